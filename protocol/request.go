@@ -1,0 +1,129 @@
+package protocol
+
+import "slices"
+
+// Request is one thing that the agent asks for. Each operation reads the fields
+// that name it below and ignores the rest.
+type Request struct {
+	Type string `json:"type"`
+	// ID matches the result to the request. A request with effects runs once
+	// for each ID within its Scope.
+	ID string `json:"id,omitzero"`
+	// Scope is the run, conversation or user within which a supplied ID counts.
+	Scope string `json:"scope,omitzero"`
+	// Task labels the commits that the request makes. In changes.undo and
+	// changes.diff it selects them instead, unless Commit is given.
+	Task string `json:"task,omitzero"`
+	// Target is the ID of another request in the same Scope: the one to cancel,
+	// or the shell.exec whose live output proc.read follows.
+	Target string `json:"target,omitzero"`
+
+	// Path is under /workspace or the folder's own path, or is relative.
+	Path string `json:"path,omitzero"`
+	// To is the new path in fs.rename.
+	To string `json:"to,omitzero"`
+	// Offset is a position in a file (fs.read, fs.upload) or in a connection's
+	// stream (net.read, net.write). A net.read also acknowledges all before it.
+	Offset int64 `json:"offset,omitzero"`
+	// Length bounds the bytes that fs.read, proc.read or net.read returns. Zero
+	// means all of the file, or a default amount of the stream.
+	Length int64 `json:"length,omitzero"`
+	// Content is the data of fs.write, fs.upload, proc.write and net.write.
+	Content []byte `json:"-"`
+	// Mode holds the permission bits for fs.write and fs.mkdir. Zero keeps an
+	// existing file's. JSON may give a number, or octal digits as a string.
+	Mode uint32 `json:"-"`
+	// IfMatch is the SHA-256 that the file must have for fs.write or fs.edit.
+	IfMatch string `json:"if_match,omitzero"`
+	// IfNoneMatch makes a whole fs.read omit content that has this SHA-256.
+	IfNoneMatch string `json:"if_none_match,omitzero"`
+	// IfVersion makes fs.read a conflict unless the file still has the Version
+	// of an earlier result, so that ranges never mix two files.
+	IfVersion string `json:"if_version,omitzero"`
+	// Upload is a name that the client picks for a staged file: fs.upload puts
+	// Content at Offset in it, and fs.write installs it in place of Content once
+	// it has the given Size and SHA256. An fs.upload with EOF abandons it.
+	Upload string `json:"upload,omitzero"`
+	Size   int64  `json:"size,omitzero"`
+	SHA256 string `json:"sha256,omitzero"`
+	// Depth is how many levels fs.list descends; zero means one.
+	Depth int `json:"depth,omitzero"`
+	// Recursive lets fs.remove take a directory with all that it holds.
+	Recursive bool `json:"recursive,omitzero"`
+	// NoFollow makes fs.stat describe a symbolic link, not its target.
+	NoFollow bool `json:"no_follow,omitzero"`
+
+	// Old is the text that fs.edit replaces with New: once, or everywhere with All.
+	Old string `json:"old,omitzero"`
+	New string `json:"-"`
+	All bool   `json:"all,omitzero"`
+
+	// Pattern is a regular expression (RE2) in fs.grep and a glob in fs.glob.
+	Pattern string `json:"pattern,omitzero"`
+	// Glob narrows fs.grep to the files that it matches.
+	Glob       string `json:"glob,omitzero"`
+	IgnoreCase bool   `json:"ignore_case,omitzero"`
+	Literal    bool   `json:"literal,omitzero"`
+	// Context is the number of lines given before and after each match.
+	Context int `json:"context,omitzero"`
+	// Ignored and Binary include what git ignores, and binary files.
+	Ignored bool `json:"ignored,omitzero"`
+	Binary  bool `json:"binary,omitzero"`
+	// Limit bounds the entries, matches, paths or commits of a result, or the
+	// bytes of each output stream in shell.exec.
+	Limit int `json:"limit,omitzero"`
+
+	// Requests are the steps of a batch, which run in order. After a failed step
+	// the rest still run, unless StopOnError is set.
+	Requests    []*Request `json:"-"`
+	StopOnError bool       `json:"stop_on_error,omitzero"`
+
+	// Cmd is a script for bash, or for sh where there is no bash.
+	Cmd string `json:"cmd,omitzero"`
+	// Timeout is in seconds; zero means DefaultTimeout.
+	Timeout float64           `json:"timeout,omitzero"`
+	Cwd     string            `json:"cwd,omitzero"`
+	Env     map[string]string `json:"env,omitzero"`
+	// Stdin is the command's input; without it, input is /dev/null.
+	Stdin []byte `json:"-"`
+	// Shell names a stateful shell from shell.open.
+	Shell string `json:"shell,omitzero"`
+	// Stream promises that the caller follows the output of shell.exec as it
+	// comes, so the command waits for a slow reader and no output is dropped.
+	Stream bool `json:"stream,omitzero"`
+
+	// Proc names a background process, or the kept output of a command.
+	Proc string `json:"proc,omitzero"`
+	// PTY gives proc.start a terminal of Rows by Cols.
+	PTY  bool `json:"pty,omitzero"`
+	Rows int  `json:"rows,omitzero"`
+	Cols int  `json:"cols,omitzero"`
+	// Restart starts the process again whenever it fails.
+	Restart bool `json:"restart,omitzero"`
+	// Signal is a name such as "TERM" or "SIGINT"; empty means TERM.
+	Signal string `json:"signal,omitzero"`
+	// Cursor continues proc.read or fs.watch from an earlier result.
+	Cursor string `json:"cursor,omitzero"`
+	// Wait is how many seconds proc.read, net.read or fs.watch may wait for news.
+	Wait float64 `json:"wait,omitzero"`
+	// EOF ends the input of proc.write or net.write, after Content.
+	EOF bool `json:"eof,omitzero"`
+
+	// Port is the sandbox's TCP port for net.dial, and Conn what it returned.
+	Port int    `json:"port,omitzero"`
+	Conn string `json:"conn,omitzero"`
+
+	// Commit names the commit for changes.diff or changes.undo.
+	Commit string `json:"commit,omitzero"`
+}
+
+// HasEffects reports whether running the request twice could do harm. The
+// daemon journals exactly these requests.
+func (r *Request) HasEffects() bool {
+	if r.Type == OpBatch {
+		return slices.ContainsFunc(r.Requests, func(step *Request) bool {
+			return step != nil && operations[step.Type].effects
+		})
+	}
+	return operations[r.Type].effects
+}
