@@ -1,0 +1,44 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS := -s -w -X github.com/towline-dev/towline/internal/version.stamped=$(VERSION)
+BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)'
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)
+TESTFLAGS ?=
+
+.PHONY: build demo test lint cross dist clean
+
+build:
+	$(BUILD) -o bin/ ./cmd/...
+
+demo:
+	@scripts/install-needs demo
+	$(BUILD) -o bin/ ./cmd/towline ./internal/demo/scripted-agent
+	@scripts/demo
+
+test:
+	@scripts/install-needs test
+	go test $(TESTFLAGS) ./...
+	cd examples && go test ./...
+
+lint: $(GOLANGCI)
+	@unformatted=$$(git ls-files -co --exclude-standard '*.go' | xargs gofmt -l); \
+	if [ -n "$$unformatted" ]; then echo "gofmt would change:"; echo "$$unformatted"; exit 1; fi
+	go vet ./...
+	$(GOLANGCI) run ./...
+	cd examples && go vet ./... && ../$(GOLANGCI) run ./...
+
+$(GOLANGCI):
+	GOBIN=$(CURDIR)/.tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+	mv .tools/golangci-lint $@
+
+cross:
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
+
+DIST ?= dist
+dist:
+	@LDFLAGS='$(LDFLAGS)' scripts/dist $(DIST) $(VERSION) $(PLATFORMS)
+
+clean:
+	rm -rf bin dist .tools
