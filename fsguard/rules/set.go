@@ -1,0 +1,255 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/towline-dev/towline/internal/pathglob"
+)
+
+// Set is a preset and the rules after it. It never changes, and is safe for
+// concurrent use.
+//
+// Its methods take clean, slash-separated paths relative to the folder, with "."
+// for the folder itself. A symbolic link is not a directory.
+type Set struct {
+	preset   *preset
+	extra    []Rule
+	fold     bool
+	readOnly []limit
+
+	rules    []Rule
+	matchers []matcher
+	// root is the last matcher that covers the whole folder.
+	root int
+	// byLastByte lists the matchers after root that a name could satisfy, last first.
+	byLastByte [256][]int32
+}
+
+type matcher struct {
+	glob      *pathglob.Pattern
+	rule      int // index in Set.rules, or -1 for the stand-in for "no match"
+	level     Level
+	exception bool
+}
+
+// limit keeps a path, and all in it, from being written.
+type limit struct {
+	path, reason string
+	names        []string
+}
+
+// New returns the rules of the named preset followed by extra.
+func New(preset string, extra ...Rule) (*Set, error) {
+	p, err := findPreset(preset)
+	if err != nil {
+		return nil, err
+	}
+	for _, rule := range extra {
+		if rule.Level > Write {
+			return nil, fmt.Errorf("the rule %.200q has no valid level", rule)
+		}
+		if _, err := compile(rule.Pattern); err != nil {
+			return nil, err
+		}
+	}
+	return (&Set{preset: p, extra: slices.Clone(extra)}).build(), nil
+}
+
+// FoldCase returns the set for a folder that ignores letter case, where every
+// spelling of a name must get the same level.
+func (s *Set) FoldCase() *Set {
+	return (&Set{preset: s.preset, extra: s.extra, fold: true, readOnly: slices.Clone(s.readOnly)}).build()
+}
+
+// ReadOnly returns a set in which path and all in it are at most [Read],
+// whatever the rules say. The path is literal, and [Set.Explain] gives the reason.
+func (s *Set) ReadOnly(path, reason string) *Set {
+	next := *s
+	next.readOnly = append(slices.Clip(s.readOnly), limit{path, reason, s.split(nil, path)})
+	return &next
+}
+
+func (s *Set) build() *Set {
+	s.matchers = []matcher{{rule: -1}}
+	for _, step := range s.preset.steps {
+		for pattern := range strings.FieldsSeq(step.patterns) {
+			s.add(Rule{step.level, pattern, "preset " + s.preset.name}, step.exception)
+		}
+	}
+	for _, rule := range s.extra {
+		s.add(rule, false)
+	}
+	for i := len(s.matchers) - 1; i > s.root; i-- {
+		for b := range s.byLastByte {
+			if s.matchers[i].glob.CanEndIn(byte(b)) {
+				s.byLastByte[b] = append(s.byLastByte[b], int32(i))
+			}
+		}
+	}
+	for i := range s.readOnly {
+		s.readOnly[i].names = s.split(nil, s.readOnly[i].path)
+	}
+	return s
+}
+
+func (s *Set) add(rule Rule, exception bool) {
+	globs, _ := compile(rule.Pattern) // New has checked it
+	if s.fold {
+		// Folding can turn a range such as [Z-a] backwards.
+		if folded, err := compile(pathglob.Fold(rule.Pattern)); err == nil {
+			globs = folded
+		}
+	}
+	for _, glob := range globs {
+		if glob == nil {
+			s.root = len(s.matchers)
+		}
+		s.matchers = append(s.matchers, matcher{glob, len(s.rules), rule.Level, exception})
+	}
+	s.rules = append(s.rules, rule)
+}
+
+// Preset returns the name of the set's preset.
+func (s *Set) Preset() string { return s.preset.name }
+
+// Rules returns every rule in order, the preset's first.
+func (s *Set) Rules() []Rule { return slices.Clone(s.rules) }
+
+// Holds reports whether changes to held paths, such as git hooks, wait for the owner.
+func (s *Set) Holds() bool { return s.preset.holds }
+
+// usualDepth is how deep a path can be before looking it up allocates.
+const usualDepth = 24
+
+// Level returns the level of a path. A directory that the rules leave at [None]
+// is [View] if a later rule could grant something in it, so the parents of a
+// visible path are always visible. The folder itself is at least View.
+func (s *Set) Level(path string, isDir bool) Level {
+	names := s.split(make([]string, 0, usualDepth), path)
+	return s.level(names, isDir, s.decide(names, isDir))
+}
+
+func (s *Set) level(names []string, isDir bool, decider int) Level {
+	switch level := s.matchers[decider].level; {
+	case level == None && (len(names) == 0 || isDir && s.beneath(names, decider, View, Write) != nil):
+		return View
+	case level == Write && s.limitOn(names) != nil:
+		return Read
+	default:
+		return level
+	}
+}
+
+// AnyWritable reports whether something inside dir could be writable. The agent
+// can then add to dir, or make it, even if dir's own level is lower.
+func (s *Set) AnyWritable(dir string) bool {
+	names := s.split(make([]string, 0, usualDepth), dir)
+	decider := s.decide(names, true)
+	return s.limitOn(names) == nil && (s.matchers[decider].level == Write || s.beneath(names, decider, Write, Write) != nil)
+}
+
+// AllWritable reports whether dir and everything that could be in it are
+// writable. Renaming a directory is safe only if each path in it is writable
+// under both its old and its new name; where AllWritable is true of both
+// names, the caller need not look.
+func (s *Set) AllWritable(dir string) bool {
+	names := s.split(make([]string, 0, usualDepth), dir)
+	decider := s.decide(names, true)
+	return s.level(names, true, decider) == Write && s.beneath(names, decider, None, Read) == nil &&
+		!slices.ContainsFunc(s.readOnly, func(l limit) bool { return hasPrefix(l.names, names) })
+}
+
+// Explanation says why a path has its level.
+type Explanation struct {
+	Level Level `json:"level"`
+	// Rule is the last rule that matches, or nil if none does.
+	Rule *Rule `json:"rule,omitzero"`
+	// Reason is a phrase for people, such as "by the rule none:.env* (preset develop)".
+	Reason string `json:"reason"`
+}
+
+// Explain is [Set.Level] with its reasons.
+func (s *Set) Explain(path string, isDir bool) Explanation {
+	names := s.split(nil, path)
+	decider := s.decide(names, isDir)
+	e := Explanation{Level: s.level(names, isDir, decider), Reason: "no rule matches"}
+	describe := func(rule Rule) string {
+		if rule.Source == "" {
+			return "the rule " + rule.String()
+		}
+		return fmt.Sprintf("the rule %s (%s)", rule, rule.Source)
+	}
+	m := s.matchers[decider]
+	if m.rule >= 0 {
+		e.Rule = new(s.rules[m.rule])
+		e.Reason = "by " + describe(*e.Rule)
+	}
+	switch {
+	case e.Level < m.level:
+		e.Reason = "never writable: " + s.limitOn(names).reason
+	case e.Level > m.level && len(names) == 0:
+		e.Reason = "the folder itself is always listed"
+	case e.Level > m.level:
+		e.Reason = "listed because " + describe(s.rules[s.beneath(names, decider, View, Write).rule]) + " could match inside it"
+	}
+	return e
+}
+
+func (s *Set) split(names []string, path string) []string {
+	if !s.fold {
+		return pathglob.Split(names, path)
+	}
+	names = pathglob.Split(names, pathglob.Fold(path))
+	for i, name := range names {
+		// FAT and Windows shares also ignore dots and spaces at a name's end.
+		if name = strings.TrimRight(name, ". "); name != "" {
+			names[i] = name
+		}
+	}
+	return names
+}
+
+// decide returns the last matcher that matches the path or one of its parents.
+func (s *Set) decide(names []string, isDir bool) int {
+	decider := s.root
+	for depth, name := range names {
+		inHidden := s.matchers[decider].level == None
+		for _, i := range s.byLastByte[name[len(name)-1]] {
+			if int(i) <= decider {
+				break
+			}
+			m := &s.matchers[i]
+			if (!m.exception || !inHidden) && m.glob.Match(names[:depth+1], isDir || depth < len(names)-1) {
+				decider = int(i)
+				break
+			}
+		}
+	}
+	return decider
+}
+
+// beneath finds a matcher after decider, with a level in the given range, that
+// could match inside a directory.
+func (s *Set) beneath(names []string, decider int, least, most Level) *matcher {
+	for i := len(s.matchers) - 1; i > decider; i-- {
+		if m := &s.matchers[i]; !m.exception && least <= m.level && m.level <= most && m.glob.MatchBeneath(names) {
+			return m
+		}
+	}
+	return nil
+}
+
+func (s *Set) limitOn(names []string) *limit {
+	for i := range s.readOnly {
+		if hasPrefix(names, s.readOnly[i].names) {
+			return &s.readOnly[i]
+		}
+	}
+	return nil
+}
+
+func hasPrefix(names, prefix []string) bool {
+	return len(names) >= len(prefix) && slices.Equal(names[:len(prefix)], prefix)
+}
