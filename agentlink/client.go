@@ -1,0 +1,138 @@
+package agentlink
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/towline-dev/towline/protocol"
+)
+
+// Client sends requests to one daemon. It is safe for concurrent use, and any
+// number of calls may be in flight.
+type Client struct {
+	transport transport
+	// scope keeps supplied ids apart from those of other clients.
+	scope string
+	cache readCache
+
+	closeOnce sync.Once
+}
+
+// transport carries a client's requests: sealed, plain or within the process.
+type transport interface {
+	// roundTrip returns the daemon's result, or an error if none came. It
+	// returns as soon as ctx ends, and has the daemon cancel the request.
+	roundTrip(ctx context.Context, req *protocol.Request) (*protocol.Result, error)
+	state() State
+	usage() Usage
+	// bulk suggests the size, and the number in flight, of the calls that move a file.
+	bulk() (chunk, window int)
+	close()
+}
+
+func newClient(t transport) *Client { return &Client{transport: t, scope: rand.Text()} }
+
+// Do sends a request and waits for its result, through any outage, until ctx
+// ends. It then asks the daemon to cancel the request, and returns at once.
+//
+// A request with effects runs once, however often it has to be sent. Do leaves
+// req as it is, and generates an id if it has none. A supplied id counts within
+// req.Scope, or else within this client.
+//
+// When the daemon reports a failure, Do returns both the result, which may hold
+// output, and its [*protocol.Error]. With any other error the result is nil.
+func (c *Client) Do(ctx context.Context, req *protocol.Request) (*protocol.Result, error) {
+	if req == nil {
+		return nil, errors.New("towline: the request is nil")
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	req = c.identify(ctx, req)
+	// JSON would silently alter some of what Validate refuses. An unknown type
+	// is for the daemon to judge, since it may be newer than this library.
+	if err := req.Validate(); err != nil && !errors.Is(err, protocol.UnknownType) {
+		return protocol.Failure(req.ID, err), err
+	}
+	result, err := c.transport.roundTrip(ctx, req)
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok {
+		return protocol.Failure(req.ID, refusal), refusal
+	}
+	if err != nil {
+		return nil, err
+	}
+	return result, result.Err()
+}
+
+// identify returns a copy of req with its ID, Scope and Task filled in.
+func (c *Client) identify(ctx context.Context, original *protocol.Request) *protocol.Request {
+	req := *original
+	supplied, _ := ctx.Value(requestIDKey{}).(requestID)
+	if req.ID == "" && req.HasEffects() {
+		req.ID = supplied.id
+	}
+	if req.ID == "" {
+		req.ID = rand.Text()
+	}
+	if req.Scope == "" {
+		req.Scope = supplied.scope
+	}
+	if req.Scope == "" {
+		req.Scope = c.scope
+	}
+	// In these two a task selects commits, which a label must not do unasked.
+	if req.Task == "" && req.Type != protocol.OpChangesUndo && req.Type != protocol.OpChangesDiff {
+		req.Task, _ = ctx.Value(taskKey{}).(string)
+	}
+	return &req
+}
+
+type (
+	taskKey      struct{}
+	requestIDKey struct{}
+	requestID    struct{ scope, id string }
+)
+
+// WithTask labels the commits of every request made with the returned context,
+// so that the owner can review or undo them together.
+func WithTask(ctx context.Context, label string) context.Context {
+	return context.WithValue(ctx, taskKey{}, label)
+}
+
+// WithRequestID names the one request with effects that is made with the
+// returned context. Repeating it with the same scope and id, even from another
+// process, gets the first result and runs nothing. Another request under the
+// same name is a [protocol.Conflict]. Requests that only read are always run.
+//
+// The scope is the run, conversation or user within which id is unique. An
+// empty scope means this client.
+func WithRequestID(ctx context.Context, scope, id string) context.Context {
+	return context.WithValue(ctx, requestIDKey{}, requestID{scope, id})
+}
+
+// Unpair makes the daemon forget the pairing, which cuts off every client that
+// holds it. It then closes this one.
+func (c *Client) Unpair(ctx context.Context) error {
+	if _, err := c.Do(ctx, &protocol.Request{Type: protocol.OpUnpair}); err != nil && !errors.Is(err, ErrWrongSecret) {
+		return fmt.Errorf("unpair: %w", err)
+	}
+	return c.Close()
+}
+
+// State reports whether the daemon can be reached.
+func (c *Client) State() State { return c.transport.state() }
+
+// Usage reports this client's traffic so far.
+func (c *Client) Usage() Usage { return c.transport.usage() }
+
+func (c *Client) bulk() (chunk, window int) { return c.transport.bulk() }
+
+// Close cancels the calls in flight, which return [ErrClosed], and disconnects.
+// It waits up to two seconds for the daemon to hear of canceled calls.
+func (c *Client) Close() error {
+	c.closeOnce.Do(c.transport.close)
+	return nil
+}

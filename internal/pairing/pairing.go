@@ -1,0 +1,131 @@
+// Package pairing reads and writes the one string that joins an agent to a
+// daemon. It names a Realtime server and a session, and holds the secret that
+// seals the link. It never carries rules. docs/link.md gives the format.
+//
+// A Pairing prints without its secret under fmt, JSON and the loggers built on
+// them. Only [Pairing.Encode] reveals it.
+package pairing
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// Limits on the fields, in bytes.
+const (
+	maxURL     = 1024
+	maxKey     = 4096
+	maxSession = 128
+)
+
+// Secret is the key that both ends of a sealed link share.
+type Secret [32]byte
+
+// NewSecret returns a random secret.
+func NewSecret() (secret Secret) {
+	rand.Read(secret[:])
+	return secret
+}
+
+// Format hides the secret from every fmt verb.
+func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "(secret)") }
+
+// MarshalText hides the secret from JSON. To store one, store [Pairing.Encode].
+func (Secret) MarshalText() ([]byte, error) { return []byte("(secret)"), nil }
+
+// Pairing is all that either side needs to find the other.
+type Pairing struct {
+	// URL is a Supabase project's or a relay's, and Key its public API key.
+	URL, Key string
+	Session  string
+	Secret   Secret
+	// Private means that the channel is private, so that joining needs a token.
+	Private bool
+	// Plain means that the daemon speaks plain JSON, and Secret is unused.
+	Plain bool
+}
+
+// Mint returns a pairing with a new secret. An empty session gets a random name.
+func Mint(serverURL, key, session string) (Pairing, error) {
+	if session == "" {
+		session = strings.ToLower(rand.Text())
+	}
+	p := Pairing{URL: strings.TrimSpace(serverURL), Key: strings.TrimSpace(key), Session: session, Secret: NewSecret()}
+	if err := p.Validate(); err != nil {
+		return Pairing{}, err
+	}
+	return p, nil
+}
+
+// Topic returns the name of the session's channel.
+func (p Pairing) Topic() string { return "sandbox:" + p.Session }
+
+// String describes the pairing without its secret.
+func (p Pairing) String() string { return fmt.Sprintf("session %s at %s", p.Session, p.URL) }
+
+var (
+	sessionName = regexp.MustCompile(`^[A-Za-z0-9._:@-]+$`)
+	keyText     = regexp.MustCompile(`^[!-~]+$`)
+)
+
+// Validate reports why the pairing could not be used, or should not be shared.
+func (p Pairing) Validate() error {
+	server, err := url.Parse(p.URL)
+	switch {
+	case len(p.URL) > maxURL:
+		return fmt.Errorf("the server's URL has %d bytes and the limit is %d", len(p.URL), maxURL)
+	case err == nil && server.User != nil:
+		return errors.New("the server's URL holds a user name or password, which a pairing would pass on; remove it")
+	case err != nil || server.Host == "" || !webScheme(server.Scheme):
+		return fmt.Errorf("the server's URL %.80q should look like https://example.supabase.co", p.URL)
+	case len(p.Session) > maxSession || !sessionName.MatchString(p.Session):
+		return fmt.Errorf("the session name %.80q must be 1 to %d letters, digits and the signs . _ : @ -", p.Session, maxSession)
+	case p.Secret == Secret{}:
+		return errors.New("the pairing has no secret")
+	}
+	return CheckKey(p.Key)
+}
+
+func webScheme(scheme string) bool {
+	return scheme == "https" || scheme == "http" || scheme == "wss" || scheme == "ws"
+}
+
+// CheckKey refuses an API key that must stay on a trusted server. A pairing
+// hands its key to the other side, and such a key opens the whole project.
+func CheckKey(key string) error {
+	const instead = "which opens the whole Supabase project and must not go into a pairing; use the publishable or anon key"
+	switch role := jwtRole(key); {
+	case key == "":
+		return errors.New("the API key is missing; give the project's publishable or anon key")
+	case len(key) > maxKey:
+		return fmt.Errorf("the API key has %d bytes and the limit is %d", len(key), maxKey)
+	case !keyText.MatchString(key):
+		return errors.New("the API key holds a space or a character that no key has; copy it again")
+	case strings.HasPrefix(key, "sb_secret_"):
+		return errors.New("the API key is a secret key, " + instead)
+	case strings.HasPrefix(key, "sbp_"):
+		return errors.New("the API key is a personal access token, " + instead)
+	case role == "service_role" || role == "supabase_admin" || role == "postgres":
+		return fmt.Errorf("the API key is a %s key, %s", role, instead)
+	}
+	return nil
+}
+
+// jwtRole returns the role that a JWT claims, unverified, or "" for other text.
+func jwtRole(key string) string {
+	parts := strings.Split(key, ".")
+	if len(parts) != 3 {
+		return ""
+	}
+	var claims struct{ Role string }
+	payload, _ := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
+	_ = json.Unmarshal(payload, &claims)
+	return claims.Role
+}
