@@ -1,0 +1,241 @@
+//go:build linux
+
+// Package cgroup limits a sandbox's memory, processor time and processes, and
+// tells when a limit was hit.
+//
+// [New] makes a group beneath the daemon's own, on cgroup v2 or v1, so that limits
+// set on the daemon still hold. [Watch] reads a group that Docker made. The
+// sandbox's helper shares the group with its commands; a [Shield] keeps it alive
+// when they use everything up.
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	minMemory = 32 << 20 // less cannot hold the helper and a shell
+	minCPUs   = 0.01     // the kernel's shortest quota
+	maxCPUs   = 4096
+	maxPids   = 4_000_000 // just below the kernel's bound
+	cpuPeriod = 100_000   // microseconds
+
+	// drainTime bounds the wait for killed processes to leave a group.
+	drainTime = 10 * time.Second
+)
+
+// Limits bound a whole sandbox. Zero means no limit.
+type Limits struct {
+	Memory int64   // bytes, with no swap beyond them
+	CPUs   float64 // processors' worth of time
+	Pids   int     // processes and threads of commands
+}
+
+// Validate reports a limit that no sandbox could run under.
+func (l Limits) Validate() error {
+	switch {
+	case l.Memory != 0 && l.Memory < minMemory:
+		return fmt.Errorf("--memory is %d bytes and must be at least 32 MiB; give a unit, as in 512M", l.Memory)
+	case l.CPUs != 0 && !(l.CPUs >= minCPUs && l.CPUs <= maxCPUs): // NaN too
+		return fmt.Errorf("--cpus is %v and must be from %v to %v", l.CPUs, minCPUs, maxCPUs)
+	case l.Pids < 0 || l.Pids > maxPids:
+		return fmt.Errorf("--pids is %d and must be from 1 to %d", l.Pids, maxPids)
+	}
+	return nil
+}
+
+// Tasks is the limit to give the kernel: Pids, and room for the helper's threads.
+func (l Limits) Tasks() int { return l.Pids + helperTasks }
+
+// A setting is a value for one of a controller's files.
+type setting struct {
+	file, value string
+	swap        bool // the file is absent where the kernel does not account for swap
+}
+
+// settings lists what to write for each controller that l needs.
+func (l Limits) settings(controller string, unified bool) []setting {
+	memory := strconv.FormatInt(l.Memory, 10)
+	quota, period := strconv.Itoa(int(l.CPUs*cpuPeriod)), strconv.Itoa(cpuPeriod)
+	switch {
+	case controller == "pids":
+		return []setting{{file: "pids.max", value: strconv.Itoa(l.Tasks())}}
+	case controller == "cpu" && unified:
+		return []setting{{file: "cpu.max", value: quota + " " + period}}
+	case controller == "cpu":
+		return []setting{{file: "cpu.cfs_period_us", value: period}, {file: "cpu.cfs_quota_us", value: quota}}
+	case unified:
+		return []setting{{file: "memory.max", value: memory}, {file: "memory.swap.max", value: "0", swap: true}}
+	}
+	return []setting{{file: "memory.limit_in_bytes", value: memory}, {file: "memory.memsw.limit_in_bytes", value: memory, swap: true}}
+}
+
+func (l Limits) controllers() []string {
+	var names []string
+	for name, used := range map[string]bool{"memory": l.Memory != 0, "cpu": l.CPUs != 0, "pids": l.Pids != 0} {
+		if used {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Group is a sandbox's cgroup. A nil Group has no limits. Hits is safe for
+// concurrent use.
+type Group struct {
+	places map[string]place // by controller
+	made   []string         // the directories that Close removes
+}
+
+// Hits counts how often a group's limits were reached. Commands share the group,
+// so a rise during one that failed is a likely cause rather than a proof.
+type Hits struct {
+	Memory uint64 // processes killed for want of memory
+	Pids   uint64 // forks refused
+}
+
+var groupCount atomic.Uint64
+
+// New makes an empty group with the limits, or returns nil if there are none.
+// Where the host grants no cgroup, the error says how to get one.
+func New(limits Limits) (*Group, error) {
+	if err := limits.Validate(); err != nil || limits == (Limits{}) {
+		return nil, err
+	}
+	group := &Group{places: map[string]place{}}
+	if err := group.create(limits); err != nil {
+		_ = group.Close()
+		return nil, fmt.Errorf("--memory, --cpus and --pids need a cgroup, and this host grants none (%w); "+
+			"start Towline as `systemd-run --user --scope -p Delegate=yes towline up ...`, or use --runtime docker", err)
+	}
+	return group, nil
+}
+
+// Check reports whether this process could set every limit.
+func Check() error {
+	group, err := New(Limits{Memory: minMemory, CPUs: minCPUs, Pids: 1})
+	if err != nil {
+		return err
+	}
+	return group.Close()
+}
+
+func (g *Group) create(limits Limits) error {
+	own, err := locate("self")
+	if err != nil {
+		return err
+	}
+	name := fmt.Sprintf("towline-%d-%d", os.Getpid(), groupCount.Add(1))
+	for _, controller := range limits.controllers() {
+		parent, ok := own[controller]
+		if !ok {
+			return fmt.Errorf("the %s controller is not mounted", controller)
+		}
+		if parent.unified {
+			if parent.dir, err = delegate(parent.dir, controller); err != nil {
+				return err
+			}
+		}
+		dir := filepath.Join(parent.dir, name)
+		if !slices.Contains(g.made, dir) {
+			sweep(parent.dir)
+			// A daemon that had this process id may have left the name behind.
+			_ = os.Remove(dir)
+			if err := os.Mkdir(dir, 0o755); err != nil {
+				return err
+			}
+			g.made = append(g.made, dir)
+		}
+		g.places[controller] = place{dir, parent.unified}
+		for _, s := range limits.settings(controller, parent.unified) {
+			if err := write(dir, s.file, s.value); err != nil && (!s.swap || !errors.Is(err, fs.ErrNotExist)) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Add moves a process and its descendants into the group. They must not be
+// starting others meanwhile: call it when the helper is ready and still idle.
+func (g *Group) Add(pid int) error {
+	if g == nil {
+		return nil
+	}
+	for _, member := range family(pid) {
+		for _, dir := range g.made {
+			if err := write(dir, "cgroup.procs", strconv.Itoa(member)); err != nil {
+				return fmt.Errorf("put the sandbox under its limits: %w", err)
+			}
+		}
+	}
+	return nil
+}
+
+// Watch returns the group that another program put a process in, for its Hits.
+func Watch(pid int) (*Group, error) {
+	places, err := locate(strconv.Itoa(pid))
+	if err != nil {
+		return nil, err
+	}
+	return &Group{places: places}, nil
+}
+
+// Enforces reports an error unless the kernel holds the group to each of the
+// limits. Docker only warns when it drops one.
+func (g *Group) Enforces(limits Limits) error {
+	for _, controller := range limits.controllers() {
+		at := g.places[controller]
+		for _, s := range limits.settings(controller, at.unified) {
+			text, err := os.ReadFile(filepath.Join(at.dir, s.file))
+			first, _, _ := strings.Cut(strings.TrimSpace(string(text)), " ")
+			// No limit reads as "max", as -1, or as nearly the largest number.
+			value, _ := strconv.ParseInt(first, 10, 64)
+			if !s.swap && (at.dir == "" || err != nil || value <= 0 || value > 1<<62) {
+				return fmt.Errorf("the kernel's %s controller does not limit the sandbox", controller)
+			}
+		}
+	}
+	return nil
+}
+
+// Hits reads the counters.
+func (g *Group) Hits() Hits {
+	if g == nil {
+		return Hits{}
+	}
+	memory, file := g.places["memory"], "memory.oom_control"
+	if memory.unified {
+		file = "memory.events"
+	}
+	return Hits{Memory: memory.counter(file, "oom_kill"), Pids: g.places["pids"].counter("pids.events", "max")}
+}
+
+// Close removes a group that New made, once its processes have been killed.
+func (g *Group) Close() error {
+	if g == nil {
+		return nil
+	}
+	var errs []error
+	deadline := time.Now().Add(drainTime)
+	for _, dir := range g.made {
+		err := os.Remove(dir)
+		for ; isBusy(err) && time.Now().Before(deadline); err = os.Remove(dir) {
+			time.Sleep(2 * time.Millisecond)
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}

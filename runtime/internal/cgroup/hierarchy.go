@@ -1,0 +1,173 @@
+//go:build linux
+
+package cgroup
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// daemonLeaf is where the daemon moves itself on cgroup v2, which lets a group
+// hand controllers down only while it has no processes of its own.
+const daemonLeaf = "towline-daemon"
+
+// A place is a group's directory in the hierarchy of one controller.
+type place struct {
+	dir     string
+	unified bool // cgroup v2
+}
+
+func (p place) counter(file, key string) uint64 {
+	if p.dir == "" {
+		return 0
+	}
+	text, _ := os.ReadFile(filepath.Join(p.dir, file))
+	for line := range strings.Lines(string(text)) {
+		if value, ok := strings.CutPrefix(line, key+" "); ok {
+			count, _ := strconv.ParseUint(strings.TrimSpace(value), 10, 64)
+			return count
+		}
+	}
+	return 0
+}
+
+// locate finds the groups of a process, named as in /proc.
+func locate(process string) (map[string]place, error) {
+	membership, err := os.ReadFile("/proc/" + process + "/cgroup")
+	if err != nil {
+		return nil, err
+	}
+	mounts, err := os.ReadFile("/proc/self/mountinfo")
+	if err != nil {
+		return nil, err
+	}
+	return parsePlaces(string(membership), string(mounts)), nil
+}
+
+func parsePlaces(membership, mountinfo string) map[string]place {
+	paths := map[string]string{} // by controller; "" is the unified hierarchy
+	for line := range strings.Lines(membership) {
+		if fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3); len(fields) == 3 {
+			for controller := range strings.SplitSeq(fields[1], ",") {
+				paths[controller] = fields[2]
+			}
+		}
+	}
+	places := map[string]place{}
+	for line := range strings.Lines(mountinfo) {
+		before, after, _ := strings.Cut(line, " - ")
+		mount, super := strings.Fields(before), strings.Fields(after)
+		if len(mount) < 5 || len(super) < 3 {
+			continue
+		}
+		for _, controller := range []string{"cpu", "memory", "pids"} {
+			path, onV1 := paths[controller]
+			matches := super[0] == "cgroup" && slices.Contains(strings.Split(super[2], ","), controller)
+			if !onV1 {
+				path, matches = paths[""], super[0] == "cgroup2"
+			}
+			// In a container, the mount may show only a part of the hierarchy.
+			if below, err := filepath.Rel(mount[3], path); matches && err == nil && filepath.IsLocal(below) {
+				places[controller] = place{filepath.Join(mount[4], below), !onV1}
+			}
+		}
+	}
+	return places
+}
+
+// delegate makes a v2 controller available beneath the daemon's group, and
+// returns the directory to make groups in.
+func delegate(own, controller string) (string, error) {
+	if filepath.Base(own) == daemonLeaf {
+		own = filepath.Dir(own)
+	}
+	if !slices.Contains(words(own, "cgroup.controllers"), controller) {
+		return "", fmt.Errorf("the %s controller is not delegated to %s", controller, own)
+	}
+	self := strconv.Itoa(os.Getpid())
+	// Only the root has no type, and only the root may keep its processes.
+	if members := words(own, "cgroup.procs"); len(members) > 0 && words(own, "cgroup.type") != nil {
+		for _, member := range family(os.Getpid()) {
+			members = slices.DeleteFunc(members, func(pid string) bool { return pid == strconv.Itoa(member) })
+		}
+		if len(members) > 0 {
+			return "", fmt.Errorf("other programs share %s", own)
+		}
+		leaf := filepath.Join(own, daemonLeaf)
+		if err := os.MkdirAll(leaf, 0o755); err != nil {
+			return "", err
+		}
+		if err := write(leaf, "cgroup.procs", self); err != nil {
+			return "", err
+		}
+		for _, child := range words(own, "cgroup.procs") {
+			_ = write(leaf, "cgroup.procs", child) // it may have ended; if it stays, the next write fails
+		}
+	}
+	return own, write(own, "cgroup.subtree_control", "+"+controller)
+}
+
+// sweep removes the groups of daemons that were killed. The kernel refuses to
+// remove one that is in use.
+func sweep(parent string) {
+	entries, _ := os.ReadDir(parent)
+	for _, entry := range entries {
+		var pid, count int
+		if _, err := fmt.Sscanf(entry.Name(), "towline-%d-%d", &pid, &count); err == nil && pid > 0 &&
+			errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) {
+			_ = os.Remove(filepath.Join(parent, entry.Name()))
+		}
+	}
+}
+
+// family lists a process and its descendants.
+func family(pid int) []int {
+	children := map[int][]int{}
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		child, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
+		// The state and the parent follow the name, which may hold anything.
+		if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > 1 {
+			parent, _ := strconv.Atoi(fields[1])
+			children[parent] = append(children[parent], child)
+		}
+	}
+	members := []int{pid}
+	for i := 0; i < len(members); i++ {
+		members = append(members, children[members[i]]...)
+		delete(children, members[i])
+	}
+	return members
+}
+
+func words(dir, file string) []string {
+	text, err := os.ReadFile(filepath.Join(dir, file))
+	if err != nil {
+		return nil
+	}
+	return strings.Fields(string(text))
+}
+
+// write sets a control file, and never creates one.
+func write(dir, file, value string) error {
+	control, err := os.OpenFile(filepath.Join(dir, file), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer control.Close()
+	_, err = control.WriteString(value)
+	return err
+}
+
+func isBusy(err error) bool { return errors.Is(err, syscall.EBUSY) }

@@ -1,0 +1,225 @@
+//go:build linux
+
+// Package egress is the only way out of a sandbox that has no network: an HTTP
+// proxy for the hosts that the owner allowed, and forwarders for single ports of
+// the owner's loopback. The daemon serves both on listeners that live inside the
+// sandbox, so nothing else on the machine can use them.
+//
+// Start with [New]. A name is looked up only once it is allowed, and the address
+// that was checked is the one dialled. The proxy does not look inside a tunnel:
+// an allowed host can be sent anything.
+package egress
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/towline-dev/towline/runtime/internal/toolchain"
+)
+
+const (
+	maxConnections = 512 // open at once, through the proxy and the forwarders together
+	acceptPause    = 50 * time.Millisecond
+)
+
+// Config says what the sandbox may reach.
+type Config struct {
+	// Allow holds --allow-host patterns: a host, *.domain or an address, each with
+	// an optional port.
+	Allow []string
+	// HostPorts are ports of the owner's loopback.
+	HostPorts []int
+	// Registries also allows the registries that the owner's npm, go and pip report.
+	Registries bool
+	// Owner supplies those programs, and the owner's own proxy and CA settings.
+	Owner toolchain.Owner
+	// Ask, if set, is called while connections to a blocked host:port wait. A nil
+	// error lets them through, and with always set, later ones too. An error's text
+	// reaches the agent. It must return once ctx ends, which it does when no
+	// connection waits any more.
+	Ask func(ctx context.Context, hostPort string) (always bool, err error)
+}
+
+// Proxy enforces a [Config] for the life of a session, over any number of
+// sandboxes. It is safe for concurrent use.
+type Proxy struct {
+	ask         func(context.Context, string) (bool, error)
+	upstreamFor func(*url.URL) (*url.URL, error)
+	roots       *x509.CertPool // for an https upstream; nil means the system's
+	ports       []int
+	registries  registries
+	slots       chan struct{} // one for each open connection
+
+	// The network, which tests replace.
+	lookup   func(ctx context.Context, host string) ([]netip.Addr, error)
+	dial     func(ctx context.Context, address string) (net.Conn, error)
+	networks func() ([]netip.Prefix, error)
+
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu        sync.Mutex
+	patterns  []pattern
+	questions map[target]*question
+	refusals  []recordedRefusal
+	mark      uint64
+}
+
+// New checks config and, if it says so, asks the owner's tools for their
+// registries, which ctx bounds.
+func New(ctx context.Context, config Config) (*Proxy, error) {
+	p := &Proxy{
+		ask: config.Ask, questions: map[target]*question{}, slots: make(chan struct{}, maxConnections), networks: ownNetworks,
+		lookup: func(ctx context.Context, host string) ([]netip.Addr, error) {
+			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+		},
+		dial: func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		},
+	}
+	for _, option := range config.Allow {
+		allowed, err := parsePattern(option)
+		if err != nil {
+			return nil, err
+		}
+		p.allow(allowed)
+	}
+	for _, port := range config.HostPorts {
+		if port < 1 || port > 65535 {
+			return nil, fmt.Errorf("--host-port %d: a port is a number from 1 to 65535", port)
+		}
+		p.allow(pattern{target: target{"localhost", uint16(port)}})
+	}
+	if err := p.useUpstream(config.Owner); err != nil {
+		return nil, err
+	}
+	if config.Registries {
+		var err error
+		if p.registries, err = findRegistries(ctx, config.Owner); err != nil {
+			return nil, fmt.Errorf("--allow-registries: %w", err)
+		}
+		for _, host := range p.registries.hosts {
+			p.allow(pattern{target: host})
+		}
+	}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	return p, nil
+}
+
+// allow adds a pattern during New. Clients never use a proxy for loopback, so a
+// port there is forwarded as well.
+func (p *Proxy) allow(allowed pattern) {
+	if slices.Contains(p.patterns, allowed) {
+		return
+	}
+	p.patterns = append(p.patterns, allowed)
+	if allowed.host == "localhost" || allowed.host == "127.0.0.1" {
+		if port := int(allowed.port); !allowed.subdomains && !slices.Contains(p.ports, port) {
+			p.ports = append(p.ports, port)
+		}
+	}
+}
+
+func (p *Proxy) useUpstream(owner toolchain.Owner) error {
+	settings := upstreamSettings(owner)
+	for _, text := range []string{settings.HTTPProxy, settings.HTTPSProxy} {
+		if text == "" {
+			continue
+		}
+		upstream, err := parseUpstream(text)
+		if err != nil {
+			return err
+		}
+		if upstream.Scheme == "https" && p.roots == nil {
+			p.roots = ownerRoots(owner)
+		}
+	}
+	p.upstreamFor = settings.ProxyFunc()
+	return nil
+}
+
+// Ports lists the ports that need a listener on the sandbox's 127.0.0.1, each to
+// be given to [Proxy.Forward].
+func (p *Proxy) Ports() []int { return slices.Clone(p.ports) }
+
+// Allowed lists the patterns in force.
+func (p *Proxy) Allowed() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var list []string
+	for _, allowed := range p.patterns {
+		list = append(list, allowed.String())
+	}
+	return list
+}
+
+// Notes lists what the owner should know about the registries that were found.
+func (p *Proxy) Notes() []string { return slices.Clone(p.registries.notes) }
+
+// Forward joins each connection on listener to a port of the owner's loopback. It
+// returns, ending those connections, when the listener or the Proxy is closed.
+func (p *Proxy) Forward(listener net.Listener, port int) {
+	addrs := []netip.AddrPort{
+		netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), uint16(port)),
+		netip.AddrPortFrom(netip.IPv6Loopback(), uint16(port)),
+	}
+	p.serve(listener, func(ctx context.Context, listener net.Listener) {
+		for {
+			inside, err := listener.Accept()
+			if errors.Is(err, net.ErrClosed) || ctx.Err() != nil && err != nil {
+				return
+			}
+			if err != nil {
+				time.Sleep(acceptPause) // out of descriptors, most likely
+				continue
+			}
+			p.running.Go(func() {
+				defer inside.Close()
+				if outside, err := p.connect(ctx, route{addrs: addrs}); err == nil {
+					join(ctx, inside, outside)
+				}
+			})
+		}
+	})
+}
+
+// serve runs an accept loop, with a context that ends when the loop does.
+func (p *Proxy) serve(listener net.Listener, loop func(context.Context, net.Listener)) {
+	defer listener.Close()
+	if !p.begin() {
+		return
+	}
+	defer p.running.Done()
+	ctx, cancel := context.WithCancel(p.ctx)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	loop(ctx, limitedListener{listener, p.slots})
+}
+
+// begin counts the caller among what Close waits for, unless Close has begun.
+func (p *Proxy) begin() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return false
+	}
+	p.running.Add(1)
+	return true
+}
+
+// Close ends every listener, connection and question, and waits for them.
+func (p *Proxy) Close() {
+	p.mu.Lock()
+	p.cancel()
+	p.mu.Unlock()
+	p.running.Wait()
+}

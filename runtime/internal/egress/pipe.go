@@ -1,0 +1,86 @@
+//go:build linux
+
+package egress
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net"
+	"sync"
+)
+
+// join copies both ways until both have ended or ctx does, and closes both.
+func join(ctx context.Context, a, b net.Conn) {
+	closeBoth := func() { a.Close(); b.Close() }
+	defer closeBoth()
+	defer context.AfterFunc(ctx, closeBoth)()
+	pump := func(to, from net.Conn) {
+		// One side may have finished sending and still await the answer.
+		if _, err := io.Copy(to, from); err != nil || closeWrite(to) != nil {
+			closeBoth()
+		}
+	}
+	var back sync.WaitGroup
+	back.Go(func() { pump(a, b) })
+	pump(b, a)
+	back.Wait()
+}
+
+func closeWrite(conn net.Conn) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return conn.Close()
+}
+
+// withBuffered gives conn back the bytes that reader took beyond an HTTP header.
+func withBuffered(conn net.Conn, reader *bufio.Reader) net.Conn {
+	if reader.Buffered() == 0 {
+		return conn
+	}
+	return &bufferedConn{conn, io.MultiReader(io.LimitReader(reader, int64(reader.Buffered())), conn)}
+}
+
+type bufferedConn struct {
+	net.Conn
+	reader io.Reader
+}
+
+func (c *bufferedConn) Read(data []byte) (int, error) { return c.reader.Read(data) }
+func (c *bufferedConn) CloseWrite() error             { return closeWrite(c.Conn) }
+
+// limitedListener keeps the sandbox from using up the daemon's descriptors.
+// Unlike netutil.LimitListener, its connections can still be half closed.
+type limitedListener struct {
+	net.Listener
+	slots chan struct{}
+}
+
+// Accept closes connections beyond the limit at once, so that no command hangs.
+func (l limitedListener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case l.slots <- struct{}{}:
+			return &limitedConn{conn, sync.OnceFunc(func() { <-l.slots })}, nil
+		default:
+			conn.Close()
+		}
+	}
+}
+
+type limitedConn struct {
+	net.Conn
+	release func()
+}
+
+func (c *limitedConn) CloseWrite() error { return closeWrite(c.Conn) }
+
+func (c *limitedConn) Close() error {
+	c.release()
+	return c.Conn.Close()
+}

@@ -1,0 +1,190 @@
+//go:build linux
+
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+const (
+	maxRefusals  = 64 // remembered hosts
+	maxQuestions = 16 // hosts that wait for the owner at once
+)
+
+// Refusal is a connection that the policy stopped.
+type Refusal struct {
+	Host    string // host:port
+	Message string // what happened and what to ask the owner for, written for the agent
+}
+
+type refusedError struct{ Refusal }
+
+func (e *refusedError) Error() string { return e.Message }
+
+type recordedRefusal struct {
+	Refusal
+	mark uint64
+}
+
+// Mark returns the present position in the record of refusals.
+func (p *Proxy) Mark() uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.mark
+}
+
+// RefusedSince lists the hosts refused after mark was taken, each once. Most
+// clients hide the body of a refused CONNECT, so a command's result should carry
+// these. Commands that overlap see each other's.
+func (p *Proxy) RefusedSince(mark uint64) []Refusal {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var list []Refusal
+	for _, refusal := range p.refusals {
+		if refusal.mark > mark {
+			list = append(list, refusal.Refusal)
+		}
+	}
+	return list
+}
+
+func (p *Proxy) refuse(t target, format string, args ...any) error {
+	refusal := Refusal{t.String(), fmt.Sprintf("The sandbox may not reach %s: %s.", t, fmt.Sprintf(format, args...))}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mark++
+	p.refusals = slices.DeleteFunc(p.refusals, func(old recordedRefusal) bool { return old.Host == refusal.Host })
+	p.refusals = append(p.refusals[max(0, len(p.refusals)-maxRefusals+1):], recordedRefusal{refusal, p.mark})
+	return &refusedError{refusal}
+}
+
+func (p *Proxy) allows(t target) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.patterns, func(allowed pattern) bool { return allowed.matches(t) })
+}
+
+// admit decides whether the sandbox may reach t. It looks up no name, since a
+// lookup alone would carry data out to whoever serves the name.
+func (p *Proxy) admit(ctx context.Context, t target) error {
+	if p.allows(t) {
+		return nil
+	}
+	if t.isLoopback() {
+		return p.refuse(t, "ask the owner for --host-port %d", t.port)
+	}
+	// A local address takes an option. One click is too little for it.
+	if addr, literal := t.addr(); p.ask == nil || literal && !isPublic(addr, nil) {
+		return p.refuse(t, "ask the owner for --allow-host %s", t)
+	}
+	err := p.askOwner(ctx, t)
+	if err != nil {
+		return p.refuse(t, "the owner has not allowed it (%v); the option is --allow-host %s", err, t)
+	}
+	return nil
+}
+
+// A question is shared by the connections that wait for the same host.
+type question struct {
+	answered chan struct{} // closed once err is set
+	err      error
+	waiting  int // guarded by Proxy.mu
+	withdraw context.CancelFunc
+}
+
+var errNoAnswer = errors.New("the connection ended before an answer came")
+
+func (p *Proxy) askOwner(ctx context.Context, t target) error {
+	q, err := p.joinQuestion(t)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if q.waiting--; q.waiting == 0 {
+			q.withdraw()
+			p.dropQuestionLocked(t, q)
+		}
+	}()
+	select {
+	case <-q.answered:
+		return q.err
+	case <-ctx.Done():
+		return errNoAnswer
+	}
+}
+
+func (p *Proxy) joinQuestion(t target) (*question, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if q := p.questions[t]; q != nil {
+		q.waiting++
+		return q, nil
+	}
+	if len(p.questions) >= maxQuestions {
+		return nil, errors.New("too many hosts are waiting for an answer")
+	}
+	ctx, withdraw := context.WithCancel(p.ctx)
+	q := &question{answered: make(chan struct{}), waiting: 1, withdraw: withdraw}
+	p.questions[t] = q
+	p.running.Go(func() {
+		always, err := p.ask(ctx, t.String())
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if always && err == nil {
+			p.patterns = append(p.patterns, pattern{target: t})
+		}
+		p.dropQuestionLocked(t, q)
+		q.err = err
+		close(q.answered)
+	})
+	return q, nil
+}
+
+func (p *Proxy) dropQuestionLocked(t target, q *question) {
+	if p.questions[t] == q {
+		delete(p.questions, t)
+	}
+}
+
+// vet resolves an admitted target and returns the addresses that may be dialled.
+func (p *Proxy) vet(ctx context.Context, t target) ([]netip.AddrPort, error) {
+	found := make([]netip.Addr, 1)
+	var literal bool
+	if found[0], literal = t.addr(); !literal {
+		var err error
+		if found, err = p.lookup(ctx, t.host); err != nil || len(found) == 0 {
+			return nil, &lookupError{t.host, err}
+		}
+	}
+	networks, err := p.networks()
+	if err != nil {
+		return nil, fmt.Errorf("list this machine's addresses: %w", err)
+	}
+	var vetted []netip.AddrPort
+	for _, addr := range found {
+		addr = addr.Unmap()
+		if isPublic(addr, networks) || p.allows(target{addr.String(), t.port}) {
+			vetted = append(vetted, netip.AddrPortFrom(addr, t.port))
+		}
+	}
+	if len(vetted) == 0 {
+		first := target{found[0].Unmap().String(), t.port}
+		return nil, p.refuse(t, "it leads to the local or private address %s; ask the owner for --allow-host %s", first.host, first)
+	}
+	return vetted, nil
+}
+
+type lookupError struct {
+	host  string
+	cause error
+}
+
+// Error leaves out the cause's text, which names the owner's DNS server.
+func (e *lookupError) Error() string { return "no address was found for " + e.host }
+func (e *lookupError) Unwrap() error { return e.cause }
