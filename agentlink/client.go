@@ -16,7 +16,6 @@ type Client struct {
 	transport transport
 	// scope keeps supplied ids apart from those of other clients.
 	scope string
-	cache readCache
 
 	closeOnce sync.Once
 }
@@ -70,15 +69,15 @@ func (c *Client) Do(ctx context.Context, req *protocol.Request) (*protocol.Resul
 // identify returns a copy of req with its ID, Scope and Task filled in.
 func (c *Client) identify(ctx context.Context, original *protocol.Request) *protocol.Request {
 	req := *original
-	supplied, _ := ctx.Value(requestIDKey{}).(requestID)
+	scope, id := suppliedID(ctx)
 	if req.ID == "" && req.HasEffects() {
-		req.ID = supplied.id
+		req.ID = id
 	}
 	if req.ID == "" {
 		req.ID = rand.Text()
 	}
 	if req.Scope == "" {
-		req.Scope = supplied.scope
+		req.Scope = scope
 	}
 	if req.Scope == "" {
 		req.Scope = c.scope
@@ -111,6 +110,12 @@ func WithTask(ctx context.Context, label string) context.Context {
 // empty scope means this client.
 func WithRequestID(ctx context.Context, scope, id string) context.Context {
 	return context.WithValue(ctx, requestIDKey{}, requestID{scope, id})
+}
+
+// suppliedID returns what WithRequestID put in ctx, or empty strings.
+func suppliedID(ctx context.Context) (scope, id string) {
+	supplied, _ := ctx.Value(requestIDKey{}).(requestID)
+	return supplied.scope, supplied.id
 }
 
 // Unpair makes the daemon forget the pairing, which cuts off every client that
