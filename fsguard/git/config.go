@@ -1,0 +1,128 @@
+package git
+
+import (
+	"bytes"
+	"strings"
+)
+
+// setting is one assignment in a git config file.
+type setting struct {
+	section, subsection, key string // section and key are in lower case
+	value                    string
+}
+
+// name returns "core.bare", or "branch.*.merge" where there is a subsection.
+func (s setting) name() string {
+	if s.subsection != "" {
+		return s.section + ".*." + s.key
+	}
+	return s.section + "." + s.key
+}
+
+func (s setting) isInclude() bool {
+	return s.name() == "include.path" || s.name() == "includeif.*.path"
+}
+
+// lastValue returns the value that git would use for a name.
+func lastValue(settings []setting, name string) (value string) {
+	for _, s := range settings {
+		if s.name() == name {
+			value = s.value
+		}
+	}
+	return value
+}
+
+// parseConfig reads a config file by git's grammar. Where it meets anything
+// else, it returns the settings so far and false.
+func parseConfig(content []byte) (settings []setting, ok bool) {
+	text := strings.ReplaceAll(string(bytes.TrimPrefix(content, byteOrderMark)), "\r\n", "\n")
+	var current setting
+	for {
+		if text = strings.TrimLeft(text, " \t\r\n"); text == "" {
+			return settings, bytes.IndexByte(content, 0) < 0
+		}
+		switch text[0] {
+		case '#', ';':
+			_, text, _ = strings.Cut(text, "\n")
+		case '[':
+			if current, text, ok = parseHeader(text[1:]); !ok {
+				return settings, false
+			}
+		default:
+			current.key, text = cutWord(text, "-")
+			current.value, text = "true", strings.TrimLeft(text, " \t")
+			ok = text == "" || text[0] == '\n'
+			if !ok && text[0] == '=' {
+				current.value, text, ok = parseValue(text[1:])
+			}
+			if !ok || current.key == "" {
+				return settings, false
+			}
+			settings = append(settings, current)
+		}
+	}
+}
+
+// cutWord takes the letters, digits and extra characters that text starts with.
+func cutWord(text, extra string) (word, rest string) {
+	rest = strings.TrimLeft(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"+extra)
+	return strings.ToLower(text[:len(text)-len(rest)]), rest
+}
+
+func parseHeader(text string) (s setting, rest string, ok bool) {
+	s.section, text = cutWord(text, "-.")
+	if rest, ok = strings.CutPrefix(text, "]"); ok {
+		s.section, s.subsection, _ = strings.Cut(s.section, ".")
+		return s, rest, s.section != ""
+	}
+	if text, ok = strings.CutPrefix(strings.TrimLeft(text, " \t"), `"`); !ok {
+		return s, "", false
+	}
+	var subsection []byte
+	for i := 0; i < len(text) && text[i] != '\n'; i++ {
+		if text[i] == '"' {
+			s.subsection = string(subsection)
+			rest, ok = strings.CutPrefix(text[i+1:], "]")
+			return s, rest, ok
+		}
+		if text[i] == '\\' && i+1 < len(text) && text[i+1] != '\n' {
+			i++
+		}
+		subsection = append(subsection, text[i])
+	}
+	return s, "", false
+}
+
+func parseValue(text string) (value, rest string, ok bool) {
+	var out []byte
+	quoted, kept := false, 0 // kept is the length without spaces at the end
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\n', !quoted && (c == '#' || c == ';'):
+			return string(out[:kept]), text[i:], !quoted
+		case !quoted && (c == ' ' || c == '\t' || c == '\r'):
+			if len(out) > 0 {
+				out = append(out, c)
+			}
+			continue
+		case c == '"':
+			quoted = !quoted
+		case c != '\\':
+			out = append(out, c)
+		case i+1 < len(text):
+			i++
+			if escape := strings.IndexByte(`ntb\"`, text[i]); escape >= 0 {
+				out = append(out, "\n\t\b\\\""[escape])
+			} else if text[i] != '\n' {
+				return "", "", false
+			}
+		}
+		kept = len(out)
+	}
+	return string(out[:kept]), "", !quoted
+}
+
+var valueEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\x00", "")
+
+func quoteValue(value string) string { return `"` + valueEscaper.Replace(value) + `"` }

@@ -1,0 +1,94 @@
+// Package git holds all that Towline knows about git.
+//
+//   - [Holds] says which changes the owner's tools would run unasked.
+//   - [MarkHidden] and [UnmarkHidden] keep git in the sandbox from taking a
+//     hidden file for a deleted one.
+//   - [Inspect] and [HiddenInHistory] find what the owner should know at the start.
+//   - [Ignore] matches gitignore files, and [LoadOwner] reads the owner's settings.
+//
+// A repository's configuration can name programs, and the agent can write to the
+// repository, so the package reads git's files itself. Only HiddenInHistory runs
+// git, and it keeps that configuration out of git's sight.
+//
+// Paths are slash-separated and relative to the shared folder, with "." for the
+// folder itself. A file system passed in should implement [fs.ReadLinkFS].
+package git
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	maxSmallFile = 4 << 20 // a config, ignore or redirecting file
+	maxLinks     = 40
+)
+
+var byteOrderMark = []byte("\ufeff")
+
+// readSmall reads a regular file. It looks first, since opening a FIFO would block.
+func readSmall(fsys fs.FS, name string) ([]byte, error) {
+	info, err := fs.Lstat(fsys, name)
+	if err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		info, err = fs.Stat(fsys, name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > maxSmallFile {
+		return nil, &fs.PathError{Op: "read", Path: name, Err: fs.ErrInvalid}
+	}
+	return fs.ReadFile(fsys, name)
+}
+
+// firstLine returns the first line of a file, or "" if it cannot be read.
+func firstLine(fsys fs.FS, name string) string {
+	content, _ := readSmall(fsys, name)
+	line, _, _ := bytes.Cut(content, []byte("\n"))
+	return strings.TrimRight(string(line), "\r")
+}
+
+// host is the machine's own file system, by absolute paths. os.DirFS would
+// refuse names that are not UTF-8.
+type host struct{}
+
+func (host) Open(name string) (fs.File, error)      { return os.Open(name) }
+func (host) Stat(name string) (fs.FileInfo, error)  { return os.Stat(name) }
+func (host) Lstat(name string) (fs.FileInfo, error) { return os.Lstat(name) }
+func (host) ReadLink(name string) (string, error)   { return os.Readlink(name) }
+
+// absolute resolves a path that one of git's files gives relative to dir.
+func absolute(dir, name string) string {
+	if rest, ok := strings.CutPrefix(name, "~/"); ok {
+		if home, err := os.UserHomeDir(); err == nil {
+			return path.Join(filepath.ToSlash(home), rest)
+		}
+	}
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(dir, name)
+}
+
+// relative returns an absolute path as seen from folder, if it lies in it.
+func relative(folder, name string) (string, bool) {
+	if name == folder {
+		return ".", true
+	}
+	return strings.CutPrefix(name, strings.TrimSuffix(folder, "/")+"/")
+}
+
+// locate resolves a path given relative to dir, a directory of the folder.
+func locate(folder, dir, name string) (string, bool) {
+	folder = path.Join("/", folder)
+	return relative(folder, absolute(path.Join(folder, dir), name))
+}
+
+// within reports whether name is dir or lies in it.
+func within(dir, name string) bool {
+	return dir == "." || strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/')
+}

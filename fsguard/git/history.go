@@ -1,0 +1,138 @@
+package git
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"slices"
+)
+
+// HiddenInHistory lists the hidden paths whose content the agent could get from
+// git: those in the index, or in any commit that a ref or reflog leads to. It
+// takes as long as the history is, so bound it with ctx. complete is false if it
+// gave up or could not read something; paths then holds what it found so far.
+func HiddenInHistory(ctx context.Context, folder string, hidden func(path string) bool) (paths []string, complete bool) {
+	folder = realPath(folder)
+	found, walked, failed := map[string]bool{}, map[string]bool{}, false
+	visitedAll := eachRepository(ctx, folder, hidden, func(repo repository, tracked []string, err error) {
+		for _, name := range tracked {
+			found[name] = true
+		}
+		if !walked[repo.commonDir] {
+			walked[repo.commonDir] = true
+			worktree, _ := relative(folder, repo.worktree)
+			err = errors.Join(err, walkHistory(ctx, folder, repo, func(name string) {
+				if name = path.Join(worktree, name); hidden(name) {
+					found[name] = true
+				}
+			}))
+		}
+		failed = failed || err != nil
+	})
+	return slices.Sorted(maps.Keys(found)), visitedAll && !failed
+}
+
+// HistoryWarning puts the results of [HiddenInHistory] in a sentence that is safe
+// to print, or returns "" if there is nothing to say.
+func HistoryWarning(paths []string, complete bool) string {
+	const fix = "; hide .git too, with --rule none:.git, or replace those secrets"
+	switch {
+	case len(paths) > 0 && complete:
+		return "git history holds the content of hidden files, and the agent can read it there: " + quoteSome(paths) + fix
+	case len(paths) > 0:
+		return "git history holds the content of hidden files, and the agent can read it there: " + quoteSome(paths) +
+			", and perhaps others, since the search did not finish" + fix
+	case !complete:
+		return "the search of git history for hidden files did not finish; the agent can read whatever was ever committed"
+	}
+	return ""
+}
+
+// walkHistory visits each path that a commit added or changed. Reading packs
+// takes git itself, which runs in a scratch directory with a config of ours.
+func walkHistory(ctx context.Context, folder string, repo repository, visit func(string)) error {
+	program, err := findGit(folder)
+	if err != nil {
+		return err
+	}
+	scratch, err := os.MkdirTemp("", "towline-history-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	if err := borrowRepository(scratch, repo); err != nil {
+		return err
+	}
+	command := func(args ...string) *exec.Cmd {
+		cmd := exec.CommandContext(ctx, program, args...)
+		cmd.Dir = scratch
+		cmd.Env = []string{"GIT_DIR=" + scratch, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_NO_REPLACE_OBJECTS=1"}
+		return cmd
+	}
+	commits := command("rev-list", "--all", "--reflog")
+	changes := command("diff-tree", "--stdin", "--root", "-r", "-c", "-z", "--no-renames", "--no-commit-id", "--name-only")
+	pipe, err := commits.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := commits.Start(); err != nil {
+		return err
+	}
+	changes.Stdin = pipe
+	output, err := changes.StdoutPipe()
+	if err == nil {
+		err = changes.Start()
+	}
+	// With our end closed, the first command ends if the second does.
+	pipe.Close()
+	if err != nil {
+		return errors.Join(err, commits.Wait())
+	}
+	for reader := bufio.NewReader(output); ; {
+		name, err := reader.ReadString(0)
+		if err != nil {
+			return errors.Join(changes.Wait(), commits.Wait())
+		}
+		visit(name[:len(name)-1])
+	}
+}
+
+// borrowRepository makes scratch a repository with the objects and refs of repo.
+func borrowRepository(scratch string, repo repository) error {
+	config := "[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\n"
+	settings := repo.settings()
+	for key, known := range map[string]string{"objectformat": "sha256", "refstorage": "reftable"} {
+		if lastValue(settings, "extensions."+key) == known {
+			config += fmt.Sprintf("%s = %s\n", key, known)
+		}
+	}
+	err := errors.Join(
+		os.WriteFile(filepath.Join(scratch, "config"), []byte(config), 0o600),
+		os.WriteFile(filepath.Join(scratch, "HEAD"), []byte(firstLine(host{}, repo.gitDir+"/HEAD")+"\n"), 0o600))
+	for _, name := range []string{"objects", "refs", "packed-refs", "reftable", "logs", "shallow", "worktrees"} {
+		if _, statErr := os.Stat(path.Join(repo.commonDir, name)); statErr == nil {
+			err = errors.Join(err, os.Symlink(path.Join(repo.commonDir, name), filepath.Join(scratch, name)))
+		}
+	}
+	return err
+}
+
+// findGit passes over the parts of PATH that the agent can write, such as an
+// activated virtual environment in the folder.
+func findGit(folder string) (string, error) {
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		program, err := exec.LookPath(filepath.Join(dir, "git"))
+		_, dirInside := relative(folder, realPath(dir))
+		_, inside := relative(folder, realPath(program))
+		if err == nil && filepath.IsAbs(dir) && !dirInside && !inside {
+			return program, nil
+		}
+	}
+	return "", exec.ErrNotFound
+}

@@ -1,0 +1,136 @@
+package git
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"os"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Report is what the owner and the workspace should know about a folder's
+// repositories: its own, their submodules, and those directly inside it.
+type Report struct {
+	// HiddenTracked lists the tracked files that the rules hide.
+	HiddenTracked []string
+	// Indexes lists the index files that track them, which need [MarkHidden].
+	Indexes []string
+	// OutsideGitDir is the folder's git directory, if that lies outside it.
+	OutsideGitDir string
+	// ReadOnly lists the registrations of worktrees outside the folder. Git in the
+	// sandbox cannot see those worktrees, and would prune them.
+	ReadOnly []string
+	// Held lists paths that settings outside the folder make git run or obey.
+	Held []string
+
+	problems []string
+}
+
+// Warnings returns a sentence for each thing that the owner should be told.
+// Names in them are quoted, so they are safe to print.
+func (r *Report) Warnings() []string {
+	var warnings []string
+	if len(r.HiddenTracked) > 0 {
+		warnings = append(warnings, "git tracks hidden files, so the agent can see their names: "+quoteSome(r.HiddenTracked))
+	}
+	if r.OutsideGitDir != "" {
+		warnings = append(warnings, fmt.Sprintf(
+			"the git directory %q is outside the folder, so git will not work in the sandbox; share the repository's main folder to use it", r.OutsideGitDir))
+	}
+	return append(warnings, r.problems...)
+}
+
+func quoteSome(paths []string) string {
+	const most = 8
+	text := fmt.Sprintf("%q", paths[0])
+	for _, name := range paths[1:min(len(paths), most)] {
+		text += fmt.Sprintf(", %q", name)
+	}
+	if len(paths) > most {
+		text += fmt.Sprintf(" and %d more", len(paths)-most)
+	}
+	return text
+}
+
+// Inspect looks at a folder, given by its absolute path. hidden tells whether
+// the rules keep the agent from reading a file. Inspect reads each index, and
+// does not walk the folder.
+func Inspect(ctx context.Context, folder string, hidden func(path string) bool) *Report {
+	folder = realPath(folder)
+	r := &Report{}
+	if repo, ok := enclosingRepository(folder); ok {
+		if _, inside := relative(folder, repo.commonDir); !inside {
+			r.OutsideGitDir = repo.commonDir
+			r.findHeld(folder, repo, true)
+		}
+	}
+	r.findHeld(folder, repository{worktree: folder}, false)
+	eachRepository(ctx, folder, hidden, func(repo repository, tracked []string, err error) {
+		index, _ := relative(folder, repo.gitDir+"/index")
+		if err != nil {
+			r.problems = append(r.problems, fmt.Sprintf("git in the sandbox may take hidden files for deleted ones, since %q cannot be read: %v", index, err))
+		}
+		if len(tracked) > 0 {
+			r.HiddenTracked, r.Indexes = append(r.HiddenTracked, tracked...), append(r.Indexes, index)
+		}
+		r.findHeld(folder, repo, false)
+		r.findWorktrees(folder, repo)
+		if config, _ := relative(folder, repo.commonDir+"/config"); !hidden(config) && slices.ContainsFunc(repo.settings(), isCredential) {
+			r.problems = append(r.problems, fmt.Sprintf("%q holds a password or token that the agent can read; move it to a credential helper", config))
+		}
+	})
+	for _, list := range []*[]string{&r.Held, &r.ReadOnly, &r.problems} {
+		slices.Sort(*list)
+		*list = slices.Compact(*list)
+	}
+	return r
+}
+
+func isCredential(s setting) bool {
+	if s.section == "http" && s.key == "extraheader" {
+		return strings.HasPrefix(strings.ToLower(s.value), "authorization:")
+	}
+	address, err := url.Parse(s.value)
+	if s.section != "remote" || err != nil || !strings.HasPrefix(address.Scheme, "http") {
+		return false
+	}
+	_, hasPassword := address.User.Password()
+	return hasPassword || len(address.User.Username()) >= 36 // a token in place of a name
+}
+
+// findHeld adds what the global config names, and the repository's own if that
+// is outside the folder, where [Holds] cannot read it.
+func (r *Report) findHeld(folder string, repo repository, outside bool) {
+	config := loadGlobal(repo.worktree)
+	paths := []string{}
+	if outside {
+		config.read(repo.commonDir + "/config")
+		hooks, _ := os.ReadDir(repo.commonDir + "/hooks")
+		for _, hook := range hooks {
+			paths = append(paths, path.Join(repo.commonDir, "hooks", hook.Name()))
+		}
+	}
+	if hooks := lastValue(config.settings, "core.hookspath"); hooks != "" {
+		paths = append(paths, hookPaths(repo.worktree, absolute(repo.worktree, hooks))...)
+	}
+	for _, name := range append(paths, config.files...) {
+		for _, name := range []string{name, realPath(name)} {
+			if name, inside := relative(folder, name); inside && name != "." {
+				r.Held = append(r.Held, name)
+			}
+		}
+	}
+}
+
+func (r *Report) findWorktrees(folder string, repo repository) {
+	entries, _ := os.ReadDir(repo.commonDir + "/worktrees")
+	for _, entry := range entries {
+		dir := path.Join(repo.commonDir, "worktrees", entry.Name())
+		if _, inside := relative(folder, absolute(dir, firstLine(host{}, dir+"/gitdir"))); !inside {
+			registration, _ := relative(folder, dir)
+			r.ReadOnly = append(r.ReadOnly, registration)
+		}
+	}
+}
