@@ -1,0 +1,124 @@
+package search
+
+import (
+	"context"
+	"io/fs"
+	"runtime"
+	"sync"
+
+	"github.com/towline-dev/towline/protocol"
+)
+
+const (
+	maxWorkers = 8
+	// Workers take files in batches, which spares them most of the handing over.
+	batchSize = 16
+)
+
+// batch is a run of files. Its worker closes done once it has set the results.
+type batch struct {
+	names []string
+	done  chan struct{}
+	found found
+	err   error
+}
+
+// found collects matches, up to one more than the limit.
+type found struct {
+	matches []protocol.Match
+	size    int
+}
+
+func (f *found) over(limit int) bool { return len(f.matches) > limit || f.size > maxResultSize }
+
+func (f *found) add(m protocol.Match) {
+	const overhead = 32 // of a match in JSON
+	f.matches = append(f.matches, m)
+	f.size += overhead + len(m.Path) + len(m.Text)
+	for _, lines := range [][]string{m.Before, m.After} {
+		for _, line := range lines {
+			f.size += len(line) + len(`"",`)
+		}
+	}
+}
+
+// Grep finds the lines that match q.Pattern, in the files that match q.Glob. It
+// reads UTF-16 that has a byte order mark as text, and takes any other file with
+// a NUL byte for binary. A line longer than [MaxLine] is cut around its match.
+func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, truncated bool, err error) {
+	pattern, err := compile(&q)
+	if err != nil {
+		return nil, false, err
+	}
+	filter, err := newFilter(q.Glob, false)
+	if err != nil {
+		return nil, false, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+
+	// The walk sends each batch to inOrder and then to work, and closes both.
+	// A full inOrder holds it back, which bounds the results that wait.
+	workers := min(runtime.GOMAXPROCS(0), maxWorkers)
+	inOrder, work := make(chan *batch, 4*workers), make(chan *batch, 4*workers)
+	var walkErr error
+	running.Go(func() {
+		defer close(inOrder)
+		defer close(work)
+		var names []string
+		send := func() {
+			b := &batch{names: names, done: make(chan struct{})}
+			names = nil
+			select {
+			case inOrder <- b:
+				work <- b
+			case <-ctx.Done():
+			}
+		}
+		walkErr = walk(ctx, fsys, &q, filter, func(name string, kind fs.FileMode) error {
+			if kind.IsRegular() {
+				if names = append(names, name); len(names) == batchSize {
+					send()
+				}
+			}
+			return nil
+		})
+		send()
+	})
+	for range workers {
+		running.Go(func() {
+			s := newScanner(pattern, &q)
+			for b := range work {
+				for i := 0; i < len(b.names) && b.err == nil && !b.found.over(q.limit()); i++ {
+					// Having asked for one file, the caller should hear that it is withheld.
+					if err := s.scanFile(ctx, fsys, b.names[i], &b.found); !passOver(err) || b.names[i] == q.Dir {
+						b.err = err
+					}
+				}
+				close(b.done)
+			}
+		})
+	}
+
+	all := found{matches: []protocol.Match{}}
+	for b := range inOrder {
+		<-b.done
+		for _, m := range b.found.matches {
+			if all.add(m); all.over(q.limit()) {
+				return all.matches[:len(all.matches)-1], true, nil
+			}
+		}
+		if b.err != nil {
+			return nil, false, b.err
+		}
+	}
+	if walkErr == nil {
+		walkErr = ctx.Err()
+	}
+	if walkErr != nil {
+		return nil, false, walkErr
+	}
+	return all.matches, false, nil
+}

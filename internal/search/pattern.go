@@ -1,0 +1,171 @@
+package search
+
+import (
+	"bytes"
+	"regexp/syntax"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/towline-dev/towline/protocol"
+)
+
+// pattern is a compiled regular expression.
+type pattern struct {
+	program *syntax.Prog
+	// needles, if there are any, are texts of which every match holds one. Only
+	// the lines that have one need the automaton.
+	needles []needle
+}
+
+const maxNeedles = 12
+
+func compile(q *Query) (*pattern, error) {
+	flags := syntax.Perl
+	if q.Literal {
+		flags |= syntax.Literal
+	}
+	if q.IgnoreCase {
+		flags |= syntax.FoldCase
+	}
+	tree, err := syntax.Parse(q.Pattern, flags)
+	if err != nil {
+		return nil, protocol.Errorf(protocol.BadRequest,
+			"the pattern cannot be used: %.300s; it is RE2, with no look-around or back-references. Set literal to search for plain text",
+			strings.TrimPrefix(err.Error(), "error parsing regexp: "))
+	}
+	if hasLineBreak(tree) {
+		return nil, protocol.Errorf(protocol.BadRequest, "the pattern has a line break, and lines are matched one at a time; search for one line and ask for context")
+	}
+	p := &pattern{}
+	if p.program, err = syntax.Compile(tree.Simplify()); err != nil {
+		return nil, protocol.Errorf(protocol.BadRequest, "the pattern cannot be used: %.300s", err)
+	}
+	if literals := required(tree); worth(literals) >= 2 {
+		for _, l := range literals {
+			p.needles = append(p.needles, l.needles()...)
+		}
+	}
+	if len(p.needles) > maxNeedles {
+		p.needles = nil
+	}
+	return p, nil
+}
+
+func hasLineBreak(tree *syntax.Regexp) bool {
+	if tree.Op == syntax.OpConcat {
+		return slices.ContainsFunc(tree.Sub, hasLineBreak)
+	}
+	return tree.Op == syntax.OpLiteral && slices.Contains(tree.Rune, '\n')
+}
+
+// literal is text in a pattern. If fold is set, it has only ASCII letters, in lower case.
+type literal struct {
+	text string
+	fold bool
+}
+
+// required returns literals of which every match holds one, or nil.
+func required(tree *syntax.Regexp) (literals []literal) {
+	switch tree.Op {
+	case syntax.OpLiteral:
+		fold := tree.Flags&syntax.FoldCase != 0
+		// U+FFFD also matches any stray byte.
+		for run := range strings.FieldsFuncSeq(string(tree.Rune), func(r rune) bool {
+			return r == utf8.RuneError || fold && r >= utf8.RuneSelf && unicode.SimpleFold(r) != r
+		}) {
+			if fold {
+				run = strings.ToLower(run)
+			}
+			if len(run) > worth(literals) {
+				literals = []literal{{run, fold}}
+			}
+		}
+	case syntax.OpCapture, syntax.OpPlus, syntax.OpRepeat:
+		if tree.Op != syntax.OpRepeat || tree.Min > 0 {
+			return required(tree.Sub[0])
+		}
+	case syntax.OpConcat:
+		for _, sub := range tree.Sub {
+			if next := required(sub); worth(next) > worth(literals) {
+				literals = next
+			}
+		}
+	case syntax.OpAlternate:
+		for _, sub := range tree.Sub {
+			next := required(sub)
+			if next == nil {
+				return nil
+			}
+			literals = append(literals, next...)
+		}
+	}
+	return literals
+}
+
+// worth is the length of the shortest literal.
+func worth(literals []literal) int {
+	if literals == nil {
+		return 0
+	}
+	return len(slices.MinFunc(literals, func(a, b literal) int { return len(a.text) - len(b.text) }).text)
+}
+
+// needle finds a literal by its rarest byte, which bytes.IndexByte does at the
+// speed of memory.
+type needle struct {
+	text   []byte
+	fold   bool
+	rare   byte
+	offset int // of rare in text
+}
+
+// commonBytes lists the bytes of source code and prose, roughly by falling frequency.
+const commonBytes = " \tetrnaois0cl,dup.x)(fm/g=_\"h1:bvAS2yETRICO{}NPLMD346w8FUk-5V*B[]79G;HX!&'W<>z+YK\\q%|Zj#Q$`J?@^~"
+
+func (l literal) needles() []needle {
+	n, rarest := needle{text: []byte(l.text), fold: l.fold}, -1
+	for i, b := range n.text {
+		rank := strings.IndexByte(commonBytes, b)
+		if rank < 0 {
+			rank = len(commonBytes)
+		}
+		if rank > rarest {
+			n.rare, n.offset, rarest = b, i, rank
+		}
+	}
+	needles := []needle{n}
+	if !l.fold {
+		return needles
+	}
+	if 'a' <= n.rare && n.rare <= 'z' {
+		n.rare -= 'a' - 'A'
+		needles = append(needles, n)
+	}
+	// Two ASCII letters have a third form: the long s and the Kelvin sign.
+	for _, forms := range []string{"s\u017f", "k\u212a"} {
+		if strings.Contains(l.text, forms[:1]) {
+			needles = append(needles, needle{text: []byte(forms[1:]), rare: forms[1]})
+		}
+	}
+	return needles
+}
+
+// find returns where the needle next starts, or len(data).
+func (n *needle) find(data []byte, from int) int {
+	for ; from+len(n.text) <= len(data); from++ {
+		i := bytes.IndexByte(data[from+n.offset:], n.rare)
+		if from += i; i < 0 || from+len(n.text) > len(data) {
+			break
+		}
+		if candidate := data[from : from+len(n.text)]; n.fold {
+			if candidate[0]|0x20 == n.text[0]|0x20 && bytes.EqualFold(candidate, n.text) {
+				return from
+			}
+		} else if candidate[0] == n.text[0] && bytes.Equal(candidate, n.text) {
+			return from
+		}
+	}
+	return len(data)
+}
