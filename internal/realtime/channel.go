@@ -54,6 +54,8 @@ type State struct {
 	// Binary says whether [Channel.Send] works. A peer whose own Binary is
 	// false gets only what SendJSON sends.
 	Binary bool
+	// Limits is the quota that a relay announced, and nil on Supabase.
+	Limits *wire.Limits
 	// Err is why the channel is down. It is nil during the first attempt.
 	Err error
 }

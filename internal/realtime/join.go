@@ -28,6 +28,7 @@ type join struct {
 	end     context.CancelCauseFunc
 
 	accepted chan struct{} // closed by the socket's reader
+	response wire.Joined   // set before accepted is closed
 	refused  atomic.Bool
 	token    atomic.Value // the latest string sent
 	since    time.Time    // when the stay began; the channel's goroutine owns it
@@ -68,7 +69,7 @@ func (j *join) run(ctx context.Context) error {
 	j.push(j.ref, wire.EventJoin, request)
 	if j.awaitAnswer() {
 		j.since = time.Now()
-		j.channel.report(State{Joined: true, Binary: j.conn.Version == wire.V2})
+		j.channel.report(State{Joined: true, Binary: j.conn.Version == wire.V2, Limits: j.response.Limits})
 		j.stay()
 	}
 	if !j.refused.Load() {
@@ -192,6 +193,9 @@ func (j *join) handleReply(frame wire.Frame) {
 			j.refused.Store(true)
 			j.endFor(reply.Reason())
 			return
+		}
+		if json.Unmarshal(reply.Response, &j.response) != nil {
+			j.response = wire.Joined{}
 		}
 		j.channel.current.Store(j) // here, so that the first delivery can be answered
 		close(j.accepted)

@@ -88,7 +88,12 @@ func (s *socket) joinLocked(frame wire.Frame) (reason string) {
 
 	// The reply goes first, so that no delivery can overtake it.
 	frame.JoinRef = m.joinRef
-	s.reply(frame, "ok", json.RawMessage(`{"postgres_changes":[]}`))
+	limits := wire.Limits{MessagesPerSecond: r.config.Quota.MessagesPerSecond, MaxPayload: r.config.Quota.MaxPayload}
+	response := wire.Joined{Limits: &limits}
+	if r.config.HideQuota {
+		response.Limits = nil
+	}
+	s.reply(frame, "ok", wire.Marshal(response))
 	s.members[frame.Topic] = m
 	r.rooms[m.room] = append(slices.Clip(r.rooms[m.room]), m)
 	r.stats.Joins++

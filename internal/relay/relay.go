@@ -47,6 +47,8 @@ type Config struct {
 	// Key is what clients must present: at least 16 characters.
 	Key   string
 	Quota Quota
+	// HideQuota leaves the quota out of join replies, as Supabase does.
+	HideQuota bool
 
 	// JWTSecret checks the HMAC signature of access tokens. Without it only
 	// their form and expiry are checked, so a private channel is no better

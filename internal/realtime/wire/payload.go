@@ -26,6 +26,19 @@ type Join struct {
 	Token
 }
 
+// Joined is the response to a good join.
+type Joined struct {
+	PostgresChanges [0]struct{} `json:"postgres_changes"`
+	// Limits is the relay's addition. Supabase does not say what a project's are.
+	Limits *Limits `json:"towline_limits,omitempty"`
+}
+
+// Limits is the part of a quota that paces a sender. Zero is no limit.
+type Limits struct {
+	MessagesPerSecond int `json:"messages_per_second"`
+	MaxPayload        int `json:"max_payload"`
+}
+
 // Token is the payload of access_token.
 type Token struct {
 	AccessToken string `json:"access_token,omitempty"`
