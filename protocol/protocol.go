@@ -114,7 +114,7 @@ var operations = map[string]operation{
 
 	OpProcStart:  {effects: true, needs: []string{"cmd"}},
 	OpProcRead:   {needs: []string{"proc|target"}},
-	OpProcWrite:  {effects: true, needs: []string{"proc"}},
+	OpProcWrite:  {effects: true, needs: []string{"proc|target"}},
 	OpProcSignal: {effects: true, needs: []string{"proc"}},
 	OpProcResize: {needs: []string{"proc", "rows", "cols"}},
 	OpProcList:   {},

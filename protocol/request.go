@@ -15,7 +15,7 @@ type Request struct {
 	// changes.diff it selects them instead, unless Commit is given.
 	Task string `json:"task,omitzero"`
 	// Target is the ID of another request in the same Scope: the one to cancel,
-	// or the shell.exec whose live output proc.read follows.
+	// or the shell.exec whose output proc.read follows or whose input proc.write feeds.
 	Target string `json:"target,omitzero"`
 
 	// Path is under /workspace or the folder's own path, or is relative.
@@ -86,6 +86,8 @@ type Request struct {
 	Env     map[string]string `json:"env,omitzero"`
 	// Stdin is the command's input; without it, input is /dev/null.
 	Stdin []byte `json:"-"`
+	// OpenStdin leaves the input open after Stdin, for proc.write to add to and end.
+	OpenStdin bool `json:"open_stdin,omitzero"`
 	// Shell names a stateful shell from shell.open.
 	Shell string `json:"shell,omitzero"`
 	// Stream promises that the caller follows the output of shell.exec as it
