@@ -1,0 +1,13 @@
+package realtime
+
+import (
+	"testing"
+	"time"
+)
+
+// SetWallClock stands in for a machine that sleeps, until the test ends.
+func SetWallClock(t *testing.T, clock func() time.Time) {
+	real := wallClock
+	wallClock = clock
+	t.Cleanup(func() { wallClock = real })
+}
