@@ -93,11 +93,20 @@ func hashOf(data []byte) string {
 type wholeRead struct {
 	client *Client
 	path   string
+	limit  int64 // of a file that is fetched in ranges
 	known  *cacheEntry
 }
 
-func (c *Client) newRead(path string) wholeRead {
-	return wholeRead{c, path, contents.get(c, path)}
+func (c *Client) newRead(path string, limit int64) wholeRead {
+	return wholeRead{c, path, limit, contents.get(c, path)}
+}
+
+func (r wholeRead) do(ctx context.Context) ([]byte, error) {
+	res, err := r.client.Do(ctx, r.request())
+	if res == nil {
+		return nil, err
+	}
+	return r.finish(ctx, res)
 }
 
 func (r wholeRead) request() *protocol.Request {
@@ -112,7 +121,7 @@ func (r wholeRead) request() *protocol.Request {
 // did not fit in one message.
 func (r wholeRead) finish(ctx context.Context, res *protocol.Result) ([]byte, error) {
 	switch {
-	case res.Error == protocol.TooLarge:
+	case res.Error == protocol.TooLarge && (res.Size == nil || *res.Size <= r.limit):
 		return r.inRanges(ctx)
 	case !res.OK:
 		return nil, res.Err()
@@ -129,6 +138,9 @@ func (r wholeRead) inRanges(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
+	if file.Size() > r.limit {
+		return nil, protocol.Errorf(protocol.TooLarge, "%s has %d bytes and the limit is %d; read it in ranges", r.path, file.Size(), r.limit)
+	}
 	var content bytes.Buffer
 	// The size is the peer's word, so only a bounded part is reserved ahead.
 	content.Grow(int(min(file.Size(), 4*protocol.MaxContent)))

@@ -1,0 +1,50 @@
+package agentlink
+
+import (
+	"context"
+
+	"github.com/towline-dev/towline/protocol"
+)
+
+// Search says what [Client.Grep] or [Client.Glob] looks for.
+type Search struct {
+	// Pattern is a regular expression (RE2) for Grep, and a glob for Glob.
+	Pattern string
+	// Path is where to look; empty means the whole workspace.
+	Path string
+	// Limit bounds the answers; zero means the daemon's default.
+	Limit int
+	// Ignored includes the files that git ignores.
+	Ignored bool
+
+	// The rest is for Grep alone. Glob narrows it to the files that match, and
+	// Context is the number of lines to give around each match.
+	Glob                        string
+	Context                     int
+	IgnoreCase, Literal, Binary bool
+}
+
+func (s Search) request(op string) *protocol.Request {
+	return &protocol.Request{
+		Type: op, Pattern: s.Pattern, Path: s.Path, Limit: s.Limit, Ignored: s.Ignored,
+		Glob: s.Glob, Context: s.Context, IgnoreCase: s.IgnoreCase, Literal: s.Literal, Binary: s.Binary,
+	}
+}
+
+// Grep searches file contents at the daemon, and reports whether the limit cut the answer.
+func (c *Client) Grep(ctx context.Context, s Search) (matches []protocol.Match, truncated bool, err error) {
+	res, err := c.Do(ctx, s.request(protocol.OpGrep))
+	if err != nil {
+		return nil, false, err
+	}
+	return res.Matches, res.Truncated, nil
+}
+
+// Glob finds files by name at the daemon, and reports whether the limit cut the answer.
+func (c *Client) Glob(ctx context.Context, s Search) (paths []string, truncated bool, err error) {
+	res, err := c.Do(ctx, s.request(protocol.OpGlob))
+	if err != nil {
+		return nil, false, err
+	}
+	return res.Paths, res.Truncated, nil
+}

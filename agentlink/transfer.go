@@ -1,0 +1,270 @@
+package agentlink
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"io/fs"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/towline-dev/towline/protocol"
+)
+
+// cleanupTime bounds a request that tidies up after its caller has left.
+const cleanupTime = 10 * time.Second
+
+// rangeSize is the most content that one request or result should carry.
+func (c *Client) rangeSize() int {
+	size, _ := c.bulk()
+	return size
+}
+
+// rangesInFlight is how far a transfer runs ahead, which bounds its memory.
+func (c *Client) rangesInFlight() int {
+	_, window := c.bulk()
+	return window
+}
+
+// File reads a file of any size in bounded memory. If the file changes on the
+// way, reading fails with [protocol.Conflict] rather than mix two versions.
+// A File is not safe for concurrent use.
+type File struct {
+	client  *Client
+	ctx     context.Context
+	cancel  context.CancelFunc
+	path    string
+	version string
+	size    int64
+
+	offset   int64          // of the next Read
+	buffered []byte         // the bytes from offset on
+	ahead    []chan fetched // the ranges after those, in order
+	asked    int64          // where the last of them ends
+	fetching sync.WaitGroup
+	closed   bool
+}
+
+type fetched struct {
+	res *protocol.Result
+	err error
+}
+
+// Open opens a file for reading. The context governs every later Read too.
+func (c *Client) Open(ctx context.Context, path string) (*File, error) {
+	first, err := c.Do(ctx, c.firstRange(path))
+	if err != nil {
+		return nil, err
+	}
+	return c.newFile(ctx, path, first)
+}
+
+func (c *Client) firstRange(path string) *protocol.Request {
+	return &protocol.Request{Type: protocol.OpRead, Path: path, Length: int64(c.rangeSize())}
+}
+
+func (c *Client) newFile(ctx context.Context, path string, first *protocol.Result) (*File, error) {
+	if first.Size == nil || *first.Size < 0 {
+		return nil, malformed(protocol.OpRead, "size")
+	}
+	f := &File{client: c, path: path, version: first.Version, size: *first.Size, buffered: first.Content, asked: int64(len(first.Content))}
+	f.ctx, f.cancel = context.WithCancel(ctx)
+	return f, nil
+}
+
+// Size returns the file's size in bytes.
+func (f *File) Size() int64 { return f.size }
+
+// fill makes sure that something is buffered, or returns why nothing is.
+func (f *File) fill() error {
+	if f.closed {
+		return fs.ErrClosed
+	}
+	if len(f.buffered) > 0 {
+		return nil
+	}
+	for len(f.ahead) < f.client.rangesInFlight() && f.asked < f.size {
+		f.fetchNext()
+	}
+	if len(f.ahead) == 0 {
+		return io.EOF
+	}
+	next := <-f.ahead[0]
+	if next.err != nil {
+		f.restartAt(f.offset)
+		return next.err
+	}
+	f.buffered, f.ahead = next.res.Content, f.ahead[1:]
+	return nil
+}
+
+func (f *File) fetchNext() {
+	length := min(int64(f.client.rangeSize()), f.size-f.asked)
+	req := &protocol.Request{Type: protocol.OpRead, Path: f.path, Offset: f.asked, Length: length, IfVersion: f.version}
+	done := make(chan fetched, 1)
+	f.ahead, f.asked = append(f.ahead, done), f.asked+length
+	f.fetching.Go(func() {
+		res, err := f.client.Do(f.ctx, req)
+		if err == nil && int64(len(res.Content)) != length {
+			err = protocol.Errorf(protocol.Conflict, "%s changed while it was being read; read it again", f.path)
+		}
+		done <- fetched{res, err}
+	})
+}
+
+// restartAt drops what was read ahead, once it has arrived, so that seeking
+// never adds to the ranges in flight.
+func (f *File) restartAt(offset int64) {
+	f.fetching.Wait()
+	f.offset, f.asked, f.buffered, f.ahead = offset, offset, nil, nil
+}
+
+func (f *File) advance(n int) {
+	f.buffered, f.offset = f.buffered[n:], f.offset+int64(n)
+}
+
+// Read implements [io.Reader].
+func (f *File) Read(p []byte) (int, error) {
+	if err := f.fill(); err != nil {
+		return 0, err
+	}
+	n := copy(p, f.buffered)
+	f.advance(n)
+	return n, nil
+}
+
+// WriteTo implements [io.WriterTo].
+func (f *File) WriteTo(w io.Writer) (total int64, err error) {
+	for err == nil {
+		if err = f.fill(); err == io.EOF {
+			return total, nil
+		} else if err == nil {
+			var n int
+			n, err = w.Write(f.buffered)
+			f.advance(n)
+			total += int64(n)
+		}
+	}
+	return total, err
+}
+
+// Seek implements [io.Seeker].
+func (f *File) Seek(offset int64, whence int) (int64, error) {
+	switch whence {
+	case io.SeekStart:
+	case io.SeekCurrent:
+		offset += f.offset
+	case io.SeekEnd:
+		offset += f.size
+	default:
+		offset = -1
+	}
+	if offset < 0 {
+		return 0, &fs.PathError{Op: "seek", Path: f.path, Err: fs.ErrInvalid}
+	}
+	if skip := offset - f.offset; skip >= 0 && skip <= int64(len(f.buffered)) {
+		f.advance(int(skip))
+	} else {
+		f.restartAt(offset)
+	}
+	return offset, nil
+}
+
+// Close stops reading ahead.
+func (f *File) Close() error {
+	f.closed = true
+	f.cancel()
+	f.restartAt(f.offset)
+	return nil
+}
+
+// Upload is [Client.WriteFile] for all that r holds, in bounded memory. It
+// carries on after a lost connection, and if r fails the file is left as it was.
+func (c *Client) Upload(ctx context.Context, path string, r io.Reader, options ...WriteOption) (Outcome, error) {
+	// Growing a buffer spares a small file the memory of a whole range.
+	var first bytes.Buffer
+	if _, err := io.CopyN(&first, r, int64(c.rangeSize())); err == io.EOF {
+		return c.WriteFile(ctx, path, first.Bytes(), options...)
+	} else if err != nil {
+		return Outcome{}, err
+	}
+
+	write := writeRequest(path, options)
+	write.Upload = rand.Text()
+	scope, id := suppliedID(ctx)
+	if id != "" {
+		// A retry must repeat the fs.write exactly, or it is another request.
+		write.Upload = hashOf([]byte(scope + "\x00" + id))
+	}
+	var outcome Outcome
+	err := c.stage(ctx, write, io.MultiReader(&first, r))
+	if err == nil {
+		outcome, err = c.change(ctx, write)
+	}
+	switch {
+	case id != "" && err == nil:
+		// A retry was answered from the journal, and left its copy staged.
+		c.abandon(ctx, write.Upload)
+	case id == "" && err != nil:
+		// A supplied id is spared this, which could arrive during its retry.
+		go c.abandon(context.WithoutCancel(ctx), write.Upload)
+	}
+	return outcome, err
+}
+
+// stage sends r to the upload that write names, and gives write its size and hash.
+func (c *Client) stage(ctx context.Context, write *protocol.Request, r io.Reader) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	sending, ctx := errgroup.WithContext(ctx)
+	sending.SetLimit(c.rangesInFlight())
+	hash := sha256.New()
+	for ctx.Err() == nil {
+		part, err := readFull(r, make([]byte, c.rangeSize()))
+		if err != nil {
+			cancel(err)
+			_ = sending.Wait() // its errors only echo this one
+			return err
+		}
+		if len(part) == 0 {
+			write.SHA256 = hex.EncodeToString(hash.Sum(nil))
+			return sending.Wait()
+		}
+		req := &protocol.Request{Type: protocol.OpUpload, Upload: write.Upload, Offset: write.Size, Content: part}
+		sending.Go(func() error {
+			_, err := c.Do(ctx, req)
+			return err
+		})
+		hash.Write(part)
+		write.Size += int64(len(part))
+	}
+	_ = sending.Wait() // the cause is its first error, or the caller's
+	return context.Cause(ctx)
+}
+
+// readFull fills buffer until r ends. Unlike io.ReadFull, it does not confuse
+// the end with r's own io.ErrUnexpectedEOF, which means a cut download.
+func readFull(r io.Reader, buffer []byte) ([]byte, error) {
+	filled := 0
+	for filled < len(buffer) {
+		n, err := r.Read(buffer[filled:])
+		if filled += n; err == io.EOF {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return buffer[:filled], nil
+}
+
+// abandon frees a staged file early. The daemon would drop it in time anyway.
+func (c *Client) abandon(ctx context.Context, upload string) {
+	ctx, cancel := context.WithTimeout(ctx, cleanupTime)
+	defer cancel()
+	_, _ = c.Do(ctx, &protocol.Request{Type: protocol.OpUpload, Upload: upload, EOF: true})
+}
