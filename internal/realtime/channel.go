@@ -54,10 +54,16 @@ type State struct {
 	// Binary says whether [Channel.Send] works. A peer whose own Binary is
 	// false gets only what SendJSON sends.
 	Binary bool
-	// Limits is the quota that a relay announced, and nil on Supabase.
-	Limits *wire.Limits
+	Quota  Quota
 	// Err is why the channel is down. It is nil during the first attempt.
 	Err error
+}
+
+// Quota is what a server says of its limits. A relay does, and Supabase does not.
+type Quota struct {
+	Known bool
+	// Zero is no limit. MaxPayload includes the event's name and 26 bytes of framing.
+	MessagesPerSecond, MaxPayload int
 }
 
 // Channel is a subscription that keeps itself joined. It is safe for concurrent use.

@@ -131,6 +131,20 @@ func TestBadUseIsRefusedAndHarmsNothing(t *testing.T) {
 	})
 }
 
+func TestQuotaIsKnownOnlyWhereAnnounced(t *testing.T) {
+	for want, config := range map[realtime.Quota]relay.Config{
+		{}:            {Quota: relay.Pro, HideQuota: true},
+		{Known: true}: {},
+		{Known: true, MessagesPerSecond: 100, MaxPayload: 256_500}: {Quota: relay.Free},
+	} {
+		simulate(t, config, func(w *world) {
+			if got := joined(w, w.client(), room).State().Quota; got != want {
+				w.Errorf("got %+v, want %+v", got, want)
+			}
+		})
+	}
+}
+
 func TestObjectionsAreTyped(t *testing.T) {
 	simulate(t, relay.Config{Quota: relay.Free}, func(w *world) {
 		a, b := w.pair()

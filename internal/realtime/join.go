@@ -28,7 +28,7 @@ type join struct {
 	end     context.CancelCauseFunc
 
 	accepted chan struct{} // closed by the socket's reader
-	response wire.Joined   // set before accepted is closed
+	quota    Quota         // set before accepted is closed
 	refused  atomic.Bool
 	token    atomic.Value // the latest string sent
 	since    time.Time    // when the stay began; the channel's goroutine owns it
@@ -69,7 +69,7 @@ func (j *join) run(ctx context.Context) error {
 	j.push(j.ref, wire.EventJoin, request)
 	if j.awaitAnswer() {
 		j.since = time.Now()
-		j.channel.report(State{Joined: true, Binary: j.conn.Version == wire.V2, Limits: j.response.Limits})
+		j.channel.report(State{Joined: true, Binary: j.conn.Version == wire.V2, Quota: j.quota})
 		j.stay()
 	}
 	if !j.refused.Load() {
@@ -194,8 +194,9 @@ func (j *join) handleReply(frame wire.Frame) {
 			j.endFor(reply.Reason())
 			return
 		}
-		if json.Unmarshal(reply.Response, &j.response) != nil {
-			j.response = wire.Joined{}
+		var response wire.Joined
+		if json.Unmarshal(reply.Response, &response) == nil && response.Limits != nil {
+			j.quota = Quota{true, max(response.Limits.MessagesPerSecond, 0), max(response.Limits.MaxPayload, 0)}
 		}
 		j.channel.current.Store(j) // here, so that the first delivery can be answered
 		close(j.accepted)
