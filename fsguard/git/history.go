@@ -2,14 +2,17 @@ package git
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 )
 
@@ -75,7 +78,8 @@ func walkHistory(ctx context.Context, folder string, repo repository, visit func
 		cmd.Env = []string{"GIT_DIR=" + scratch, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_NO_REPLACE_OBJECTS=1"}
 		return cmd
 	}
-	commits := command("rev-list", "--all", "--reflog")
+	commits := command("rev-list", "--all", "--reflog", "--ignore-missing", "--stdin")
+	commits.Stdin = bytes.NewReader(reflogCommits(repo))
 	changes := command("diff-tree", "--stdin", "--root", "-r", "-c", "-z", "--no-renames", "--no-commit-id", "--name-only")
 	pipe, err := commits.StdoutPipe()
 	if err != nil {
@@ -115,12 +119,28 @@ func borrowRepository(scratch string, repo repository) error {
 	err := errors.Join(
 		os.WriteFile(filepath.Join(scratch, "config"), []byte(config), 0o600),
 		os.WriteFile(filepath.Join(scratch, "HEAD"), []byte(firstLine(host{}, repo.gitDir+"/HEAD")+"\n"), 0o600))
-	for _, name := range []string{"objects", "refs", "packed-refs", "reftable", "logs", "shallow", "worktrees"} {
+	for _, name := range []string{"objects", "refs", "packed-refs", "reftable", "shallow", "worktrees"} {
 		if _, statErr := os.Stat(path.Join(repo.commonDir, name)); statErr == nil {
 			err = errors.Join(err, os.Symlink(path.Join(repo.commonDir, name), filepath.Join(scratch, name)))
 		}
 	}
 	return err
+}
+
+// reflogEntry starts with a ref's old and new value.
+var reflogEntry = regexp.MustCompile(`(?m)^([0-9a-f]{40,64}) ([0-9a-f]{40,64}) `)
+
+// reflogCommits lists what the reflogs name, one a line. Git would not read
+// their directory through a link.
+func reflogCommits(repo repository) (list []byte) {
+	_ = filepath.WalkDir(repo.commonDir+"/logs", func(name string, _ fs.DirEntry, _ error) error {
+		content, _ := readSmall(host{}, name)
+		for _, entry := range reflogEntry.FindAllSubmatch(content, -1) {
+			list = fmt.Appendf(list, "%s\n%s\n", entry[1], entry[2])
+		}
+		return nil
+	})
+	return list
 }
 
 // findGit passes over the parts of PATH that the agent can write, such as an

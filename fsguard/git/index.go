@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // ErrSplitIndex reports an index that keeps its entries in a second file.
@@ -104,6 +105,10 @@ func (x *index) parse(body []byte) error {
 		}
 		rest = rest[size:]
 	}
+	// Only a split index may leave a path out.
+	if slices.ContainsFunc(x.entries, func(e indexEntry) bool { return e.path == "" }) {
+		return errDamagedIndex
+	}
 	return nil
 }
 
@@ -137,9 +142,7 @@ func (x *index) parseEntry(e *indexEntry, data []byte, previous string) int {
 	if length < 0 || len(shared) > maxIndexPath {
 		return 0
 	}
-	if e.path = shared + string(data[at:at+length]); e.path == "" {
-		return 0
-	}
+	e.path = shared + string(data[at:at+length])
 	if x.version == 4 {
 		return at + length + 1
 	}

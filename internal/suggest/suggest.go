@@ -6,7 +6,7 @@ import "strings"
 // Nearest returns the choice closest to word, or "" if none is close.
 func Nearest(word string, choices []string) string {
 	word = strings.ToLower(word)
-	best, least := "", min(len(word)/3+1, 3)+1
+	best, least := "", min(len(word)/5+1, 3)+1
 	for _, choice := range choices {
 		if d := distance(word, choice); d < least {
 			best, least = choice, d

@@ -1,0 +1,151 @@
+package search
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/towline-dev/towline/protocol"
+)
+
+// guarded lists the file view.txt and refuses to open it, as the level view does.
+type guarded struct{ fstest.MapFS }
+
+func (g guarded) Open(name string) (fs.File, error) {
+	if name == "view.txt" {
+		return nil, fs.ErrPermission
+	}
+	return g.MapFS.Open(name)
+}
+
+func files(contents map[string]string) guarded {
+	fsys := fstest.MapFS{}
+	for name, content := range contents {
+		fsys[name] = &fstest.MapFile{Data: []byte(content)}
+	}
+	return guarded{fsys}
+}
+
+func project() guarded {
+	fsys := files(map[string]string{
+		".gitignore": "out/\n", ".git/config": "hit", "out/a.go": "hit", "view.txt": "hit", "a.swp": "hit", "binary": "hit\n\x00",
+		"a.go": "one\nhit (two)\nHIT", "src/b.go": "\ufeffhit\r\n", "src/deep/c.md": "\xff\xfeh\x00i\x00t\x00\xe9\x00", "src/latin": "hit\xe9",
+	})
+	fsys.MapFS["link"] = &fstest.MapFile{Data: []byte("a.go"), Mode: fs.ModeSymlink}
+	return fsys
+}
+
+func TestGrep(t *testing.T) {
+	for _, c := range []struct {
+		q    Query
+		want string
+	}{
+		{Query{Pattern: "^hit"}, "a.go:2:hit (two) src/b.go:1:hit src/deep/c.md:1:hité src/latin:1:hité"},
+		{Query{Pattern: "^hit$", IgnoreCase: true}, "a.go:3:HIT src/b.go:1:hit"},
+		{Query{Pattern: `t\r$`}, "src/b.go:1:hit"},
+		{Query{Pattern: "t (", Literal: true}, "a.go:2:hit (two)"},
+		{Query{Pattern: "^hit$", Ignored: true, Binary: true}, "a.swp:1:hit binary:1:hit out/a.go:1:hit src/b.go:1:hit"},
+		{Query{Pattern: "hit", Dir: "out"}, "out/a.go:1:hit"},
+		{Query{Pattern: "hit", Dir: "src/b.go", Glob: "*.go"}, "src/b.go:1:hit"},
+		{Query{Pattern: "hit", Glob: "src/*.{go,md}"}, "src/b.go:1:hit"},
+		{Query{Pattern: "hit", Glob: "!src"}, "a.go:2:hit (two)"},
+		{Query{Pattern: "hit", Limit: 1}, "a.go:2:hit (two) truncated"},
+		{Query{Pattern: "two", Limit: 1}, "a.go:2:hit (two)"},
+		{Query{Pattern: "absent"}, ""},
+	} {
+		c.q.GlobalIgnores = []byte("*.swp")
+		matches, truncated, err := Grep(t.Context(), project(), c.q)
+		var got []string
+		for _, m := range matches {
+			got = append(got, fmt.Sprintf("%s:%d:%s", m.Path, m.Line, m.Text))
+		}
+		if truncated {
+			got = append(got, "truncated")
+		}
+		if strings.Join(got, " ") != c.want || matches == nil || err != nil {
+			t.Errorf("%+v: %q, %v; want %q", c.q, got, err, c.want)
+		}
+	}
+}
+
+func TestGlob(t *testing.T) {
+	for _, c := range []struct {
+		q    Query
+		want string
+	}{
+		{Query{Pattern: "*.go"}, "a.go src/b.go"},
+		{Query{Pattern: "**/*.GO", IgnoreCase: true, Ignored: true}, "a.go out/a.go src/b.go"},
+		{Query{Pattern: "./*.{go,txt}"}, "a.go view.txt"},
+		{Query{Pattern: "/workspace/src/**"}, "src/b.go src/deep/c.md src/latin"},
+		{Query{Pattern: "deep/*", Dir: "src"}, "src/deep/c.md"},
+		{Query{Pattern: "*/"}, "src src/deep"},
+		{Query{Pattern: "l*", Limit: 1}, "link truncated"},
+	} {
+		got, truncated, err := Glob(t.Context(), project(), c.q)
+		if truncated {
+			got = append(got, "truncated")
+		}
+		if strings.Join(got, " ") != c.want || err != nil {
+			t.Errorf("%+v: %q, %v; want %q", c.q, got, err, c.want)
+		}
+	}
+}
+
+func TestFailures(t *testing.T) {
+	for _, c := range []struct {
+		q    Query
+		want error
+	}{
+		{Query{Pattern: "f("}, protocol.BadRequest}, {Query{Pattern: `a\nb`}, protocol.BadRequest}, {Query{Pattern: "a", Glob: "[a"}, protocol.BadRequest},
+		{Query{Pattern: "a", Dir: "absent"}, fs.ErrNotExist}, {Query{Pattern: "a", Dir: "view.txt"}, fs.ErrPermission},
+	} {
+		if _, _, err := Grep(t.Context(), project(), c.q); !errors.Is(err, c.want) {
+			t.Errorf("%+v: %v, want %v", c.q, err, c.want)
+		}
+	}
+	canceled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, _, err := Grep(canceled, project(), Query{Pattern: "a"}); !errors.Is(err, context.Canceled) {
+		t.Errorf("a canceled search gave %v", err)
+	}
+}
+
+func TestContextAcrossBuffers(t *testing.T) {
+	lines := make([]string, 1500)
+	for i := range lines {
+		lines[i] = strconv.Itoa(i+1) + strings.Repeat(" ", 300)
+	}
+	fsys := files(map[string]string{"f": strings.Join(lines, "\n")})
+	matches, _, err := Grep(t.Context(), fsys, Query{Pattern: `^\d*[01] `, Context: 12})
+	if len(matches) != 300 || err != nil {
+		t.Fatalf("%d matches, %v", len(matches), err)
+	}
+	for _, m := range matches {
+		i := m.Line - 1
+		if m.Text != lines[i] || !slices.Equal(m.Before, lines[max(i-12, 0):i]) || !slices.Equal(m.After, lines[i+1:min(i+13, len(lines))]) {
+			t.Fatalf("line %d has the wrong text or context", m.Line)
+		}
+	}
+	matches, truncated, _ := Grep(t.Context(), fsys, Query{Pattern: ".", Context: 100, Limit: 5000})
+	if !truncated || len(matches) > maxResultSize/(100*300) {
+		t.Errorf("%d matches with all their context would not fit in a message", len(matches))
+	}
+}
+
+func TestLongLines(t *testing.T) {
+	filler := strings.Repeat("é", firstBuffer)
+	fsys := files(map[string]string{"f": "a\n" + filler + "hit" + filler + "\nhit\n"})
+	matches, _, err := Grep(t.Context(), fsys, Query{Pattern: "hit"})
+	if len(matches) != 2 || err != nil || matches[0].Line != 2 || matches[1].Line != 3 {
+		t.Fatalf("%.100v, %v", matches, err)
+	}
+	if text := matches[0].Text; strings.Trim(text, "…é") != "hit" || len(text) > MaxLine+10 {
+		t.Errorf("the long line came as %q", text)
+	}
+}
