@@ -5,8 +5,8 @@
 //
 // [New] makes a group beneath the daemon's own, on cgroup v2 or v1, so that limits
 // set on the daemon still hold. [Watch] reads a group that Docker made. The
-// sandbox's helper shares the group with its commands; a [Shield] keeps it alive
-// when they use everything up.
+// sandbox's helper shares the group with its commands, so the caller adds the
+// helper's threads to the limit on processes.
 package cgroup
 
 import (
@@ -37,7 +37,7 @@ const (
 type Limits struct {
 	Memory int64   // bytes, with no swap beyond them
 	CPUs   float64 // processors' worth of time
-	Pids   int     // processes and threads of commands
+	Pids   int     // processes and threads
 }
 
 // Validate reports a limit that no sandbox could run under.
@@ -53,9 +53,6 @@ func (l Limits) Validate() error {
 	return nil
 }
 
-// Tasks is the limit to give the kernel: Pids, and room for the helper's threads.
-func (l Limits) Tasks() int { return l.Pids + helperTasks }
-
 // A setting is a value for one of a controller's files.
 type setting struct {
 	file, value string
@@ -68,7 +65,7 @@ func (l Limits) settings(controller string, unified bool) []setting {
 	quota, period := strconv.Itoa(int(l.CPUs*cpuPeriod)), strconv.Itoa(cpuPeriod)
 	switch {
 	case controller == "pids":
-		return []setting{{file: "pids.max", value: strconv.Itoa(l.Tasks())}}
+		return []setting{{file: "pids.max", value: strconv.Itoa(l.Pids)}}
 	case controller == "cpu" && unified:
 		return []setting{{file: "cpu.max", value: quota + " " + period}}
 	case controller == "cpu":

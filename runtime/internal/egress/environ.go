@@ -4,6 +4,7 @@ package egress
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
@@ -53,20 +54,47 @@ func bothCases(name, value string) []string {
 	return []string{name + "=" + value, strings.ToLower(name) + "=" + value}
 }
 
-// bundleVariables each name a file of certificate authorities.
-var bundleVariables = []string{
-	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "NPM_CONFIG_CAFILE", "npm_config_cafile",
-	"REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO",
+// A bundleSetting names a file of certificate authorities: by a variable, or else
+// by a key in a file of the owner's home, which the sandbox does not see.
+type bundleSetting struct{ variable, file, key string }
+
+var bundleSettings = []bundleSetting{
+	{variable: "SSL_CERT_FILE"}, {variable: "CURL_CA_BUNDLE"}, {variable: "NODE_EXTRA_CA_CERTS"},
+	{variable: "REQUESTS_CA_BUNDLE"}, {variable: "CARGO_HTTP_CAINFO"},
+	{"GIT_SSL_CAINFO", ".gitconfig", "sslcainfo"},
+	{"NPM_CONFIG_CAFILE", ".npmrc", "cafile"},
+	{"PIP_CERT", ".config/pip/pip.conf", "cert"},
 }
 
-// Trust copies the certificate authorities that the owner's environment names
+// value returns the path that the owner set, or "".
+func (s bundleSetting) value(owner toolchain.Owner) string {
+	found := cmp.Or(owner.Getenv(s.variable), owner.Getenv(strings.ToLower(s.variable)))
+	if found != "" || s.file == "" {
+		return found
+	}
+	home := owner.Getenv("HOME")
+	for line := range strings.Lines(string(readOwnersFile(owner, filepath.Join(home, s.file)))) {
+		key, value, _ := strings.Cut(line, "=")
+		if strings.EqualFold(strings.TrimSpace(key), s.key) {
+			found = strings.Trim(strings.TrimSpace(value), `"`)
+		} else if strings.HasPrefix(line, `[http "`) {
+			break // what follows may be trusted for one host only
+		}
+	}
+	if rest, ok := strings.CutPrefix(found, "~/"); ok {
+		return filepath.Join(home, rest)
+	}
+	return found
+}
+
+// Trust copies the certificate authorities that the owner's settings name
 // into hostDir, and returns the variables that name them in a sandbox that shows
 // hostDir at dirInside.
 func Trust(owner toolchain.Owner, hostDir, dirInside string) ([]string, error) {
 	var env []string
 	copies := map[string]string{} // the owner's path to the name of its copy
-	for _, variable := range bundleVariables {
-		source := owner.Getenv(variable)
+	for _, setting := range bundleSettings {
+		variable, source := setting.variable, setting.value(owner)
 		if _, done := copies[source]; !done {
 			copies[source] = ""
 			if bundle := readCertificates(owner, source); bundle != nil {
@@ -90,9 +118,9 @@ func saveBundle(file string, bundle []byte) error {
 	return os.WriteFile(file, bundle, 0o644)
 }
 
-// readCertificates returns a PEM file's certificates alone, since such a file may
-// hold a private key too. It returns nil for a file that is of no use.
-func readCertificates(owner toolchain.Owner, file string) []byte {
+// readOwnersFile returns a file's text, or nil if it is unreadable or the agent
+// could have written it.
+func readOwnersFile(owner toolchain.Owner, file string) []byte {
 	file, err := owner.Resolve(file)
 	if err != nil {
 		return nil
@@ -101,8 +129,14 @@ func readCertificates(owner toolchain.Owner, file string) []byte {
 		return nil
 	}
 	text, _ := os.ReadFile(file)
+	return bytes.TrimPrefix(text, []byte("\ufeff"))
+}
+
+// readCertificates returns a PEM file's certificates alone, since such a file may
+// hold a private key too. It returns nil if there are none.
+func readCertificates(owner toolchain.Owner, file string) []byte {
 	var bundle []byte
-	for block, rest := pem.Decode(bytes.TrimPrefix(text, []byte("\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(readOwnersFile(owner, file)); block != nil; block, rest = pem.Decode(rest) {
 		if strings.HasSuffix(block.Type, "CERTIFICATE") {
 			bundle = append(bundle, pem.EncodeToMemory(block)...)
 		}
@@ -116,8 +150,8 @@ func ownerRoots(owner toolchain.Owner) *x509.CertPool {
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	for _, variable := range bundleVariables {
-		roots.AppendCertsFromPEM(readCertificates(owner, owner.Getenv(variable)))
+	for _, setting := range bundleSettings {
+		roots.AppendCertsFromPEM(readCertificates(owner, setting.value(owner)))
 	}
 	return roots
 }
