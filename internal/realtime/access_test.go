@@ -73,6 +73,15 @@ func TestGatewayThatEchoesTheKey(t *testing.T) {
 	expectCause(t, err, realtime.ErrKeyRefused, "bad [secret]", "signs")
 }
 
+func TestOversizeAnswerToTheUpgrade(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Filler", strings.Repeat("x", 1<<20))
+	}))
+	defer server.Close()
+	err := join(t, newClient(t, realtime.Config{URL: server.URL, Key: "the-key"}), room).Wait(t.Context())
+	expectCause(t, err, realtime.ErrUnreachable, "longer than 256 KiB")
+}
+
 func TestPrivateAndPublicChannelsAreApart(t *testing.T) {
 	simulate(t, relay.Config{}, func(w *world) {
 		private := realtime.ChannelConfig{Name: "room", Private: true, Token: fixedToken(userToken("ada", time.Hour))}

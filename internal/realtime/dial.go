@@ -23,6 +23,8 @@ import (
 const (
 	dialTimeout = 15 * time.Second
 	socketPath  = "/realtime/v1/websocket"
+	// maxHandshake is the most bytes that a server may send before the socket is open.
+	maxHandshake = 256 << 10
 )
 
 // SocketURL returns the WebSocket address, without the key, for any form that
@@ -118,6 +120,7 @@ func (d *dialer) dialVersion(ctx context.Context, version wire.Version) (*wire.S
 	defer cancel()
 
 	var spool *wire.Spool
+	handshake := new(handshakeConn)
 	keep := func() bool { return true }
 	upgrader := websocket.Dialer{
 		TLSClientConfig: &tls.Config{RootCAs: d.RootCAs},
@@ -132,7 +135,8 @@ func (d *dialer) dialVersion(ctx context.Context, version wire.Version) (*wire.S
 			// The library does not watch ctx while it waits for the upgrade.
 			keep = context.AfterFunc(ctx, func() { _ = conn.Close() })
 			spool = wire.NewSpool(conn)
-			return spool, nil
+			handshake.Conn = spool
+			return handshake, nil
 		},
 	}
 	address := *d.address
@@ -150,7 +154,23 @@ func (d *dialer) dialVersion(ctx context.Context, version wire.Version) (*wire.S
 	case err != nil:
 		return nil, d.unreachable(err)
 	}
+	handshake.done = true
 	return wire.NewSocket(ws, spool, version), nil
+}
+
+// handshakeConn bounds the server's answer, whose headers the library would read without limit.
+type handshakeConn struct {
+	net.Conn
+	read int
+	done bool
+}
+
+func (c *handshakeConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.read += n; !c.done && c.read > maxHandshake {
+		return 0, errors.New("the answer to the upgrade is longer than 256 KiB")
+	}
+	return n, err
 }
 
 // errBareRefusal is how a server says that it lacks a wire version.
