@@ -22,7 +22,10 @@ type Command struct {
 	// Timeout ends the command and all that it started; zero means two minutes.
 	Timeout time.Duration
 
-	// Stdin is the input, of up to [protocol.MaxContent] bytes; nil means /dev/null.
+	// Stdin is the input; nil means /dev/null. A short reader with a Len method,
+	// such as a [strings.Reader], travels with the command. Any other is streamed,
+	// and a Read of it may still be waiting when the command has ended. Streamed
+	// input is sent anew by a retry under [WithRequestID].
 	Stdin io.Reader
 	// Stdout and Stderr get all of the output as it comes, from one goroutine.
 	// The command waits for a slow writer, and is canceled if one fails.
@@ -86,13 +89,15 @@ func (c *Client) exec(ctx context.Context, shell string, cmd Command) (Exit, err
 	if cmd.Limit == 0 && cmd.Stdout != nil && cmd.Stderr != nil {
 		req.Limit = streamedLimit
 	}
-	if cmd.Stdin != nil {
+	if sized, ok := cmd.Stdin.(interface{ Len() int }); ok && sized.Len() <= c.rangeSize() {
 		var err error
-		if req.Stdin, err = io.ReadAll(io.LimitReader(cmd.Stdin, protocol.MaxContent+1)); err != nil {
+		if req.Stdin, err = io.ReadAll(cmd.Stdin); err != nil {
 			return exitOf(nil), fmt.Errorf("reading the command's input: %w", err)
 		}
+	} else {
+		req.OpenStdin = cmd.Stdin != nil
 	}
-	if !req.Stream {
+	if !req.Stream && !req.OpenStdin {
 		res, err := c.Do(ctx, req)
 		return exitOf(res), err
 	}
@@ -113,6 +118,16 @@ func (c *Client) execLive(parent context.Context, req *protocol.Request, cmd Com
 		defer ended()
 		res, err = c.Do(ctx, req)
 	}()
+	fed := make(chan struct{})
+	go func() {
+		defer close(fed)
+		if !req.OpenStdin {
+			return
+		}
+		if err := c.feed(running, protocol.Request{Target: req.ID, Scope: req.Scope}, cmd.Stdin); err != nil {
+			abort(fmt.Errorf("reading the command's input: %w", err))
+		}
+	}()
 
 	out := follower{client: c, source: protocol.Request{Target: req.ID, Scope: req.Scope}, stdout: cmd.Stdout, stderr: cmd.Stderr}
 	for req.Stream && !out.eof && running.Err() == nil {
@@ -128,6 +143,7 @@ func (c *Client) execLive(parent context.Context, req *protocol.Request, cmd Com
 		}
 	}
 	<-done
+	<-fed
 	if res == nil || out.writeErr != nil {
 		if parent.Err() == nil && ctx.Err() != nil {
 			err = context.Cause(ctx)

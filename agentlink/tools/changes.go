@@ -1,0 +1,83 @@
+package tools
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/protocol"
+)
+
+const mostCommits = 20
+
+func (r *run) changesList(ctx context.Context, _ noInput) error {
+	res, err := r.client.Do(ctx, &protocol.Request{Type: protocol.OpChangesList, Limit: mostCommits})
+	if err != nil {
+		return err
+	}
+	if len(res.Pending) == 0 {
+		r.say("Nothing waits for the owner.")
+	} else {
+		r.say("Not in the owner's folder until they run `towline apply`:")
+	}
+	shown := r.sayLines(len(res.Pending), r.room/2, func(i int) string {
+		change := res.Pending[i]
+		return fmt.Sprintf("  %s %s (%s)", change.Kind, visible(change.Path), change.State)
+	})
+	if shown < len(res.Pending) {
+		r.say("  and %d more", len(res.Pending)-shown)
+	}
+	if len(res.Commits) == 0 {
+		r.say("There are no commits.")
+	} else {
+		r.say("Recent commits, the latest first:")
+	}
+	r.sayLines(len(res.Commits), r.room/2, func(i int) string {
+		c := res.Commits[i]
+		line := fmt.Sprintf("  %s at %s", c.ID, c.Time.UTC().Format(time.RFC3339))
+		if c.Task != "" {
+			line += fmt.Sprintf(", task %q", c.Task)
+		}
+		if c.Undone {
+			line += ", undone"
+		}
+		return fmt.Sprintf("%s, by %s: %s", line, shortLine(c.Summary, 100), pathList(c.Changed, c.ChangedCount))
+	})
+	return nil
+}
+
+type diffInput struct {
+	Commit string `arg:"commit" doc:"A commit's id."`
+	Task   string `arg:"task" doc:"A task's label, for all of its commits."`
+	Path   string `arg:"path" doc:"Show only this file or directory."`
+}
+
+func (r *run) changesDiff(ctx context.Context, in diffInput) error {
+	res, err := r.client.Do(ctx, &protocol.Request{Type: protocol.OpChangesDiff, Commit: in.Commit, Task: in.Task, Path: in.Path})
+	if err != nil {
+		return err
+	}
+	var lines []string
+	for line := range strings.Lines(res.Diff) {
+		lines = append(lines, strings.TrimRight(line, "\r\n"))
+	}
+	r.sayList(len(lines), res.Truncated, "There are no differences. For changes that have reached the owner's folder, name a commit from changes_list.",
+		"Give a path to see the lines of one file.", func(i int) string { return shortLine(lines[i], longestMatch) })
+	return nil
+}
+
+type undoInput struct {
+	Commit string `arg:"commit" doc:"A commit's id; by default the latest."`
+	Task   string `arg:"task" doc:"A task's label, to take back all of its commits."`
+}
+
+func (r *run) changesUndo(ctx context.Context, in undoInput) error {
+	outcome, err := r.client.Undo(ctx, agentlink.Selection(in))
+	if err == nil {
+		r.say("Undone.")
+	}
+	r.sayOutcome(outcome)
+	return err
+}

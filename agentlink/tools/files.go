@@ -1,0 +1,154 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/protocol"
+)
+
+const (
+	// mostListed keeps the daemon from sending far more than a result can show.
+	mostListed     = 2000
+	defaultMatches = 200
+	longestMatch   = 400
+)
+
+type writeInput struct {
+	Path    string `arg:"path,required" doc:"The file, relative to the workspace."`
+	Content string `arg:"content,required" doc:"The whole new content."`
+}
+
+func (r *run) writeFile(ctx context.Context, in writeInput) error {
+	outcome, err := r.client.WriteFile(ctx, in.Path, []byte(in.Content))
+	if err == nil {
+		r.say("Wrote %s to %s.", plural(len(in.Content), "byte"), visible(in.Path))
+	}
+	r.sayOutcome(outcome)
+	return err
+}
+
+type editInput struct {
+	Path string `arg:"path,required" doc:"The file, relative to the workspace."`
+	Old  string `arg:"old,required" doc:"The exact text to replace."`
+	New  string `arg:"new,required" doc:"The text to put in its place; empty deletes it."`
+	All  bool   `arg:"all" doc:"Replace every occurrence."`
+}
+
+func (r *run) editFile(ctx context.Context, in editInput) error {
+	count, outcome, err := r.client.Edit(ctx, in.Path, agentlink.Replacement{Old: in.Old, New: in.New, All: in.All})
+	if err == nil {
+		r.say("Replaced %s in %s.", plural(count, "occurrence"), visible(in.Path))
+	}
+	r.sayOutcome(outcome)
+	return err
+}
+
+type listInput struct {
+	Path  string `arg:"path" doc:"The directory; by default the workspace's root."`
+	Depth int    `arg:"depth" doc:"How many levels to descend; 1 by default."`
+}
+
+var accessMarks = map[string]string{"read": " [read-only]", "view": " [not readable]"}
+
+func (r *run) listDir(ctx context.Context, in listInput) error {
+	res, err := r.client.Do(ctx, &protocol.Request{Type: protocol.OpList, Path: cmp.Or(in.Path, "."), Depth: in.Depth, Limit: mostListed})
+	if err != nil {
+		return err
+	}
+	r.sayList(len(res.Entries), res.Truncated, "The directory is empty.", "Use a smaller depth, a subdirectory, or glob.", func(i int) string {
+		e := res.Entries[i]
+		switch name := visible(e.Name); e.Type {
+		case "dir":
+			return name + "/"
+		case "symlink":
+			return name + " -> " + visible(e.Target)
+		default:
+			return fmt.Sprintf("%s (%s)%s", name, plural(int(e.Size), "byte"), accessMarks[e.Access])
+		}
+	})
+	return nil
+}
+
+// sayList adds the items that fit, or says that there are none, or how to get the rest.
+func (r *run) sayList(count int, truncated bool, none, narrow string, item func(i int) string) {
+	switch shown := r.sayLines(count, r.room, item); {
+	case truncated:
+		r.say("[Only the first %d are shown, of more than %d. %s]", shown, count, narrow)
+	case shown < count:
+		r.say("[Only the first %d of %d are shown. %s]", shown, count, narrow)
+	case count == 0:
+		r.say("%s", none)
+	}
+}
+
+type globInput struct {
+	Pattern string `arg:"pattern,required" doc:"A glob, in which ** spans directories."`
+	Path    string `arg:"path" doc:"The directory to search; by default the whole workspace."`
+	Ignored bool   `arg:"ignored" doc:"Include files that git ignores."`
+}
+
+func nothingFound(what string, ignored bool) string {
+	if ignored {
+		return "No " + what + "."
+	}
+	return "No " + what + ". Files that git ignores were skipped; set ignored to include them."
+}
+
+func (r *run) glob(ctx context.Context, in globInput) error {
+	paths, truncated, err := r.client.Glob(ctx, agentlink.Search{Pattern: in.Pattern, Path: in.Path, Ignored: in.Ignored, Limit: mostListed})
+	if err == nil {
+		r.sayList(len(paths), truncated, nothingFound("files match", in.Ignored), "Narrow the pattern or the path.", func(i int) string { return visible(paths[i]) })
+	}
+	return err
+}
+
+type grepInput struct {
+	Pattern    string `arg:"pattern,required" doc:"A regular expression in RE2 syntax (no lookaround or backreferences), matched against each line."`
+	Path       string `arg:"path" doc:"The file or directory to search; by default the whole workspace."`
+	Glob       string `arg:"glob" doc:"Search only the files that match this, such as *.go."`
+	IgnoreCase bool   `arg:"ignore_case" doc:"Match either letter case."`
+	Literal    bool   `arg:"literal" doc:"Take the pattern as plain text."`
+	Context    int    `arg:"context" doc:"How many lines to show before and after each match."`
+	Ignored    bool   `arg:"ignored" doc:"Include files that git ignores."`
+	Limit      int    `arg:"limit" doc:"The most matches to show; 200 by default."`
+}
+
+func (r *run) grep(ctx context.Context, in grepInput) error {
+	matches, truncated, err := r.client.Grep(ctx, agentlink.Search{
+		Pattern: in.Pattern, Path: in.Path, Glob: in.Glob, IgnoreCase: in.IgnoreCase, Literal: in.Literal,
+		Context: in.Context, Ignored: in.Ignored, Limit: min(cmp.Or(in.Limit, defaultMatches), mostListed),
+	})
+	if err != nil {
+		return err
+	}
+	shown := 0 // the last line of the current file that is in the result
+	r.sayList(len(matches), truncated, nothingFound("matches", in.Ignored), "Narrow the pattern, path or glob, or raise limit.", func(i int) string {
+		m := matches[i]
+		if i > 0 && matches[i-1].Path != m.Path {
+			shown = 0
+		}
+		var lines []string
+		first := m.Line - len(m.Before)
+		if in.Context > 0 && i > 0 && (shown == 0 || first > shown+1) {
+			lines = append(lines, "--")
+		}
+		for j, text := range append(append(m.Before, m.Text), m.After...) {
+			number, mark := first+j, '-'
+			if i+1 < len(matches) && matches[i+1].Path == m.Path && matches[i+1].Line == number {
+				break
+			} else if number == m.Line {
+				mark = ':'
+			}
+			if number > shown {
+				shown = number
+				lines = append(lines, fmt.Sprintf("%s%c%d%c%s", visible(m.Path), mark, number, mark, shortLine(strings.TrimSuffix(text, "\r"), longestMatch)))
+			}
+		}
+		return strings.Join(lines, "\n")
+	})
+	return nil
+}

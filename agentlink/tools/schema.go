@@ -1,0 +1,116 @@
+package tools
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// Schema is a JSON Schema for an object. It marshals as one, and its fields fit
+// the SDKs that take properties and required names apart.
+type Schema struct {
+	Type                 string         `json:"type"`
+	Properties           map[string]any `json:"properties"`
+	Required             []string       `json:"required,omitempty"`
+	AdditionalProperties bool           `json:"additionalProperties"`
+}
+
+// A definition's input is a struct, from whose tags come both the schema and
+// the decoding: `arg:"name"`, with ",required" where it is, and `doc:"…"`.
+type definition struct {
+	Tool
+	params []param
+	run    func(ctx context.Context, r *run, input json.RawMessage) error
+}
+
+type param struct {
+	name, doc string
+	kind      string // its type in JSON Schema
+	required  bool
+}
+
+var kinds = map[reflect.Kind]string{
+	reflect.String: "string", reflect.Int: "integer", reflect.Float64: "number", reflect.Bool: "boolean", reflect.Slice: "array",
+}
+
+func define[Input any](tool Tool, do func(*run, context.Context, Input) error) definition {
+	var params []param
+	for field := range reflect.TypeFor[Input]().Fields() {
+		name, required := strings.CutSuffix(field.Tag.Get("arg"), ",required")
+		params = append(params, param{name, field.Tag.Get("doc"), kinds[field.Type.Kind()], required})
+	}
+	return definition{tool, params, func(ctx context.Context, r *run, raw json.RawMessage) error {
+		var input Input
+		if err := decode(raw, params, reflect.ValueOf(&input).Elem()); err != nil {
+			return fmt.Errorf("%w. Nothing was done. The input of %s is %s", err, tool.Name, usage(params))
+		}
+		return do(r, ctx, input)
+	}}
+}
+
+func schemaOf(params []param) Schema {
+	schema := Schema{Type: "object", Properties: map[string]any{}}
+	for _, p := range params {
+		property := map[string]any{"type": p.kind, "description": p.doc}
+		if p.kind == "array" {
+			property["items"] = map[string]any{"type": "string"}
+		}
+		if schema.Properties[p.name] = property; p.required {
+			schema.Required = append(schema.Required, p.name)
+		}
+	}
+	return schema
+}
+
+func usage(params []param) string {
+	parts := make([]string, len(params))
+	for i, p := range params {
+		if parts[i] = p.name + "?: " + p.kind; p.required {
+			parts[i] = p.name + ": " + p.kind
+		}
+	}
+	return "{" + strings.Join(parts, ", ") + "}"
+}
+
+// decode refuses an unknown or missing argument, since a misspelt "content"
+// would otherwise empty a file.
+func decode(raw json.RawMessage, params []param, into reflect.Value) error {
+	var given map[string]json.RawMessage
+	if len(bytes.TrimSpace(raw)) > 0 && json.Unmarshal(raw, &given) != nil {
+		return fmt.Errorf("the input is not a JSON object")
+	}
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if !slices.ContainsFunc(params, func(p param) bool { return p.name == name }) {
+			return fmt.Errorf("there is no argument %.64q", name)
+		}
+	}
+	for i, p := range params {
+		value, field := given[p.name], into.Field(i)
+		if value == nil || string(value) == "null" {
+			if p.required {
+				return fmt.Errorf("the argument %q is missing", p.name)
+			}
+			continue
+		}
+		// Models often quote a number, a boolean or a list, or write 10 as 10.0.
+		var quoted string
+		if p.kind != "string" && json.Unmarshal(value, &quoted) == nil {
+			value = []byte(quoted)
+		}
+		if p.kind == "integer" {
+			value = bytes.TrimSuffix(value, []byte(".0"))
+		}
+		if json.Unmarshal(value, field.Addr().Interface()) != nil {
+			return fmt.Errorf("the argument %q must be of type %s", p.name, p.kind)
+		}
+		if (field.CanInt() && field.Int() < 0) || (field.CanFloat() && field.Float() < 0) {
+			return fmt.Errorf("the argument %q must not be negative", p.name)
+		}
+	}
+	return nil
+}

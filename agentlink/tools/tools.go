@@ -1,0 +1,152 @@
+// Package tools offers a Towline sandbox to a language model: a finished set of
+// tools for files, search, commands, background processes and changes.
+//
+// It depends on no vendor's SDK. Give the model the names, descriptions and
+// schemas from [List], and pass each call that it makes to [Set.Call]:
+//
+//	set := tools.Set{Client: client, Conversation: conversationID}
+//	result := set.Call(ctx, tools.Call{ID: use.ID, Name: use.Name, Input: use.Input})
+//
+// A result fits a budget, says what was cut and how to get it, and tells the
+// model what became of its changes. A failure is a result too, and says what to
+// do next.
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/protocol"
+)
+
+// Tool describes one tool to a model.
+type Tool struct {
+	Name        string
+	Description string
+	// Schema is the JSON Schema of the input, which is an object.
+	Schema Schema
+	// ReadOnly tools change nothing. RunsCode tools run what the model writes,
+	// and so may reach whatever network the owner allows.
+	ReadOnly, RunsCode bool
+}
+
+// List returns every tool.
+func List() []Tool {
+	list := make([]Tool, len(definitions))
+	for i, d := range definitions {
+		list[i] = d.Tool
+		list[i].Schema = schemaOf(d.params)
+	}
+	return list
+}
+
+// Set runs the tools in one sandbox. It keeps no state, and is safe for concurrent use.
+type Set struct {
+	Client *agentlink.Client
+	// Conversation, if set, names the conversation within which each [Call.ID]
+	// is unique. A call that is repeated, even by a restarted server, then gets
+	// its first outcome and does not run twice.
+	Conversation string
+	// Budget bounds the text of a result, in bytes. Zero means 32,000, which is
+	// roughly 8,000 tokens; the least is 2,000.
+	Budget int
+}
+
+const (
+	defaultBudget = 32_000
+	leastBudget   = 2_000
+)
+
+// Call is a model's use of a tool.
+type Call struct {
+	// ID is the id that the model gave the call; see [Set.Conversation].
+	ID    string
+	Name  string
+	Input json.RawMessage
+	// Progress, if set, gets the latest line of a command's output while it runs.
+	// All of the output then crosses the link, not just what the result shows.
+	Progress func(line string)
+}
+
+// Result is what to send back to the model.
+type Result struct {
+	Text string
+	// Image is the content of a picture that was read, and MediaType its type, such as "image/png".
+	Image     []byte
+	MediaType string
+	IsError   bool
+}
+
+// Call runs one tool. While the daemon is offline it waits, until ctx ends.
+func (s Set) Call(ctx context.Context, call Call) Result {
+	budget := max(s.Budget, leastBudget)
+	if s.Budget == 0 {
+		budget = defaultBudget
+	}
+	if s.Conversation != "" && call.ID != "" {
+		ctx = agentlink.WithRequestID(ctx, s.Conversation, call.ID)
+	}
+	// A quarter is left for headings and for notes on what was cut or changed.
+	r := &run{client: s.Client, progress: call.Progress, room: budget - min(budget/4, defaultBudget/8)}
+	err := r.dispatch(ctx, call)
+	if err != nil {
+		r.say("%s", explain(err))
+	}
+	return Result{Text: middleCut(strings.TrimSuffix(r.text.String(), "\n"), budget), Image: r.image, MediaType: r.mediaType, IsError: err != nil}
+}
+
+// run is one call in progress.
+type run struct {
+	client   *agentlink.Client
+	progress func(line string)
+	room     int // for the bulk of the result
+
+	text      strings.Builder
+	image     []byte
+	mediaType string
+}
+
+// say adds a line to the result.
+func (r *run) say(format string, args ...any) {
+	fmt.Fprintf(&r.text, format, args...)
+	r.text.WriteByte('\n')
+}
+
+func (r *run) dispatch(ctx context.Context, call Call) error {
+	at := slices.IndexFunc(definitions, func(d definition) bool { return d.Name == call.Name })
+	if at >= 0 {
+		return definitions[at].run(ctx, r, call.Input)
+	}
+	var names []string
+	for _, d := range definitions {
+		names = append(names, d.Name)
+	}
+	return fmt.Errorf("there is no tool %.64q; the tools are %s", call.Name, strings.Join(names, ", "))
+}
+
+var nextSteps = map[protocol.Code]string{
+	protocol.NotFound:         "Check the name with glob, list_dir or the other listing tools; what the owner hides looks absent too.",
+	protocol.PermissionDenied: "The owner's rules decide this. Do not work around them: use another path, or ask the user to allow it.",
+	protocol.IsDirectory:      "Use list_dir for a directory.",
+	protocol.NotDirectory:     "Part of the path is a file; check it with list_dir.",
+	protocol.NoMatch:          "Nothing was changed. Read the file again, and copy the old text exactly, without line numbers.",
+	protocol.Ambiguous:        "Nothing was changed. Add the surrounding lines to the old text, or set all.",
+	protocol.Conflict:         "Look at the current state before you try again.",
+	protocol.Timeout:          "Give a longer timeout, or use process_start for something that keeps running.",
+	protocol.Interrupted:      "Check whether it took effect before you repeat it.",
+	protocol.Busy:             "Wait, or stop a background process, and try again.",
+	protocol.Denied:           "Do not try another way to do the same thing; ask the user.",
+	protocol.NoSpace:          "Remove files that you no longer need, or ask the user for more space.",
+}
+
+func explain(err error) string {
+	if failure, ok := errors.AsType[*protocol.Error](err); ok {
+		return strings.TrimSpace(fmt.Sprintf("Error (%s): %s\n%s", failure.Code, err, nextSteps[failure.Code]))
+	}
+	return "Error: " + err.Error()
+}
