@@ -1,0 +1,199 @@
+package agentcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"net"
+	"net/http"
+	"net/netip"
+	"path"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/protocol"
+)
+
+func forwardCommand() *cobra.Command {
+	var target target
+	var static string
+	var localPort uint16
+	cmd := &cobra.Command{
+		Use:   "forward {PORT | --static DIR}",
+		Short: "Reach a sandbox port, or preview workspace files, on this machine",
+		Long: `Listens on 127.0.0.1 and prints the address. Connections go to PORT inside the
+sandbox; with --static, a browser gets the files of a workspace directory, under the rules.`,
+		Example: "  towline forward 3000\n  towline forward --static dist",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			port, err := forwardedPort(args, static)
+			if err != nil {
+				return err
+			}
+			return target.use(cmd, func(ctx context.Context, client *agentlink.Client) error {
+				listener, err := listenNear(int(localPort), port)
+				if err != nil {
+					return err
+				}
+				defer listener.Close()
+				if static == "" {
+					fmt.Fprintf(cmd.OutOrStdout(), "Forwarding http://%s to the sandbox's port %d\n", listener.Addr(), port)
+					return forward(ctx, client, listener, port, cmd.ErrOrStderr())
+				}
+				dir, err := relativeDir(ctx, client, static)
+				if err != nil {
+					return err
+				}
+				fmt.Fprintf(cmd.OutOrStdout(), "Serving %s at http://%s/\n", static, listener.Addr())
+				return serveHTTP(ctx, listener, staticHandler(client, dir))
+			})
+		},
+	}
+	cmd.Flags().StringVar(&static, "static", "", "serve this workspace `directory` to a browser")
+	cmd.Flags().Uint16Var(&localPort, "port", 0, "the port to listen on (default: PORT if it is free, else any)")
+	target.addFlags(cmd)
+	return cmd
+}
+
+func forwardedPort(args []string, static string) (int, error) {
+	if static != "" && len(args) == 0 {
+		return 0, nil
+	}
+	if static != "" || len(args) != 1 {
+		return 0, errors.New("give one port or --static DIR, as in: towline forward 3000")
+	}
+	port, err := strconv.Atoi(args[0])
+	if err != nil || port < 1 || port > math.MaxUint16 {
+		return 0, fmt.Errorf("%q is not a port from 1 to 65535; --port sets the local one", args[0])
+	}
+	return port, nil
+}
+
+// listenNear listens on the required port or, if that is zero, preferably on the other.
+func listenNear(required, preferred int) (net.Listener, error) {
+	if required == 0 {
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(preferred)); err == nil {
+			return listener, nil
+		}
+	}
+	return net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(required))
+}
+
+func forward(ctx context.Context, client *agentlink.Client, listener net.Listener, port int, log io.Writer) error {
+	var open sync.WaitGroup
+	defer open.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, func() { listener.Close() })
+	for {
+		near, err := listener.Accept()
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		open.Go(func() {
+			defer near.Close()
+			far, err := client.Dial(ctx, port)
+			if err != nil {
+				note(log, "%v", err)
+				return
+			}
+			join(ctx, near, far)
+		})
+	}
+}
+
+// join copies both ways until both directions have ended, or one has failed.
+func join(ctx context.Context, a, b net.Conn) {
+	ctx, finish := context.WithCancel(ctx)
+	defer finish()
+	closed := make(chan struct{})
+	context.AfterFunc(ctx, func() { a.Close(); b.Close(); close(closed) })
+	var copying sync.WaitGroup
+	for _, way := range [][2]net.Conn{{a, b}, {b, a}} {
+		copying.Go(func() {
+			_, err := io.Copy(way[0], way[1])
+			if err != nil || way[0].(interface{ CloseWrite() error }).CloseWrite() != nil {
+				finish()
+			}
+		})
+	}
+	copying.Wait()
+	finish()
+	<-closed
+}
+
+// relativeDir returns a workspace directory's name in the form that io/fs takes.
+func relativeDir(ctx context.Context, client *agentlink.Client, dir string) (string, error) {
+	entry, err := client.Stat(ctx, dir)
+	if err != nil {
+		return "", err
+	}
+	if entry.Type != "dir" {
+		return "", fmt.Errorf("%s is not a directory; give --static the one that holds it", dir)
+	}
+	if path.IsAbs(dir) {
+		hello, err := client.Hello(ctx)
+		if err != nil {
+			return "", err
+		}
+		for _, root := range []string{hello.Folder, protocol.Workspace} {
+			if rest, ok := strings.CutPrefix(path.Clean(dir)+"/", root+"/"); ok {
+				return path.Clean(rest), nil
+			}
+		}
+	}
+	return path.Clean(dir), nil
+}
+
+func staticHandler(client *agentlink.Client, dir string) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+		// Another site's name can be made to resolve to loopback, but it stays in Host.
+		if !namesLoopback(r.Host) {
+			http.Error(w, "this preview answers only to localhost and 127.0.0.1", http.StatusForbidden)
+			return
+		}
+		files, err := fs.Sub(client.FS(r.Context()), dir)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		// Last-Modified counts whole seconds, and an agent edits faster than that.
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
+		http.FileServerFS(files).ServeHTTP(w, r)
+	})
+	return mux
+}
+
+func namesLoopback(hostPort string) bool {
+	host, _, err := net.SplitHostPort(hostPort)
+	if err != nil {
+		host = strings.Trim(hostPort, "[]")
+	}
+	address, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || (err == nil && address.IsLoopback())
+}
+
+// serveHTTP serves until the context ends, which ends the requests too.
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 30 * time.Second,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+	}
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}

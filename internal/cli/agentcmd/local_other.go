@@ -1,0 +1,14 @@
+//go:build !linux
+
+package agentcmd
+
+import (
+	"context"
+	"errors"
+
+	"github.com/towline-dev/towline/agentlink"
+)
+
+func (t *target) useLocal(context.Context, func(context.Context, *agentlink.Client) error) error {
+	return errors.New("--local needs Linux, for its sandbox; run `towline up` in WSL2 or a Linux VM, and use the pairing that it prints")
+}
