@@ -192,12 +192,10 @@ func (h *Holds) directory(dir string) *directory {
 		d.isGitDir = isHead(h.After, path.Join(dir, "HEAD"))
 	}
 	if !inDotGit(dir) {
-		for _, fsys := range []fs.FS{h.Before, h.After} {
-			finder := targetFinder{fsys: fsys, folder: h.Folder}
-			if finder.worktree(dir); d.isGitDir {
-				finder.repository(dir, dir)
-			}
-			d.targets = append(d.targets, finder.found...)
+		d.targets = findTargets(h.Before, h.Folder, dir, d.isGitDir)
+		// What a held config names is held with it, so that the owner sees both.
+		if config := path.Join(dir, ".git/config"); h.differs(config) {
+			d.targets = append(d.targets, findTargets(h.After, h.Folder, dir, false)...)
 		}
 	}
 	if h.dirs == nil {
@@ -205,6 +203,15 @@ func (h *Holds) directory(dir string) *directory {
 	}
 	h.dirs[dir] = d
 	return d
+}
+
+func (h *Holds) differs(name string) bool {
+	after, err := fs.Lstat(h.After, name)
+	if err != nil {
+		return false
+	}
+	before, err := fs.Lstat(h.Before, name)
+	return err != nil || before.Size() != after.Size() || !before.ModTime().Equal(after.ModTime())
 }
 
 func inDotGit(dir string) bool { return strings.Contains("/"+dir+"/", "/.git/") }

@@ -69,6 +69,8 @@ func TestHolds(t *testing.T) {
 			".git/commondir .git/modules .git/objects/info/alternates a/.git"},
 		{"rebase steps", repo, "mkdir .git/rebase-merge; echo 'exec x' > .git/rebase-merge/git-rebase-todo", ".git/rebase-merge/git-rebase-todo"},
 		{"hooksPath", repo + "git config core.hooksPath tools/hooks/", "mkdir -p tools/hooks; echo x > tools/hooks/a; echo > tools/b", "tools/hooks/a"},
+		{"hooksPath, new", repo, "git config core.hooksPath h; mkdir h; echo x > h/a", ".git/config h/a"},
+		{"hooksPath, unset", repo + "git config core.hooksPath h", "git config --unset core.hooksPath; mkdir h; echo x > h/a", ".git/config h/a"},
 		{"hooksPath, absolute", repo + `git config core.hooksPath "$PWD/h"`, "mkdir h; echo x > h/a", "h/a"},
 		{"hooksPath, the worktree", repo + "git config core.hooksPath .", "echo x > pre-commit; echo > code", "pre-commit"},
 		{"link above hooksPath", repo + "git config core.hooksPath tools/hooks", "ln -s x tools", "tools"},

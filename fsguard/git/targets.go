@@ -34,6 +34,16 @@ type targetFinder struct {
 
 const maxConfigs = 100
 
+// findTargets looks at the repository whose worktree is dir, and at dir itself
+// if it is a bare one.
+func findTargets(fsys fs.FS, folder, dir string, bare bool) []target {
+	f := targetFinder{fsys: fsys, folder: folder}
+	if f.worktree(dir); bare {
+		f.repository(dir, dir)
+	}
+	return f.found
+}
+
 func (f *targetFinder) worktree(dir string) {
 	gitDir := path.Join(dir, ".git")
 	info, err := fs.Lstat(f.fsys, gitDir)

@@ -100,7 +100,13 @@ func (a *automaton) step(s *state, r rune) *state {
 }
 
 func (a *automaton) build(s *state, r rune) *state {
-	holds := syntax.EmptyOpContext(s.previous, r)
+	kind := ' '
+	if r == lineEdge {
+		kind = lineEdge
+	} else if isWordRune(r) {
+		kind = 'a'
+	}
+	holds := syntax.EmptyOpContext(s.previous, kind)
 	clear(a.visited)
 	var next []uint32
 	// A match can start at any character, so the program's start is always live.
@@ -129,13 +135,7 @@ func (a *automaton) build(s *state, r rune) *state {
 		}
 	}
 	slices.Sort(next)
-	switch {
-	case r == lineEdge:
-		return a.start
-	case syntax.IsWordChar(r):
-		return a.state(slices.Compact(next), 'a')
-	}
-	return a.state(slices.Compact(next), ' ')
+	return a.state(slices.Compact(next), kind)
 }
 
 func (a *automaton) state(next []uint32, previous rune) *state {

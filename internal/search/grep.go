@@ -44,7 +44,8 @@ func (f *found) add(m protocol.Match) {
 
 // Grep finds the lines that match q.Pattern, in the files that match q.Glob. It
 // reads UTF-16 that has a byte order mark as text, and takes any other file with
-// a NUL byte for binary. A line longer than [MaxLine] is cut around its match.
+// a NUL byte for binary. As in ripgrep, \w, \d, \s and \b know all of Unicode.
+// A line longer than [MaxLine] is cut around its match.
 func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, truncated bool, err error) {
 	pattern, err := compile(&q)
 	if err != nil {

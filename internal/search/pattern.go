@@ -2,6 +2,8 @@ package search
 
 import (
 	"bytes"
+	"cmp"
+	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
@@ -30,6 +32,9 @@ func compile(q *Query) (*pattern, error) {
 		flags |= syntax.FoldCase
 	}
 	tree, err := syntax.Parse(q.Pattern, flags)
+	if err == nil && !q.Literal {
+		tree, err = syntax.Parse(withUnicodeClasses(q.Pattern), flags)
+	}
 	if err != nil {
 		return nil, protocol.Errorf(protocol.BadRequest,
 			"the pattern cannot be used: %.300s; it is RE2, with no look-around or back-references. Set literal to search for plain text",
@@ -51,6 +56,33 @@ func compile(q *Query) (*pattern, error) {
 		p.needles = nil
 	}
 	return p, nil
+}
+
+// unicodeClasses are what ripgrep means by \w, \d and \s. RE2 knows only their ASCII parts.
+var unicodeClasses = map[byte]string{'w': `\pL\pM\p{Nd}\p{Nl}\p{Pc}`, 'd': `\p{Nd}`, 's': `\s\v\x85\pZ`}
+
+func isWordRune(r rune) bool {
+	return unicode.In(r, unicode.L, unicode.M, unicode.Nd, unicode.Nl, unicode.Pc)
+}
+
+// patternPart is quoted text, an escape, or a whole class in brackets.
+var patternPart = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]`)
+
+var escape = regexp.MustCompile(`(?s)\\.`)
+
+func withUnicodeClasses(pattern string) string {
+	return patternPart.ReplaceAllStringFunc(pattern, func(part string) string {
+		if part[0] == '[' {
+			return escape.ReplaceAllStringFunc(part, func(e string) string { return cmp.Or(unicodeClasses[e[1]], e) })
+		}
+		if class := unicodeClasses[part[1]]; class != "" {
+			return "[" + class + "]"
+		}
+		if class := unicodeClasses[part[1]+'a'-'A']; class != "" {
+			return "[^" + class + "]"
+		}
+		return part
+	})
 }
 
 func hasLineBreak(tree *syntax.Regexp) bool {

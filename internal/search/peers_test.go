@@ -17,7 +17,7 @@ import (
 
 var sourcePatterns = []string{
 	`ErrUnexpectedEOF`, `func \w+\(ctx context\.Context`, `(?i)deadline exceeded|sticky`, `^type [A-Z]\w* interface \{$`,
-	`TODO|FIXME|XXX`, `\b[0-9]{10}\b`, `[A-Z]{3}[a-z]{4}[A-Z]{2}`, `\p{Han}`, `no such text anywhere`,
+	`TODO|FIXME|XXX`, `\b[0-9]{10}\b`, `[A-Z]{3}[a-z]{4}[A-Z]{2}`, `\p{Han}`, `"\w\s\W\d"|\bé\w+`, `no such text anywhere`,
 }
 
 func goSource(t testing.TB) string {
@@ -76,6 +76,9 @@ func TestSameMatchesAsPackageRegexp(t *testing.T) {
 	for range 1500 {
 		pattern := text(5, "a", "ab", "sk", "é", "Éa", " ", ".", "a*", "(ab)?", "(ba)+", "(ab|sk)", "(ab){0,2}", "|", "^", "$", `\b`, `\B`, `\s`, "[^a]", "(?i)", `a\x{fffd}`)
 		content := "-\n" + text(60, "a", "b", "ab", "B", "sk", "S", "\u017f", "\u212a", "é", "É", " ", "\xff", "\n", "\n")
+		if strings.Contains(strings.ToLower(pattern), `\b`) { // which is ASCII there
+			content = strings.NewReplacer("é", "", "É", "", "\u017f", "", "\u212a", "").Replace(content)
+		}
 		re := regexp.MustCompile(pattern)
 		var got, want []int
 		for i, line := range slices.Collect(strings.Lines(content)) {
