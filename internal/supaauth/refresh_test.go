@@ -123,7 +123,7 @@ func TestTokenLifecycle(t *testing.T) {
 }
 
 func TestFirstFileAsPeopleSaveIt(t *testing.T) {
-	for _, file := range []string{"refresh-0", "\ufeffrefresh-0\r\n", "\ufeff{\"refresh_token\":\"refresh-0\",\r\n\"access_token\":\"old\",\"expires_at\":1}"} {
+	for _, file := range []string{"refresh-0", "\ufeff{\"version\":1,\"refresh_token\":\"refresh-0\"}\r\n", "\ufeffrefresh-0\r\n", "\ufeff{\"refresh_token\":\"refresh-0\",\r\n\"access_token\":\"old\",\"expires_at\":1}"} {
 		synctest.Test(t, func(t *testing.T) {
 			auth := newMockAuth(t, file)
 			source := auth.source(t)

@@ -33,12 +33,13 @@ func loadSession(path string) (session, error) {
 			Version      int    `json:"version"`
 			RefreshToken string `json:"refresh_token"`
 		}
-		_ = json.Unmarshal([]byte(stored.RefreshToken), &given) // broken JSON yields no token
-		stored.RefreshToken = given.RefreshToken
-		if given.Version != 0 {
-			if err := statefile.Load(path, sessionVersion, &stored); err != nil {
-				return session{}, err
-			}
+		object := []byte(stored.RefreshToken)
+		_ = json.Unmarshal(object, &given) // broken JSON yields no token
+		if given.Version > sessionVersion {
+			return session{}, fmt.Errorf("%s has format version %d, which is newer than this Towline; upgrade Towline", path, given.Version)
+		}
+		if given.Version != sessionVersion || json.Unmarshal(object, &stored) != nil {
+			stored = session{RefreshToken: given.RefreshToken} // the rest only saves a refresh
 		}
 	}
 	if !oneToken.MatchString(stored.RefreshToken) {
