@@ -121,7 +121,7 @@ func TestExpiredTokenEndsTheStayAndAFreshOneResumesIt(t *testing.T) {
 func TestSecretKeysAreRefused(t *testing.T) {
 	service := sign(jwt.MapClaims{"role": "service_role"})
 	unknownAlgorithm := "eyJhbGciOiJYWCJ9" + service[strings.Index(service, "."):]
-	for _, key := range []string{"sb_secret_abc", " sb_secret_abc", "\ufeffsb_secret_abc", service, service + "\n", unknownAlgorithm, ""} {
+	for _, key := range []string{"sb_secret_abc", "sbp_abc", sign(jwt.MapClaims{"role": "postgres"}), " sb_secret_abc", "\ufeffsb_secret_abc", service, service + "\n", unknownAlgorithm, ""} {
 		_, err := realtime.NewClient(realtime.Config{URL: "http://localhost", Key: key})
 		if err == nil || key != "" && strings.Contains(err.Error(), key) {
 			t.Errorf("%q: %v", key, err)

@@ -29,9 +29,9 @@ func CheckKey(key string) error {
 		return errors.New("the Realtime key is longer than 64 KiB")
 	case strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }):
 		return errors.New("the Realtime key has a space, a line break or a character outside ASCII; copy it again")
-	case strings.HasPrefix(key, "sb_secret_"):
+	case strings.HasPrefix(key, "sb_secret_"), strings.HasPrefix(key, "sbp_"):
 		return errors.New("the Realtime key is a secret key" + advice)
-	case role == "service_role" || role == "supabase_admin":
+	case role == "service_role" || role == "supabase_admin" || role == "postgres":
 		return errors.New("the Realtime key is a service-role key" + advice)
 	}
 	return nil
