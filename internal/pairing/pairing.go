@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"strings"
@@ -67,6 +68,16 @@ func Mint(serverURL, key, session string) (Pairing, error) {
 // Topic returns the name of the session's channel.
 func (p Pairing) Topic() string { return "sandbox:" + p.Session }
 
+// Loopback reports whether the server is on this machine.
+func (p Pairing) Loopback() bool {
+	server, err := url.Parse(p.URL)
+	if err != nil {
+		return false
+	}
+	address, err := netip.ParseAddr(server.Hostname())
+	return strings.EqualFold(server.Hostname(), "localhost") || (err == nil && address.IsLoopback())
+}
+
 // String describes the pairing without its secret.
 func (p Pairing) String() string { return fmt.Sprintf("session %s at %s", p.Session, p.URL) }
 
@@ -89,6 +100,8 @@ func (p Pairing) Validate() error {
 		return fmt.Errorf("the session name %.80q must be 1 to %d letters, digits and the signs . _ : @ -", p.Session, maxSession)
 	case p.Secret == Secret{}:
 		return errors.New("the pairing has no secret")
+	case p.Plain && !p.Private && !p.Loopback():
+		return errors.New("plain mode lets anyone on the channel read and send requests, so it needs a private channel or a relay on this machine")
 	}
 	return CheckKey(p.Key)
 }

@@ -1,0 +1,145 @@
+package agentlink
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/towline-dev/towline/internal/link"
+	"github.com/towline-dev/towline/internal/pairing"
+	"github.com/towline-dev/towline/internal/realtime"
+)
+
+// Hub holds many sessions. Those of one project share sockets, a hundred to
+// each, and take turns at the project's message quota, which their daemons'
+// output counts against too. It is safe for concurrent use.
+type Hub struct {
+	settings settings
+	// solitary means that the hub ends with its one client.
+	solitary bool
+
+	mu       sync.Mutex
+	closed   bool
+	projects map[projectKey]*project
+	clients  map[*remote]*Client
+}
+
+type projectKey struct{ url, key string }
+
+// project outlives its clients, because the server's count of messages does.
+type project struct {
+	sockets *realtime.Client
+	budget  link.Budget
+}
+
+// NewHub returns a hub whose clients start from options.
+func NewHub(options ...Option) *Hub {
+	return &Hub{settings: settings{}.with(options), projects: map[projectKey]*project{}, clients: map[*remote]*Client{}}
+}
+
+// Connect is [Connect] within the hub.
+func (h *Hub) Connect(ctx context.Context, pairing string, options ...Option) (*Client, error) {
+	client, err := h.Open(pairing, options...)
+	if err != nil {
+		return nil, err
+	}
+	if err := client.transport.(*remote).waitOnline(ctx, h.settings.with(options).wait); err != nil {
+		client.Close()
+		return nil, err
+	}
+	return client, nil
+}
+
+// Open returns a client at once, whether or not its daemon is online. The client
+// connects when the daemon appears, and costs no messages until then.
+func (h *Hub) Open(text string, options ...Option) (*Client, error) {
+	s := h.settings.with(options)
+	if s.shared.changes != h.settings.shared.changes {
+		return nil, errors.New("WithPlan, WithRootCAs and WithDialer apply to a whole hub; give them to NewHub")
+	}
+	p, err := pairing.Parse(text)
+	if err == nil && s.plain {
+		p.Plain = true
+		err = p.Validate()
+	}
+	if err != nil {
+		return nil, err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return nil, ErrClosed
+	}
+	project, err := h.projectLocked(p)
+	if err != nil {
+		return nil, err
+	}
+	r, err := newRemote(h, project, p, s)
+	if err != nil {
+		return nil, err
+	}
+	h.clients[r] = newClient(r)
+	return h.clients[r], nil
+}
+
+func (h *Hub) projectLocked(p pairing.Pairing) (*project, error) {
+	key, shared := projectKey{p.URL, p.Key}, h.settings.shared
+	if known := h.projects[key]; known != nil {
+		return known, nil
+	}
+	if plan := shared.plan; plan != nil && (plan.MessagesPerSecond < 0 || plan.MaxPayload < 0) {
+		return nil, errors.New("a plan's limits cannot be negative; zero means no limit")
+	}
+	sockets, err := realtime.NewClient(realtime.Config{URL: p.URL, Key: p.Key, RootCAs: shared.rootCAs, Dial: shared.dial})
+	if err != nil {
+		return nil, err
+	}
+	added := &project{sockets: sockets}
+	if shared.plan != nil {
+		added.budget.SetPlan(link.Plan{Rate: shared.plan.MessagesPerSecond, Payload: shared.plan.MaxPayload})
+	}
+	h.projects[key] = added
+	return added, nil
+}
+
+// remove forgets a client that has closed.
+func (h *Hub) remove(r *remote) {
+	h.mu.Lock()
+	delete(h.clients, r)
+	h.mu.Unlock()
+	if h.solitary {
+		h.Close()
+	}
+}
+
+// Usage returns the traffic of all the clients that the hub has had.
+func (h *Hub) Usage() (total Usage) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, p := range h.projects {
+		usage := p.budget.Usage()
+		total.Broadcasts += usage.Broadcasts
+		total.Messages += usage.Messages
+		total.Bytes += usage.Bytes
+	}
+	return total
+}
+
+// Close closes every client and socket.
+func (h *Hub) Close() error {
+	h.mu.Lock()
+	h.closed = true
+	clients, projects := slices.Collect(maps.Values(h.clients)), slices.Collect(maps.Values(h.projects))
+	h.mu.Unlock()
+	var all sync.WaitGroup
+	for _, client := range clients {
+		all.Go(func() { client.Close() })
+	}
+	all.Wait()
+	for _, p := range projects {
+		p.sockets.Close()
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package link
+
+import (
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+const (
+	minCompress = 1 << 10
+	// A larger message is compressed only if samples of it shrink.
+	sampleAbove = 64 << 10
+	sampleSize  = 4 << 10
+	samples     = 4
+)
+
+// The options are constants, so neither constructor can fail.
+var (
+	encoder = sync.OnceValue(func() *zstd.Encoder {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2),
+			zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false), zstd.WithLowerEncoderMem(true))
+		return e
+	})
+	decoder = sync.OnceValue(func() *zstd.Decoder {
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(2), zstd.WithDecoderMaxMemory(MaxMessage))
+		return d
+	})
+)
+
+// prepare returns m ready to send, compressed if that is allowed and worthwhile.
+// Each message is compressed alone, so its size says nothing about another's content.
+func prepare(m Message, compress bool) outgoing {
+	if !compress || m.Len() < minCompress {
+		return outgoing{Message: m}
+	}
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	if m.Len() > sampleAbove {
+		*buffer = (*buffer)[:0]
+		for i := range samples {
+			from := (m.Len() - sampleSize) / (samples - 1) * i
+			*buffer = m.appendRange(*buffer, from, from+sampleSize)
+		}
+		if squeeze(*buffer) == nil {
+			return outgoing{Message: m}
+		}
+	}
+	*buffer = m.appendRange((*buffer)[:0], 0, m.Len())
+	if packed := squeeze(*buffer); packed != nil {
+		return outgoing{Message: Message{Head: packed}, compressed: true}
+	}
+	return outgoing{Message: m}
+}
+
+// squeeze returns data compressed, or nil if that saves less than a tenth.
+func squeeze(data []byte) []byte {
+	if packed := encoder().EncodeAll(data, make([]byte, 0, len(data)/3)); len(packed) < len(data)-len(data)/10 {
+		return packed
+	}
+	return nil
+}
+
+// expand returns the message that data carries.
+func expand(data []byte, compressed bool) ([]byte, error) {
+	if !compressed {
+		return data, nil
+	}
+	return decoder().DecodeAll(data, nil)
+}

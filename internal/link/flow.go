@@ -1,0 +1,85 @@
+package link
+
+import "time"
+
+// Tuning of flow control. The two ends need not agree on it.
+const (
+	// A small message goes ahead of large ones, and may overfill the window.
+	smallMessage = 64 << 10
+
+	minWindow   = 64 << 10
+	firstWindow = 1 << 20
+	maxWindow   = 6 << 20
+
+	// queueDelay is how long our own frames may keep a small call waiting.
+	queueDelay = 200 * time.Millisecond
+)
+
+// flow bounds the bytes that are on their way. Realtime queues without limit
+// for a slow reader and then kills it, and a queue delays every call behind it.
+// The window therefore shrinks when round trips grow longer than the shortest.
+type flow struct {
+	window   int
+	frames   []sentFrame // not yet acknowledged, oldest first
+	inFlight int
+	// unasked counts the bytes in flight since the last frame that asked for an answer.
+	unasked int
+
+	roundTrip, shortest time.Duration
+}
+
+type sentFrame struct {
+	nonce uint64
+	size  int
+	at    time.Time
+}
+
+// allowance returns how many bytes of small, or of large, messages the next frame may carry.
+func (f *flow) allowance(small bool) int {
+	switch {
+	case small && f.inFlight < 2*f.window+firstWindow:
+		return max(f.window, smallMessage)
+	case f.inFlight < f.window:
+		return f.window / 2
+	}
+	return 0
+}
+
+// sent reports whether the frame should ask for an answer, to keep the window open.
+func (f *flow) sent(nonce uint64, size int, now time.Time) (ask bool) {
+	f.frames = append(f.frames, sentFrame{nonce, size, now})
+	f.inFlight += size
+	if f.unasked += size; f.unasked < f.window/2 {
+		return false
+	}
+	f.unasked = 0
+	return true
+}
+
+// acknowledged releases the frames up to ack, which have arrived or are lost.
+func (f *flow) acknowledged(ack uint64, held time.Duration, now time.Time) {
+	count, size := 0, 0
+	for ; count < len(f.frames) && f.frames[count].nonce <= ack; count++ {
+		size += f.frames[count].size
+	}
+	if count == 0 {
+		return
+	}
+	sample := max(now.Sub(f.frames[count-1].at)-held, time.Microsecond)
+	f.frames = f.frames[:copy(f.frames, f.frames[count:])]
+	f.inFlight -= size
+	f.unasked = min(f.unasked, f.inFlight)
+	if f.roundTrip == 0 {
+		f.roundTrip, f.shortest = sample, sample
+	}
+	f.roundTrip += (sample - f.roundTrip) / 4
+	f.shortest = min(f.shortest, sample)
+	switch {
+	case size < minWindow/4: // too little to tell anything of the path
+	case sample > f.shortest+queueDelay:
+		// Never so far that the window is full with no answer asked for.
+		f.window = max(f.window*2/3, minWindow, min(2*f.unasked, f.window))
+	default:
+		f.window = min(f.window+size/2, maxWindow)
+	}
+}

@@ -1,0 +1,182 @@
+package link
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// A peer that is quiet for this long no longer counts as present. If it has
+	// left more than maxKept behind, it is dropped.
+	quiet   = 5 * time.Minute
+	maxKept = 1 << 20
+	// maxAssembling bounds a peer's unfinished requests. A client sends large
+	// ones in turn, and never comes near it.
+	maxAssembling = 4 * MaxMessage
+	// maxCredit bounds the frames that a server can save up the right to send.
+	maxCredit = 4
+)
+
+// peer is the server's end of a connection. The server's mutex guards it.
+type peer struct {
+	*conn
+	server  *Server
+	wake    signal
+	stop    context.CancelFunc
+	stopped chan struct{}
+
+	// Each frame from the client pays for one in return. Others keep to its pace,
+	// and results that finish meanwhile share a frame.
+	credit int
+	pace   time.Duration
+	sentAt time.Time
+
+	sending, absent, dropped bool
+	spare                    []*call
+}
+
+func (p *peer) dropLocked() {
+	p.dropped = true
+	p.stop()
+	delete(p.server.peers, p.keys.id)
+	p.server.recount.raise()
+}
+
+func (p *peer) receiveLocked(f *frame, latest bool) {
+	if f.flags&frameLeaving != 0 {
+		p.dropLocked()
+		return
+	}
+	now := time.Now()
+	p.credit = min(p.credit+1, maxCredit)
+	if p.absent {
+		p.absent = false
+		p.server.recount.raise()
+	}
+	if latest {
+		p.pace = min(f.pace, maxProbe)
+		p.followLocked(f.status)
+		p.confirm(f, now)
+	}
+	age, unfinished := p.server.clock.read(now)-f.clock, false
+	for _, piece := range f.pieces {
+		i, found := p.find(piece.call)
+		if !found {
+			continue // the client has since given it up
+		}
+		if age > min(piece.life, MaxLife) {
+			p.owed = true // a client that still wants it will send it again
+			continue
+		}
+		call := p.calls[i]
+		if call.in.have == 0 {
+			call.stamp = Stamp{piece.mark, piece.flags&pieceAgain != 0}
+		}
+		if call.in.add(piece) && call.in.whole() {
+			go p.serve(p.server.trusted, call, call.in)
+			call.in.data = nil
+		}
+		unfinished = unfinished || !call.in.whole()
+	}
+	if unfinished {
+		if requests, _ := p.holding(); requests > maxAssembling {
+			p.dropLocked()
+		}
+	}
+	if p.owed || p.hasPieces() {
+		p.wake.raise()
+	}
+}
+
+// followLocked makes our calls the ones that the client lists. It has finished
+// with the rest, so their results are freed.
+func (p *peer) followLocked(listed []status) {
+	rest, next := p.calls, p.spare[:0]
+	for _, s := range listed {
+		for len(rest) > 0 && rest[0].number < s.call {
+			rest = rest[1:]
+		}
+		if len(rest) > 0 && rest[0].number == s.call {
+			next = append(next, rest[0])
+		} else {
+			next = append(next, &call{number: s.call})
+		}
+	}
+	clear(p.calls)
+	p.calls, p.spare = next, p.calls
+}
+
+// holding returns the bytes of unfinished requests, and of results, in memory.
+func (p *peer) holding() (requests, results int) {
+	for _, call := range p.calls {
+		requests += cap(call.in.data)
+		results += call.out.Len()
+	}
+	return requests, results
+}
+
+func (p *peer) serve(ctx context.Context, call *call, in incoming) {
+	request, err := expand(in.data, in.compressed)
+	if err != nil {
+		request = nil
+	}
+	out := prepare(p.server.config.Handler(ctx, request, call.stamp), p.terms.compress)
+	p.server.mu.Lock()
+	call.out = out
+	p.server.mu.Unlock()
+	p.wake.raise()
+}
+
+func (p *peer) run(ctx context.Context) {
+	defer close(p.stopped)
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		if until, sent := p.send(ctx); !sent {
+			p.wake.wait(ctx, timer, until)
+		}
+	}
+}
+
+// send sends a frame if one is due, and otherwise says when to look again.
+func (p *peer) send(ctx context.Context) (until time.Time, sent bool) {
+	s := p.server
+	s.mu.Lock()
+	now, channel := time.Now(), s.channel
+	p.sending = false
+	if p.dropped || channel == nil || (!p.owed && !p.hasPieces()) {
+		defer s.mu.Unlock()
+		return p.idleLocked(now), false
+	}
+	if turn := p.sentAt.Add(p.pace); p.credit == 0 && now.Before(turn) {
+		s.mu.Unlock()
+		return turn, false
+	}
+	p.credit, p.sentAt, p.sending = max(p.credit-1, 0), now, true
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	h := header{clock: s.clock.read(now), peers: s.presentLocked(), mark: s.config.Mark()}
+	packet, _ := p.build((*buffer)[:0], h, s.payload.Apply(p.terms.payload), now, nil)
+	if p.flow.roundTrip > 0 {
+		s.roundTrip.Store(int64(p.flow.roundTrip))
+	}
+	s.mu.Unlock()
+	*buffer = p.keys.seal(packet)
+	s.Count(1+max(h.peers, 1), len(*buffer))
+	// A packet that cannot be sent is one more lost packet.
+	_ = sendPacket(ctx, channel, *buffer, p.terms.binary)
+	return time.Time{}, true
+}
+
+// idleLocked deals with a peer that has gone quiet, and returns when to look again.
+func (p *peer) idleLocked(now time.Time) time.Time {
+	if due := p.heard.Add(quiet); p.dropped || now.Before(due) {
+		return due
+	}
+	p.absent = true
+	p.server.recount.raise()
+	if requests, results := p.holding(); requests+results > maxKept {
+		p.dropLocked()
+	}
+	return now.Add(quiet)
+}
