@@ -22,8 +22,14 @@ import (
 // gave up or could not read something; paths then holds what it found so far.
 func HiddenInHistory(ctx context.Context, folder string, hidden func(path string) bool) (paths []string, complete bool) {
 	folder = realPath(folder)
-	found, walked, failed := map[string]bool{}, map[string]bool{}, false
-	visitedAll := eachRepository(ctx, folder, hidden, func(repo repository, tracked []string, err error) {
+	found, walked := map[string]bool{}, map[string]bool{}
+	repos, complete := findRepositories(folder, hidden)
+	for _, repo := range repos {
+		if ctx.Err() != nil {
+			complete = false
+			break
+		}
+		tracked, err := repo.hiddenTracked(folder, hidden)
 		for _, name := range tracked {
 			found[name] = true
 		}
@@ -36,9 +42,9 @@ func HiddenInHistory(ctx context.Context, folder string, hidden func(path string
 				}
 			}))
 		}
-		failed = failed || err != nil
-	})
-	return slices.Sorted(maps.Keys(found)), visitedAll && !failed
+		complete = complete && err == nil
+	}
+	return slices.Sorted(maps.Keys(found)), complete
 }
 
 // HistoryWarning puts the results of [HiddenInHistory] in a sentence that is safe

@@ -19,11 +19,9 @@ var errDamagedIndex = errors.New("the git index is damaged")
 const (
 	indexHeaderSize = 12
 	statSize        = 40 // times, device, inode, mode, owner and size, before the object name
-	modeOffset      = 24
 	flagExtended    = 0x4000
 	flagStage       = 0x3000
 	skipWorktree    = 0x4000 // in the extended flags
-	modeSubmodule   = 0o160000
 	// maxIndexPath stops prefix compression from blowing a small file up.
 	maxIndexPath = 4096
 )
@@ -41,8 +39,6 @@ type indexEntry struct {
 	flags, extended uint16
 	path            string
 }
-
-func (e *indexEntry) mode() uint32 { return binary.BigEndian.Uint32(e.fixed[modeOffset:]) }
 
 func checksum(content []byte, size int) []byte {
 	if size == sha1.Size {

@@ -15,8 +15,6 @@ import (
 type Report struct {
 	// HiddenTracked lists the tracked files that the rules hide.
 	HiddenTracked []string
-	// Indexes lists the index files that track them, which need [MarkHidden].
-	Indexes []string
 	// OutsideGitDir is the folder's git directory, if that lies outside it.
 	OutsideGitDir string
 	// ReadOnly lists the registrations of worktrees outside the folder. Git in the
@@ -56,7 +54,8 @@ func quoteSome(paths []string) string {
 
 // Inspect looks at a folder, given by its absolute path. hidden tells whether
 // the rules keep the agent from reading a file. Inspect reads each index, and
-// does not walk the folder.
+// does not walk the folder. With a nil hidden it reads no index either, and so
+// finds ReadOnly and Held in a time that does not grow with the folder.
 func Inspect(ctx context.Context, folder string, hidden func(path string) bool) *Report {
 	folder = realPath(folder)
 	r := &Report{}
@@ -67,25 +66,31 @@ func Inspect(ctx context.Context, folder string, hidden func(path string) bool) 
 		}
 	}
 	r.findHeld(folder, repository{worktree: folder}, false)
-	eachRepository(ctx, folder, hidden, func(repo repository, tracked []string, err error) {
-		index, _ := relative(folder, repo.gitDir+"/index")
-		if err != nil {
-			r.problems = append(r.problems, fmt.Sprintf("git in the sandbox may take hidden files for deleted ones, since %q cannot be read: %v", index, err))
-		}
-		if len(tracked) > 0 {
-			r.HiddenTracked, r.Indexes = append(r.HiddenTracked, tracked...), append(r.Indexes, index)
-		}
+	repos, _ := findRepositories(folder, func(name string) bool { return hidden != nil && hidden(name) })
+	for _, repo := range repos {
 		r.findHeld(folder, repo, false)
 		r.findWorktrees(folder, repo)
-		if config, _ := relative(folder, repo.commonDir+"/config"); !hidden(config) && slices.ContainsFunc(repo.settings(), isCredential) {
-			r.problems = append(r.problems, fmt.Sprintf("%q holds a password or token that the agent can read; move it to a credential helper", config))
+		if hidden != nil && ctx.Err() == nil {
+			r.findSecrets(folder, repo, hidden)
 		}
-	})
+	}
 	for _, list := range []*[]string{&r.Held, &r.ReadOnly, &r.problems} {
 		slices.Sort(*list)
 		*list = slices.Compact(*list)
 	}
 	return r
+}
+
+func (r *Report) findSecrets(folder string, repo repository, hidden func(string) bool) {
+	index, _ := relative(folder, repo.gitDir+"/index")
+	tracked, err := repo.hiddenTracked(folder, hidden)
+	if err != nil {
+		r.problems = append(r.problems, fmt.Sprintf("git in the sandbox may take hidden files for deleted ones, since %q cannot be read: %v", index, err))
+	}
+	r.HiddenTracked = append(r.HiddenTracked, tracked...)
+	if config, _ := relative(folder, repo.commonDir+"/config"); !hidden(config) && slices.ContainsFunc(repo.settings(), isCredential) {
+		r.problems = append(r.problems, fmt.Sprintf("%q holds a password or token that the agent can read; move it to a credential helper", config))
+	}
 }
 
 func isCredential(s setting) bool {

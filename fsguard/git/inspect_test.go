@@ -21,7 +21,7 @@ func TestInspect(t *testing.T) {
 		want string
 	}{
 		{report.HiddenTracked, ".env vendor/lib/lib.key"},
-		{report.Indexes, ".git/index .git/modules/vendor/lib/index"},
+		{Inspect(t.Context(), dir, nil).ReadOnly, ".git/worktrees/out"},
 		{report.ReadOnly, ".git/worktrees/out"},
 		{report.Held, ".hooks dotfiles/git vendor/lib/.hooks"},
 	} {

@@ -1,15 +1,16 @@
 package git
 
 import (
-	"context"
-	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 )
 
 const (
 	maxRepositories = 256
+	maxChildren     = 4096 // entries at the top of the folder that are looked at
 	maxIndexSize    = 1 << 30
 )
 
@@ -49,7 +50,8 @@ func (r repository) settings() []setting {
 	return settings
 }
 
-func (r repository) entries() ([]indexEntry, error) {
+// hiddenTracked lists the hidden files in the index, as paths in the folder.
+func (r repository) hiddenTracked(folder string, hidden func(string) bool) ([]string, error) {
 	name := r.gitDir + "/index"
 	info, err := os.Stat(name)
 	if isAbsent(err) {
@@ -58,52 +60,48 @@ func (r repository) entries() ([]indexEntry, error) {
 	if err == nil && (!info.Mode().IsRegular() || info.Size() > maxIndexSize) {
 		return nil, errDamagedIndex
 	}
-	content, err := fs.ReadFile(host{}, name)
+	content, err := os.ReadFile(name)
 	if err != nil {
 		return nil, err
 	}
-	x, err := parseIndex(content)
-	if err != nil {
-		return nil, err
+	tracked, err := Tracked(content)
+	if worktree, _ := relative(folder, r.worktree); worktree != "." {
+		for i := range tracked {
+			tracked[i] = worktree + "/" + tracked[i]
+		}
 	}
-	return x.entries, nil
+	return slices.DeleteFunc(tracked, func(name string) bool { return strings.HasSuffix(name, "/") || !hidden(name) }), err
 }
 
-// eachRepository visits the repositories that the agent can read: the folder's
-// own, their submodules, and those directly inside it. It gives the hidden files
-// that each one tracks, and reports whether it visited them all.
-func eachRepository(ctx context.Context, folder string, hidden func(string) bool, visit func(repo repository, hiddenTracked []string, err error)) bool {
-	todo := []string{"."}
-	children, _ := os.ReadDir(folder)
-	for _, child := range children {
-		if child.IsDir() && child.Name() != ".git" {
-			todo = append(todo, child.Name())
+// findRepositories returns those that the agent can read: the folder's own, those
+// directly inside it, and their submodules. all is false if there were too many.
+func findRepositories(folder string, hidden func(string) bool) (found []repository, all bool) {
+	todo := []string{folder}
+	if dir, err := os.Open(folder); err == nil {
+		children, _ := dir.ReadDir(maxChildren)
+		dir.Close()
+		for _, child := range children {
+			if child.IsDir() {
+				todo = append(todo, path.Join(folder, child.Name()))
+			}
 		}
+		slices.Sort(todo)
 	}
-	seen := map[string]bool{}
-	for ; len(todo) > 0 && len(seen) < maxRepositories && ctx.Err() == nil; todo = todo[1:] {
-		repo, ok := openRepository(path.Join(folder, todo[0]))
+	for ; len(todo) > 0 && len(found) < maxRepositories; todo = todo[1:] {
+		repo, ok := openRepository(todo[0])
 		common, commonInside := relative(folder, repo.commonDir)
 		_, inside := relative(folder, repo.gitDir)
-		if !ok || !inside || !commonInside || seen[repo.gitDir] || hidden(path.Join(common, "HEAD")) {
+		if !ok || !inside || !commonInside || slices.Contains(found, repo) || hidden(path.Join(common, "HEAD")) {
 			continue
 		}
-		seen[repo.gitDir] = true
-		entries, err := repo.entries()
-		var tracked []string
-		for i, e := range entries {
-			name := e.path
-			if todo[0] != "." {
-				name = todo[0] + "/" + name
-			}
-			if e.mode() == modeSubmodule {
-				todo = append(todo, name)
-			}
-			if (i == 0 || entries[i-1].path != e.path) && !strings.HasSuffix(name, "/") && hidden(name) {
-				tracked = append(tracked, name)
+		found = append(found, repo)
+		content, _ := readSmall(host{}, repo.worktree+"/.gitmodules")
+		settings, _ := parseConfig(content)
+		for _, s := range settings {
+			if s.name() == "submodule.*.path" && filepath.IsLocal(s.value) {
+				todo = append(todo, path.Join(repo.worktree, s.value))
 			}
 		}
-		visit(repo, tracked, err)
 	}
-	return len(todo) == 0
+	return found, len(todo) == 0
 }
