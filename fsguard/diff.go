@@ -1,0 +1,222 @@
+//go:build linux
+
+package fsguard
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/aymanbagabas/go-udiff"
+	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/fsguard/history"
+	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/internal/beneath"
+)
+
+// side is one version of a path. Its content is a file's data or a link's target.
+type side struct {
+	mode    uint32
+	content []byte
+	// omitted means that it is too large to show, or is no longer kept.
+	omitted bool
+}
+
+// Contents returns both versions of a change from Changes, Commits or Select: a
+// file's data or a link's target, and otherwise nothing. For a conflict copy,
+// after is the owner's version. A version over 1 MiB, or one that has expired,
+// gives EFBIG, and a stale Fingerprint ErrConflict.
+func (l Ledger) Contents(change Change) (before, after []byte, err error) {
+	found := false
+	err = l.sides([]Change{change}, func(_ string, old, now side) error {
+		if old.omitted || now.omitted {
+			return unix.EFBIG
+		}
+		before, after, found = old.content, now.content, true
+		return nil
+	})
+	if err == nil && !found {
+		err = unix.ENOENT
+	}
+	return before, after, overlay.PathError("diff", change.Path, err)
+}
+
+// Diff returns changes in git's unified format. Its text is the agent's, and must
+// be escaped for a terminal.
+func (l Ledger) Diff(changes []Change) (string, error) {
+	var out strings.Builder
+	err := l.sides(changes, func(path string, old, now side) error {
+		writeDiff(&out, path, old, now)
+		return nil
+	})
+	return out.String(), err
+}
+
+// sides visits the changes that the ledger may show.
+func (l Ledger) sides(changes []Change, visitAll func(path string, old, now side) error) error {
+	visit := func(path string, old, now side) error {
+		if !l.shows(path, old.mode, now.mode) {
+			return nil
+		}
+		return visitAll(path, old, now)
+	}
+	own, err := l.ownCommits()
+	for len(changes) > 0 && err == nil {
+		first, end := changes[0], 1
+		for end < len(changes) && changes[end].Group == first.Group && changes[end].State == first.State {
+			end++
+		}
+		switch {
+		case first.State != Committed && first.State != Conflict:
+			err = l.w.entrySides(changes[:end], visit)
+		case !own(first.Group):
+		case first.State == Committed:
+			err = l.w.commitSides(changes[:end], visit)
+		default:
+			err = l.w.conflictSides(changes[:end], visit)
+		}
+		changes = changes[end:]
+	}
+	return err
+}
+
+func (w *Workspace) entrySides(changes []Change, visit func(string, side, side) error) error {
+	tx, err := w.tree.Begin()
+	if err != nil {
+		return err
+	}
+	defer w.end(tx)
+	return w.inGroup(changes[0].Group, func(d *delta.Delta) error {
+		paths, err := checkFingerprints(d, changes, true)
+		for _, path := range paths {
+			e := d.Get(path)
+			old, now := side{}, side{mode: e.Mode}
+			if e.BaseFile != nil {
+				old = readSide(d.Files, e.BaseFile.Name())
+				old.mode = e.Base.Mode
+			} else if e.Base.Mode != 0 {
+				old = readSide(w.folder, path)
+			}
+			if e.File != nil {
+				now = readSide(d.Files, e.File.Name())
+				now.mode = e.Mode
+			}
+			if err := visit(path, old, now); err != nil {
+				return err
+			}
+		}
+		return err
+	})
+}
+
+func (w *Workspace) commitSides(changes []Change, visit func(string, side, side) error) error {
+	wanted := map[string]bool{}
+	for _, c := range changes {
+		wanted[c.Path] = true
+	}
+	err := w.history.Versions(changes[0].Group, func(path string) bool { return wanted[path] }, func(v history.Version) error {
+		return visit(v.Path, side{v.Before.Mode, v.Old, v.Omitted}, side{v.After.Mode, v.New, v.Omitted})
+	})
+	if errors.Is(err, history.ErrNotFound) {
+		return notKept{err}
+	}
+	return err
+}
+
+func (w *Workspace) conflictSides(changes []Change, visit func(string, side, side) error) error {
+	for _, c := range changes {
+		conflict, err := w.findConflict(c)
+		if err != nil {
+			return err
+		}
+		copied, err := w.history.OpenConflict(conflict.ID)
+		if err != nil {
+			return err
+		}
+		kept := readContent(conflict.Mode, copied)
+		if err := visit(c.Path, readSide(w.folder, c.Path), kept); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func readSide(root *beneath.Root, path string) side {
+	stat, err := root.Lstat(path)
+	switch {
+	case err != nil:
+		return side{omitted: !beneath.Absent(err)}
+	case stat.Mode&unix.S_IFMT == unix.S_IFLNK:
+		target, err := root.Readlink(path)
+		return side{stat.Mode, []byte(target), err != nil}
+	case !overlay.IsRegular(stat.Mode):
+		return side{mode: stat.Mode}
+	}
+	file, err := root.OpenFile(path, unix.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return side{mode: stat.Mode, omitted: true}
+	}
+	return readContent(stat.Mode, file)
+}
+
+func readContent(mode uint32, r io.ReadCloser) side {
+	defer r.Close()
+	content, err := io.ReadAll(io.LimitReader(r, history.MaxMergeSize+1))
+	if err != nil || len(content) > history.MaxMergeSize {
+		return side{mode: mode, omitted: true}
+	}
+	return side{mode: mode, content: content}
+}
+
+func writeDiff(out *strings.Builder, path string, old, now side) {
+	if old.mode != now.mode && (old.mode == 0 || now.mode == 0) && overlay.IsDir(cmp.Or(old.mode, now.mode)) {
+		return // the files in a directory speak for it
+	}
+	omitted := old.omitted || now.omitted
+	same := !omitted && bytes.Equal(old.content, now.content)
+	if same && old.mode == now.mode {
+		return
+	}
+	from, to := quoteName("a/"+path), quoteName("b/"+path)
+	fmt.Fprintf(out, "diff --git %s %s\n", from, to)
+	switch {
+	case old.mode == 0:
+		fmt.Fprintf(out, "new file mode %06o\n", now.mode)
+		from = "/dev/null"
+	case now.mode == 0:
+		fmt.Fprintf(out, "deleted file mode %06o\n", old.mode)
+		to = "/dev/null"
+	case old.mode != now.mode:
+		fmt.Fprintf(out, "old mode %06o\nnew mode %06o\n", old.mode, now.mode)
+	}
+	switch {
+	case same:
+	case omitted:
+		fmt.Fprintf(out, "Files %s and %s are over 1 MiB or no longer kept, and are not shown\n", from, to)
+	case !isText(old.content) || !isText(now.content):
+		fmt.Fprintf(out, "Binary files %s and %s differ\n", from, to)
+	default:
+		out.WriteString(udiff.Unified(from, to, string(old.content), string(now.content)))
+	}
+}
+
+// isText is generous, since a script with one stray byte in it still runs, and the
+// owner must be able to read it first.
+func isText(content []byte) bool {
+	return bytes.IndexByte(content, 0) < 0 || bytes.HasPrefix(content, []byte("#!"))
+}
+
+// quoteName keeps a file's name from posing as lines of the diff.
+func quoteName(name string) string {
+	if !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return r == '"' || r == '\\' || !strconv.IsPrint(r) }) {
+		return strconv.Quote(name)
+	}
+	return name
+}

@@ -1,0 +1,228 @@
+//go:build linux
+
+package fsguard
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/rules"
+)
+
+// maxEdit bounds a file that Edit holds in memory.
+const maxEdit = 256 << 20
+
+// FS returns the workspace as a read-only file system, under the rules. It
+// implements fs.ReadDirFS, fs.ReadFileFS, fs.ReadLinkFS and fs.StatFS, and takes
+// names that are not UTF-8.
+func (w *Workspace) FS() fs.FS { return w.tree.View() }
+
+// Stat describes a file. Like every call but Lstat, Readlink, Remove and Rename,
+// it follows a final link, and the rules apply to the link's target.
+func (w *Workspace) Stat(path string) (Info, error) { return w.stat("stat", path, true) }
+
+// Lstat describes a file or a link.
+func (w *Workspace) Lstat(path string) (Info, error) { return w.stat("lstat", path, false) }
+
+func (w *Workspace) stat(op, path string, follow bool) (Info, error) {
+	found, err := w.tree.View().Find(path, follow)
+	if err != nil {
+		return Info{}, overlay.PathError(op, path, err)
+	}
+	return Info{found.Info(path), found.Level}, nil
+}
+
+// Readlink returns where a link points.
+func (w *Workspace) Readlink(path string) (string, error) { return w.tree.View().ReadLink(path) }
+
+// ReadDir describes what is in a directory, sorted by name.
+func (w *Workspace) ReadDir(path string) ([]Info, error) {
+	all, err := w.tree.View().Describe(path)
+	infos := make([]Info, len(all))
+	for i, found := range all {
+		infos[i] = Info{found.Info(found.Path), found.Level}
+	}
+	return infos, overlay.PathError("readdir", path, err)
+}
+
+// Open opens a regular file for reading. A directory gives EISDIR, and a FIFO,
+// socket or device EINVAL.
+func (w *Workspace) Open(path string) (*os.File, error) {
+	file, err := w.tree.View().OpenFile(path)
+	return file, overlay.PathError("open", path, err)
+}
+
+// Watch returns up to limit changes beneath dir that came after cursor, whoever
+// made them. An empty cursor means now. If there are none it waits, and when ctx
+// ends returns just a cursor.
+func (w *Workspace) Watch(ctx context.Context, dir, cursor string, limit int) (WatchResult, error) {
+	page, err := w.feed.Read(ctx, dir, cursor, limit)
+	result := WatchResult{Cursor: page.Cursor, Truncated: page.Truncated}
+	for _, event := range page.Events {
+		result.Changes = append(result.Changes, Change{Path: event.Path, Kind: kindOf(event.Before, event.After), IsDir: event.IsDir})
+	}
+	return result, overlay.PathError("watch", dir, err)
+}
+
+// Write replaces a file, or makes it and its parents. The new content appears whole
+// or not at all.
+//
+// If a file operation takes effect but its commit fails, it returns both an error
+// and an Outcome that says the change is kept.
+func (w *Workspace) Write(label Label, path string, content io.Reader, options WriteOptions) (Outcome, error) {
+	// Refuse before taking what may be a great deal of content.
+	found, err := w.tree.View().Find(path, true)
+	if err != nil && (err != unix.ENOENT || found.Path == "") {
+		return Outcome{}, overlay.PathError("write", path, err)
+	}
+	if !overlay.IsDir(found.Stat.Mode) && w.tree.Level(found.Path, false) < rules.Write {
+		return Outcome{}, overlay.PathError("write", path, unix.EACCES)
+	}
+	if w.config.MaxDelta > 0 {
+		content = io.LimitReader(content, w.config.MaxDelta+1) // which is then refused
+	}
+	perm := uint32(options.Mode.Perm())
+	staged, err := w.delta.Store(content, cmp.Or(perm, found.Stat.Mode, 0o644), nil)
+	if err != nil {
+		return Outcome{}, overlay.PathError("write", path, err)
+	}
+	taken := false
+	outcome, err := w.operate("write", path, label, func(tx *overlay.Tx) ([]string, error) {
+		if err := w.checkSum(path, options.IfMatch); err != nil {
+			return nil, err
+		}
+		taken = true
+		return one(tx.Put(path, staged, perm))
+	})
+	if !taken {
+		w.delta.Abandon(staged)
+	}
+	return outcome, err
+}
+
+func (w *Workspace) checkSum(path, want string) error {
+	if want == "" {
+		return nil
+	}
+	file, err := w.tree.View().OpenFile(path)
+	if err == unix.ENOENT {
+		return fmt.Errorf("%w: the file no longer exists", ErrConflict)
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, file); err != nil {
+		return err
+	}
+	if sum := hex.EncodeToString(hash.Sum(nil)); !strings.EqualFold(sum, want) {
+		return fmt.Errorf("%w: the file has changed, and its SHA-256 is now %s", ErrConflict, sum)
+	}
+	return nil
+}
+
+// Edit replaces a file with what edit makes of its content, while nothing else in
+// the workspace can change it. An error from edit is returned as it is. A file
+// over 256 MiB gives EFBIG. Edit may be called again, if the owner saves the file
+// meanwhile, and must not change the workspace.
+func (w *Workspace) Edit(label Label, path string, edit func(old []byte) ([]byte, error)) (Outcome, error) {
+	var editErr error
+	outcome, err := w.operate("edit", path, label, func(tx *overlay.Tx) ([]string, error) {
+		for attempt := 0; ; attempt++ {
+			found, old, err := w.readForEdit(path)
+			if err != nil {
+				return nil, err
+			}
+			var content []byte
+			if content, editErr = edit(old); editErr != nil {
+				return nil, editErr
+			}
+			staged, err := w.delta.Store(bytes.NewReader(content), found.Stat.Mode, nil)
+			if err != nil {
+				return nil, err
+			}
+			resolved, err := tx.Replace(found, staged)
+			if err != unix.ESTALE {
+				return one(resolved, err)
+			}
+			if attempt == 3 {
+				return nil, fmt.Errorf("%w: the file keeps changing", ErrConflict)
+			}
+		}
+	})
+	return outcome, cmp.Or(editErr, err)
+}
+
+func (w *Workspace) readForEdit(path string) (overlay.Found, []byte, error) {
+	found, err := w.tree.View().Find(path, true)
+	switch {
+	case err != nil:
+		return found, nil, err
+	case found.Level < rules.Write:
+		return found, nil, unix.EACCES
+	case found.Stat.Size > maxEdit:
+		return found, nil, unix.EFBIG
+	}
+	content, err := w.tree.View().ReadFile(found.Path)
+	return found, content, err
+}
+
+// Mkdir makes a directory and its parents, unless they exist. A zero mode means 0755.
+func (w *Workspace) Mkdir(label Label, path string, mode fs.FileMode) (Outcome, error) {
+	return w.operate("mkdir", path, label, func(tx *overlay.Tx) ([]string, error) {
+		resolved, made, err := tx.Mkdir(path, cmp.Or(uint32(mode.Perm()), 0o755))
+		if !made {
+			return nil, err
+		}
+		return one(resolved, err)
+	})
+}
+
+// Remove removes a file, a link or an empty directory, or with recursive, any
+// directory. If the rules protect anything in it, nothing is removed.
+func (w *Workspace) Remove(label Label, path string, recursive bool) (Outcome, error) {
+	return w.operate("remove", path, label, func(tx *overlay.Tx) ([]string, error) {
+		return one(tx.Remove(path, recursive))
+	})
+}
+
+// Rename moves a file or a directory as rename(2) does, and makes the parents of
+// its new name. All that moves must be writable under both names.
+func (w *Workspace) Rename(label Label, from, to string) (Outcome, error) {
+	return w.operate("rename", from, label, func(tx *overlay.Tx) ([]string, error) { return tx.Rename(from, to) })
+}
+
+func one(path string, err error) ([]string, error) { return []string{path}, err }
+
+// operate runs a file operation, and commits the paths that it returns.
+func (w *Workspace) operate(op, path string, label Label, do func(*overlay.Tx) ([]string, error)) (Outcome, error) {
+	tx, err := w.tree.Begin()
+	if err != nil {
+		return Outcome{}, overlay.PathError(op, path, err)
+	}
+	defer w.end(tx)
+	tx.Brief = !w.config.Review
+	full := w.tree.Full()
+	w.direct = true
+	roots, err := do(tx)
+	w.direct = false
+	if err != nil || len(roots) == 0 {
+		return Outcome{Full: w.tree.Full() > full}, overlay.PathError(op, path, err)
+	}
+	var paths []string
+	for _, root := range roots {
+		paths = w.delta.Beneath(paths, root)
+	}
+	return w.dispose(tx, label, withParents(w.delta, paths))
+}

@@ -1,0 +1,141 @@
+//go:build linux
+
+package delta
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// About describes a checkpoint, or a set-aside group.
+type About struct {
+	ID      string    `json:"id"`
+	Time    time.Time `json:"time"`
+	Task    string    `json:"task,omitzero"`
+	Summary string    `json:"summary,omitzero"`
+	Reason  string    `json:"reason,omitzero"`
+}
+
+// checkpoint is a state that the delta can go back to.
+type checkpoint struct {
+	about About
+	// before holds the entry that each path had, for those changed since.
+	before Batch
+	// lastID is the newest file that is part of that state.
+	lastID uint64
+	// logged stays false until something changes, so an idle command costs no I/O.
+	logged bool
+}
+
+// remember reports whether it kept old.
+func (c *checkpoint) remember(path string, old *Entry) bool {
+	if c == nil {
+		return false
+	}
+	c.logged = true
+	if _, seen := c.before[path]; seen {
+		return false
+	}
+	c.before[path] = old
+	return true
+}
+
+// Begin starts a checkpoint. There must be none already.
+func (d *Delta) Begin(about About) {
+	d.checkpoint = &checkpoint{about: about, before: Batch{}, lastID: d.lastID.Load()}
+}
+
+// CheckpointID names the checkpoint, or is empty if there is none.
+func (d *Delta) CheckpointID() string {
+	if d.checkpoint == nil {
+		return ""
+	}
+	return d.checkpoint.about.ID
+}
+
+// Checkpoint describes the checkpoint, and lists the paths that have changed since.
+func (d *Delta) Checkpoint() (About, []string) {
+	return d.checkpoint.about, slices.Sorted(maps.Keys(d.checkpoint.before))
+}
+
+// End drops any checkpoint, and keeps the changes. Like Clear, it takes effect
+// even when it fails.
+func (d *Delta) End() error {
+	if d.checkpoint == nil || !d.checkpoint.logged {
+		d.checkpoint = nil
+		return nil
+	}
+	return d.force(nil)
+}
+
+// Rollback goes back to the checkpoint, and drops it. Like Clear, it takes
+// effect even when it fails.
+func (d *Delta) Rollback() error { return d.force(d.checkpoint.before) }
+
+func (d *Delta) releaseCheckpoint(c *checkpoint) {
+	if c != nil {
+		for _, e := range c.before {
+			d.release(e)
+		}
+	}
+}
+
+// Export makes a new Delta in dir with the entries of paths, which the caller
+// must then clear or roll back. It appears whole or not at all. If dir exists, an
+// earlier call got that far before a crash, and Export does nothing.
+func (d *Delta) Export(dir string, about About, paths []string) (err error) {
+	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	temp := filepath.Join(filepath.Dir(d.dir), "export")
+	defer os.RemoveAll(temp)
+	if err := errors.Join(os.RemoveAll(temp), os.MkdirAll(filepath.Dir(dir), 0o700)); err != nil {
+		return err
+	}
+	group, _, err := Open(temp)
+	if err != nil {
+		return err
+	}
+	defer group.Close()
+
+	copies := map[*File]*File{nil: nil}
+	batch := Batch{}
+	for _, path := range paths {
+		e := *d.entries[path]
+		for _, f := range []**File{&e.File, &e.BaseFile} {
+			if _, done := copies[*f]; !done {
+				// A link will do for a file that the workspace is about to drop, or never writes.
+				linkable := f == &e.BaseFile || !d.Frozen(*f) && len((*f).Paths) == 1
+				if copies[*f], err = group.take(d, *f, linkable); err != nil {
+					return err
+				}
+			}
+			*f = copies[*f]
+		}
+		batch[path] = &e
+	}
+	group.About = about
+	group.apply(batch)
+	if err := group.compact(); err != nil {
+		return err
+	}
+	return os.Rename(temp, dir)
+}
+
+func (d *Delta) take(from *Delta, f *File, linkable bool) (*File, error) {
+	if linkable {
+		if link, err := d.Share(from.Files, f.Name()); err == nil {
+			return link, nil
+		}
+	}
+	stat, err := from.Files.Lstat(f.Name())
+	if err != nil {
+		return nil, err
+	}
+	return d.Copy(from.Files, f.Name(), &stat)
+}

@@ -1,0 +1,248 @@
+//go:build linux
+
+// Package delta stores changes that have not reached the folder.
+//
+// A Delta maps each changed path to an [Entry]. Content lives in numbered files,
+// and the map in a journal, so no name that an agent can choose means anything
+// to the store. Each [Delta.Set] is one line of the journal, and survives a kill
+// whole or not at all. A set-aside group is a Delta too.
+//
+// The caller serialises changes, and keeps readers out during them.
+package delta
+
+import (
+	"iter"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/fsguard/history"
+	"github.com/towline-dev/towline/internal/beneath"
+)
+
+// Entry is what a path has become. It is never changed once it has been Set.
+type Entry struct {
+	// Mode is st_mode, or 0 for a deletion. A deleted directory has an entry for
+	// each thing that was in it, so nothing else beneath it is masked.
+	Mode uint32 `json:"mode,omitzero"`
+	// File holds anything but a directory. Hard links share one.
+	File *File `json:"file,omitzero"`
+	// ModTime is a directory's, in nanoseconds. Zero leaves the folder's.
+	ModTime int64 `json:"mtime,omitzero"`
+	// Base is what the folder held when the path first changed, and BaseFile a
+	// copy of it, if it could be needed for a merge.
+	Base     history.Identity `json:"base,omitzero"`
+	BaseFile *File            `json:"base_file,omitzero"`
+}
+
+// IsDir reports whether the path is now a directory.
+func (e *Entry) IsDir() bool { return e.Mode&unix.S_IFMT == unix.S_IFDIR }
+
+// Batch is a change to several paths. A nil Entry takes a path out of the delta.
+type Batch map[string]*Entry
+
+// Delta is a set of changes, stored in a directory.
+type Delta struct {
+	// Files is the directory that holds each [File].
+	Files *beneath.Root
+	// About says why a set-aside group was made.
+	About About
+
+	dir     string
+	entries map[string]*Entry
+	// names lists, for each directory, the names in it that have entries at or beneath them.
+	names map[string]map[string]struct{}
+	// touched holds when each directory in names last gained or lost a name.
+	touched    map[string]int64
+	checkpoint *checkpoint
+	lastID     atomic.Uint64
+	used       int64
+
+	journal     *os.File // nil while loading
+	journalSize int64
+	compactAt   int64
+	// behind means that the journal lacks something, and must be written afresh.
+	behind bool
+}
+
+// Split returns a path's directory and last name.
+func Split(path string) (dir, name string) {
+	if slash := strings.LastIndexByte(path, '/'); slash >= 0 {
+		return path[:slash], path[slash+1:]
+	}
+	return ".", path
+}
+
+// Join is the reverse of Split.
+func Join(dir, name string) string {
+	if dir == "." {
+		return name
+	}
+	return dir + "/" + name
+}
+
+// Within reports whether path is dir or lies beneath it.
+func Within(path, dir string) bool {
+	return dir == "." || strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == '/')
+}
+
+// Parents yields the directories above path, nearest first, without ".".
+func Parents(path string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for dir, _ := Split(path); dir != "." && yield(dir); dir, _ = Split(dir) {
+		}
+	}
+}
+
+// Get returns the entry of a path, or nil.
+func (d *Delta) Get(path string) *Entry { return d.entries[path] }
+
+// Len counts the entries.
+func (d *Delta) Len() int { return len(d.entries) }
+
+// Used returns the bytes that the delta takes, counting a block for each entry.
+func (d *Delta) Used() int64 { return d.used + 4096*int64(len(d.entries)) }
+
+// Paths returns every changed path, sorted.
+func (d *Delta) Paths() []string { return slices.Sorted(maps.Keys(d.entries)) }
+
+// Names returns the names in dir that have entries at or beneath them. The
+// caller must not change the map.
+func (d *Delta) Names(dir string) map[string]struct{} { return d.names[dir] }
+
+// Beneath appends the changed paths at and beneath path to list.
+func (d *Delta) Beneath(list []string, path string) []string {
+	if d.entries[path] != nil {
+		list = append(list, path)
+	}
+	for name := range d.names[path] {
+		list = d.Beneath(list, Join(path, name))
+	}
+	return list
+}
+
+// Implies reports whether something exists beneath dir, which is then a
+// directory even if the owner has removed it.
+func (d *Delta) Implies(dir string) bool {
+	for name := range d.names[dir] {
+		path := Join(dir, name)
+		if e := d.entries[path]; e != nil && e.Mode != 0 || e == nil && d.Implies(path) {
+			return true
+		}
+	}
+	return false
+}
+
+// Touched returns when dir last gained or lost a name in the delta, or 0.
+func (d *Delta) Touched(dir string) int64 { return d.touched[dir] }
+
+// Untouch forgets that time, because dir's has been set.
+func (d *Delta) Untouch(dir string) { delete(d.touched, dir) }
+
+// Set makes a change. After an error nothing has changed.
+func (d *Delta) Set(batch Batch) error {
+	r := record{Set: encodeBatch(batch)}
+	if d.checkpoint != nil && !d.checkpoint.logged {
+		r.Begin = &d.checkpoint.about
+	}
+	if err := d.log(r); err != nil {
+		return err
+	}
+	d.apply(batch)
+	d.compactIfLarge()
+	return nil
+}
+
+// Clear ends any checkpoint and takes paths out of the delta. It does so even
+// if it cannot write the journal, which the error then reports: the paths' files
+// may be the folder's by now.
+func (d *Delta) Clear(paths []string) error {
+	batch := make(Batch, len(paths))
+	for _, path := range paths {
+		batch[path] = nil
+	}
+	return d.force(batch)
+}
+
+func (d *Delta) force(batch Batch) error {
+	err := d.log(record{End: true, Set: encodeBatch(batch)})
+	ended := d.checkpoint
+	d.checkpoint = nil
+	d.apply(batch)
+	d.releaseCheckpoint(ended)
+	if err != nil {
+		d.behind = true
+		return d.CatchUp() // the change may have freed the space
+	}
+	d.compactIfLarge()
+	return nil
+}
+
+func (d *Delta) apply(batch Batch) {
+	// A file that moves within the batch must not be seen unused.
+	for _, e := range batch {
+		d.retain(e)
+	}
+	now := time.Now().UnixNano()
+	for path, e := range batch {
+		old := d.entries[path]
+		if old != nil && old.File != nil {
+			old.File.Paths = slices.DeleteFunc(old.File.Paths, func(p string) bool { return p == path })
+		}
+		if e == nil {
+			delete(d.entries, path)
+			d.unindex(path)
+		} else {
+			d.entries[path] = e
+			d.index(path)
+			if e.File != nil {
+				e.File.Paths = append(e.File.Paths, path)
+			}
+		}
+		if dir, _ := Split(path); d.names[dir] != nil && changesListing(old, e) {
+			d.touched[dir] = now
+		}
+		if !d.checkpoint.remember(path, old) {
+			d.release(old)
+		}
+	}
+}
+
+func changesListing(old, e *Entry) bool {
+	switch {
+	case e == nil:
+		return true
+	case old == nil:
+		return e.Mode&unix.S_IFMT != e.Base.Mode&unix.S_IFMT
+	}
+	return e.Mode&unix.S_IFMT != old.Mode&unix.S_IFMT
+}
+
+func (d *Delta) index(path string) {
+	for path != "." {
+		dir, name := Split(path)
+		if names := d.names[dir]; names != nil {
+			names[name] = struct{}{}
+			return
+		}
+		d.names[dir] = map[string]struct{}{name: {}}
+		path = dir
+	}
+}
+
+func (d *Delta) unindex(path string) {
+	for path != "." && d.entries[path] == nil && d.names[path] == nil {
+		dir, name := Split(path)
+		if delete(d.names[dir], name); len(d.names[dir]) > 0 {
+			return
+		}
+		delete(d.names, dir)
+		delete(d.touched, dir)
+		path = dir
+	}
+}

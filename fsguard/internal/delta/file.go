@@ -1,0 +1,197 @@
+//go:build linux
+
+package delta
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/internal/beneath"
+)
+
+// File is a regular file, link, FIFO or socket in [Delta.Files]. It is removed
+// with the last entry that names it.
+type File struct {
+	// Paths are its names in the workspace.
+	Paths []string
+	// Ino, unless zero, is the inode number to report in place of its own.
+	Ino uint64
+
+	id   uint64
+	size int64
+	refs int
+	// shared means that the inode is also the folder's, and must never be written.
+	shared bool
+	sum    string
+}
+
+// Name returns the file's name in [Delta.Files].
+func (f *File) Name() string { return strconv.FormatUint(f.id, 10) }
+
+// Size returns a regular file's length.
+func (f *File) Size() int64 { return f.size }
+
+// MarshalJSON writes the file's number.
+func (f *File) MarshalJSON() ([]byte, error) { return []byte(f.Name()), nil }
+
+// UnmarshalJSON reads the file's number.
+func (f *File) UnmarshalJSON(data []byte) (err error) {
+	f.id, err = strconv.ParseUint(string(data), 10, 64)
+	return err
+}
+
+// The next six methods make files. They are safe for concurrent use. The caller
+// either puts the file in an entry or abandons it.
+
+// Create makes an empty regular file, and opens it for reading and writing.
+func (d *Delta) Create(perm uint32) (*File, int, error) {
+	f := &File{id: d.lastID.Add(1)}
+	fd, err := d.Files.OpenFD(f.Name(), unix.O_RDWR|unix.O_CREAT|unix.O_EXCL, perm&0o777|0o600)
+	return f, fd, err
+}
+
+// Special makes a symbolic link to target, a FIFO or a socket.
+func (d *Delta) Special(mode uint32, target string) (*File, error) {
+	f := &File{id: d.lastID.Add(1)}
+	if mode&unix.S_IFMT == unix.S_IFLNK {
+		return f, d.Files.Symlink(target, f.Name())
+	}
+	return f, d.Files.Mknod(f.Name(), mode&(unix.S_IFMT|0o777))
+}
+
+// Store makes a regular file of what r holds. It keeps the times of like, if given.
+func (d *Delta) Store(r io.Reader, perm uint32, like *unix.Stat_t) (*File, error) {
+	f, fd, err := d.Create(perm)
+	if err != nil {
+		return nil, err
+	}
+	out := os.NewFile(uintptr(fd), f.Name())
+	f.size, err = io.Copy(out, r)
+	if closeErr := out.Close(); err == nil {
+		err = closeErr
+	}
+	if err == nil && like != nil {
+		err = d.Files.Utimes(f.Name(), like.Atim, like.Mtim)
+	}
+	if err != nil {
+		d.Abandon(f)
+		return nil, err
+	}
+	return f, nil
+}
+
+// Copy copies the file at path, which stat describes.
+func (d *Delta) Copy(root *beneath.Root, path string, stat *unix.Stat_t) (f *File, err error) {
+	target := ""
+	switch stat.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		in, err := root.OpenFile(path, unix.O_RDONLY|unix.O_NONBLOCK, 0)
+		if err != nil {
+			return nil, err
+		}
+		defer in.Close()
+		return d.Store(in, stat.Mode, stat)
+	case unix.S_IFLNK:
+		if target, err = root.Readlink(path); err != nil {
+			return nil, err
+		}
+	case unix.S_IFCHR, unix.S_IFBLK:
+		return nil, unix.EPERM
+	}
+	if f, err = d.Special(stat.Mode, target); err != nil {
+		return nil, err
+	}
+	_ = d.Files.Utimes(f.Name(), stat.Atim, stat.Mtim) // the copy is good without them
+	return f, nil
+}
+
+// CopyBase is Copy for an entry's BaseFile, which is not the agent's doing, and so
+// does not count in [Delta.Used].
+func (d *Delta) CopyBase(root *beneath.Root, path string, stat *unix.Stat_t) (*File, error) {
+	f, err := d.Copy(root, path, stat)
+	if err == nil {
+		f.size = 0
+	}
+	return f, err
+}
+
+// Share hard-links the file at path, which takes no time and no space. The
+// result is always [Delta.Frozen].
+func (d *Delta) Share(root *beneath.Root, path string) (*File, error) {
+	f := &File{id: d.lastID.Add(1), shared: true}
+	return f, root.Link(path, d.Files, f.Name())
+}
+
+// Abandon removes those of the files that no entry names.
+func (d *Delta) Abandon(files ...*File) {
+	for _, f := range files {
+		if f != nil && f.refs == 0 {
+			_ = d.Files.Unlink(f.Name()) // Open removes what this leaves
+		}
+	}
+}
+
+// Frozen reports whether f must be copied before it is changed.
+func (d *Delta) Frozen(f *File) bool {
+	return f.shared || d.checkpoint != nil && f.id <= d.checkpoint.lastID
+}
+
+// Wrote records that f, which an entry names, has changed and now has this size.
+func (d *Delta) Wrote(f *File, size int64) {
+	d.used += size - f.size
+	f.size, f.sum = size, ""
+}
+
+// Sum returns the SHA-256 of a regular file's content.
+func (d *Delta) Sum(f *File) (string, error) {
+	if f.sum != "" && !f.shared {
+		return f.sum, nil
+	}
+	in, err := d.Files.OpenFile(f.Name(), unix.O_RDONLY, 0)
+	if err != nil {
+		return "", err
+	}
+	defer in.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, in); err != nil {
+		return "", err
+	}
+	f.sum = hex.EncodeToString(hash.Sum(nil))
+	return f.sum, nil
+}
+
+func (d *Delta) retain(e *Entry) {
+	for _, f := range e.files() {
+		if f != nil {
+			if f.refs++; f.refs == 1 {
+				d.used += f.size
+			}
+		}
+	}
+}
+
+func (d *Delta) release(e *Entry) {
+	for _, f := range e.files() {
+		if f == nil {
+			continue
+		}
+		if f.refs--; f.refs == 0 {
+			d.used -= f.size
+			if d.journal != nil {
+				d.Abandon(f)
+			}
+		}
+	}
+}
+
+func (e *Entry) files() (files [2]*File) {
+	if e != nil {
+		files = [2]*File{e.File, e.BaseFile}
+	}
+	return files
+}

@@ -1,0 +1,197 @@
+//go:build linux
+
+// Package feed reports the changes in a workspace, whoever makes them.
+//
+// It keeps a snapshot of each watched tree. An inotify event or a write by the
+// agent is only a hint of where to compare the workspace with that snapshot, so a
+// commit is not reported twice, and lost events cost a rescan and nothing else.
+package feed
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/inotify"
+	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/internal/beneath"
+)
+
+const (
+	// maxEvents is how many of the latest events are kept, at least.
+	maxEvents = 16384
+	// pollInterval is how often a waiting reader scans directories that have no watch.
+	pollInterval = time.Second
+)
+
+// Event is a change to a path, which existed Before or does After, or both.
+type Event struct {
+	Path          string
+	Before, After bool
+	IsDir         bool
+}
+
+// Page is the answer to a Read.
+type Page struct {
+	Events    []Event
+	Cursor    string
+	Truncated bool
+}
+
+// Feed is safe for concurrent use. It costs nothing until the first Read.
+type Feed struct {
+	view   overlay.View
+	folder *beneath.Root
+	warn   func(string)
+
+	started atomic.Bool
+	hintMu  sync.Mutex
+	hints   map[string]struct{}
+	// tooMany means that hints were dropped.
+	tooMany bool
+	// news is closed, and replaced, when a reader might find something.
+	news chan struct{}
+
+	mu      sync.Mutex
+	closed  bool
+	watcher *inotify.Watcher
+	// roots are the paths that readers have asked about.
+	roots     []string
+	dirs      map[string]*snapshot
+	byWatch   map[int]string
+	unwatched map[string]struct{}
+	warned    bool
+	// epoch tells this feed's cursors from those of an earlier run.
+	epoch  string
+	events []Event
+	// first is the position of events[0].
+	first uint64
+}
+
+// New returns a Feed of what view shows.
+func New(view overlay.View, folder *beneath.Root, warn func(string)) *Feed {
+	return &Feed{view: view, folder: folder, warn: warn, news: make(chan struct{})}
+}
+
+// Close wakes every reader, and makes Read fail.
+func (f *Feed) Close() {
+	f.mu.Lock()
+	f.closed = true
+	watcher := f.watcher
+	f.mu.Unlock()
+	watcher.Close()
+	f.wake()
+}
+
+// Hint says that path may have changed. It never blocks for long.
+func (f *Feed) Hint(path string) {
+	if !f.started.Load() {
+		return
+	}
+	f.hintMu.Lock()
+	first := len(f.hints) == 0
+	if len(f.hints) < maxEvents {
+		f.hints[path] = struct{}{}
+	} else {
+		f.tooMany = true
+	}
+	f.hintMu.Unlock()
+	if first {
+		f.wake()
+	}
+}
+
+func (f *Feed) wake() {
+	f.hintMu.Lock()
+	defer f.hintMu.Unlock()
+	close(f.news)
+	f.news = make(chan struct{})
+}
+
+// Read returns up to limit events at or beneath path, and waits until there is one
+// or ctx ends. A limit of 0 means no limit.
+func (f *Feed) Read(ctx context.Context, path, cursor string, limit int) (Page, error) {
+	found, err := f.view.Find(path, true)
+	if err != nil && (err != unix.ENOENT || cursor == "" || found.Path == "") {
+		return Page{}, err // with a cursor, its removal is news
+	}
+	for {
+		f.hintMu.Lock()
+		news := f.news
+		f.hintMu.Unlock()
+		page, polling, err := f.read(found.Path, cursor, limit)
+		if err != nil || len(page.Events) > 0 || page.Truncated {
+			return page, err
+		}
+		cursor = page.Cursor
+		var poll <-chan time.Time
+		if polling {
+			poll = time.After(pollInterval)
+		}
+		select {
+		case <-ctx.Done():
+			return page, nil
+		case <-news:
+		case <-poll:
+		}
+	}
+}
+
+func (f *Feed) read(path, cursor string, limit int) (page Page, polling bool, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.closed {
+		return page, false, unix.ESHUTDOWN
+	}
+	f.start()
+	f.catchUp(true)
+	f.cover(path)
+
+	end := f.first + uint64(len(f.events))
+	at := end
+	if cursor != "" {
+		epoch, position, _ := strings.Cut(cursor, ":")
+		if at, err = strconv.ParseUint(position, 10, 64); err != nil || epoch == f.epoch && at > end {
+			return page, false, fmt.Errorf("%q is not a cursor from an earlier watch: %w", cursor, unix.EINVAL)
+		}
+		if epoch != f.epoch || at < f.first {
+			at, page.Truncated = f.first, true
+		}
+	}
+	for ; at < end && (limit <= 0 || len(page.Events) < limit); at++ {
+		if event := f.events[at-f.first]; delta.Within(event.Path, path) {
+			page.Events = append(page.Events, event)
+		}
+	}
+	page.Cursor = f.epoch + ":" + strconv.FormatUint(at, 10)
+	return page, len(f.unwatched) > 0, nil
+}
+
+func (f *Feed) start() {
+	if f.started.Load() {
+		return
+	}
+	f.epoch = rand.Text()[:8]
+	f.hints, f.dirs, f.byWatch, f.unwatched = map[string]struct{}{}, map[string]*snapshot{}, map[int]string{}, map[string]struct{}{}
+	f.watcher, _ = inotify.New(func() { // without it, every directory is polled
+		f.mu.Lock()
+		f.catchUp(false)
+		f.mu.Unlock()
+	})
+	f.started.Store(true)
+}
+
+func (f *Feed) emit(event Event) {
+	if len(f.events) == 2*maxEvents {
+		f.events, f.first = append([]Event(nil), f.events[maxEvents:]...), f.first+maxEvents
+	}
+	f.events = append(f.events, event)
+}

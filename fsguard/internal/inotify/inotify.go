@@ -1,0 +1,136 @@
+//go:build linux
+
+// Package inotify reports changes in directories. Unlike a channel of events, it
+// can be drained: once [Watcher.Drain] returns, every change made before the
+// call has been reported.
+package inotify
+
+import (
+	"bytes"
+	"encoding/binary"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/internal/beneath"
+)
+
+const (
+	listingMask = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVED_FROM | unix.IN_MOVED_TO
+	watchMask   = listingMask | unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_ONLYDIR | unix.IN_EXCL_UNLINK
+
+	// rest follows each wake-up, so that a burst of events is taken in batches.
+	rest = 5 * time.Millisecond
+)
+
+// Event is a change to a name in a watched directory, or to the directory
+// itself if Name is empty.
+type Event struct {
+	Watch int
+	Name  string
+	// Listing means that the name came or went, and Written that its file was written.
+	Listing, Written bool
+}
+
+// Watcher is a set of watched directories. A nil Watcher watches nothing, and
+// fails every Add. Drain must not be called concurrently with itself.
+type Watcher struct {
+	file *os.File
+	conn syscall.RawConn
+	buf  []byte
+	done chan struct{}
+}
+
+// New returns a Watcher that calls ready, on a goroutine of its own, while
+// there are events to drain.
+func New(ready func()) (*Watcher, error) {
+	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	if err != nil {
+		return nil, err
+	}
+	w := &Watcher{file: os.NewFile(uintptr(fd), "inotify"), buf: make([]byte, 32<<10), done: make(chan struct{})}
+	if w.conn, err = w.file.SyscallConn(); err != nil {
+		w.file.Close()
+		return nil, err
+	}
+	go func() {
+		defer close(w.done)
+		for w.conn.Read(hasEvents) == nil {
+			ready()
+			time.Sleep(rest)
+		}
+	}()
+	return w, nil
+}
+
+func hasEvents(fd uintptr) bool {
+	n, err := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
+	return err != nil || n > 0
+}
+
+// Add watches a directory. The same directory always gives the same positive
+// number, and one that replaces it gives another.
+func (w *Watcher) Add(root *beneath.Root, dir string) (watch int, err error) {
+	fd, err := root.OpenFD(dir, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(fd)
+	if w == nil {
+		return 0, unix.EMFILE
+	}
+	if closed := w.conn.Control(func(self uintptr) {
+		watch, err = unix.InotifyAddWatch(int(self), "/proc/self/fd/"+strconv.Itoa(fd), watchMask)
+	}); closed != nil {
+		return 0, closed
+	}
+	return watch, err
+}
+
+// Remove ends a watch, if the kernel has not already.
+func (w *Watcher) Remove(watch int) {
+	_ = w.conn.Control(func(self uintptr) { _, _ = unix.InotifyRmWatch(int(self), uint32(watch)) })
+}
+
+// Drain returns the events queued so far, and whether the kernel dropped any.
+func (w *Watcher) Drain() (events []Event, overflowed bool) {
+	if w == nil {
+		return nil, false
+	}
+	_ = w.conn.Control(func(self uintptr) {
+		// Taking only what is queued now keeps a busy folder from holding us for ever.
+		queued, _ := unix.IoctlGetInt(int(self), unix.TIOCINQ)
+		for queued > 0 {
+			n, err := unix.Read(int(self), w.buf)
+			if err != nil {
+				overflowed = true
+				return
+			}
+			queued -= n
+			for data := w.buf[:n]; len(data) > 0; {
+				mask := binary.NativeEndian.Uint32(data[4:])
+				end := unix.SizeofInotifyEvent + int(binary.NativeEndian.Uint32(data[12:]))
+				overflowed = overflowed || mask&unix.IN_Q_OVERFLOW != 0
+				events = append(events, Event{
+					Watch:   int(int32(binary.NativeEndian.Uint32(data))),
+					Name:    string(bytes.TrimRight(data[unix.SizeofInotifyEvent:end], "\x00")),
+					Listing: mask&listingMask != 0,
+					Written: mask&unix.IN_MODIFY != 0,
+				})
+				data = data[end:]
+			}
+		}
+	})
+	return events, overflowed
+}
+
+// Close returns once ready is no longer running.
+func (w *Watcher) Close() {
+	if w != nil {
+		w.file.Close()
+		<-w.done
+	}
+}

@@ -1,0 +1,233 @@
+//go:build linux
+
+package fsguard
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/fsguard/git"
+	"github.com/towline-dev/towline/fsguard/history"
+	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/feed"
+	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/beneath"
+)
+
+// sandboxPath is where commands see the workspace, besides the folder's own path.
+const sandboxPath = "/workspace"
+
+// Workspace is one session's view of a folder. It is safe for concurrent use.
+type Workspace struct {
+	config    Config
+	folder    *beneath.Root
+	delta     *delta.Delta
+	history   *history.Store
+	tree      *overlay.Tree
+	feed      *feed.Feed
+	events    *eventQueue
+	heldExtra []string
+
+	stop       context.CancelFunc
+	background sync.WaitGroup
+	closing    sync.Once
+
+	// Only the holder of the tree's Tx uses the rest.
+
+	// dirty holds the paths whose changes no Outcome has yet disposed of.
+	dirty map[string]struct{}
+	// writes counts the changes made through the mount.
+	writes uint64
+	// direct is set while a file operation runs.
+	direct  bool
+	running map[*Command]struct{}
+	// quiet, if set, will commit what background processes wrote.
+	quiet         *time.Timer
+	writesAtTimer uint64
+	// unacknowledged names a session whose receipt must not be dropped before the
+	// delta's journal has caught up.
+	unacknowledged string
+}
+
+func init() {
+	overlay.Of = func(workspace any) *overlay.Tree { return workspace.(*Workspace).tree }
+}
+
+// Open opens a session's workspace, and finishes whatever a crash cut short. It
+// does not walk the folder.
+func Open(config Config) (_ *Workspace, err error) {
+	config.Session = cmp.Or(config.Session, "default")
+	if config.Folder, err = filepath.Abs(config.Folder); err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	w := &Workspace{
+		config: config, stop: stop, events: &eventQueue{handle: config.OnEvent},
+		dirty: map[string]struct{}{}, running: map[*Command]struct{}{},
+	}
+	if err := w.open(ctx); err != nil {
+		w.Close()
+		return nil, fmt.Errorf("opening the workspace: %w", err)
+	}
+	if config.OnEvent != nil {
+		// This judges every tracked file, which the first request need not wait for.
+		w.background.Go(func() {
+			for _, warning := range git.Inspect(ctx, config.Folder, w.tree.Unreadable(".")).Warnings() {
+				w.warn(warning)
+			}
+		})
+	}
+	return w, nil
+}
+
+func (w *Workspace) open(ctx context.Context) (err error) {
+	config := &w.config
+	if w.folder, err = beneath.Open(config.Folder); err != nil {
+		return err
+	}
+	for _, dir := range []string{config.StateDir, config.HistoryDir} {
+		if dir == "" || delta.Within(realPath(dir), realPath(config.Folder)) || realPath(config.Folder) == "/" {
+			return fmt.Errorf("the state directory %q must lie outside the folder; set XDG_STATE_HOME to another place", dir)
+		}
+	}
+	if err := w.adaptRules(ctx); err != nil {
+		return err
+	}
+	if w.history, err = history.Open(w.folder, config.HistoryDir, history.Options{}); err != nil {
+		return err
+	}
+	var lost []string
+	if w.delta, lost, err = delta.Open(filepath.Join(config.StateDir, "delta")); err != nil {
+		return err
+	}
+	if len(lost) > 0 {
+		w.warn(fmt.Sprintf("The uncommitted changes to %s are missing from the state directory, as after a power cut. The folder's own versions are intact.", describePaths(lost)))
+	}
+	w.tree, err = overlay.New(overlay.Config{
+		Folder: w.folder, Delta: w.delta, Rules: config.Rules, MaxDelta: config.MaxDelta, ShareRenamed: !config.Review,
+		Aliases: []string{config.Folder, realPath(config.Folder), sandboxPath},
+		Changed: w.changed, Warn: w.warn, Refused: func(path string) { w.events.send(Event{Refused: path}) },
+	})
+	if err != nil {
+		return err
+	}
+	w.feed = feed.New(w.tree.View(), w.folder, w.warn)
+	return w.recover()
+}
+
+// realPath resolves the links in as much of path as exists.
+func realPath(path string) string {
+	path, _ = filepath.Abs(path)
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		return real
+	}
+	return filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))
+}
+
+// adaptRules adds what the folder itself calls for to the owner's rules.
+func (w *Workspace) adaptRules(ctx context.Context) (err error) {
+	set := w.config.Rules
+	if set == nil {
+		if set, err = rules.New(rules.DefaultPreset); err != nil {
+			return err
+		}
+	}
+	if ignoresCase(w.folder) {
+		set = set.FoldCase()
+	}
+	report := git.Inspect(ctx, w.config.Folder, func(string) bool { return false })
+	for _, path := range report.ReadOnly {
+		set = set.ReadOnly(path, "it registers a worktree outside the folder")
+	}
+	w.config.Rules, w.heldExtra = set, report.Held
+	return nil
+}
+
+// ignoresCase finds out, without writing, whether the folder ignores letter case.
+func ignoresCase(folder *beneath.Root) bool {
+	entries, _ := folder.ReadDir(".")
+	for _, entry := range entries {
+		other := strings.Map(swapCase, entry.Name)
+		if _, err := folder.Lstat(entry.Name); err == nil && other != entry.Name && !strings.ContainsRune(other, '\uFFFD') {
+			_, err := folder.Lstat(other)
+			listed := func(e beneath.DirEntry) bool { return e.Name == other }
+			return err == nil && !slices.ContainsFunc(entries, listed)
+		}
+	}
+	// With no name to try, only a filesystem that is known to mind case is trusted to.
+	const casefoldFlag = 0x40000000
+	flags, _ := unix.IoctlGetUint32(folder.FD(), unix.FS_IOC_GETFLAGS)
+	var fs unix.Statfs_t
+	if flags&casefoldFlag != 0 || unix.Fstatfs(folder.FD(), &fs) != nil {
+		return true
+	}
+	switch uint32(fs.Type) {
+	case unix.EXT4_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC:
+		return false
+	}
+	return true
+}
+
+func swapCase(r rune) rune {
+	if lower := r | 0x20; 'a' <= lower && lower <= 'z' {
+		return r ^ 0x20
+	}
+	return r
+}
+
+// Rules returns the rules in force: the owner's, adapted to the folder.
+func (w *Workspace) Rules() *rules.Set { return w.config.Rules }
+
+// WarnOfHistory sends a warning if git's history holds the content of a file that
+// the agent may not read. It takes as long as the history is, or until ctx ends.
+func (w *Workspace) WarnOfHistory(ctx context.Context) {
+	if warning := git.HistoryWarning(git.HiddenInHistory(ctx, w.config.Folder, w.tree.Unreadable("."))); warning != "" {
+		w.warn(warning)
+	}
+}
+
+func (w *Workspace) warn(sentence string) { w.events.send(Event{Warning: sentence}) }
+
+// Close releases the workspace, once any mount has ended. It first commits what
+// background processes have written. Other changes wait for the next Open.
+func (w *Workspace) Close() error {
+	w.closing.Do(func() {
+		w.stop()
+		if w.tree != nil {
+			w.commitQuiet(true)
+			w.feed.Close()
+			w.tree.Close()
+		}
+		w.background.Wait()
+		w.events.close()
+		if w.delta != nil {
+			w.delta.Close()
+		}
+		if w.history != nil {
+			w.history.Close()
+		}
+		if w.folder != nil {
+			w.folder.Close()
+		}
+	})
+	return nil
+}
+
+// describePaths names the first few paths, for a sentence.
+func describePaths(paths []string) string {
+	const most = 3
+	names := strings.Trim(fmt.Sprintf("%q", paths[:min(len(paths), most)]), "[]")
+	if len(paths) > most {
+		return fmt.Sprintf("%s and %d more", names, len(paths)-most)
+	}
+	return names
+}
