@@ -1,0 +1,10 @@
+// Command towline shares a folder with an AI agent, and lets an agent reach one.
+package main
+
+import (
+	"os"
+
+	"github.com/towline-dev/towline/internal/cli"
+)
+
+func main() { os.Exit(cli.Main()) }

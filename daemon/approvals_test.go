@@ -1,0 +1,135 @@
+//go:build linux
+
+package daemon_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/protocol"
+)
+
+func (r *rig) asked() daemon.Approval {
+	r.t.Helper()
+	testenv.Eventually(r.t, "the owner is asked", func() bool { return len(r.Approvals()) > 0 })
+	return r.Approvals()[0]
+}
+
+func (r *rig) answered(line string, decision daemon.Decision) (daemon.Approval, *protocol.Result) {
+	r.t.Helper()
+	done := r.begin(line)
+	approval := r.asked()
+	if err := r.Decide(approval.ID, decision); err != nil {
+		r.t.Fatal(err)
+	}
+	return approval, <-done
+}
+
+var allow = daemon.Decision{Allow: true}
+
+func TestNothingGetsAroundAnApproval(t *testing.T) {
+	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveWrites}}, map[string]string{"f": "old"})
+	_, shell := r.answered(`{"type":"shell.open"}`, allow)
+	_, bash := r.answered(`{"type":"proc.start","cmd":"bash"}`, allow)
+	for _, line := range []string{
+		`{"type":"shell.exec","cmd":"rm f"}`,
+		`{"type":"shell.exec","cmd":"rm f","shell":"` + shell.Shell + `"}`,
+		`{"type":"shell.open","env":{"BASH_ENV":"$(rm f)"}}`,
+		`{"type":"proc.start","cmd":"rm f"}`,
+		`{"type":"proc.write","proc":"` + bash.Proc + `","content":"rm f\n"}`,
+		`{"type":"net.dial","port":80}`,
+		`{"type":"fs.write","path":"f","content":"new"}`,
+		`{"type":"fs.edit","path":"f","old":"old","new":"new"}`,
+		`{"type":"fs.remove","path":"f"}`,
+		`{"type":"fs.rename","path":"f","to":"g"}`,
+		`{"type":"fs.mkdir","path":"d"}`,
+		`{"type":"changes.undo"}`,
+	} {
+		_, alone := r.answered(line, daemon.Decision{Reason: "not today"})
+		_, batch := r.answered(`{"type":"batch","requests":[`+line+`]}`, daemon.Decision{Reason: "not today"})
+		for _, res := range []*protocol.Result{alone, batch.Results[0]} {
+			if res.Error != protocol.Denied || !strings.Contains(res.Message, "not today") {
+				t.Errorf("%s: %s: %s", line, res.Error, res.Message)
+			}
+		}
+	}
+	equal(t, "reads go unasked", string(r.ok(`{"type":"fs.read","path":"f"}`).Content), "old")
+}
+
+func TestAlwaysCoversOnlyWhatWasShown(t *testing.T) {
+	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveCommands}}, nil)
+	const line = `{"type":"shell.exec","cmd":"echo $A","env":{"A":"1"},"stdin":"in"}`
+	approval, _ := r.answered(line, daemon.Decision{Allow: true, Always: true})
+	equal(t, "shown", fmt.Sprint(approval.Subject, approval.Details), "echo $A[{variable A=1} {input in}]")
+	r.ok(`{"type":"fs.write","path":"f","content":"writes go unasked"}`)
+
+	r.config.ApprovalTimeout = 50 * time.Millisecond
+	r.restart()
+	equal(t, "again", string(r.ok(line).Stdout), "1\n")
+	r.fails(protocol.Denied, "did not answer", strings.Replace(line, `"1"`, `"2"`, 1))
+	equal(t, "left waiting", len(r.Approvals()), 0)
+}
+
+func TestApprovalShowsWhereALinkLeads(t *testing.T) {
+	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveWrites}}, map[string]string{"Makefile": "all:"})
+	r.answered(`{"type":"shell.exec","cmd":"ln -s Makefile notes.txt"}`, allow)
+	approval, _ := r.answered(`{"type":"fs.write","path":"notes.txt","content":"x"}`, daemon.Decision{})
+	equal(t, "shown", fmt.Sprint(approval.Details), "[{content x} {link notes.txt -> Makefile}]")
+}
+
+// The sleeps outlast the timeouts on purpose: a slow machine only makes them longer.
+func TestWaitingForTheOwnerUsesNoTimeout(t *testing.T) {
+	testenv.Need(t, "curl")
+	const timeout = 5 * time.Second
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "reached") }))
+	t.Cleanup(server.Close)
+	line := func(cmd string) string {
+		return fmt.Sprintf(`{"type":"shell.exec","cmd":%q,"timeout":%g}`, cmd, timeout.Seconds())
+	}
+	for kind, cmd := range map[daemon.ApprovalKind]string{
+		daemon.ApproveCommands: "printf reached",
+		daemon.ApproveHosts:    "curl -s --noproxy '' " + server.URL,
+	} {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{kind}}, nil)
+			done := r.begin(line(cmd))
+			approval := r.asked()
+			time.Sleep(timeout)
+			if err := r.Decide(approval.ID, allow); err != nil {
+				t.Fatal(err)
+			}
+			res := <-done
+			equal(t, "result", res.Message+string(res.Stdout), "reached")
+		})
+	}
+}
+
+func TestPauseHoldsRequestsAndProcesses(t *testing.T) {
+	r := start(t, daemon.Config{}, nil)
+	running := r.begin(`{"type":"shell.exec","id":"c","cmd":"echo began; read line; echo $line","open_stdin":true}`)
+	r.awaitOutput("began")
+	if err := r.Pause(); err != nil {
+		t.Fatal(err)
+	}
+	held := r.begin(`{"type":"fs.write","path":"f","content":"x"}`)
+	r.ok(`{"type":"hello"}`)
+	select {
+	case <-held:
+		t.Error("a write ran during the pause")
+	case <-time.After(200 * time.Millisecond):
+	}
+	equal(t, "status", r.Status().Paused, true)
+	if err := r.Resume(); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "the held write", (<-held).OK, true)
+	r.ok(`{"type":"proc.write","target":"c","content":"on\n"}`)
+	equal(t, "the command", string((<-running).Stdout), "began\non\n")
+}

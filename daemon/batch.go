@@ -1,0 +1,63 @@
+//go:build linux
+
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	"github.com/towline-dev/towline/protocol"
+)
+
+// batchRoom is what the steps' results may take of one message. Leaving some out
+// beats a result too large to send, which would hide what the other steps did.
+const batchRoom = protocol.MaxMessage - 4<<20
+
+func (d *Daemon) batch(ctx context.Context, c *call) error {
+	c.result.Results = make([]*protocol.Result, len(c.Requests))
+	room := batchRoom
+	var skipped error
+	for i, given := range c.Requests {
+		step := *given
+		step.ID, step.Scope = cmp.Or(step.ID, strconv.Itoa(i+1)), c.Scope
+		step.Stream, step.OpenStdin = false, false // nobody can follow a step
+		if step.Type != protocol.OpChangesUndo && step.Type != protocol.OpChangesDiff {
+			step.Task = cmp.Or(step.Task, c.Task)
+		}
+		if skipped == nil && ctx.Err() != nil {
+			skipped = protocol.Errorf(protocol.Canceled, "this step did not run, because the batch was stopped")
+		}
+		if skipped != nil {
+			c.result.Results[i] = protocol.Failure(step.ID, skipped)
+			continue
+		}
+		res := d.handle(ctx, &step)
+		if size := encodedSize(res); size <= room {
+			room -= size
+		} else {
+			res = withoutBulk(&step, res)
+		}
+		c.result.Results[i] = res
+		if !res.OK && c.StopOnError {
+			skipped = protocol.Errorf(protocol.Canceled, "this step did not run, because step %d failed", i+1)
+		}
+	}
+	return ctx.Err()
+}
+
+func encodedSize(res *protocol.Result) int {
+	data, _ := res.MarshalJSON() // a result holds nothing that JSON refuses
+	return len(data)
+}
+
+func withoutBulk(step *protocol.Request, res *protocol.Result) *protocol.Result {
+	if !step.HasEffects() {
+		failure := protocol.Failure(step.ID, protocol.Errorf(protocol.TooLarge, "the batch's results fill one message; send this step by itself"))
+		failure.Size = res.Size
+		return failure
+	}
+	res.Stdout, res.Stderr, res.Changed, res.Truncated = nil, nil, nil, true
+	res.Notice = "The step ran, but the batch's results fill one message, so its output is left out."
+	return res
+}

@@ -1,0 +1,106 @@
+//go:build linux
+
+package daemon
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/towline-dev/towline/protocol"
+	"github.com/towline-dev/towline/runtime"
+)
+
+// keptOutputs is how many finished commands keep their output for proc.read.
+const keptOutputs = 32
+
+// newHandle returns a name that no earlier daemon used, so that a stale handle
+// never reaches something new.
+func newHandle(kind string) string { return kind + "_" + strings.ToLower(rand.Text()[:10]) }
+
+// liveCommand is a shell.exec that other requests can read from and write to.
+type liveCommand struct {
+	handle    string
+	request   int64
+	scope, id string
+	output    *runtime.Output
+	// input is nil unless the command has open_stdin.
+	input *io.PipeWriter
+}
+
+// commands holds the running commands, and the last few that left output to fetch.
+type commands struct {
+	mu            sync.Mutex
+	running, kept []*liveCommand
+	// arrival is closed by the next add, if anyone waits for it.
+	arrival chan struct{}
+}
+
+func (t *commands) add(command *liveCommand) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.running = append(t.running, command)
+	if t.arrival != nil {
+		close(t.arrival)
+		t.arrival = nil
+	}
+}
+
+func (t *commands) finish(command *liveCommand, keep bool) {
+	t.mu.Lock()
+	t.running = slices.DeleteFunc(t.running, func(c *liveCommand) bool { return c == command })
+	if keep {
+		t.kept, command = append(t.kept, command), nil
+		if len(t.kept) > keptOutputs {
+			command = t.kept[0]
+			t.kept = slices.Delete(t.kept, 0, 1)
+		}
+	}
+	t.mu.Unlock()
+	if command != nil {
+		command.output.Release()
+	}
+}
+
+// find returns a command that matches, or else a channel to wait on for more.
+func (t *commands) find(matches func(*liveCommand) bool) (*liveCommand, <-chan struct{}) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, list := range [][]*liveCommand{t.running, t.kept} {
+		if i := slices.IndexFunc(list, matches); i >= 0 {
+			return list[i], nil
+		}
+	}
+	if t.arrival == nil {
+		t.arrival = make(chan struct{})
+	}
+	return nil, t.arrival
+}
+
+// target returns the command that a request names as its target, or nil once
+// ctx ends. It waits, since messages overtake each other.
+func (t *commands) target(ctx context.Context, req *protocol.Request) *liveCommand {
+	for {
+		command, arrival := t.find(func(c *liveCommand) bool { return c.id == req.Target && c.scope == req.Scope })
+		if command != nil {
+			return command
+		}
+		select {
+		case <-arrival:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (t *commands) releaseAll() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, command := range t.kept {
+		command.output.Release()
+	}
+	t.kept = nil
+}

@@ -1,0 +1,159 @@
+//go:build linux
+
+package daemon
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"sync"
+
+	"github.com/towline-dev/towline/internal/dispatch"
+	"github.com/towline-dev/towline/internal/pairing"
+	"github.com/towline-dev/towline/internal/realtime"
+	"github.com/towline-dev/towline/internal/session"
+	"github.com/towline-dev/towline/protocol"
+)
+
+// Link says how the agent reaches the daemon.
+type Link struct {
+	// Pairing is the string that agentlink mints and connects with.
+	Pairing string
+	// Token returns a current access token, which a private channel needs.
+	Token func(context.Context) (string, error)
+	// RootCAs replaces the system's certificate authorities.
+	RootCAs *x509.CertPool
+}
+
+type linkSlot struct {
+	mu       sync.Mutex
+	pairing  pairing.Pairing
+	client   *realtime.Client
+	listener *dispatch.Listener
+	// last is the channel's state; nil before the first attempt has ended.
+	last *realtime.State
+}
+
+func (l *linkSlot) close() {
+	l.mu.Lock()
+	client, listener := l.client, l.listener
+	l.client, l.listener = nil, nil
+	l.mu.Unlock()
+	if listener != nil {
+		listener.Close()
+		client.Close()
+	}
+}
+
+// Listen joins the pairing's channel and serves it until the daemon closes,
+// rejoining by itself. It returns when the first attempt has ended. A refusal of
+// the key or token is an error; a server that cannot be reached is an event.
+func (d *Daemon) Listen(ctx context.Context, link Link) error {
+	p, err := pairing.Parse(link.Pairing)
+	if err != nil {
+		return err
+	}
+	if p.Private && link.Token == nil {
+		return errors.New("a private channel needs an access token; give --token-command or --refresh-token-file")
+	}
+	first := make(chan error, 1)
+	if err := d.join(p, link, first); err != nil {
+		return err
+	}
+	select {
+	case err = <-first:
+		if !errors.Is(err, realtime.ErrKeyRefused) && !errors.Is(err, realtime.ErrUnauthorized) && !errors.Is(err, realtime.ErrNoToken) {
+			return nil
+		}
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	d.link.close()
+	return err
+}
+
+func (d *Daemon) join(p pairing.Pairing, link Link, first chan<- error) error {
+	l := &d.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.listener != nil || d.closed.Load() {
+		return errors.New("the daemon is closed, or already serves a pairing")
+	}
+	client, err := realtime.NewClient(realtime.Config{URL: p.URL, Key: p.Key, RootCAs: link.RootCAs})
+	if err != nil {
+		return err
+	}
+	listener, err := d.dispatcher.Listen(client, p, dispatch.ListenOptions{
+		Token:       link.Token,
+		OnObjection: func(err error) { d.emit(Event{Kind: EventWarning, Message: err.Error()}) },
+		OnState: func(state realtime.State) {
+			d.linkChanged(state)
+			select {
+			case first <- state.Err:
+			default:
+			}
+		},
+	})
+	if err != nil {
+		client.Close()
+		return err
+	}
+	l.pairing, l.client, l.listener, l.last = p, client, listener, nil
+	return nil
+}
+
+func (d *Daemon) linkChanged(state realtime.State) {
+	d.link.mu.Lock()
+	last := d.link.last
+	d.link.last = &state
+	d.link.mu.Unlock()
+	switch {
+	case state.Joined:
+		d.emit(Event{Kind: EventOnline})
+	case state.Err == nil || errors.Is(state.Err, realtime.ErrClosed):
+	case last == nil || last.Err == nil || last.Err.Error() != state.Err.Error():
+		d.emit(Event{Kind: EventOffline, Message: state.Err.Error()})
+	}
+}
+
+// Revoke cuts off the pairing's secret at once, stops all that its holder has
+// running, and returns the pairing that replaces it.
+func (d *Daemon) Revoke() (string, error) {
+	p, err := d.replaceSecret()
+	if err != nil {
+		return "", err
+	}
+	d.stopEverything(protocol.Errorf(protocol.Denied, "the owner revoked the pairing"))
+	d.emit(Event{Kind: EventRevoked})
+	return p.Encode(), nil
+}
+
+func (d *Daemon) unpair() error {
+	if _, err := d.replaceSecret(); err != nil {
+		return protocol.Errorf(protocol.Denied, "the pairing stays: %v", err)
+	}
+	if err := d.session.SaveLink(session.Link{}); err != nil {
+		return err
+	}
+	d.stopEverything(protocol.Errorf(protocol.Canceled, "the session was unpaired"))
+	d.emit(Event{Kind: EventUnpaired})
+	return nil
+}
+
+func (d *Daemon) replaceSecret() (pairing.Pairing, error) {
+	l := &d.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.listener == nil {
+		return pairing.Pairing{}, errors.New("this daemon serves no pairing")
+	}
+	d.approvals.mu.Lock()
+	defer d.approvals.mu.Unlock()
+	p, err := d.session.Revoke(l.pairing)
+	// A full disk must not keep the old secret working.
+	if p.Secret != l.pairing.Secret {
+		l.pairing, d.approvals.always = p, nil
+		err = errors.Join(err, l.listener.SetSecret(p.Secret))
+	}
+	return p, err
+}

@@ -1,0 +1,120 @@
+//go:build linux
+
+package ownercmd
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/internal/config"
+	"github.com/towline-dev/towline/internal/pairing"
+	"github.com/towline-dev/towline/internal/session"
+)
+
+func upCommand() *cobra.Command {
+	var o upOptions
+	var settings config.Settings
+	var dir string
+	cmd := &cobra.Command{
+		Use:   "up [DIR]",
+		Short: "Share a folder with an agent, and print the pairing for it",
+		Long: `Share DIR (by default the current folder) as /workspace, until Ctrl-C.
+The same folder and --name resume the same session and pairing.`,
+		Example: `  towline up
+  towline up ~/code/app --commit review --rule none:/data --allow-registries
+  towline up --url https://PROJECT.supabase.co --key sb_publishable_...`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
+			settings, err = o.load(cmd)
+			return err
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				dir = args[0]
+			}
+			err := up(cmd, dir, &o, settings)
+			if errors.Is(err, context.Canceled) && cmd.Context().Err() != nil {
+				return nil
+			}
+			return err
+		},
+	}
+	o.addFlags(cmd.Flags())
+	cmd.Flags().StringVarP(&dir, "dir", "C", ".", "the `folder`, if DIR is not given")
+	return cmd
+}
+
+func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) (err error) {
+	ctx, stop := context.WithCancel(cmd.Context())
+	defer stop()
+	// A reader that leaves, as head does, must not kill the daemon in mid-commit.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	s, err := session.Locate("", dir, o.name)
+	if err != nil {
+		return err
+	}
+	daemonConfig, warnings, err := o.daemonConfig(s, settings)
+	if err != nil {
+		return err
+	}
+	var given *pairing.Pairing
+	if o.link.pair {
+		p, err := readPairing(ctx, cmd.InOrStdin(), cmd.ErrOrStderr())
+		if err != nil {
+			return err
+		}
+		given = &p
+	}
+
+	printer := newPrinter(cmd.OutOrStdout(), o.json)
+	defer printer.close()
+	for _, warning := range warnings {
+		printer.warn(warning)
+	}
+	daemonConfig.OnEvent = func(event daemon.Event) {
+		printer.add(event)
+		if event.Kind == daemon.EventUnpaired {
+			stop()
+		}
+	}
+	d, err := daemon.Start(ctx, daemonConfig)
+	if err != nil {
+		return err
+	}
+	var conn *connection
+	defer func() {
+		// The relay goes last, so that the results of interrupted requests get out.
+		err = errors.Join(err, d.Close())
+		if conn != nil {
+			conn.close()
+		}
+	}()
+
+	if conn, err = o.link.choose(s, given); err != nil {
+		return err
+	}
+	link, err := o.link.daemonLink(conn.pairing)
+	if err != nil {
+		return err
+	}
+	if err := d.Listen(ctx, link); err != nil {
+		return err
+	}
+	if err := s.SaveLink(conn.saved); err != nil {
+		return err
+	}
+	if conn.changed {
+		printer.warn("the pairing is not the one from this session's last start; give the agent the new one")
+	}
+	printer.start(ready{daemon: d, config: daemonConfig, connection: conn})
+	<-ctx.Done()
+	return nil
+}

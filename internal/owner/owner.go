@@ -1,0 +1,164 @@
+//go:build linux
+
+// Package owner carries out the owner's commands on a session: through the
+// daemon's control socket when it runs, and directly when it does not.
+package owner
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/fsguard/rules"
+)
+
+// Verb names what the owner asks for.
+type Verb string
+
+// The verbs. Those from Status on need a running daemon.
+const (
+	Changes Verb = "changes"
+	Commits Verb = "commits"
+	Apply   Verb = "apply"
+	Discard Verb = "discard"
+	Undo    Verb = "undo"
+	Explain Verb = "explain"
+	Revoke  Verb = "revoke"
+
+	Status Verb = "status"
+	Pause  Verb = "pause"
+	Resume Verb = "resume"
+	Decide Verb = "decide"
+)
+
+// ErrNotRunning means that a verb needs a daemon and there is none.
+var ErrNotRunning = errors.New("no daemon is running for this session; start one with `towline up`")
+
+// Request is one of the owner's commands.
+type Request struct {
+	Verb Verb
+	// Selection names commits. Its Paths narrow every verb that takes paths.
+	Selection fsguard.Selection
+	// States and Group pick among the changes that are not committed.
+	States []fsguard.State
+	Group  string
+	// WithDiff asks Changes for their contents too.
+	WithDiff bool
+
+	// Approval is what Decide answers.
+	Approval      int64
+	Allow, Always bool
+	Reason        string
+}
+
+// Reply holds whatever its request's verb returns.
+type Reply struct {
+	Changes []fsguard.Change
+	// Others are the uncommitted changes that the request did not pick.
+	Others       []fsguard.Change
+	Diff         string
+	Commits      []fsguard.Commit
+	Outcome      fsguard.Outcome
+	Explanations []rules.Explanation
+	Pairing      string
+	// Status is the daemon's, as JSON.
+	Status []byte
+}
+
+// Run carries out a request that needs only the workspace.
+func Run(workspace *fsguard.Workspace, req Request) (reply Reply, err error) {
+	ledger := workspace.Owner()
+	switch req.Verb {
+	case Changes:
+		if reply, err = pick(ledger, req); err == nil && req.WithDiff {
+			reply.Diff, err = ledger.Diff(reply.Changes)
+		}
+	case Apply:
+		if reply, err = pickEach(ledger, req); err == nil && len(reply.Changes) > 0 {
+			reply.Outcome, err = workspace.Apply(reply.Changes)
+		}
+	case Discard:
+		if reply, err = pickEach(ledger, req); err == nil && len(reply.Changes) > 0 {
+			err = workspace.Discard(reply.Changes)
+		}
+	case Commits:
+		reply.Commits, err = ledger.Commits(listedCommits)
+	case Undo:
+		reply.Outcome, err = ledger.Undo(req.Selection)
+	case Explain:
+		reply.Explanations = ExplainPaths(workspace.Rules(), req.Selection.Paths)
+	default:
+		err = ErrNotRunning
+	}
+	return reply, err
+}
+
+const listedCommits = 50
+
+// ExplainPaths explains each path; one that ends in a slash is a directory.
+func ExplainPaths(set *rules.Set, paths []string) []rules.Explanation {
+	explanations := make([]rules.Explanation, len(paths))
+	for i, path := range paths {
+		path, isDir := strings.CutSuffix(path, "/")
+		explanations[i] = set.Explain(path, isDir)
+	}
+	return explanations
+}
+
+func pick(ledger fsguard.Ledger, req Request) (reply Reply, err error) {
+	if s := req.Selection; s.Commit != "" || s.Task != "" || !s.Since.IsZero() {
+		reply.Commits, err = ledger.Select(s)
+		for _, commit := range slices.Backward(reply.Commits) {
+			reply.Changes = append(reply.Changes, commit.Changes...)
+		}
+	} else {
+		var all []fsguard.Change
+		all, err = ledger.Changes()
+		for _, change := range all {
+			if slices.Contains(req.States, change.State) && (req.Group == "" || req.Group == change.Group) {
+				reply.Changes = append(reply.Changes, change)
+			} else {
+				reply.Others = append(reply.Others, change)
+			}
+		}
+	}
+	if paths := req.Selection.Paths; len(paths) > 0 {
+		reply.Changes = fsguard.Under(reply.Changes, paths...)
+	}
+	return reply, err
+}
+
+// pickEach is pick, for a command that must not pass over a mistyped name.
+func pickEach(ledger fsguard.Ledger, req Request) (Reply, error) {
+	reply, err := pick(ledger, req)
+	if err != nil {
+		return reply, err
+	}
+	if req.Group != "" && len(reply.Changes) == 0 {
+		return reply, fmt.Errorf("no such change is set aside as %q: %w", req.Group, fs.ErrNotExist)
+	}
+	for _, path := range req.Selection.Paths {
+		if len(fsguard.Under(reply.Changes, path)) > 0 {
+			continue
+		}
+		if others := fsguard.Under(reply.Others, path); len(others) > 0 {
+			return reply, fmt.Errorf("the change to %s is of another kind; add %s", path, Flag(others[0].State))
+		}
+		return reply, fmt.Errorf("no change to %s is waiting; `towline diff --stat` lists those that are", path)
+	}
+	return reply, nil
+}
+
+// Flag returns the option that picks changes in the given state.
+func Flag(state fsguard.State) string {
+	switch state {
+	case fsguard.SetAside:
+		return "--set-aside"
+	case fsguard.Conflict:
+		return "--conflicts"
+	}
+	return "no option"
+}
