@@ -1,0 +1,152 @@
+//go:build linux
+
+package runtime
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+)
+
+// Kind names what isolates the sandbox.
+type Kind string
+
+// The kinds of sandbox.
+const (
+	Bwrap  Kind = "bwrap"
+	Docker Kind = "docker"
+)
+
+// Network says which network the sandbox is on.
+type Network string
+
+// The networks.
+const (
+	// NetworkNone gives the sandbox a loopback of its own. AllowHosts,
+	// AllowRegistries, AskHost and HostPorts open ways out of it.
+	NetworkNone Network = "none"
+	// NetworkHost shares the host's network.
+	NetworkHost Network = "host"
+)
+
+// Limits and defaults.
+const (
+	MaxScript    = 1 << 20 // bytes in a script, and in its environment
+	MaxShells    = 32      // shells open at once
+	MaxProcesses = 64      // background processes, running or kept
+
+	DefaultMaxRunning = 64
+	DefaultShellIdle  = 30 * time.Minute
+)
+
+// Errors that callers branch on.
+var (
+	// ErrBusy means that a limit on commands, shells or processes was reached.
+	ErrBusy = errors.New("the sandbox is busy")
+	// ErrInvalid marks a command, signal, size or port that cannot be used as given.
+	ErrInvalid = errors.New("invalid request")
+	// ErrDied means that the sandbox died during the call. The next gets a new one.
+	ErrDied = errors.New("the sandbox died")
+	// ErrEnded means that the shell or process is no longer running.
+	ErrEnded = errors.New("no longer running")
+	// ErrClosed means that the sandbox was closed.
+	ErrClosed = errors.New("the sandbox is closed")
+)
+
+// Config describes a sandbox. Folder, StateDir and ServeMount are required.
+type Config struct {
+	// Kind defaults to Bwrap.
+	Kind Kind
+	// Image is the image that Docker runs.
+	Image string
+
+	// Folder is the shared folder. The sandbox never sees it: the FUSE mount takes
+	// its path, and /workspace as well.
+	Folder string
+	// StateDir holds the sandbox's own HOME and /tmp, which persist, and spooled output.
+	StateDir string
+	// Hide lists more host directories that must stay out of reach even where they
+	// lie inside something mounted. Folder, StateDir and the owner's home always do.
+	Hide []string
+	// ServeMount starts serving a new FUSE mount and returns once it answers. It owns
+	// device, the /dev/fuse descriptor, even when it fails. When the sandbox has ended
+	// and the mount is gone, stop is called, and should wait for the server to finish.
+	// ServeMount is called again for each sandbox that replaces a dead one.
+	//
+	// The mount has the options default_permissions, max_read=1048576, nosuid, nodev
+	// and noatime. Only this process's user and group are sure to be mapped in it,
+	// so files should be reported as theirs.
+	ServeMount func(device int) (stop func(), err error)
+
+	// Network defaults to NetworkNone.
+	Network Network
+	// AllowHosts are the host patterns that commands may reach through the proxy.
+	AllowHosts []string
+	// AllowRegistries adds the registries that the owner's npm, go and pip report.
+	AllowRegistries bool
+	// AskHost, if set, decides about a host:port that is not allowed. It may block until ctx ends.
+	AskHost func(ctx context.Context, host string) bool
+	// HostPorts are ports on the host's loopback that appear on the sandbox's.
+	HostPorts []int
+
+	// Mounts are more host paths for the sandbox to see, as SOURCE[:TARGET][:ro|rw].
+	Mounts []string
+	// Env holds NAME=value entries for every command; a bare NAME takes this process's
+	// value. Nothing else is inherited but the locale and what toolchains need.
+	Env []string
+	// Files are read-only files to add, such as /etc/gitconfig, by absolute path.
+	Files map[string][]byte
+
+	// Memory (in bytes), CPUs and Pids limit the whole sandbox; zero means no limit.
+	// Start fails where they cannot be enforced.
+	Memory int64
+	CPUs   float64
+	Pids   int
+	// MaxRunning bounds the commands that run at once; zero means DefaultMaxRunning.
+	MaxRunning int
+	// ShellIdle is how long an unused shell stays open; zero means DefaultShellIdle.
+	ShellIdle time.Duration
+}
+
+// Command is a script to run.
+type Command struct {
+	// Script is run by bash, or by sh where there is no bash.
+	Script string
+	// Dir is where it starts: absolute, or relative to the folder (in a shell, to
+	// the shell's directory). A missing one gives an error that is fs.ErrNotExist.
+	Dir string
+	// Env adds to the sandbox's environment.
+	Env map[string]string
+	// Stdin is its input; when nil, input is /dev/null. A Read that is blocked when
+	// the command ends is not waited for.
+	Stdin io.Reader
+	// Output receives what it writes, and is complete when the command returns.
+	// It comes from [Sandbox.NewOutput] and serves one command. Nil discards.
+	Output *Output
+}
+
+// Exit says how a command ended.
+type Exit struct {
+	// Code is the exit code, or 128 plus the number of the signal.
+	Code int
+	// Signal names the signal that ended it, such as "SIGKILL".
+	Signal string
+	// Exceeded names the limit that it ran into: "memory" or "pids".
+	Exceeded string
+	// RefusedHosts are the host:port pairs that the proxy refused while it ran, and
+	// Refusals says for each why, and what to ask the owner for.
+	RefusedHosts, Refusals []string
+	// ShellEnded means that the shell that ran it is gone.
+	ShellEnded bool
+}
+
+// Finding is the outcome of one of the checks that [Check] runs.
+type Finding struct {
+	Name string
+	OK   bool
+	// Optional marks a feature that only some options need.
+	Optional bool
+	// Detail says what was found, and Fix what to do about a failure.
+	Detail, Fix string
+}

@@ -1,0 +1,171 @@
+//go:build linux
+
+package runtime
+
+import (
+	"debug/elf"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	goruntime "runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/towline-dev/towline/runtime/internal/cgroup"
+	"github.com/towline-dev/towline/runtime/internal/helper"
+)
+
+// dockerOwnDir holds the helper and its socket inside a container.
+const dockerOwnDir = "/.towline"
+
+// dockerProxyVariables are what the Docker client copies from its settings into
+// every container, passwords included, unless they are named on its command line.
+var dockerProxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"}
+
+func dockerLimits(cfg Config) cgroup.Limits {
+	return cgroup.Limits{Memory: cfg.Memory, CPUs: cfg.CPUs, Pids: cfg.Pids}
+}
+
+// dockerRunArgs spells out every setting that an image or an engine could
+// otherwise change.
+func dockerRunArgs(p *plan, name string) ([]string, error) {
+	args := []string{
+		"run", "--rm", "--name=" + name, "--label=towline.folder=" + p.Folder, "--pull=never",
+		"--attach=stderr", "--sig-proxy=false", "--log-driver=none", "--init=false", "--no-healthcheck", "--workdir=/",
+		"--cap-drop=ALL", "--security-opt=no-new-privileges", "--read-only", "--ipc=private", "--shm-size=1g",
+		// The mount reports the owner's ids, which a remapping engine would not show.
+		fmt.Sprintf("--user=%d:%d", os.Geteuid(), os.Getegid()), "--userns=host",
+	}
+	if p.Network == NetworkHost {
+		args = append(args, "--network=host")
+	} else {
+		args = append(args, "--network=none")
+	}
+	for _, variable := range dockerProxyVariables {
+		// With no value here or in the client's environment, it is left unset.
+		args = append(args, "--env="+variable, "--env="+strings.ToLower(variable))
+	}
+	limits := dockerLimits(p.Config)
+	if err := limits.Validate(); err != nil {
+		return nil, err
+	}
+	if limits.Memory != 0 {
+		args = append(args, fmt.Sprint("--memory=", limits.Memory), fmt.Sprint("--memory-swap=", limits.Memory))
+	}
+	if limits.CPUs != 0 {
+		// Docker refuses more than the machine has.
+		args = append(args, "--cpus="+strconv.FormatFloat(min(limits.CPUs, float64(goruntime.NumCPU())), 'f', 3, 64))
+	}
+	if limits.Pids != 0 {
+		args = append(args, fmt.Sprint("--pids-limit=", limits.Pids))
+	}
+	own, argv, err := helperInContainer(p.StateDir)
+	if err != nil {
+		return nil, fmt.Errorf("prepare this program to run in a container: %w", err)
+	}
+	mounts := slices.Concat(p.mounts, own)
+	for i, m := range mounts {
+		// A later mount replaces an earlier one, where Docker would refuse both.
+		if !slices.ContainsFunc(mounts[i+1:], func(later mount) bool { return later.target == m.target }) {
+			args = append(args, dockerMountOption(m))
+		}
+	}
+	return append(append(args, "--entrypoint="+argv[0], "--", p.Image), argv[1:]...), nil
+}
+
+// dockerMountOption writes a line of CSV, so that a comma in a path stays in it.
+func dockerMountOption(m mount) string {
+	var line strings.Builder
+	writer := csv.NewWriter(&line)
+	_ = writer.WriteAll([][]string{{"type=bind", "source=" + m.source, "target=" + m.target, fmt.Sprint("readonly=", !m.writable)}})
+	return "--mount=" + strings.TrimSuffix(line.String(), "\n")
+}
+
+// helperInContainer returns the mounts and the command that run this binary as the
+// helper in any image. A dynamically linked one brings its own loader and libraries.
+func helperInContainer(stateDir string) (mounts []mount, argv []string, err error) {
+	program, err := runningProgram(stateDir)
+	if err != nil {
+		return nil, nil, err
+	}
+	mounts = []mount{
+		{source: program, target: dockerOwnDir + "/helper"},
+		{source: filepath.Join(stateDir, dockerSocketName), target: dockerOwnDir + "/socket"},
+	}
+	argv = append([]string{dockerOwnDir + "/helper"}, helper.Args(dockerOwnDir+"/socket")...)
+	loader, err := programLoader(program)
+	if err != nil || loader == "" {
+		return mounts, argv, err
+	}
+	mounts = append(mounts, mount{source: loader, target: dockerOwnDir + "/loader"})
+	maps, err := os.ReadFile("/proc/self/maps")
+	if err != nil {
+		return nil, nil, err
+	}
+	for line := range strings.Lines(string(maps)) {
+		if start := strings.IndexByte(line, '/'); start > 0 && strings.Contains(line[:start], " r-xp ") {
+			// After an upgrade, the library's successor has its path.
+			library := strings.TrimSuffix(strings.TrimSpace(line[start:]), " (deleted)")
+			if name := libraryName(library); name != "" {
+				mounts = append(mounts, mount{source: library, target: dockerOwnDir + "/lib/" + name})
+			}
+		}
+	}
+	return mounts, append([]string{dockerOwnDir + "/loader", "--library-path", dockerOwnDir + "/lib"}, argv...), nil
+}
+
+// runningProgram returns a path to the very binary that is running, which takes a
+// copy once an upgrade has replaced it.
+func runningProgram(stateDir string) (string, error) {
+	running, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return "", err
+	}
+	defer running.Close()
+	path, _ := os.Executable()
+	atPath, errAtPath := os.Stat(path)
+	if info, err := running.Stat(); err == nil && errAtPath == nil && os.SameFile(info, atPath) {
+		return path, nil
+	}
+	path = filepath.Join(stateDir, "docker-helper")
+	os.Remove(path)
+	duplicate, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
+	if err != nil {
+		return "", err
+	}
+	_, err = io.Copy(duplicate, running)
+	return path, errors.Join(err, duplicate.Close())
+}
+
+// programLoader returns the dynamic loader that a program needs, or "" for none.
+func programLoader(path string) (string, error) {
+	program, err := elf.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer program.Close()
+	for _, segment := range program.Progs {
+		if segment.Type == elf.PT_INTERP {
+			name, err := io.ReadAll(segment.Open())
+			return strings.TrimRight(string(name), "\x00"), err
+		}
+	}
+	return "", nil
+}
+
+// libraryName returns the name by which programs ask for a shared library, or "".
+func libraryName(path string) string {
+	library, err := elf.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer library.Close()
+	if names, _ := library.DynString(elf.DT_SONAME); len(names) > 0 {
+		return names[0]
+	}
+	return ""
+}

@@ -1,0 +1,189 @@
+//go:build linux
+
+package runtime
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+
+	"github.com/towline-dev/towline/runtime/internal/egress"
+	"github.com/towline-dev/towline/runtime/internal/toolchain"
+)
+
+const (
+	hostname = "towline"
+	// trustDir is where the sandbox finds the owner's certificate authorities.
+	trustDir = "/etc/towline-ca"
+)
+
+// The host's directories that bubblewrap shows, read-only.
+var (
+	essentialDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}
+	systemDirs    = append([]string{"/opt", "/nix/store", "/sys/devices/system/cpu"}, essentialDirs...)
+)
+
+// etcPatterns are the parts of /etc that programs need. It is a list of what to
+// show, since root owns the secrets there and needs no capability to read them.
+var etcPatterns = []string{
+	"alternatives", "ld.so.*", "ld-musl-*", "localtime", "timezone", "locale.alias", "os-release", "lsb-release",
+	"debian_version", "nsswitch.conf", "protocols", "services", "mime.types", "magic", "shells",
+	"ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies",
+	"pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf",
+	"bash.bashrc", "inputrc", "terminfo", "vim", "vimrc", "nanorc", "fonts", "groff", "manpath.config", "texmf",
+	"python3*", "perl", "php", "java*", "maven/m2.conf", "maven/logging", "mono", "R", "ImageMagick-*", "chromium.d",
+}
+
+// etcNetworkPatterns are added on the host's network.
+var etcNetworkPatterns = []string{"hosts", "resolv.conf", "host.conf", "gai.conf"}
+
+// host is what a sandbox is given of the owner's machine, besides system directories.
+type host struct {
+	kind   Kind
+	mounts []mount
+	// Variables, weakest first: the owner's, those that the sandbox needs, and --env.
+	user, chosen, options []string
+}
+
+func surveyHost(c Config, dirs stateDirs) (h host, err error) {
+	owner := c.owner()
+	tools, err := owner.Discover(toolchain.Layout{System: systemDirs, Home: c.home(), Scratch: dirs.scratch + "/toolchain"})
+	if err != nil {
+		return h, fmt.Errorf("look for toolchains: %w", err)
+	}
+	name := userName()
+	h = host{kind: c.Kind, user: append(locale(c.Kind), tools.Env...)}
+	h.chosen = []string{"HOME=" + c.home(), "USER=" + name, "LOGNAME=" + name, "GIT_OPTIONAL_LOCKS=0"}
+
+	for _, option := range c.Mounts {
+		m, err := owner.ParseMount(option)
+		if err != nil {
+			return h, err
+		}
+		if home := canonical(owner.Getenv("HOME")); m.Source == home || m.Writable && within(home, m.Source) {
+			return h, fmt.Errorf("--mount %q: it would open the whole home directory; mount a narrower one", option)
+		}
+		tools.Mounts = append(tools.Mounts, m)
+	}
+	for _, m := range tools.Mounts {
+		h.mounts = append(h.mounts, mount{m.Source, m.Target, m.Writable})
+	}
+	if c.Network == NetworkHost || c.usesProxy() {
+		env, err := egress.Trust(owner, dirs.scratch+"/ca", trustDir)
+		if err != nil {
+			return h, err
+		}
+		if h.chosen = append(h.chosen, env...); len(env) > 0 {
+			h.mounts = append(h.mounts, mount{source: dirs.scratch + "/ca", target: trustDir})
+		}
+	}
+	if c.Network == NetworkHost {
+		h.chosen = append(h.chosen, egress.DirectEnv(owner)...)
+	}
+	for _, option := range c.Env {
+		entry, err := owner.ParseEnv(option)
+		if err != nil {
+			return h, err
+		}
+		h.options = append(h.options, entry)
+	}
+
+	files := identityFiles(c, name)
+	maps.Copy(files, c.Files)
+	for i, target := range slices.Sorted(maps.Keys(files)) {
+		if !filepath.IsAbs(target) {
+			return h, fmt.Errorf("the sandbox's file %q needs an absolute path", target)
+		}
+		source := fmt.Sprintf("%s/file%d", dirs.scratch, i)
+		if err := os.WriteFile(source, files[target], 0o644); err != nil {
+			return h, err
+		}
+		h.mounts = append(h.mounts, mount{source: source, target: filepath.Clean(target)})
+	}
+	return h, nil
+}
+
+func userName() string {
+	if current, err := user.Current(); err == nil {
+		return cmp.Or(current.Username, "towline")
+	}
+	return "towline"
+}
+
+// locale returns the owner's language and time zone. An image has its own locales.
+func locale(kind Kind) []string {
+	env := []string{"LANG=C.UTF-8"}
+	for _, name := range []string{"LANG", "LC_ALL", "TZ"} {
+		if value := os.Getenv(name); value != "" && kind == Bwrap {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
+
+// identityFiles stand in for the host's lists of users and hosts.
+func identityFiles(c Config, name string) map[string][]byte {
+	files := map[string][]byte{}
+	if c.Kind != Bwrap {
+		return files
+	}
+	const nobody = 65534 // every other user of the host shows as this one
+	files["/etc/passwd"] = fmt.Appendf(nil, "%s:x:%d:%d::%s:/bin/sh\nnobody:x:%d:%[5]d::/nonexistent:/bin/false\n",
+		name, os.Geteuid(), os.Getegid(), c.home(), nobody)
+	files["/etc/group"] = fmt.Appendf(nil, "%s:x:%d:\nnogroup:x:%d:\n", name, os.Getegid(), nobody)
+	if c.Network != NetworkHost {
+		files["/etc/hosts"] = []byte("127.0.0.1 localhost " + hostname + "\n::1 localhost\n")
+	}
+	return files
+}
+
+// systemMounts returns what bubblewrap shows of the system, and the paths within
+// its part of /etc that are not for everyone to read.
+func systemMounts(network Network) (mounts []mount, secrets []string) {
+	for _, dir := range systemDirs {
+		// bwrapArgs recreates a relative link.
+		if link, err := os.Readlink(dir); err != nil || filepath.IsAbs(link) {
+			if source, err := filepath.EvalSymlinks(dir); err == nil {
+				mounts = append(mounts, mount{source: source, target: dir})
+			}
+		}
+	}
+	patterns := etcPatterns
+	if network == NetworkHost {
+		patterns = slices.Concat(patterns, etcNetworkPatterns)
+	}
+	for _, pattern := range patterns {
+		targets, _ := filepath.Glob("/etc/" + pattern) // the patterns are well formed
+		for _, target := range targets {
+			source, err := filepath.EvalSymlinks(target)
+			if err != nil {
+				continue
+			}
+			if found := notPublic(source); !slices.Contains(found, source) {
+				mounts, secrets = append(mounts, mount{source: source, target: target}), append(secrets, found...)
+			}
+		}
+	}
+	return mounts, secrets
+}
+
+// notPublic lists the files and directories under root that others may not read.
+func notPublic(root string) (paths []string) {
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return nil // what this process cannot read, the sandbox cannot either
+		}
+		if info, err := entry.Info(); err == nil && info.Mode()&0o004 == 0 {
+			if paths = append(paths, path); entry.IsDir() {
+				return fs.SkipDir
+			}
+		}
+		return nil
+	})
+	return paths
+}

@@ -1,0 +1,143 @@
+//go:build linux
+
+package runtime
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// workspace is where the sandbox always finds the shared folder.
+const workspace = "/workspace"
+
+// layout lists the sandbox's mounts, parents first, and makes their mount points.
+func (s *Sandbox) layout() ([]mount, error) {
+	c := s.config
+	guarded := []string{c.Folder, c.StateDir}
+	for _, dir := range c.Hide {
+		guarded = append(guarded, canonical(dir))
+	}
+	var shown []mount
+	var secrets []string
+	if c.Kind == Bwrap {
+		shown, secrets = systemMounts(c.Network)
+		shown = slices.DeleteFunc(shown, func(m mount) bool { return withinAny(m.source, guarded) })
+	}
+	mounts := slices.Concat(shown, []mount{{s.dirs.home, c.home(), true}, {s.dirs.tmp, "/tmp", true}}, s.host.mounts)
+
+	hidden := slices.Concat(guarded, secrets)
+	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
+		hidden = append(hidden, canonical(home))
+	}
+	masks, err := s.mask(slices.Concat(shown, s.host.mounts), hidden)
+	if err != nil {
+		return nil, err
+	}
+
+	// Nothing is mounted inside the workspace, and of two mounts at one place the last counts.
+	workspaces := slices.Compact([]string{workspace, c.dir()})
+	mounts = slices.DeleteFunc(append(masks, mounts...), func(m mount) bool { return withinAny(m.target, workspaces) })
+	for _, target := range workspaces {
+		mounts = append(mounts, mount{s.dirs.mountpoint, target, true})
+	}
+	slices.Reverse(mounts)
+	slices.SortStableFunc(mounts, func(a, b mount) int { return strings.Compare(a.target, b.target) })
+	mounts = slices.CompactFunc(mounts, func(a, b mount) bool { return a.target == b.target })
+	return mounts, s.makeMountPoints(mounts)
+}
+
+// mask covers with something empty each hidden path that a mount would show.
+func (s *Sandbox) mask(shown []mount, hidden []string) (masks []mount, err error) {
+	slices.Sort(hidden)
+	for _, m := range shown {
+		var covered []string
+		for _, path := range hidden {
+			if path == m.source || !within(path, m.source) || withinAny(path, covered) {
+				continue
+			}
+			covered = append(covered, path)
+			// A directory that is made later could not be covered then.
+			if os.MkdirAll(path, 0o700) != nil && !exists(path) {
+				continue
+			}
+			empty := fmt.Sprintf("%s/mask%d", s.dirs.scratch, len(masks))
+			if err := cmp.Or(os.RemoveAll(empty), makeEmpty(empty, isDir(path))); err != nil {
+				return nil, fmt.Errorf("hide %s: %w", path, err)
+			}
+			masks = append(masks, mount{source: empty, target: filepath.Join(m.target, strings.TrimPrefix(path, m.source))})
+		}
+	}
+	return masks, nil
+}
+
+// makeMountPoints makes the targets that lie in a directory of the sandbox's own.
+// An earlier sandbox may have left anything there, and bubblewrap and Docker would
+// follow its symbolic links from outside.
+func (s *Sandbox) makeMountPoints(mounts []mount) error {
+	for i, m := range mounts {
+		for _, parent := range slices.Backward(mounts[:i]) {
+			if !within(m.target, parent.target) {
+				continue
+			}
+			if within(parent.source, s.config.StateDir) {
+				wantDir := m.source == s.dirs.mountpoint || isDir(m.source)
+				if err := makeMountPoint(parent.source, strings.TrimPrefix(m.target, parent.target), wantDir); err != nil {
+					return fmt.Errorf("make the mount point %s: %w", m.target, err)
+				}
+			}
+			break
+		}
+	}
+	return nil
+}
+
+// makeMountPoint makes rest, which starts with a slash, beneath dir. Whatever is in
+// the way is renamed. No sandbox is running, so nothing changes meanwhile.
+func makeMountPoint(dir, rest string, wantDir bool) error {
+	names := strings.Split(rest, "/")[1:]
+	for i, name := range names {
+		path, needDir := filepath.Join(dir, name), wantDir || i < len(names)-1
+		if err := os.Chmod(dir, 0o755); err != nil {
+			return err
+		}
+		dir = path
+		if info, err := os.Lstat(path); err == nil {
+			if needDir && info.IsDir() || !needDir && info.Mode().IsRegular() {
+				continue
+			}
+			if err := os.Rename(path, path+".moved-"+rand.Text()[:6]); err != nil {
+				return err
+			}
+		}
+		if err := makeEmpty(path, needDir); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func makeEmpty(path string, dir bool) error {
+	if dir {
+		return os.Mkdir(path, 0o755)
+	}
+	return os.WriteFile(path, nil, 0o644)
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func withinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return within(path, dir) })
+}

@@ -1,0 +1,104 @@
+//go:build linux
+
+package runtime
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	goruntime "runtime"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The mounter is a re-exec of this binary in new user and mount namespaces. It
+// makes the FUSE mount there, so the kernel removes it however the sandbox ends,
+// sends the device back, and becomes bubblewrap. Its arguments are mounterArgument,
+// the mount point and bubblewrap's command line.
+const (
+	mounterArgument = "--towline-sandbox-mounter"
+
+	// The descriptors that it inherits, and passes on to the helper.
+	mounterSocket = 3
+	mounterBinary = 4
+)
+
+func initMounter() {
+	if len(os.Args) < 4 || os.Args[1] != mounterArgument {
+		return
+	}
+	// Capabilities, keyrings and Landlock belong to a thread.
+	goruntime.LockOSThread()
+	fmt.Fprintln(os.Stderr, runMounter(os.Args[2], os.Args[3:]))
+	unix.Exit(1)
+}
+
+// runMounter returns only if it fails.
+func runMounter(mountpoint string, bwrap []string) error {
+	// The kernel insists that the device be opened in the namespace that mounts it.
+	device, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("%s: %w", cannotOpenFUSE, err)
+	}
+	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=%d,group_id=%d,%s", device, os.Geteuid(), os.Getegid(), fuseOptions)
+	if err := unix.Mount("towline", mountpoint, "fuse.towline", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOATIME, options); err != nil {
+		return fmt.Errorf("%s: %w", cannotMount, err)
+	}
+	if err := unix.Sendmsg(mounterSocket, []byte{0}, unix.UnixRights(device), nil, 0); err != nil {
+		return fmt.Errorf("send the FUSE device: %w", err)
+	}
+	unix.Close(device)
+	socket := os.NewFile(mounterSocket, "socket")
+	defer socket.Close()
+	if _, err := socket.Read(make([]byte, 1)); err != nil {
+		return fmt.Errorf("wait for the mount to be served: %w", err)
+	}
+	leaveKeyring()
+	scopeAbstractSockets()
+	// bubblewrap refuses to run with capabilities that it did not expect.
+	if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil {
+		return fmt.Errorf("drop capabilities: %w", err)
+	}
+	return fmt.Errorf("run %s: %w", bwrap[0], syscall.Exec(bwrap[0], bwrap, nil))
+}
+
+// leaveKeyring swaps the owner's session keyring, which children inherit, for an
+// empty one. It fails where keyrings are absent or filtered, and so out of reach.
+func leaveKeyring() {
+	_, _ = unix.KeyctlInt(unix.KEYCTL_JOIN_SESSION_KEYRING, 0, 0, 0, 0)
+}
+
+// scopeAbstractSockets keeps the host's abstract Unix sockets, such as X11's, from
+// a sandbox that shares its network. It needs Linux 6.12; see [Check].
+func scopeAbstractSockets() {
+	attr := unix.LandlockRulesetAttr{Scoped: unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET}
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+	if errno == 0 {
+		_, _, _ = unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0)
+		unix.Close(int(ruleset))
+	}
+}
+
+// canScopeAbstractSockets reports whether scopeAbstractSockets works on this kernel.
+func canScopeAbstractSockets() bool {
+	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	return errno == 0 && version >= 6
+}
+
+// receiveDevice reads a byte that carries one descriptor.
+func receiveDevice(socket *net.UnixConn) (int, error) {
+	control := make([]byte, unix.CmsgSpace(4))
+	_, n, _, _, err := socket.ReadMsgUnix(make([]byte, 1), control)
+	if err != nil {
+		return -1, err
+	}
+	if messages, _ := unix.ParseSocketControlMessage(control[:n]); len(messages) == 1 {
+		if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) == 1 {
+			return fds[0], nil
+		}
+	}
+	return -1, errors.New("no descriptor came")
+}

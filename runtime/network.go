@@ -1,0 +1,147 @@
+//go:build linux
+
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"slices"
+	"syscall"
+
+	"github.com/towline-dev/towline/runtime/internal/egress"
+)
+
+// network holds the ways out of a sandbox that is not on the host's network.
+type network struct {
+	// egress is nil if there are none. proxied means that it serves more than ports.
+	egress  *egress.Proxy
+	proxied bool
+}
+
+func (c Config) usesProxy() bool {
+	return c.Network == NetworkNone && (len(c.AllowHosts) > 0 || c.AllowRegistries || c.AskHost != nil)
+}
+
+func openNetwork(ctx context.Context, c Config) (n network, err error) {
+	if n.proxied = c.usesProxy(); !n.proxied && (c.Network == NetworkHost || len(c.HostPorts) == 0) {
+		return n, nil
+	}
+	config := egress.Config{Allow: c.AllowHosts, HostPorts: c.HostPorts, Registries: c.AllowRegistries, Owner: c.owner()}
+	if c.AskHost != nil {
+		config.Ask = func(ctx context.Context, host string) (always bool, err error) {
+			if !c.AskHost(ctx, host) {
+				err = errors.New("the owner did not allow it")
+			}
+			return false, err
+		}
+	}
+	n.egress, err = egress.New(ctx, config)
+	return n, err
+}
+
+// connect serves the ways out on listeners inside a sandbox, for as long as it
+// lives, and returns the variables that name the proxy.
+func (n network) connect(box *instance) (env []string, err error) {
+	if n.egress == nil {
+		return nil, nil
+	}
+	serve := func(port int, handle func(net.Listener)) (address string, err error) {
+		listener, err := box.helper.Listen(port)
+		if err != nil {
+			return "", fmt.Errorf("listen on the sandbox's port %d: %w", port, err)
+		}
+		box.ownPorts = append(box.ownPorts, listener.Addr().(*net.TCPAddr).Port)
+		go box.using(listener, func() { handle(listener) })
+		return listener.Addr().String(), nil
+	}
+	for _, port := range n.egress.Ports() {
+		if _, err := serve(port, func(l net.Listener) { n.egress.Forward(l, port) }); err != nil {
+			return nil, err
+		}
+	}
+	if !n.proxied {
+		return nil, nil
+	}
+	address, err := serve(0, n.egress.Serve)
+	return n.egress.Env(address), err
+}
+
+// watch returns a function that adds to an Exit the hosts refused since.
+func (n network) watch() func(*Exit) {
+	if n.egress == nil {
+		return func(*Exit) {}
+	}
+	mark := n.egress.Mark()
+	return func(exit *Exit) {
+		for _, refusal := range n.egress.RefusedSince(mark) {
+			exit.RefusedHosts, exit.Refusals = append(exit.RefusedHosts, refusal.Host), append(exit.Refusals, refusal.Message)
+		}
+	}
+}
+
+func (n network) close() {
+	if n.egress != nil {
+		n.egress.Close()
+	}
+}
+
+// AllowedHosts lists the patterns that the proxy allows. It is nil without a proxy.
+func (s *Sandbox) AllowedHosts() []string {
+	if !s.network.proxied {
+		return nil
+	}
+	return append([]string{}, s.network.egress.Allowed()...)
+}
+
+// Notes lists what the owner should know about this sandbox's limits.
+func (s *Sandbox) Notes() (notes []string) {
+	if s.network.egress != nil {
+		notes = s.network.egress.Notes()
+	}
+	if s.config.Network == NetworkHost && (s.config.Kind == Docker || !canScopeAbstractSockets()) {
+		notes = append(notes, "With --net host, commands can also reach the host's abstract Unix sockets, such as X11's.")
+	}
+	if s.Dir() != s.config.Folder {
+		notes = append(notes, "The folder lies beneath /workspace, so commands see it only as /workspace, and absolute paths recorded on one side will not work on the other.")
+	}
+	return notes
+}
+
+// Dial connects to a TCP port on which a process of the sandbox listens. It never
+// reaches the host. If there is no such process, the error is syscall.ECONNREFUSED.
+func (s *Sandbox) Dial(ctx context.Context, port int) (*net.TCPConn, error) {
+	if port < 1 || port > math.MaxUint16 {
+		return nil, fmt.Errorf("%w: there is no port %d", ErrInvalid, port)
+	}
+	var box *instance
+	if err := s.enter(ctx, func(live *instance) error { box = live; return nil }); err != nil {
+		return nil, err
+	}
+	if slices.Contains(box.ownPorts, port) {
+		return nil, fmt.Errorf("port %d leads out of the sandbox: %w", port, syscall.ECONNREFUSED)
+	}
+	type result struct {
+		conn *net.TCPConn
+		err  error
+	}
+	dialed := make(chan result)
+	go func() {
+		conn, err := box.helper.Dial(port, s.config.Network == NetworkHost)
+		select {
+		case dialed <- result{conn, err}:
+		case <-ctx.Done():
+			if err == nil {
+				conn.Close()
+			}
+		}
+	}()
+	select {
+	case r := <-dialed:
+		return r.conn, s.explain(r.err)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}

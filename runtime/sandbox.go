@@ -1,0 +1,239 @@
+//go:build linux
+
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/towline-dev/towline/runtime/internal/helper"
+)
+
+// Init must be the first call in main, and in TestMain. It returns at once, except
+// in the copies of the program that Start runs to build and serve a sandbox.
+func Init() {
+	initMounter()
+	helper.Init()
+}
+
+// Sandbox runs commands. It is safe for concurrent use. If it dies, calls in flight
+// fail with ErrDied, and the next one builds a new sandbox over the same files.
+type Sandbox struct {
+	config  Config
+	backend backend
+	dirs    stateDirs
+	host    host
+	network network
+
+	// open ends when Close is called.
+	open  context.Context
+	close context.CancelFunc
+	// running has an element for each running command.
+	running  chan struct{}
+	restarts atomic.Int64
+	shells   atomic.Int64
+	// tasks are the goroutines that Close waits for.
+	tasks sync.WaitGroup
+
+	// life orders launches, pauses and Close.
+	life    sync.Mutex
+	current atomic.Pointer[instance]
+	// resumed is nil unless the sandbox is paused, and is closed by Resume.
+	resumed chan struct{}
+
+	mu        sync.Mutex
+	processes []*Process
+}
+
+// Start builds a sandbox. ctx bounds only that; Close ends it.
+func Start(ctx context.Context, config Config) (*Sandbox, error) {
+	config, err := config.resolved()
+	if err != nil {
+		return nil, err
+	}
+	s := &Sandbox{config: config, backend: launchBwrap, running: make(chan struct{}, config.MaxRunning)}
+	if config.Kind == Docker {
+		s.backend = launchDocker
+	}
+	if s.dirs, err = makeStateDirs(config.StateDir); err != nil {
+		return nil, err
+	}
+	if s.host, err = surveyHost(config, s.dirs); err != nil {
+		return nil, err
+	}
+	if s.network, err = openNetwork(ctx, config); err != nil {
+		return nil, err
+	}
+	box, err := s.launch(ctx)
+	if err != nil {
+		s.network.close()
+		return nil, err
+	}
+	s.current.Store(box)
+	s.open, s.close = context.WithCancel(context.Background())
+	return s, nil
+}
+
+// Close kills every process in the sandbox and removes its mount. It releases the
+// output of background processes, but not what NewOutput returned.
+func (s *Sandbox) Close() error {
+	s.mu.Lock()
+	s.close()
+	s.mu.Unlock()
+	s.life.Lock()
+	s.current.Load().close()
+	s.life.Unlock()
+	s.network.close()
+	s.tasks.Wait()
+	for _, p := range s.Processes() {
+		p.output.Release()
+	}
+	return nil
+}
+
+// background runs a task that Close waits for, which must end with the sandbox.
+func (s *Sandbox) background(task func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open.Err() != nil {
+		go task()
+		return
+	}
+	s.tasks.Go(task)
+}
+
+// Dir returns the workspace's path in the sandbox, where commands start. It is the
+// folder's own path, unless that lies beneath /workspace.
+func (s *Sandbox) Dir() string { return s.config.dir() }
+
+// Restarts counts the sandboxes that were built to replace a dead one. Each started
+// without the shells and processes of the last.
+func (s *Sandbox) Restarts() int { return int(s.restarts.Load()) }
+
+// Active reports whether any process is alive in the sandbox, or is due to restart.
+func (s *Sandbox) Active() bool {
+	for _, p := range s.Processes() {
+		if p.Status().Running {
+			return true
+		}
+	}
+	return s.current.Load().helper.Active()
+}
+
+// Pause stops every process in the sandbox. Calls that would start or reach one
+// wait for Resume, and their contexts keep running.
+func (s *Sandbox) Pause() error {
+	s.life.Lock()
+	defer s.life.Unlock()
+	if s.resumed == nil {
+		s.resumed = make(chan struct{})
+	}
+	return s.unlessGone(s.current.Load().helper.Pause())
+}
+
+// Resume undoes Pause.
+func (s *Sandbox) Resume() error {
+	s.life.Lock()
+	defer s.life.Unlock()
+	if s.resumed != nil {
+		close(s.resumed)
+		s.resumed = nil
+	}
+	return s.unlessGone(s.current.Load().helper.Resume())
+}
+
+// unlessGone drops an error that only says that there were no processes to act on.
+func (s *Sandbox) unlessGone(err error) error {
+	if s.open.Err() != nil {
+		return ErrClosed
+	}
+	if errors.Is(err, helper.ErrGone) {
+		return nil
+	}
+	return err
+}
+
+// enter calls start with a live sandbox that is not paused, and cannot be until
+// start returns. If the sandbox turns out to have died first, it tries a new one.
+func (s *Sandbox) enter(ctx context.Context, start func(*instance) error) error {
+	for retried := false; ; {
+		resumed, err := s.tryEnter(ctx, start)
+		switch {
+		case resumed != nil:
+			select {
+			case <-resumed:
+			case <-ctx.Done():
+			case <-s.open.Done():
+			}
+		case errors.Is(err, helper.ErrNotStarted) && !retried:
+			retried = true
+		default:
+			return s.explain(err)
+		}
+	}
+}
+
+func (s *Sandbox) tryEnter(ctx context.Context, start func(*instance) error) (resumed chan struct{}, err error) {
+	s.life.Lock()
+	defer s.life.Unlock()
+	switch {
+	case s.open.Err() != nil:
+		return nil, ErrClosed
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case s.resumed != nil:
+		return s.resumed, nil
+	}
+	box := s.current.Load()
+	if box.dead() {
+		<-box.stopped
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(s.open, cancel)()
+		if box, err = s.launch(ctx); err != nil {
+			return nil, fmt.Errorf("replace the dead sandbox: %w", err)
+		}
+		s.current.Store(box)
+		s.restarts.Add(1)
+	}
+	return nil, start(box)
+}
+
+// explain turns the helper's errors into this package's.
+func (s *Sandbox) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case s.open.Err() != nil:
+		return ErrClosed
+	case errors.Is(err, helper.ErrGone):
+		return ErrDied
+	case errors.Is(err, syscall.E2BIG):
+		return fmt.Errorf("%w: the environment is too large for the kernel, which takes 128 KiB a variable", ErrInvalid)
+	case errors.Is(err, syscall.EAGAIN):
+		return fmt.Errorf("%w: it has as many processes as it may; end some", ErrBusy)
+	}
+	return err
+}
+
+// admit counts a command as running, until leave is called.
+func (s *Sandbox) admit() (leave func(), err error) {
+	select {
+	case s.running <- struct{}{}:
+		return func() { <-s.running }, nil
+	default:
+		return nil, fmt.Errorf("%w: %d commands are running, which is the limit", ErrBusy, cap(s.running))
+	}
+}
+
+func (s *Sandbox) limited() bool { return s.config.Memory > 0 || s.config.Pids > 0 }
+
+func (s *Sandbox) paused() bool {
+	s.life.Lock()
+	defer s.life.Unlock()
+	return s.resumed != nil
+}
