@@ -26,6 +26,7 @@ const (
 // Layout describes the sandbox that a [Plan] is for.
 type Layout struct {
 	System  []string // host directories that it shows already, such as /usr
+	Image   bool     // an image's own files stand in for those directories
 	Home    string   // its private $HOME, as seen inside
 	Scratch string   // a host directory for Discover's own files, out of the sandbox's reach
 }
@@ -52,8 +53,8 @@ func (o Owner) Discover(layout Layout) (Plan, error) {
 	}
 	path = append(path, filepath.SplitList(standardPath)...)
 	if layout.Home != "" {
-		// Where pip, go and cargo install programs inside.
-		path = append(path, layout.Home+"/.local/bin", layout.Home+"/go/bin", layout.Home+"/.cargo/bin")
+		path = append(path, layout.Home+"/.local/bin",
+			s.installDir("GOPATH", "go"), s.installDir("CARGO_INSTALL_ROOT", ".cargo"))
 	}
 	s.env["PATH"] = strings.Join(withoutRepeats(path), ":")
 	for _, name := range selectors {
@@ -62,7 +63,7 @@ func (o Owner) Discover(layout Layout) (Plan, error) {
 		}
 	}
 	for _, name := range locators {
-		if root := o.Getenv(name); root != "" && s.visible(filepath.Join(root, "bin")) {
+		if root := o.Getenv(name); root != "" && s.visible(filepath.Join(root, "bin")) && (!layout.Image || !s.inSystem(root)) {
 			s.env[name] = root
 		}
 	}
@@ -93,6 +94,17 @@ func newSurvey(o Owner, layout Layout) *survey {
 		s.private = append(s.private, canonical(filepath.Join(s.home, dir)))
 	}
 	return s
+}
+
+// installDir returns where a tool installs programs inside. If the owner's own
+// read-only directory takes the usual place, variable sends the tool elsewhere.
+func (s *survey) installDir(variable, usual string) string {
+	root := filepath.Join(s.layout.Home, usual)
+	if s.mounted(root + "/bin") {
+		root = filepath.Join(s.layout.Home, ".sandbox", strings.TrimPrefix(usual, "."))
+		s.env[variable] = root
+	}
+	return root + "/bin"
 }
 
 // addPathEntry shows one directory of the PATH, and reports whether it is there

@@ -172,6 +172,20 @@ func TestAVirtualEnvironmentBringsItsInterpreter(t *testing.T) {
 	}
 }
 
+func TestInstallsGoWhereTheSandboxCanWrite(t *testing.T) {
+	owner, home := newHome(t, "~/go/bin", map[string]string{"go/bin/gopls": "#!/bin/sh"})
+	owner.Environ = append(owner.Environ, "JAVA_HOME=/usr/lib/jvm/17")
+	for _, image := range []bool{false, true} {
+		plan, err := owner.Discover(Layout{System: system, Image: image, Home: home, Scratch: t.TempDir()})
+		check(t, err)
+		inner := Owner{Environ: plan.Env}
+		if inner.Getenv("GOPATH") != home+"/.sandbox/go" || inner.Getenv("CARGO_INSTALL_ROOT") != "" ||
+			!strings.HasSuffix(inner.Getenv("PATH"), home+"/.sandbox/go/bin:"+home+"/.cargo/bin") || (inner.Getenv("JAVA_HOME") == "") != image {
+			t.Errorf("with image %v, the environment is %v", image, plan.Env)
+		}
+	}
+}
+
 // The toolchains of the machine that runs the test, whichever they are.
 func TestRealToolchainsBuild(t *testing.T) {
 	plan := discover(t, Owner{Environ: os.Environ(), Folder: t.TempDir()})

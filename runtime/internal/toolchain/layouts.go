@@ -15,7 +15,7 @@ import (
 type kit struct {
 	markers  []string // patterns that must all match
 	parts    []string // what to show; "." is everything
-	variable string   // tells the tool where it lives, since $HOME differs inside
+	variable string   // tells the tool where it lives
 }
 
 // prefixParts leaves out a prefix's etc and its top level, where npm, pip and
