@@ -118,6 +118,8 @@ type Label struct {
 // Missing parent directories are made.
 type Plan struct {
 	Label
+	// Token is the caller's own name for the plan, returned in the Result.
+	Token   string
 	Policy  Policy
 	Changes []Change
 }
@@ -171,7 +173,8 @@ func (o Outcome) Kind() string {
 // Result is what became of a plan.
 type Result struct {
 	// ID names the commit. It is empty if the folder did not change.
-	ID string
+	ID    string
+	Token string
 	// Outcomes are sorted by path: one for each change, and one for each parent
 	// directory that had to be made.
 	Outcomes []Outcome

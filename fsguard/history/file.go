@@ -1,0 +1,173 @@
+//go:build linux
+
+package history
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/internal/beneath"
+)
+
+// identify returns the zero Identity for a file that is absent.
+func (f File) identify() (Identity, error) {
+	stat, err := f.Root.Lstat(f.Path)
+	if beneath.Absent(err) {
+		return Identity{}, nil
+	}
+	return Identify(&stat), err
+}
+
+// open does not block if the owner has just put a FIFO there.
+func (f File) open() (*os.File, error) {
+	return f.Root.OpenFile(f.Path, unix.O_RDONLY|unix.O_NONBLOCK, 0)
+}
+
+// content returns a regular file's data or a link's target. It reports false
+// for anything else, and for a file that is unreadable or over MaxMergeSize.
+func (f File) content() ([]byte, bool) {
+	if f.Root == nil {
+		return nil, false
+	}
+	// A bare descriptor: this runs for every file of a large commit.
+	fd, err := f.Root.OpenFD(f.Path, unix.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		target, err := f.Root.Readlink(f.Path)
+		return []byte(target), err == nil
+	}
+	defer unix.Close(fd)
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) != nil || !Identify(&stat).isRegular() || stat.Size > MaxMergeSize {
+		return nil, false
+	}
+	data := make([]byte, stat.Size)
+	for done := 0; done < len(data); {
+		n, err := unix.Read(fd, data[done:])
+		if err == unix.EINTR {
+			continue
+		} else if err != nil || n == 0 {
+			return nil, false
+		}
+		done += n
+	}
+	return data, true
+}
+
+// create makes a new regular file. One that fails part way is removed.
+func (f File) create(perm uint32, from io.Reader) error {
+	file, err := f.Root.OpenFile(f.Path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, from)
+	if err == nil && perm != 0o600 {
+		err = file.Chmod(fs.FileMode(perm & 0o777))
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		_ = f.Root.Unlink(f.Path)
+	}
+	return err
+}
+
+func (f File) write(perm uint32, data []byte) error { return f.create(perm, bytes.NewReader(data)) }
+
+// copyTo copies anything but a directory, with its permissions and its mtime.
+func (f File) copyTo(to File) error {
+	stat, err := f.Root.Lstat(f.Path)
+	if err != nil {
+		return err
+	}
+	switch Identify(&stat).kind() {
+	case unix.S_IFREG:
+		err = f.copyData(to, stat.Mode)
+	case unix.S_IFLNK:
+		var target string
+		if target, err = f.Root.Readlink(f.Path); err == nil {
+			err = to.Root.Symlink(target, to.Path)
+		}
+	case unix.S_IFIFO, unix.S_IFSOCK:
+		err = to.Root.Mknod(to.Path, stat.Mode&(unix.S_IFMT|0o777))
+	default:
+		err = &fs.PathError{Op: "copy", Path: f.Path, Err: unix.EOPNOTSUPP}
+	}
+	if err != nil {
+		return err
+	}
+	return to.Root.Utimes(to.Path, stat.Atim, stat.Mtim)
+}
+
+func (f File) copyData(to File, mode uint32) error {
+	file, err := f.open()
+	if beneath.Errno(err) == unix.EACCES && f.Root.Chmod(f.Path, mode|0o400) == nil {
+		// Its own mode must not keep a file from being kept or restored.
+		file, err = f.open()
+		_ = f.Root.Chmod(f.Path, mode)
+	}
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return to.create(mode&0o777, file)
+}
+
+// linkTo makes to a hard link, or where the filesystems forbid that, a copy.
+func (f File) linkTo(to File) error {
+	err := f.Root.Link(f.Path, to.Root, to.Path)
+	if cannotLink(err) {
+		return f.copyTo(to)
+	}
+	return err
+}
+
+func cannotLink(err error) bool {
+	switch beneath.Errno(err) {
+	case unix.EXDEV, unix.EPERM, unix.EMLINK, unix.EOPNOTSUPP, unix.ENOSYS:
+		return true
+	}
+	return false
+}
+
+func (f File) rename(to File) error { return f.Root.Rename(f.Path, to.Root, to.Path, 0) }
+
+func (f File) remove() error { return f.Root.RemoveAll(f.Path) }
+
+func (f File) sync() error {
+	file, err := f.open()
+	if beneath.Errno(err) == unix.EACCES {
+		return unix.Syncfs(f.Root.FD())
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	return file.Sync()
+}
+
+// hasWriter reports whether any process has the file open for writing, which is
+// when the kernel refuses a read lease. Where leases are not offered it says no.
+func (f File) hasWriter() bool {
+	fd, err := f.Root.OpenFD(f.Path, unix.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	if _, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK); err == nil {
+		// Closing would not end the lease if a child is between fork and exec.
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
+	}
+	return err == unix.EAGAIN && !remote(fd)
+}
+
+// remote reports a network filesystem, which refuses leases for reasons of its own.
+func remote(fd int) bool {
+	var stat unix.Statfs_t
+	if unix.Fstatfs(fd, &stat) != nil {
+		return false
+	}
+	kind := uint32(stat.Type)
+	return kind == unix.NFS_SUPER_MAGIC || kind == unix.CIFS_SUPER_MAGIC || kind == unix.SMB2_SUPER_MAGIC
+}

@@ -1,0 +1,242 @@
+//go:build linux
+
+package history
+
+import (
+	"bytes"
+	"fmt"
+	"hash/maphash"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/fsguard/history/internal/merge"
+	"github.com/towline-dev/towline/internal/beneath"
+)
+
+const (
+	reasonChanged   = "it has changed in the folder"
+	reasonDirectory = "the folder has a directory there, with files that are not part of this change"
+)
+
+// judge decides, without changing anything, what a plan means for the folder as it is now.
+type judge struct {
+	*Store
+	record  *record
+	byPath  map[string]*entry
+	parents map[string]string // for each directory looked at, why nothing can change in it
+}
+
+func (s *Store) judge(plan *Plan) (*record, error) {
+	j := &judge{Store: s, record: &record{}, byPath: make(map[string]*entry, len(plan.Changes)), parents: map[string]string{}}
+	j.record.Label, j.record.Token = plan.Label, plan.Token
+	for _, change := range plan.Changes {
+		if err := change.check(); err != nil {
+			return nil, err
+		}
+		if j.byPath[change.Path] != nil {
+			return nil, fmt.Errorf("the plan names %q twice: %w", change.Path, fs.ErrInvalid)
+		}
+		j.add(change).Guarded = plan.Policy == Stop
+	}
+	if err := j.observe(); err != nil {
+		return nil, err
+	}
+	for _, e := range j.record.entries {
+		if e.Status != Refused {
+			j.decide(e)
+		}
+	}
+	j.sort()
+	j.keepFullDirectories()
+	for _, e := range j.record.entries {
+		if e.Status.changed() {
+			if reason := j.reach(path.Dir(e.path())); reason != "" {
+				e.leave(Refused, reason)
+			}
+		}
+	}
+	j.sort()
+	if refused := j.guardDatabases() + j.guardRepositories(); refused > 0 {
+		j.keepFullDirectories()
+	}
+	if plan.Policy == Stop {
+		return j.record, j.stop()
+	}
+	return j.record, nil
+}
+
+func (c *Change) check() error {
+	if !validPath(c.Path) {
+		return fmt.Errorf("%q is not a clean path inside the folder: %w", c.Path, fs.ErrInvalid)
+	}
+	switch c.Mode & unix.S_IFMT {
+	case unix.S_IFREG, unix.S_IFDIR:
+		return nil
+	case unix.S_IFLNK, unix.S_IFIFO, unix.S_IFSOCK:
+		if c.Source.Root != nil {
+			return nil
+		}
+		return fmt.Errorf("%q has no source: %w", c.Path, fs.ErrInvalid)
+	}
+	if c.Mode == 0 {
+		return nil
+	}
+	return fmt.Errorf("%q has mode %#o, which is no type that can be committed: %w", c.Path, c.Mode, fs.ErrInvalid)
+}
+
+// validPath is fs.ValidPath without its demand for UTF-8.
+func validPath(p string) bool {
+	return p != "." && p == path.Clean(p) && !path.IsAbs(p) && !within(p, "..") && !strings.ContainsRune(p, 0)
+}
+
+// within reports whether p is dir or lies beneath it.
+func within(p, dir string) bool {
+	return strings.HasPrefix(p, dir) && (len(p) == len(dir) || p[len(dir)] == '/')
+}
+
+func (j *judge) add(change Change) *entry {
+	switch change.Mode & unix.S_IFMT {
+	case unix.S_IFDIR:
+		change.Mode &= unix.S_IFMT | unix.S_ISVTX | 0o777
+	case unix.S_IFLNK:
+		change.Mode = unix.S_IFLNK | 0o777
+	default:
+		change.Mode &= unix.S_IFMT | 0o777
+	}
+	e := &entry{Path: name(change.Path), Status: Applied, After: Identity{Mode: change.Mode}, Ignored: change.Ignored, change: change}
+	if e.After.isDir() && !change.ModTime.IsZero() {
+		e.After.Mtime = change.ModTime.UnixNano()
+	}
+	j.record.entries = append(j.record.entries, e)
+	j.byPath[change.Path] = e
+	return e
+}
+
+// sort puts every directory before what is in it.
+func (j *judge) sort() {
+	slices.SortFunc(j.record.entries, func(a, b *entry) int { return strings.Compare(a.path(), b.path()) })
+}
+
+// observe notes what the folder holds at each path.
+func (j *judge) observe() error {
+	leaving := map[uint64]string{}
+	for _, e := range j.record.entries {
+		var err error
+		e.Before, err = File{j.folder, e.path()}.identify()
+		switch errno := beneath.Errno(err); {
+		case errno == unix.EACCES || errno == unix.ENAMETOOLONG:
+			e.leave(Refused, errno.Error())
+		case err != nil:
+			return err
+		case within(strings.ToLower(e.path()), ScratchName):
+			e.leave(Refused, "that name is reserved")
+		case e.Before.isLeaf() && !e.After.exists():
+			leaving[e.Before.Ino] = e.path()
+		}
+	}
+	// Where a folder ignores case, renaming "a" to "A" finds the old file at the new name.
+	for _, e := range j.record.entries {
+		if old, ok := leaving[e.Before.Ino]; ok && e.installs() && !e.change.Base.exists() && strings.EqualFold(old, e.path()) {
+			e.Before = Identity{}
+		}
+	}
+	return nil
+}
+
+// decide settles one path by comparing the folder, the base and the change.
+func (j *judge) decide(e *entry) {
+	now, base, want := e.Before, e.change.Base, e.After
+	switch {
+	case !now.exists() && !want.exists():
+		e.leave(Unchanged, "")
+	case !now.exists():
+		if base.isLeaf() && want.isLeaf() {
+			e.Status = Overwrote
+		}
+	case now.isDir() && want.isDir():
+		if !base.isDir() || samePermissions(want, base) || samePermissions(want, now) {
+			e.leave(Unchanged, "")
+		}
+	case now.isDir():
+		if !base.isDir() {
+			e.keepDirectory()
+		}
+	default:
+		j.decideFile(e)
+	}
+}
+
+func samePermissions(a, b Identity) bool { return (a.Mode^b.Mode)&(unix.S_ISVTX|0o777) == 0 }
+
+// sameData reports whether two identities are one file with one content.
+func sameData(a, b Identity) bool {
+	return a.kind() == b.kind() && a.Ino == b.Ino && a.Size == b.Size && a.Mtime == b.Mtime
+}
+
+var hashSeed = maphash.MakeSeed()
+
+func (j *judge) decideFile(e *entry) {
+	change := &e.change
+	sameKind := e.After.kind() == e.Before.kind()
+	if sameKind && change.Base.kind() == e.Before.kind() && samePermissions(e.After, change.Base) {
+		e.After.Mode = e.Before.Mode & (unix.S_IFMT | 0o777) // keep the owner's chmod
+	}
+	if change.Source.Root != nil && samePermissions(e.After, e.Before) {
+		if source, err := change.Source.Root.Lstat(change.Source.Path); err == nil && source.Dev == j.device && sameData(Identify(&source), e.Before) {
+			e.leave(Unchanged, "")
+			return
+		}
+	}
+	// Content outranks identity: a timestamp can miss an edit, or report a mere touch.
+	base, haveBase := change.BaseContent.content()
+	untouched := sameData(e.Before, change.Base)
+	if untouched && !haveBase {
+		return
+	}
+	ours, haveOurs := File{j.folder, e.path()}.content()
+	if haveOurs {
+		e.seen = maphash.Bytes(hashSeed, ours)
+	}
+	haveBase = haveBase && haveOurs && change.Base.kind() == e.Before.kind()
+	if haveBase && sameContent(e.path(), base, ours) || !haveBase && untouched {
+		return
+	}
+
+	e.Status = Overwrote
+	theirs, haveTheirs := change.Content, true
+	if change.Source.Root != nil {
+		theirs, haveTheirs = change.Source.content()
+	}
+	if !sameKind || !haveOurs || !haveTheirs {
+		return
+	}
+	merged, clean := ours, bytes.Equal(ours, theirs)
+	if _, inGit := gitDirectory(e.path()); !clean && haveBase && e.After.isRegular() && (!inGit || bytes.Equal(base, theirs)) {
+		merged, clean = merge.Text(base, ours, theirs)
+	}
+	if clean && bytes.Equal(merged, ours) && samePermissions(e.After, e.Before) {
+		e.leave(Unchanged, "")
+	} else if clean && e.After.isRegular() {
+		e.Status, change.Source, change.Content = Merged, File{}, merged
+	}
+}
+
+func (j *judge) stop() error {
+	var conflict ConflictError
+	for _, e := range j.record.entries {
+		switch e.Status {
+		case Overwrote:
+			conflict.add(e.path(), reasonChanged)
+		case Refused:
+			conflict.add(e.path(), e.Reason)
+		}
+	}
+	if conflict.Paths == nil {
+		return nil
+	}
+	return &conflict
+}

@@ -1,0 +1,140 @@
+//go:build linux
+
+package history
+
+import (
+	"fmt"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// walk calls visit with each commit's header, the latest first, and those of
+// its paths that have been undone, until visit returns false. An undo is later
+// than what it undoes, so records never need rewriting.
+func (s *Store) walk(h head, visit func(rec *record, undone map[name]bool) (bool, error)) error {
+	undone := map[uint64]map[name]bool{}
+	for seq := h.Next - 1; seq >= h.First; seq-- {
+		rec, err := readRecord(s.inCommit(seq, recordFile), false)
+		if gone(err) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		for target, paths := range rec.Undoes {
+			if undone[target] == nil {
+				undone[target] = map[name]bool{}
+			}
+			for _, path := range paths {
+				if !undone[seq][path] {
+					undone[target][path] = true
+				}
+			}
+		}
+		if more, err := visit(rec, undone[seq]); err != nil || !more {
+			return err
+		}
+		delete(undone, seq)
+	}
+	return nil
+}
+
+// List returns up to limit commits, the latest first, or all if limit is 0. If
+// keep is not nil, it chooses among them.
+func (s *Store) List(limit int, keep func(Commit) bool) ([]Commit, error) {
+	// Records never change, so reading them need not hold up a commit.
+	var h head
+	if err := s.locked(func() error { h = s.head; return nil }); err != nil {
+		return nil, err
+	}
+	var commits []Commit
+	err := s.walk(h, func(rec *record, undone map[name]bool) (bool, error) {
+		commit := Commit{
+			Label: rec.Label, ID: commitID(rec.Seq), Time: rec.Time, Count: rec.Count, Paths: make([]string, len(rec.Paths)),
+			IsUndo: rec.Undoes != nil, Undone: rec.Count > 0 && len(undone) >= rec.Count,
+		}
+		for i, path := range rec.Paths {
+			commit.Paths[i] = string(path)
+		}
+		if keep == nil || keep(commit) {
+			commits = append(commits, commit)
+		}
+		return limit <= 0 || len(commits) < limit, nil
+	})
+	return commits, err
+}
+
+func (s *Store) find(id string) (*record, error) {
+	if seq, err := strconv.ParseUint(id, 10, 64); err == nil {
+		if rec, err := readRecord(s.inCommit(seq, recordFile), true); !gone(err) {
+			return rec, err
+		}
+	}
+	return nil, fmt.Errorf("commit %q: %w", id, ErrNotFound)
+}
+
+// Changes returns every path that a commit changed, sorted.
+func (s *Store) Changes(id string) ([]Outcome, error) {
+	rec, err := s.find(id)
+	if err != nil {
+		return nil, err
+	}
+	var changes []Outcome
+	for _, e := range rec.entries {
+		if e.Status.changed() {
+			changes = append(changes, e.outcome())
+		}
+	}
+	return changes, nil
+}
+
+// Version is a changed path with its content on both sides: a file's data or a
+// link's target, and otherwise nothing.
+type Version struct {
+	Outcome
+	Old, New []byte
+	// Omitted means that a side is over MaxMergeSize, or is no longer kept.
+	Omitted bool
+}
+
+// Versions calls visit for each path of a commit that want accepts, or for all
+// if want is nil. It holds no lock, and stops at visit's first error.
+func (s *Store) Versions(id string, want func(path string) bool, visit func(Version) error) error {
+	rec, err := s.find(id)
+	if err != nil {
+		return err
+	}
+	for _, e := range rec.entries {
+		if !e.Status.changed() || want != nil && !want(e.path()) {
+			continue
+		}
+		version := Version{Outcome: e.outcome()}
+		haveOld, haveNew := true, true
+		if e.Before.hasContent() {
+			version.Old, haveOld = s.inCommit(rec.Seq, e.slot).content()
+		}
+		if e.After.hasContent() {
+			version.New, haveNew = s.installed(rec.Seq, e)
+		}
+		if !haveOld || !haveNew {
+			version.Old, version.New, version.Omitted = nil, nil, true
+		}
+		if err := visit(version); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (id Identity) hasContent() bool { return id.isRegular() || id.kind() == unix.S_IFLNK }
+
+// installed returns what a commit wrote: as saved, or from the folder while it is there.
+func (s *Store) installed(seq uint64, e *entry) ([]byte, bool) {
+	if data, ok := s.saved(seq, e); ok {
+		return data, true
+	}
+	place := File{s.folder, e.path()}
+	data, ok := place.content()
+	now, _ := place.identify()
+	return data, ok && sameData(now, e.After)
+}

@@ -1,0 +1,192 @@
+//go:build linux
+
+package history
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/statefile"
+)
+
+const formatVersion = 1
+
+// Store is the history of one folder. It is safe for concurrent use, and any
+// number of stores, in any processes, may share one directory.
+type Store struct {
+	folder                       *beneath.Root
+	commits, conflicts, receipts *beneath.Root
+	options                      Options
+	device                       uint64 // of the folder
+	// apart means that a rename cannot reach the store from the folder.
+	apart bool
+
+	mu       sync.Mutex // flock does not order the users of one descriptor
+	lockFile *os.File
+	head     head // valid while locked
+
+	// For tests: onStep fails or kills at a labelled step, and plainRename acts
+	// as a filesystem without renameat2's flags.
+	onStep      func(label string) error
+	plainRename bool
+}
+
+// head is the content of the lock file. It spares every operation a scan of the
+// history, and is never synced: a stale one catches up, a torn one is rebuilt.
+type head struct {
+	// Commits are numbered from First up to, not including, Next.
+	First uint64 `json:"first"`
+	Next  uint64 `json:"next"`
+	// Commits below Stripped have lost their git-ignored files.
+	Stripped uint64 `json:"stripped"`
+	Bytes    int64  `json:"bytes"`
+	// Oldest is no later than the time of commit First, in Unix seconds.
+	Oldest int64  `json:"oldest"`
+	Boot   string `json:"boot"`
+}
+
+// headSize is fixed so that rewriting the head needs no free space.
+const headSize = 256
+
+// Open opens the history in dir, making it if need be, and finishes a commit
+// that was cut short. The folder must stay open until Close.
+func Open(folder *beneath.Root, dir string, options Options) (*Store, error) {
+	s := &Store{folder: folder, options: Options{
+		MaxBytes: cmp.Or(options.MaxBytes, 1<<30),
+		MaxAge:   cmp.Or(options.MaxAge, 14*24*time.Hour),
+	}}
+	if err := s.open(dir); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("opening the history in %s: %w", dir, err)
+	}
+	return s, nil
+}
+
+func (s *Store) open(dir string) error {
+	format := struct {
+		Version int `json:"version"`
+	}{formatVersion}
+	formatPath := filepath.Join(dir, "format.json")
+	err := statefile.Load(formatPath, formatVersion, &format)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = statefile.Save(formatPath, format)
+	}
+	if err != nil {
+		return err
+	}
+	for name, root := range map[string]**beneath.Root{"commits": &s.commits, "conflicts": &s.conflicts, "receipts": &s.receipts} {
+		if err := os.MkdirAll(filepath.Join(dir, name), 0o700); err != nil {
+			return err
+		}
+		if *root, err = beneath.Open(filepath.Join(dir, name)); err != nil {
+			return err
+		}
+	}
+	if s.lockFile, err = os.OpenFile(filepath.Join(dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return err
+	}
+	top, err := s.folder.Lstat(".")
+	if err != nil {
+		return err
+	}
+	own, err := s.commits.Lstat(".")
+	if err != nil {
+		return err
+	}
+	// Two mounts of one device are apart too. The kernel compares mounts before
+	// it looks for the file, so renaming one that does not exist tells.
+	probe := s.commits.Rename("no such commit", s.folder, ScratchName, 0)
+	s.device = top.Dev
+	s.apart = top.Dev != own.Dev || beneath.Errno(probe) == unix.EXDEV
+	return s.locked(func() error { return nil })
+}
+
+// Close releases the store. No other call may be running.
+func (s *Store) Close() error {
+	for _, root := range []*beneath.Root{s.commits, s.conflicts, s.receipts} {
+		if root != nil {
+			root.Close()
+		}
+	}
+	return s.lockFile.Close()
+}
+
+// locked calls do holding the folder's lock, with no commit half done.
+func (s *Store) locked(do func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fd := int(s.lockFile.Fd())
+	err := unix.Flock(fd, unix.LOCK_EX)
+	for err == unix.EINTR {
+		err = unix.Flock(fd, unix.LOCK_EX)
+	}
+	if err != nil {
+		return fmt.Errorf("locking the folder's history: %w", err)
+	}
+	defer unix.Flock(fd, unix.LOCK_UN) //nolint:errcheck // fails only once the descriptor, and so the lock, is gone
+
+	buf := make([]byte, headSize)
+	n, _ := s.lockFile.ReadAt(buf, 0)
+	s.head = head{}
+	if json.Unmarshal(buf[:n], &s.head) != nil {
+		s.head = head{}
+	}
+	loaded := s.head
+	defer func() {
+		if s.head != loaded {
+			data, _ := json.Marshal(s.head)
+			// If this fails, the next holder of the lock catches up.
+			_, _ = s.lockFile.WriteAt(append(data, bytes.Repeat([]byte{' '}, headSize-len(data))...), 0)
+		}
+	}()
+	if err := s.recoverLocked(); err != nil {
+		return err
+	}
+	return do()
+}
+
+func (s *Store) step(label string) error {
+	if s.onStep == nil {
+		return nil
+	}
+	return s.onStep(label)
+}
+
+// Receipt returns the result of the session's last commit, if it landed and was
+// not acknowledged, and nil otherwise. After a crash it tells the caller what
+// to clear. It outlasts the commit's place in the history.
+func (s *Store) Receipt(session string) (result *Result, err error) {
+	err = s.locked(func() error {
+		rec, err := readRecord(File{s.receipts, receiptName(session)}, true)
+		if err == nil {
+			result = rec.result()
+		} else if gone(err) {
+			// If a power cut tore it, committing again finds what already landed.
+			return nil
+		}
+		return err
+	})
+	return result, err
+}
+
+// Acknowledge says that the session has dealt with its last commit's result.
+func (s *Store) Acknowledge(session string) error {
+	return s.receipts.RemoveAll(receiptName(session))
+}
+
+func receiptName(session string) string {
+	sum := sha256.Sum256([]byte(session))
+	return fmt.Sprintf("%x", sum[:16])
+}
