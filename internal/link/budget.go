@@ -16,12 +16,12 @@ const (
 	counterLife = 4 * time.Minute // when idle
 
 	objectionPause = 5 * time.Second
-	recovery       = time.Minute // for the rate to double again
+	recovery       = 5 * time.Minute // for the rate to double again
 	maxSlowdown    = 16
 )
 
 // Budget spends one project's messages for all the clients that share it. Each
-// waits its turn to send, and is charged afterwards for what its server sends.
+// waits its turn to send, and pays for what its server sends too.
 // The zero value assumes the free plan. It is safe for concurrent use.
 type Budget struct {
 	Meter

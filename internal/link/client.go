@@ -39,6 +39,8 @@ type Client struct {
 	numbers uint64  // the last call's
 	// server is the header of the server's latest frame.
 	server header
+	// prepaid means that the budget has already been charged for the server's next packet.
+	prepaid bool
 	timers
 	dialer
 }

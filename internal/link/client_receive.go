@@ -39,6 +39,7 @@ func (c *Client) Receive(message realtime.Message) {
 func (c *Client) announcedLocked(now time.Time) {
 	if now.Sub(c.hintedAt) >= firstHello {
 		c.hintedAt = now
+		c.chargeLocked(packetHeader)
 		c.checkLocked()
 	} else if c.conn == nil {
 		c.hellos, c.helloWait = 0, min(c.helloWait, firstHello)
@@ -82,7 +83,10 @@ func (c *Client) answeredLocked() {
 }
 
 func (c *Client) chargeLocked(bytes int) {
-	c.config.Budget.Charge(c.costLocked())
+	if !c.prepaid {
+		c.config.Budget.Charge(c.costLocked())
+	}
+	c.prepaid = false
 	c.count(c.costLocked(), bytes)
 }
 

@@ -71,13 +71,19 @@ func (c *Client) run(ctx context.Context) {
 		c.mu.Lock()
 		next, until := c.nextLocked(time.Now())
 		cost := c.costLocked()
+		price := cost
+		// Paying for the answer in advance keeps many clients that start together
+		// from spending double until their answers come.
+		if next != stepNone && !c.prepaid {
+			price, c.prepaid = 2*cost, true
+		}
 		c.mu.Unlock()
 		if next == stepNone {
 			c.wake.wait(ctx, timer, until)
 			continue
 		}
 		// Calls that arrive during this wait join the same frame.
-		c.config.Budget.Wait(ctx, cost)
+		c.config.Budget.Wait(ctx, price)
 		c.send(ctx, cost)
 	}
 }

@@ -1,8 +1,6 @@
 package link
 
 import (
-	"sync"
-
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -16,16 +14,14 @@ const (
 
 // The options are constants, so neither constructor can fail.
 var (
-	encoder = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2),
-			zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false), zstd.WithLowerEncoderMem(true))
-		return e
-	})
-	decoder = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(2), zstd.WithDecoderMaxMemory(MaxMessage))
-		return d
-	})
+	encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2),
+		zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false), zstd.WithLowerEncoderMem(true))
+	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(2), zstd.WithDecoderMaxMemory(MaxMessage))
 )
+
+// The encoder makes a channel on first use. If that were inside a bubble of
+// testing/synctest, using it anywhere else would be fatal.
+func init() { encoder.EncodeAll([]byte{0}, nil) }
 
 // prepare returns m ready to send, compressed if that is allowed and worthwhile.
 // Each message is compressed alone, so its size says nothing about another's content.
@@ -54,7 +50,7 @@ func prepare(m Message, compress bool) outgoing {
 
 // squeeze returns data compressed, or nil if that saves less than a tenth.
 func squeeze(data []byte) []byte {
-	if packed := encoder().EncodeAll(data, make([]byte, 0, len(data)/3)); len(packed) < len(data)-len(data)/10 {
+	if packed := encoder.EncodeAll(data, make([]byte, 0, len(data)/3)); len(packed) < len(data)-len(data)/10 {
 		return packed
 	}
 	return nil
@@ -65,5 +61,5 @@ func expand(data []byte, compressed bool) ([]byte, error) {
 	if !compressed {
 		return data, nil
 	}
-	return decoder().DecodeAll(data, nil)
+	return decoder.DecodeAll(data, nil)
 }

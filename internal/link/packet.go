@@ -79,7 +79,7 @@ func packetRoom(payload int, binary bool) int {
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// PayloadCap is a limit on a broadcast's size that halves when the server objects.
+// PayloadCap is a limit on a broadcast's size that falls when the server objects.
 type PayloadCap struct {
 	mu     sync.Mutex
 	limit  int // zero until the first objection
@@ -98,11 +98,12 @@ func (c *PayloadCap) Apply(payload int) int {
 	return payload
 }
 
-// Shrink halves the limit, once for the objections that arrive together.
+// Shrink lowers the limit to the free plan's, and from there by halves, once for
+// the objections that arrive together.
 func (c *PayloadCap) Shrink() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.shrunk) > 500*time.Millisecond {
-		c.limit, c.shrunk = max(c.used/2, minPacket), time.Now()
+		c.limit, c.shrunk = min(max(c.used/2, minPacket), Free.Room()), time.Now()
 	}
 }
