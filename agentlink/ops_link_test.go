@@ -1,0 +1,70 @@
+//go:build linux
+
+package agentlink_test
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+
+	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/internal/localtest"
+	"github.com/towline-dev/towline/internal/relay"
+	"github.com/towline-dev/towline/internal/testenv"
+)
+
+func connectTo(t *testing.T, box *localtest.Sandbox) *agentlink.Client {
+	client, err := agentlink.Connect(localtest.Patient(t), box.Pairing, agentlink.WithWait())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+func TestFiftyFilesTakeOneRoundTrip(t *testing.T) {
+	files, paths := localtest.Files{}, []string{}
+	for i := range 50 {
+		paths = append(paths, fmt.Sprintf("src/%d.go", i))
+		files[paths[i]] = fmt.Sprintf("%d %x", i, noise(1000))
+	}
+	box := localtest.StartPaired(t, files)
+	client := connectTo(t, box)
+	// A busy machine can make the link repeat itself, but nothing can make it send less.
+	testenv.Eventually(t, "the read costs one broadcast each way", func() bool {
+		before := box.Relay.Stats().Broadcasts
+		read, err := client.ReadFiles(t.Context(), paths...)
+		if err != nil || len(read) != len(paths) {
+			t.Fatal(len(read), err)
+		}
+		for i, file := range read {
+			if string(file.Content) != files[paths[i]] {
+				t.Fatalf("%s has the wrong content: %v", paths[i], file.Err)
+			}
+		}
+		cost := box.Relay.Stats().Broadcasts - before
+		if cost != 2 {
+			client = connectTo(t, box) // whose cache is empty again
+		}
+		return cost == 2
+	})
+}
+
+func TestStreamsSurviveABadNetwork(t *testing.T) {
+	box := localtest.StartPaired(t, nil)
+	client, ctx, data := connectTo(t, box), localtest.Patient(t), noise(3<<20)
+	box.Relay.SetFaults(relay.Faults{Seed: 1, Drop: 0.05, Repeat: 0.1, Reorder: 0.1})
+
+	succeeds(t)(client.WriteFile(ctx, "f", data))
+	var stdout bytes.Buffer
+	succeeds(t)(client.Exec(ctx, agentlink.Command{Cmd: "cat f -", Stdin: bytes.NewReader(data), Stdout: writerFunc(func(p []byte) error {
+		if stdout.Len() == 0 {
+			box.Relay.Cut()
+		}
+		stdout.Write(p)
+		return nil
+	})}))
+	if !bytes.Equal(stdout.Bytes(), bytes.Repeat(data, 2)) {
+		t.Errorf("the output has %d of %d bytes, or the wrong ones", stdout.Len(), 2*len(data))
+	}
+}

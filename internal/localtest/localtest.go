@@ -1,0 +1,174 @@
+//go:build linux
+
+// Package localtest starts a real sandbox on a temporary folder, for tests of
+// the agent's side. The test binary's TestMain must call daemon.Init first.
+package localtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/daemon/local"
+	"github.com/towline-dev/towline/internal/relay"
+	"github.com/towline-dev/towline/internal/testenv"
+)
+
+// Files maps relative paths to contents.
+type Files map[string]string
+
+// Sandbox is a daemon on Folder, and its client within this process.
+type Sandbox struct {
+	*agentlink.Client
+	Folder string
+	// Pairing and Relay are set by StartPaired.
+	Pairing string
+	Relay   *relay.Relay
+
+	t     testing.TB
+	local *local.Sandbox
+}
+
+// Start shares a new folder that holds files, until the test ends.
+func Start(t testing.TB, files Files, configure ...func(*daemon.Config)) *Sandbox {
+	t.Helper()
+	testenv.Need(t, "bwrap")
+	s, err := start(t.TempDir(), files, configure...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.t = t
+	t.Cleanup(func() {
+		if err := s.stop(); err != nil {
+			t.Error(err)
+		}
+	})
+	return s
+}
+
+// StartPaired is Start with a relay of its own, through which Pairing reaches the daemon.
+func StartPaired(t testing.TB, files Files) *Sandbox {
+	t.Helper()
+	s := Start(t, files)
+	if err := s.pair(); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+// Example is StartPaired for an example, which has no test to fail.
+func Example(files Files) (s *Sandbox, stop func()) {
+	must := func(err error) {
+		if err != nil {
+			panic(err)
+		}
+	}
+	root, err := os.MkdirTemp("", "towline-example")
+	must(err)
+	s, err = start(root, files)
+	must(err)
+	must(s.pair())
+	return s, func() { must(errors.Join(s.stop(), os.RemoveAll(root))) }
+}
+
+func start(root string, files Files, configure ...func(*daemon.Config)) (*Sandbox, error) {
+	config := daemon.Config{Folder: filepath.Join(root, "folder"), StateDir: filepath.Join(root, "state"), Lazy: true}
+	for _, change := range configure {
+		change(&config)
+	}
+	if err := errors.Join(os.Mkdir(config.Folder, 0o755), save(config.Folder, files)); err != nil {
+		return nil, err
+	}
+	sandbox, err := local.Start(context.Background(), config)
+	if err != nil {
+		return nil, err
+	}
+	return &Sandbox{Client: sandbox.Client, Folder: config.Folder, local: sandbox}, nil
+}
+
+func (s *Sandbox) pair() (err error) {
+	if s.Relay, err = relay.Start(relay.Config{Listen: "127.0.0.1:0"}); err != nil {
+		return err
+	}
+	if s.Pairing, err = agentlink.Mint(agentlink.PairingConfig{URL: s.Relay.URL(), Key: s.Relay.Key()}); err != nil {
+		return err
+	}
+	return s.local.Daemon.Listen(context.Background(), daemon.Link{Pairing: s.Pairing})
+}
+
+func (s *Sandbox) stop() error {
+	if s.Relay != nil {
+		defer s.Relay.Close()
+	}
+	return s.local.Close()
+}
+
+// Save writes files as the owner.
+func (s *Sandbox) Save(files Files) {
+	s.t.Helper()
+	if err := save(s.Folder, files); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func save(folder string, files Files) error {
+	for name, content := range files {
+		path := filepath.Join(folder, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Absent is what Host returns for a file that does not exist.
+const Absent = "(absent)"
+
+// Host reads a file as the owner.
+func (s *Sandbox) Host(name string) string {
+	s.t.Helper()
+	content, err := os.ReadFile(filepath.Join(s.Folder, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return Absent
+	} else if err != nil {
+		s.t.Fatal(err)
+	}
+	return string(content)
+}
+
+// EchoPort is the sandbox's port on which StartEcho listens.
+const EchoPort = 7007
+
+const echoServer = `python3 -c '
+import socketserver
+class Echo(socketserver.BaseRequestHandler):
+    def handle(self):
+        while data := self.request.recv(65536):
+            self.request.sendall(data)
+socketserver.ThreadingTCPServer(("127.0.0.1", %d), Echo).serve_forever()'`
+
+// StartEcho starts a server in the sandbox that repeats its input, and waits until it listens.
+func (s *Sandbox) StartEcho() {
+	s.t.Helper()
+	testenv.Need(s.t, "python3")
+	if _, err := s.Start(s.t.Context(), agentlink.Background{Cmd: fmt.Sprintf(echoServer, EchoPort)}); err != nil {
+		s.t.Fatal(err)
+	}
+	testenv.Eventually(s.t, "the echo server listens", func() bool {
+		conn, err := s.Dial(s.t.Context(), EchoPort)
+		return err == nil && conn.Close() == nil
+	})
+}
+
+// Patient returns a context for a call that would otherwise hang a failing test.
+func Patient(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
