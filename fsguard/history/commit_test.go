@@ -114,6 +114,15 @@ func TestBothSidesChange(t *testing.T) {
 	}
 }
 
+func TestBaseThatIsTheFoldersOwnFile(t *testing.T) {
+	w := newWorld(t, "together")
+	w.owner("echo start >f")
+	plan := w.agent("echo agent >f")
+	w.owner("ln -f f " + w.bases + "/f; echo edited >f")
+	equal(t, statusOf(w.commit(plan), "f"), Overwrote)
+	equal(t, w.kept(), []string{"f=edited\n"})
+}
+
 func TestDirectories(t *testing.T) {
 	w := newWorld(t, "together")
 	outside := t.TempDir()
@@ -173,7 +182,22 @@ func TestGit(t *testing.T) {
 		w.undo(Selection{})
 		equal(t, w.owner("git fsck; git status --porcelain; git log --format=%s; git show mine:b"), "first\n2")
 	})
-	for name, owner := range map[string]string{"stale": "echo 3 >c; git add c; git commit -qm owner", "locked": "touch .git/index.lock"} {
+	t.Run("git status is no edit", func(t *testing.T) {
+		w := start(t)
+		const refresh = "before=$(cksum .git/index); touch -d @%d a; git status; test \"$before\" != \"$(cksum .git/index)\""
+		plan := w.agent("echo 2 >b; git add b; git commit -qm agent")
+		w.owner(fmt.Sprintf(refresh, 1000))
+		equal(t, statusOf(w.commit(plan), ".git/index"), Applied)
+		w.owner(fmt.Sprintf(refresh, 2000))
+		w.undo(Selection{})
+		equal(t, w.owner("git status --porcelain; git log --format=%s"), "first")
+	})
+	for name, owner := range map[string]string{
+		"stale":    "echo 3 >c; git add c; git commit -qm owner",
+		"restaged": "echo 3 >a; git add a",
+		"mode":     "git update-index --chmod=+x a",
+		"locked":   "touch .git/index.lock",
+	} {
 		t.Run(name, func(t *testing.T) {
 			w := start(t)
 			plan := w.agent("echo 2 >b; git add b")

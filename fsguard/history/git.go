@@ -3,7 +3,6 @@
 package history
 
 import (
-	"bytes"
 	"fmt"
 	"path"
 	"slices"
@@ -36,11 +35,6 @@ func isGitObject(p string) bool {
 	inside := p[len(dir):] + "/"
 	store, rest, found := strings.Cut(inside, "/objects/")
 	return found && !strings.Contains(store+"/", "/refs/") && !strings.HasPrefix(rest, "info/")
-}
-
-// sameContent reports whether two versions of the file at p say the same.
-func sameContent(p string, a, b []byte) bool {
-	return bytes.Equal(a, b)
 }
 
 // guardRepositories makes the changes under each .git stand or fall together: an

@@ -192,7 +192,7 @@ func (j *judge) decideFile(e *entry) {
 		}
 	}
 	// Content outranks identity: a timestamp can miss an edit, or report a mere touch.
-	base, haveBase := change.BaseContent.content()
+	base, haveBase := change.baseContent()
 	untouched := sameData(e.Before, change.Base)
 	if untouched && !haveBase {
 		return
@@ -223,6 +223,17 @@ func (j *judge) decideFile(e *entry) {
 	} else if clean && e.After.isRegular() {
 		e.Status, change.Source, change.Content = Merged, File{}, merged
 	}
+}
+
+// baseContent distrusts a hard link to the folder's own file, which the owner's
+// edit would have changed too.
+func (c *Change) baseContent() ([]byte, bool) {
+	data, ok := c.BaseContent.content()
+	if !ok {
+		return nil, false
+	}
+	holder, err := c.BaseContent.identify()
+	return data, err == nil && (holder.Ino != c.Base.Ino || sameData(holder, c.Base))
 }
 
 func (j *judge) stop() error {
