@@ -123,6 +123,13 @@ func TestBaseThatIsTheFoldersOwnFile(t *testing.T) {
 	equal(t, w.kept(), []string{"f=edited\n"})
 }
 
+func TestSourceThatIsTheFoldersOwnFile(t *testing.T) {
+	w := newWorld(t, "together")
+	w.owner("touch tool; chmod 4755 tool")
+	w.commit(w.agent("ln " + w.dir + "/tool copy"))
+	equal(t, w.owner("stat -c %a tool copy"), "4755\n755")
+}
+
 func TestDirectories(t *testing.T) {
 	w := newWorld(t, "together")
 	outside := t.TempDir()

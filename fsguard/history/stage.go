@@ -64,10 +64,12 @@ func (t *transaction) fill(e *entry, staged map[inode]*entry, kept map[inode]boo
 	}
 	key := inode{stat.Dev, stat.Ino}
 	twin := staged[key]
+	// A chmod must not reach an inode that the folder has under another name.
+	chmodsShared := stat.Mode != e.After.Mode && (source.Root == t.folder || stat.Nlink > 1)
 	switch {
 	case twin != nil && twin.After.Mode == e.After.Mode:
 		err = t.slot(twin).linkTo(slot)
-	case twin != nil, e.change.Copy, kept[key], source.Root == t.folder && stat.Mode != e.After.Mode:
+	case twin != nil, e.change.Copy, kept[key], chmodsShared:
 		err = source.copyTo(slot)
 	default:
 		err = source.linkTo(slot)
