@@ -4,8 +4,6 @@ package daemon_test
 
 import (
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -83,30 +81,23 @@ func TestApprovalShowsWhereALinkLeads(t *testing.T) {
 	equal(t, "shown", fmt.Sprint(approval.Details), "[{content x} {link notes.txt -> Makefile}]")
 }
 
-// The sleeps outlast the timeouts on purpose: a slow machine only makes them longer.
+// The sleep outlasts the timeout on purpose: a slow machine only makes it longer.
 func TestWaitingForTheOwnerUsesNoTimeout(t *testing.T) {
 	testenv.Need(t, "curl")
 	const timeout = 5 * time.Second
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "reached") }))
-	t.Cleanup(server.Close)
-	line := func(cmd string) string {
-		return fmt.Sprintf(`{"type":"shell.exec","cmd":%q,"timeout":%g}`, cmd, timeout.Seconds())
-	}
-	for kind, cmd := range map[daemon.ApprovalKind]string{
-		daemon.ApproveCommands: "printf reached",
-		daemon.ApproveHosts:    "curl -s --noproxy '' " + server.URL,
-	} {
+	for kind, decision := range map[daemon.ApprovalKind]daemon.Decision{daemon.ApproveCommands: allow, daemon.ApproveHosts: {}} {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{kind}}, nil)
-			done := r.begin(line(cmd))
+			done := r.begin(fmt.Sprintf(`{"type":"shell.exec","cmd":"curl -s https://asked.invalid/; printf ended","timeout":%g}`, timeout.Seconds()))
 			approval := r.asked()
+			equal(t, "subject", strings.Contains(approval.Subject, "asked.invalid"), true)
 			time.Sleep(timeout)
-			if err := r.Decide(approval.ID, allow); err != nil {
+			if err := r.Decide(approval.ID, decision); err != nil {
 				t.Fatal(err)
 			}
 			res := <-done
-			equal(t, "result", res.Message+string(res.Stdout), "reached")
+			equal(t, "result", res.Message+string(res.Stdout), "ended")
 		})
 	}
 }

@@ -99,6 +99,7 @@ type Daemon struct {
 	endLife    context.CancelFunc
 	background sync.WaitGroup
 	closed     atomic.Bool
+	unpaired   atomic.Bool
 }
 
 // Start opens the session, finishing whatever a crash left undone, and starts

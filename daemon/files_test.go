@@ -115,7 +115,7 @@ func TestRulesBindEveryOperationAlike(t *testing.T) {
 	for _, dir := range []string{"", "a/", "a/b/c/"} {
 		files[dir+".env"], files[dir+"secrets/token"] = "CANARY", "CANARY"
 	}
-	r := start(t, daemon.Config{Rules: []rules.Rule{{Level: rules.Read, Pattern: "/docs"}, {Level: rules.View, Pattern: "*.csv"}}}, files)
+	r := start(t, daemon.Config{Rules: []rules.Rule{{Level: rules.Read, Pattern: "/docs"}, {Level: rules.View, Pattern: "/big.csv"}}}, files)
 	for _, line := range []string{
 		`{"type":"fs.list","path":".","depth":9}`, `{"type":"fs.glob","pattern":"**","ignored":true}`,
 		`{"type":"fs.grep","pattern":"CANAR.","ignored":true}`, `{"type":"shell.exec","cmd":"grep -rs CANAR. .; find ."}`,

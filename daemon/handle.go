@@ -103,6 +103,9 @@ func (d *Daemon) handle(ctx context.Context, req *protocol.Request) *protocol.Re
 }
 
 func (d *Daemon) admit(ctx context.Context, c *call) error {
+	if d.unpaired.Load() {
+		return errUnpaired
+	}
 	if c.Type == protocol.OpHello {
 		return nil // an agent may connect to a paused daemon
 	}

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/towline-dev/towline/internal/dispatch"
 	"github.com/towline-dev/towline/internal/pairing"
@@ -76,8 +77,8 @@ func (d *Daemon) join(p pairing.Pairing, link Link, first chan<- error) error {
 	l := &d.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.listener != nil || d.closed.Load() {
-		return errors.New("the daemon is closed, or already serves a pairing")
+	if l.listener != nil || d.closed.Load() || d.unpaired.Load() {
+		return errors.New("a daemon serves one pairing, and this one has had its own or is closed")
 	}
 	client, err := realtime.NewClient(realtime.Config{URL: p.URL, Key: p.Key, RootCAs: link.RootCAs})
 	if err != nil {
@@ -128,15 +129,33 @@ func (d *Daemon) Revoke() (string, error) {
 	return p.Encode(), nil
 }
 
+// unpairGrace keeps the channel open after unpair, for nothing but its result.
+const unpairGrace = 2 * time.Second
+
+var errUnpaired = protocol.Errorf(protocol.Denied, "the pairing has ended; the owner must pair again")
+
 func (d *Daemon) unpair() error {
-	if _, err := d.replaceSecret(); err != nil {
-		return protocol.Errorf(protocol.Denied, "the pairing stays: %v", err)
+	d.link.mu.Lock()
+	defer d.link.mu.Unlock()
+	switch {
+	case d.unpaired.Load():
+		return nil
+	case d.link.listener == nil:
+		return protocol.Errorf(protocol.Denied, "this daemon has no pairing to end")
 	}
-	if err := d.session.SaveLink(session.Link{}); err != nil {
+	if err := errors.Join(d.session.SaveLink(session.Link{}), d.session.SaveAllowed(nil)); err != nil {
 		return err
 	}
-	d.stopEverything(protocol.Errorf(protocol.Canceled, "the session was unpaired"))
-	d.emit(Event{Kind: EventUnpaired})
+	d.unpaired.Store(true)
+	d.background.Go(func() {
+		d.stopEverything(errUnpaired)
+		select {
+		case <-time.After(unpairGrace):
+		case <-d.life.Done():
+		}
+		d.link.close()
+		d.emit(Event{Kind: EventUnpaired})
+	})
 	return nil
 }
 
@@ -144,7 +163,7 @@ func (d *Daemon) replaceSecret() (pairing.Pairing, error) {
 	l := &d.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.listener == nil {
+	if l.listener == nil || d.unpaired.Load() {
 		return pairing.Pairing{}, errors.New("this daemon serves no pairing")
 	}
 	d.approvals.mu.Lock()
