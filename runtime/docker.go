@@ -93,7 +93,7 @@ func startContainer(ctx context.Context, owner toolchain.Owner, p *plan) (*conta
 		if err := c.run(args); err != nil {
 			return nil, err
 		}
-		if err = c.greet(ctx, listener, dockerLimits(p.Config)); err == nil {
+		if err = c.greet(ctx, listener, p.limits()); err == nil {
 			return c, nil
 		}
 		c.abandon()

@@ -15,7 +15,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/towline-dev/towline/runtime/internal/cgroup"
 	"github.com/towline-dev/towline/runtime/internal/helper"
 )
 
@@ -25,10 +24,6 @@ const dockerOwnDir = "/.towline"
 // dockerProxyVariables are what the Docker client copies from its settings into
 // every container, passwords included, unless they are named on its command line.
 var dockerProxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"}
-
-func dockerLimits(cfg Config) cgroup.Limits {
-	return cgroup.Limits{Memory: cfg.Memory, CPUs: cfg.CPUs, Pids: cfg.Pids}
-}
 
 // dockerRunArgs spells out every setting that an image or an engine could
 // otherwise change.
@@ -49,7 +44,7 @@ func dockerRunArgs(p *plan, name string) ([]string, error) {
 		// With no value here or in the client's environment, it is left unset.
 		args = append(args, "--env="+variable, "--env="+strings.ToLower(variable))
 	}
-	limits := dockerLimits(p.Config)
+	limits := p.limits()
 	if err := limits.Validate(); err != nil {
 		return nil, err
 	}

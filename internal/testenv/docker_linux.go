@@ -44,7 +44,7 @@ for name in busybox bash git curl rg python3 cat env head tail tr sleep seq stty
 	if path=$(PATH=/usr/bin:/bin command -v $name); then cp -L "$path" usr/bin/$name; fi
 done
 for name in $(usr/bin/busybox --list); do [ -e "usr/bin/$name" ] || ln -s busybox "usr/bin/$name"; done
-add /usr/lib/git-core/git-remote-http
+add -r /usr/lib/git-core/git-remote-http /usr/share/git-core/templates
 if [ -e usr/bin/python3 ]; then
 	library=$(/usr/bin/python3 -c 'import os; print(os.path.dirname(os.__file__))')
 	tar -c -C / --exclude='config-*' --exclude=test "${library#/}" | tar -x

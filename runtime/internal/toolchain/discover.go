@@ -53,8 +53,8 @@ func (o Owner) Discover(layout Layout) (Plan, error) {
 	}
 	path = append(path, filepath.SplitList(standardPath)...)
 	if layout.Home != "" {
-		path = append(path, layout.Home+"/.local/bin",
-			s.installDir("GOPATH", "go"), s.installDir("CARGO_INSTALL_ROOT", ".cargo"))
+		// Where pip, go and cargo install programs inside.
+		path = append(path, layout.Home+"/.local/bin", layout.Home+"/go/bin", layout.Home+"/.cargo/bin")
 	}
 	s.env["PATH"] = strings.Join(withoutRepeats(path), ":")
 	for _, name := range selectors {
@@ -77,6 +77,7 @@ type survey struct {
 	home, folder string            // without symbolic links
 	private      []string          // likewise
 	shown        map[string]string // target to source
+	blanks       []string          // directories that only have to exist
 	visited      map[string]bool
 	env          map[string]string
 }
@@ -94,17 +95,6 @@ func newSurvey(o Owner, layout Layout) *survey {
 		s.private = append(s.private, canonical(filepath.Join(s.home, dir)))
 	}
 	return s
-}
-
-// installDir returns where a tool installs programs inside. If the owner's own
-// read-only directory takes the usual place, variable sends the tool elsewhere.
-func (s *survey) installDir(variable, usual string) string {
-	root := filepath.Join(s.layout.Home, usual)
-	if s.mounted(root + "/bin") {
-		root = filepath.Join(s.layout.Home, ".sandbox", strings.TrimPrefix(usual, "."))
-		s.env[variable] = root
-	}
-	return root + "/bin"
 }
 
 // addPathEntry shows one directory of the PATH, and reports whether it is there
@@ -181,8 +171,12 @@ func (s *survey) addInstallation(root string) bool {
 		return false
 	}
 	if s.isCommonPrefix(resolved) {
-		for _, dir := range append(find(root, "lib/python3*"), find(root, "lib/node_modules")...) {
-			s.show(dir)
+		s.show(filepath.Join(root, "lib/node_modules"))
+		for _, dir := range find(root, "lib/python3*") {
+			// Programs from `pip install --user` look for their code under $HOME.
+			if s.show(dir) && !within(s.home, resolved) {
+				s.env["PYTHONUSERBASE"] = root
+			}
 		}
 		return false
 	}
@@ -215,6 +209,8 @@ func (s *survey) addRustup() {
 	root := cmp.Or(s.owner.Getenv("RUSTUP_HOME"), filepath.Join(s.home, ".rustup"))
 	if s.show(filepath.Join(root, "toolchains")) {
 		s.show(filepath.Join(root, "settings.toml"))
+		// rustup makes these if they are missing, which it cannot do inside.
+		s.blanks = []string{root + "/downloads", root + "/tmp", root + "/update-hashes"}
 		s.env["RUSTUP_HOME"] = root
 	}
 }
@@ -289,6 +285,13 @@ func (s *survey) plan() (Plan, error) {
 			return Plan{}, err
 		}
 		plan.Mounts = append(append(plan.Mounts, mount), covers...)
+	}
+	for _, target := range slices.DeleteFunc(s.blanks, s.visible) {
+		blank, err := makeBlank(s.layout.Scratch, true)
+		if err != nil {
+			return Plan{}, err
+		}
+		plan.Mounts = append(plan.Mounts, Mount{Source: blank, Target: target})
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.env)) {
 		plan.Env = append(plan.Env, name+"="+s.env[name])

@@ -70,7 +70,7 @@ func inside(t *testing.T, plan Plan, script string) string {
 		}
 		args = append(args, "--ro-bind", mount.Source, mount.Target)
 	}
-	cmd := exec.Command("bwrap", append(args, "/bin/bash", "-ec", script)...)
+	cmd := exec.Command("bwrap", append(args, "--remount-ro", "/", "/bin/bash", "-ec", script)...)
 	cmd.Env = append([]string{"HOME=/private"}, plan.Env...)
 	output, err := cmd.CombinedOutput()
 	if err != nil {
@@ -96,6 +96,8 @@ func TestToolsWorkAndSecretsStayOut(t *testing.T) {
 		"uv/python-3.13.1/bin/python3":          "#!/bin/sh",
 		"uv/python-3.13.1/lib/python3.13/os.py": "pipx\n",
 		".local/bin/single":                     "-> ../../Downloads/single",
+		".local/bin/user":                       reads + "$PYTHONUSERBASE/lib/python3.12/name",
+		".local/lib/python3.12/name":            "user\n",
 		"Downloads/single":                      "#!/bin/sh\necho single",
 		"scripts/loose":                         "#!/bin/sh\necho loose",
 		"work/bin/other":                        "#!/bin/sh\necho other",
@@ -117,8 +119,8 @@ func TestToolsWorkAndSecretsStayOut(t *testing.T) {
 	owner, home := newHome(t, "~:~/..:.:bin::~/"+node+"/bin:~/.pyenv/shims:~/.cargo/bin/:~/.cargo:~/.local/bin:~/.local:"+
 		"~/scripts:~/work/bin:~/sdk/current/bin:~/.ssh:~/.ssh/bin:~/.local/state/towline:~/missing/bin", files)
 	plan := discover(t, owner)
-	got := inside(t, plan, "npm; python; cargo; black; single; loose; other; java")
-	if want := "npm\npyenv\ncargo\npipx\nsingle\nloose\nother\njava"; got != want {
+	got := inside(t, plan, "npm; python; cargo; black; user; single; loose; other; java")
+	if want := "npm\npyenv\ncargo\npipx\nuser\nsingle\nloose\nother\njava"; got != want {
 		t.Errorf("the tools printed %q, want %q", got, want)
 	}
 	if leaks := inside(t, plan, "env | grep CANARY || true; grep -Rls CANARY "+filepath.Dir(home)+" || true"); leaks != "" {
@@ -172,15 +174,13 @@ func TestAVirtualEnvironmentBringsItsInterpreter(t *testing.T) {
 	}
 }
 
-func TestInstallsGoWhereTheSandboxCanWrite(t *testing.T) {
-	owner, home := newHome(t, "~/go/bin", map[string]string{"go/bin/gopls": "#!/bin/sh"})
+func TestAnImageIsNotToldOfTheHostsSystem(t *testing.T) {
+	owner, _ := newHome(t, "", nil)
 	owner.Environ = append(owner.Environ, "JAVA_HOME=/usr/lib/jvm/17")
 	for _, image := range []bool{false, true} {
-		plan, err := owner.Discover(Layout{System: system, Image: image, Home: home, Scratch: t.TempDir()})
+		plan, err := owner.Discover(Layout{System: system, Image: image, Scratch: t.TempDir()})
 		check(t, err)
-		inner := Owner{Environ: plan.Env}
-		if inner.Getenv("GOPATH") != home+"/.sandbox/go" || inner.Getenv("CARGO_INSTALL_ROOT") != "" ||
-			!strings.HasSuffix(inner.Getenv("PATH"), home+"/.sandbox/go/bin:"+home+"/.cargo/bin") || (inner.Getenv("JAVA_HOME") == "") != image {
+		if slices.Contains(plan.Env, "JAVA_HOME=/usr/lib/jvm/17") == image {
 			t.Errorf("with image %v, the environment is %v", image, plan.Env)
 		}
 	}
