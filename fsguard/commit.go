@@ -55,7 +55,7 @@ func (w *Workspace) dispose(tx *overlay.Tx, label Label, paths []string) (Outcom
 		case busy[gitDir] && !w.config.Review:
 			waiting = append(waiting, path)
 			continue
-		default:
+		case !w.isGitLock(path):
 			ready = append(ready, path)
 		}
 		delete(w.dirty, path)
@@ -64,7 +64,7 @@ func (w *Workspace) dispose(tx *overlay.Tx, label Label, paths []string) (Outcom
 	var outcome Outcome
 	var err error
 	if w.config.Review || len(ready) == 0 {
-		outcome, err = outcomeOf(Pending, slices.DeleteFunc(ready, w.isGitLock)), tx.Do(w.delta.End)
+		outcome, err = outcomeOf(Pending, ready), tx.Do(w.delta.End)
 	} else {
 		outcome, err = w.commit(tx, w.delta, history.Label{Session: w.config.Session, Task: label.Task, Summary: label.Summary}, history.LastWriterWins, ready)
 		if err != nil {
@@ -177,119 +177,5 @@ func (w *Workspace) acknowledge() error {
 		return err
 	}
 	w.unacknowledged = ""
-	return nil
-}
-
-// summarize reports what a commit or an undo did to the folder.
-func summarize(result *history.Result) Outcome {
-	var changed, merged, overwritten, conflicts, reasons []string
-	refused := map[string][]string{}
-	for _, o := range result.Outcomes {
-		if o.Changed() {
-			changed = append(changed, o.Path)
-		}
-		switch o.Status {
-		case history.Merged:
-			merged = append(merged, o.Path)
-		case history.Overwrote:
-			overwritten, conflicts = append(overwritten, o.Path), append(conflicts, o.Path)
-		case history.Refused:
-			if refused[o.Reason] == nil {
-				reasons = append(reasons, o.Reason)
-			}
-			refused[o.Reason], conflicts = append(refused[o.Reason], o.Path), append(conflicts, o.Path)
-		}
-	}
-	outcome := outcomeOf(Committed, changed)
-	outcome.Commit, outcome.Conflicts = result.ID, leaves(conflicts)
-	if len(merged) > 0 {
-		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The owner also edited %s, and the two edits were merged.", describePaths(merged)))
-	}
-	if len(overwritten) > 0 {
-		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The owner also changed %s. This version replaced theirs, which is kept as a conflict copy.", describePaths(overwritten)))
-	}
-	for _, reason := range reasons {
-		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The changes to %s did not reach the folder: %s.", describePaths(leaves(refused[reason])), strings.TrimSuffix(reason, ".")))
-	}
-	return outcome
-}
-
-func outcomeOf(state State, paths []string) Outcome {
-	if len(paths) == 0 {
-		return Outcome{}
-	}
-	return Outcome{State: state, Changed: leaves(paths)}
-}
-
-// leaves drops the directories that other paths in the list speak for.
-func leaves(paths []string) (kept []string) {
-	parents := map[string]bool{}
-	for _, path := range paths {
-		for dir := range delta.Parents(path) {
-			if parents[dir] {
-				break
-			}
-			parents[dir] = true
-		}
-	}
-	for _, path := range paths {
-		if !parents[path] {
-			kept = append(kept, path)
-		}
-	}
-	return kept
-}
-
-// recover finishes what a crash cut short: first a commit, then a command.
-func (w *Workspace) recover() error {
-	tx, err := w.tree.Begin()
-	if err != nil {
-		return err
-	}
-	defer w.end(tx)
-	for _, session := range []string{w.config.Session, w.ownerSession()} {
-		result, err := w.history.Receipt(session)
-		if err != nil {
-			return err
-		}
-		if result == nil {
-			continue
-		}
-		label := history.Label{Session: session}
-		if id, ok := strings.CutPrefix(result.Token, fromGroup); ok {
-			err = w.inGroup(id, func(group *delta.Delta) error {
-				w.settle(tx, group, label, result)
-				return nil
-			})
-			if err != nil && !errors.Is(err, errNoGroup) {
-				return err
-			}
-		} else if strings.HasPrefix(result.Token, fromLive) {
-			outcome := w.settle(tx, w.delta, label, result)
-			w.events.send(Event{Background: &outcome})
-		}
-		w.unacknowledged = session
-		if err := w.acknowledge(); err != nil {
-			return err
-		}
-	}
-	if w.delta.CheckpointID() != "" {
-		outcome, err := w.setAsideCheckpoint(tx, "Towline stopped while the command was running.")
-		if err != nil {
-			return err // keeping them would commit half of the command
-		}
-		if outcome.State != "" {
-			w.events.send(Event{Background: &outcome})
-		}
-	}
-	if !w.config.Review {
-		paths := w.delta.Paths()
-		held := w.holds(paths)
-		for _, path := range paths {
-			if held[path] == "" {
-				w.dirty[path] = struct{}{}
-			}
-		}
-	}
 	return nil
 }

@@ -50,6 +50,9 @@ func TestMain(m *testing.M) {
 		}
 	}
 	unix.Umask(0o022)
+	if root := os.Getenv(victimVariable); root != "" {
+		victim(root)
+	}
 	m.Run()
 }
 
@@ -128,9 +131,9 @@ func newBench(t testing.TB, content files, options ...option) *bench {
 
 func (b *bench) open() {
 	b.t.Helper()
-	var err error
-	b.Workspace, err = fsguard.Open(b.config)
+	w, err := fsguard.Open(b.config)
 	check(b.t, err)
+	b.Workspace = w
 }
 
 func (b *bench) close() {

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -42,15 +43,17 @@ func withParents(d *delta.Delta, paths []string) []string {
 // In the folder it would stop the owner's git, so it never goes there.
 func (w *Workspace) isGitLock(path string) bool {
 	_, lock := overlay.GitLock(path)
-	return lock && w.delta.Get(path).File != nil
+	f := w.delta.Get(path).File
+	return lock && f != nil && !f.Carried
 }
 
 // busyGitDirs returns the git directories in which git is in the middle of something.
 func (w *Workspace) busyGitDirs(paths []string) map[string]bool {
 	busy := map[string]bool{}
 	for _, path := range paths {
-		// A lock that came with a renamed repository is not a running git's.
-		if w.isGitLock(path) && w.delta.Get(path).File.Ino == 0 {
+		// Housekeeping holds these after the command that started it has exited.
+		_, name := delta.Split(path)
+		if w.isGitLock(path) && name != "maintenance.lock" && !strings.HasPrefix(name, "gc.") {
 			dir, _ := overlay.GitDir(path)
 			busy[dir] = true
 		}

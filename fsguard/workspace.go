@@ -144,7 +144,7 @@ func (w *Workspace) adaptRules(ctx context.Context) (err error) {
 	if ignoresCase(w.folder) {
 		set = set.FoldCase()
 	}
-	report := git.Inspect(ctx, w.config.Folder, func(string) bool { return false })
+	report := git.Inspect(ctx, w.config.Folder, nil)
 	for _, path := range report.ReadOnly {
 		set = set.ReadOnly(path, "it registers a worktree outside the folder")
 	}

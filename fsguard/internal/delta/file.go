@@ -21,6 +21,8 @@ type File struct {
 	Paths []string
 	// Ino, unless zero, is the inode number to report in place of its own.
 	Ino uint64
+	// Carried means that it came to its path inside a renamed directory.
+	Carried bool
 
 	id   uint64
 	size int64
@@ -140,6 +142,9 @@ func (d *Delta) Abandon(files ...*File) {
 func (d *Delta) Frozen(f *File) bool {
 	return f.shared || d.checkpoint != nil && f.id <= d.checkpoint.lastID
 }
+
+// Freeze records that f is now the folder's too.
+func (f *File) Freeze() { f.shared = true }
 
 // Wrote records that f, which an entry names, has changed and now has this size.
 func (d *Delta) Wrote(f *File, size int64) {

@@ -244,6 +244,9 @@ func (c *change) copyUp(path string, stat *unix.Stat_t) (*delta.File, error) {
 		return nil, err
 	}
 	fd, opened, err := t.open(path)
+	if err == unix.EACCES && stat.Mode&0o400 == 0 {
+		fd, opened, err = t.openUnreadable(path)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -257,6 +260,23 @@ func (c *change) copyUp(path string, stat *unix.Stat_t) (*delta.File, error) {
 		defer t.mu.Lock()
 	}
 	return c.track(t.Delta.Store(in, stat.Mode, stat))
+}
+
+// openUnreadable opens a file whose mode denies its own user, who on a plain folder
+// could still chmod, rename or append to it. The mode is put back at once.
+func (t *Tree) openUnreadable(path string) (fd int, stat unix.Stat_t, err error) {
+	root, name := t.backing(path)
+	pinned, err := root.OpenFD(name, unix.O_PATH, 0)
+	if err != nil {
+		return -1, stat, err
+	}
+	defer unix.Close(pinned)
+	if unix.Fstat(pinned, &stat) != nil || !IsRegular(stat.Mode) || unix.Chmod(procPath(pinned), stat.Mode&0o7777|0o400) != nil {
+		return -1, stat, unix.EACCES
+	}
+	fd, err = unix.Open(procPath(pinned), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	_ = unix.Chmod(procPath(pinned), stat.Mode&0o7777) // it has just worked
+	return fd, stat, err
 }
 
 // capture returns a file of the delta with the content of path, for a new name.

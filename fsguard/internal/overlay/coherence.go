@@ -207,6 +207,9 @@ func (m *Mount) update(n *node, path string, stat *unix.Stat_t, written bool) bo
 		return false
 	}
 	n.landedCtime = 0
+	if n.handle != nil && !n.handle.writable {
+		m.handles.close(n) // it may be the marked copy of a git index
+	}
 	m.queue(notice{node: n.id, content: true, dir: n.names[0].parent.id, name: n.names[0].name})
 	return true
 }

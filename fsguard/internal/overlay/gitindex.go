@@ -81,6 +81,38 @@ func (t *Tree) markedIndex(path string, stat *unix.Stat_t) []byte {
 	return marked
 }
 
+// markNewIndex marks the index that git is about to rename into place in dir, since
+// it may have gained hidden files, as after a checkout. It needs no lock.
+func (m *Mount) markNewIndex(dir uint64) error {
+	t := m.t
+	t.mu.RLock()
+	parent, path, err := m.dir(dir)
+	var lock *node
+	if err == nil {
+		lock = parent.children["index.lock"]
+	}
+	t.mu.RUnlock()
+	worktree, isIndex := t.IndexOf(delta.Join(path, "index"))
+	if lock == nil || !isIndex {
+		return nil
+	}
+	found, err := t.View().Find(delta.Join(path, "index.lock"), false)
+	if err != nil || !IsRegular(found.Stat.Mode) || found.Stat.Size > maxIndex {
+		return nil
+	}
+	index, _ := t.View().ReadFile(found.Path)
+	marked, changed, err := git.MarkHidden(index, t.Unreadable(worktree))
+	if err != nil || !changed {
+		return nil // what git could not read either needs no marks
+	}
+	// A rename holds the locks of directories, and this notice needs none of them.
+	defer m.kernel.DropNode(lock.id, true)
+	if err := m.Write(lock.id, marked, 0, false); err != nil {
+		return err
+	}
+	return m.SetAttr(lock.id, Update{Size: new(int64(len(marked))), Atime: found.Stat.Atim, Mtime: found.Stat.Mtim})
+}
+
 // memoryFile returns a descriptor of data, with the mode and times of like.
 func memoryFile(data []byte, like *unix.Stat_t) (int, error) {
 	fd, err := unix.MemfdCreate("index", unix.MFD_CLOEXEC)
@@ -101,8 +133,10 @@ func memoryFile(data []byte, like *unix.Stat_t) (int, error) {
 }
 
 func setTimes(fd int, atime, mtime unix.Timespec) error {
-	return unix.UtimesNano("/proc/self/fd/"+strconv.Itoa(fd), []unix.Timespec{atime, mtime})
+	return unix.UtimesNano(procPath(fd), []unix.Timespec{atime, mtime})
 }
+
+func procPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
 func newFile(fd int, path string) *os.File { return os.NewFile(uintptr(fd), path) }
 

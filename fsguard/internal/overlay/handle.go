@@ -105,7 +105,11 @@ func (m *Mount) reader(n *node) (*handle, error) {
 // pin keeps the file at path readable by whoever has it open, as it is about to
 // lose its name.
 func (m *Mount) pin(path string) {
-	if n := m.at(path); n != nil && IsRegular(n.seen.mode) && n.level >= rules.Read {
+	switch n := m.at(path); {
+	case n == nil || n.level < rules.Read:
+	case isLink(n.seen.mode):
+		n.target, _ = m.t.readlink(path) // if not, the kernel looks the name up again
+	case IsRegular(n.seen.mode):
 		if _, err := m.reader(n); err == nil {
 			m.handles.pin(n)
 		}

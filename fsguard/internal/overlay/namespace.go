@@ -141,6 +141,11 @@ func (m *Mount) Remove(dir uint64, base string, isDir bool) error {
 
 // Rename is renameat2.
 func (m *Mount) Rename(dir uint64, base string, newDir uint64, newBase string, flags uint32) error {
+	if base == "index.lock" && newBase == "index" && dir == newDir {
+		if err := m.markNewIndex(dir); err != nil {
+			return err
+		}
+	}
 	return m.in(dir, base, func(c *change, _ *node, path string) error {
 		target, targetPath, err := m.dir(newDir)
 		if err != nil {

@@ -3,14 +3,11 @@
 package overlay
 
 import (
-	"errors"
 	"slices"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
-	"github.com/towline-dev/towline/fsguard/internal/inotify"
 	"github.com/towline-dev/towline/fsguard/rules"
 )
 
@@ -46,6 +43,8 @@ type node struct {
 	pinned bool
 	// private means that an orphan's handle is a copy that nothing else names.
 	private bool
+	// target is an orphaned link's, for a lookup that had already reached it.
+	target string
 
 	*directory
 }
@@ -76,77 +75,6 @@ type directory struct {
 	watch int
 	// listing is kept between the requests that read one listing.
 	listing []Dirent
-}
-
-// Mount serves a Tree to one kernel mount. It is safe for concurrent use.
-// Its unexported methods that a Tree calls accept a nil Mount.
-type Mount struct {
-	t *Tree
-
-	// The tree's mu guards these.
-	root     *node
-	nodes    map[uint64]*node
-	inodes   map[uint64]*node // by the number reported
-	lastID   uint64
-	handles  handleCache
-	mappable map[*node]struct{}
-	watcher  *inotify.Watcher
-	watches  map[int][]*node
-	// unwatched holds the directories that ought to have a watch.
-	unwatched map[*node]struct{}
-	notices   []notice
-	queued    map[notice]struct{}
-	warned    map[string]bool
-	detached  bool
-
-	// notifying is held from taking events until the kernel has been told of them.
-	notifying sync.Mutex
-	kernel    Kernel // guarded by notifying
-	// background counts the goroutines that are sending notices.
-	background sync.WaitGroup
-}
-
-// Attach starts serving a new mount. Any earlier one must have been detached.
-func (t *Tree) Attach() (*Mount, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.mount != nil {
-		return nil, errors.New("the workspace is already mounted")
-	}
-	stat, err := t.peek(".")
-	if err != nil {
-		return nil, err
-	}
-	m := &Mount{
-		t: t, nodes: map[uint64]*node{}, inodes: map[uint64]*node{}, mappable: map[*node]struct{}{},
-		watches: map[int][]*node{}, unwatched: map[*node]struct{}{}, queued: map[notice]struct{}{}, warned: map[string]bool{},
-		handles: newHandleCache(),
-	}
-	m.watcher, _ = inotify.New(func() { m.sync(false) }) // without it, every directory is unwatched
-	m.root = m.newNode(".", &stat, t.Level(".", true))
-	m.rewatch(m.root, ".")
-	t.mount = m
-	return m, nil
-}
-
-// Connect names the kernel to notify, before any request is served.
-func (m *Mount) Connect(kernel Kernel) {
-	m.notifying.Lock()
-	defer m.notifying.Unlock()
-	m.kernel = kernel
-}
-
-// Detach frees the mount, once the last request has been served.
-func (m *Mount) Detach() {
-	m.Connect(nil)
-	m.t.lock()
-	m.t.mount, m.detached = nil, true
-	for _, n := range m.nodes {
-		m.handles.close(n)
-	}
-	m.t.unlock()
-	m.watcher.Close()
-	m.background.Wait()
 }
 
 // inodeNumber returns the number to report for a file, if it is free.

@@ -91,9 +91,13 @@ func (v View) find(path string, follow bool) (Found, error) {
 		return Found{}, err
 	}
 	if !v.tree.masked(path) {
-		// The folder refuses a link among the parents, so success means there is none.
-		if found, err := v.see(path); err == nil && (!follow || !isLink(found.Stat.Mode)) {
-			return found, nil
+		// The folder refuses a link among the parents, so these answers mean there is none.
+		stat, err := v.tree.probe(v.tree.Folder, path, path)
+		if err == unix.ENOENT {
+			return Found{Path: path}, err
+		}
+		if level := v.level(path, IsDir(stat.Mode)); err == nil && level > rules.None && (!follow || !isLink(stat.Mode)) {
+			return Found{path, stat, level}, nil
 		}
 	}
 	dir, rest, links := ".", strings.Split(path, "/"), 0

@@ -50,6 +50,9 @@ func (c *change) rename(from, to string, flags uint32) error {
 				e.File.Ino = t.inodeNumber(&m.stat)
 			}
 		}
+		if e.File != nil && m.from != from {
+			e.File.Carried = true
+		}
 		if err := c.put(m.to, e); err != nil {
 			return err
 		}

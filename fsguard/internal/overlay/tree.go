@@ -121,7 +121,16 @@ func isLink(mode uint32) bool { return mode&unix.S_IFMT == unix.S_IFLNK }
 func (t *Tree) peek(path string) (unix.Stat_t, error) { return t.peekVia(t.Folder, path, path) }
 
 // peekVia is peek, given a shorter way to the folder's file.
-func (t *Tree) peekVia(dir *beneath.Root, name, path string) (stat unix.Stat_t, err error) {
+func (t *Tree) peekVia(dir *beneath.Root, name, path string) (unix.Stat_t, error) {
+	stat, err := t.probe(dir, name, path)
+	if err == unix.ENOTDIR {
+		err = unix.ENOENT
+	}
+	return stat, err
+}
+
+// probe is peekVia, but gives ENOTDIR if the folder has a file or a link among the parents.
+func (t *Tree) probe(dir *beneath.Root, name, path string) (stat unix.Stat_t, err error) {
 	if t.closed {
 		return stat, unix.ESHUTDOWN
 	}
@@ -141,8 +150,6 @@ func (t *Tree) peekVia(dir *beneath.Root, name, path string) (stat unix.Stat_t, 
 		stat, err = unix.Stat_t{Mode: unix.S_IFDIR | 0o755, Nlink: 1, Size: 4096, Atim: t.opened, Mtim: t.opened, Ctim: t.opened}, nil
 	}
 	switch {
-	case beneath.Absent(err):
-		return stat, unix.ENOENT
 	case err != nil:
 		return stat, beneath.Errno(err)
 	case IsDir(stat.Mode):

@@ -195,6 +195,9 @@ func (tx *Tx) Revert(paths []string, do func() error) error {
 	}
 	err := do()
 	for _, path := range paths {
+		if target, ok := GitLock(path); ok {
+			t.noteLock(target, false)
+		}
 		t.mount.recheckPath(path)
 	}
 	return err
@@ -217,6 +220,9 @@ func (tx *Tx) Landed(outcomes []history.Outcome) error {
 	paths := make([]string, len(outcomes))
 	for i, outcome := range outcomes {
 		paths[i] = outcome.Path
+		if e := t.Delta.Get(outcome.Path); e != nil && e.File != nil {
+			e.File.Freeze() // a hard link to it may stay behind
+		}
 	}
 	err := t.Delta.Clear(paths)
 	for _, outcome := range outcomes {
