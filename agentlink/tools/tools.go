@@ -137,16 +137,26 @@ var nextSteps = map[protocol.Code]string{
 	protocol.NoMatch:          "Nothing was changed. Read the file again, and copy the old text exactly, without line numbers.",
 	protocol.Ambiguous:        "Nothing was changed. Add the surrounding lines to the old text, or set all.",
 	protocol.Conflict:         "Look at the current state before you try again.",
-	protocol.Timeout:          "Give a longer timeout, or use process_start for something that keeps running.",
 	protocol.Interrupted:      "Check whether it took effect before you repeat it.",
 	protocol.Busy:             "Wait, or stop a background process, and try again.",
 	protocol.Denied:           "Do not try another way to do the same thing; ask the user.",
 	protocol.NoSpace:          "Remove files that you no longer need, or ask the user for more space.",
 }
 
+// toolNames puts the daemon's advice, which names operations, in the model's terms.
+var toolNames = strings.NewReplacer(
+	" "+protocol.OpProcStart, " process_start", " "+protocol.OpProcRead, " process_read", " "+protocol.OpProcList, " process_list",
+	" "+protocol.OpShellOpen, " shell_open", " "+protocol.OpChangesList, " changes_list", " "+protocol.OpList, " list_dir",
+)
+
 func explain(err error) string {
-	if failure, ok := errors.AsType[*protocol.Error](err); ok {
-		return strings.TrimSpace(fmt.Sprintf("Error (%s): %s\n%s", failure.Code, err, nextSteps[failure.Code]))
+	failure, ok := errors.AsType[*protocol.Error](err)
+	if !ok {
+		return "Error: " + err.Error()
 	}
-	return "Error: " + err.Error()
+	message := err.Error()
+	if failure.Code != protocol.NoMatch && failure.Code != protocol.Ambiguous { // which quote the file
+		message = toolNames.Replace(message)
+	}
+	return strings.TrimSpace(fmt.Sprintf("Error (%s): %s\n%s", failure.Code, message, nextSteps[failure.Code]))
 }

@@ -30,7 +30,11 @@ const (
 
 // newServer returns a server whose calls end when ctx does.
 func newServer(ctx context.Context, set tools.Set) *mcp.Server {
-	server := mcp.NewServer(&mcp.Implementation{Name: "towline", Title: "Towline", Version: version.String()}, &mcp.ServerOptions{Instructions: instructions})
+	server := mcp.NewServer(&mcp.Implementation{Name: "towline", Title: "Towline", Version: version.String()}, &mcp.ServerOptions{
+		Instructions: instructions,
+		// The list never changes, so no client need hold a request open to hear of that.
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+	})
 	handle := func(call context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		call, cancel := context.WithCancel(call)
 		defer cancel()
@@ -58,16 +62,11 @@ func newServer(ctx context.Context, set tools.Set) *mcp.Server {
 
 // Serve answers one client on a pair of streams, until its input or ctx ends.
 func Serve(ctx context.Context, set tools.Set, in io.Reader, out io.Writer) error {
-	transport := &mcp.IOTransport{Reader: io.NopCloser(in), Writer: nopCloser{out}, MaxLineLength: protocol.MaxMessage}
-	if err := newServer(ctx, set).Run(ctx, transport); ctx.Err() == nil {
+	if err := newServer(ctx, set).Run(ctx, &stdio{in: in, out: out}); ctx.Err() == nil {
 		return err
 	}
 	return nil
 }
-
-type nopCloser struct{ io.Writer }
-
-func (nopCloser) Close() error { return nil }
 
 // Handler serves streamable HTTP to bearers of token. Its calls end when ctx does.
 func Handler(ctx context.Context, set tools.Set, token string) http.Handler {

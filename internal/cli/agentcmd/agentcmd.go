@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +29,7 @@ const (
 	exitFailed      = 125 // Towline could not run the command
 	exitNotFound    = 127
 	exitInterrupted = 130
+	exitBrokenPipe  = 141
 )
 
 type exitError struct {
@@ -54,9 +56,11 @@ func exitAs(ctx context.Context, exit agentlink.Exit, err error) error {
 		return exitError{code: exit.Code}
 	case ctx.Err() != nil:
 		return exitError{code: exitInterrupted}
+	case errors.Is(err, syscall.EPIPE):
+		return exitError{code: exitBrokenPipe}
 	}
 	if failure, ok := errors.AsType[*protocol.Error](err); ok && failure.Code == protocol.Timeout {
-		return exitError{exitTimeout, err}
+		return exitError{exitTimeout, errors.New("the command was stopped at its --timeout")}
 	}
 	return exitError{exitFailed, err}
 }

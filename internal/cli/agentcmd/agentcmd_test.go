@@ -75,6 +75,7 @@ type running struct {
 	t      *testing.T
 	stdin  io.WriteCloser
 	stdout *bufio.Reader
+	pipe   io.Closer // under stdout
 }
 
 func start(t *testing.T, cmd *exec.Cmd) *running {
@@ -86,7 +87,7 @@ func start(t *testing.T, cmd *exec.Cmd) *running {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = cmd.Wait() }) // the test's context has ended, which kills it
-	return &running{cmd, t, stdin, bufio.NewReader(stdout)}
+	return &running{cmd, t, stdin, bufio.NewReader(stdout), stdout}
 }
 
 func (r *running) line() string {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/internal/jsonl"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -93,10 +94,33 @@ func (c *caller) run(parent context.Context, client *agentlink.Client, in io.Rea
 		})
 	})
 	running.Wait()
-	if parent.Err() != nil {
-		return exitError{code: exitInterrupted}
+	if err = cmp.Or(context.Cause(ctx), err); err == nil {
+		return nil
 	}
-	return cmp.Or(context.Cause(ctx), err)
+	return exitAs(parent, agentlink.Exit{}, err)
+}
+
+// eachRequest calls handle for each line, until the input or the context ends.
+// For a bad line, req has at most its id.
+func eachRequest(ctx context.Context, in io.Reader, handle func(req *protocol.Request, invalid error)) error {
+	for lines := jsonl.Read(ctx, in, protocol.MaxMessage); ; {
+		select {
+		case line := <-lines:
+			if line.Err == io.EOF {
+				return nil
+			} else if line.Err != nil {
+				return fmt.Errorf("reading requests: %w", line.Err)
+			}
+			req := new(protocol.Request)
+			invalid := req.UnmarshalJSON(line.Text)
+			if line.Size > protocol.MaxMessage {
+				invalid = protocol.Errorf(protocol.TooLarge, "the line has %d bytes and the limit is %d; send a large file in parts with fs.upload", line.Size, protocol.MaxMessage)
+			}
+			handle(req, invalid)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // answer always returns a result. With it comes an error if the connection can carry no more.

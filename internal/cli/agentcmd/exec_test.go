@@ -41,15 +41,27 @@ func TestExecBehavesLikeTheCommand(t *testing.T) {
 	}
 }
 
-func TestInterruptingExecStopsTheCommand(t *testing.T) {
+func TestEndingExecStopsTheCommand(t *testing.T) {
 	box := localtest.StartPaired(t, nil)
-	// Its input is a pipe that stays open, which must not hold it up.
-	program := start(t, towline(t, box.Pairing, "exec", "sh", "-c", "echo $$; exec sleep 600"))
-	pid := program.line()
-	_ = program.Process.Signal(os.Interrupt)
-	if _ = program.Wait(); program.ProcessState.ExitCode() != exitInterrupted {
-		t.Errorf("it ended with %v", program.ProcessState)
+	for code, end := range map[int]func(*running) error{
+		exitInterrupted: func(r *running) error { return r.Process.Signal(os.Interrupt) },
+		exitBrokenPipe:  func(r *running) error { return r.pipe.Close() },
+	} {
+		// Its input is a pipe that stays open, which must not hold it up.
+		program := start(t, towline(t, box.Pairing, "exec", "sh", "-c", "while echo $$; do sleep 0.01; done"))
+		pid := program.line()
+		if err := end(program); err != nil {
+			t.Fatal(err)
+		}
+		if _ = program.Wait(); program.ProcessState.ExitCode() != code {
+			t.Errorf("it ended with %v, want %d", program.ProcessState, code)
+		}
+		awaitGone(t, box, pid)
 	}
+}
+
+func awaitGone(t *testing.T, box *localtest.Sandbox, pid string) {
+	t.Helper()
 	testenv.Eventually(t, "the command is gone", func() bool {
 		exit, err := box.Exec(t.Context(), agentlink.Command{Cmd: "kill -0 " + pid})
 		return err == nil && exit.Code != 0

@@ -24,7 +24,7 @@ func (t *target) useLocal(ctx context.Context, do func(context.Context, *agentli
 	}
 	sandbox, err := local.Start(ctx, config)
 	if errors.Is(err, session.ErrRunning) {
-		return fmt.Errorf("%w; use its pairing in place of --local, or start another session with --name", err)
+		return fmt.Errorf("%w. To reach the running one, use its pairing in place of --local", err)
 	} else if err != nil {
 		return err
 	}

@@ -17,13 +17,15 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/agentlink/tools"
 	"github.com/towline-dev/towline/internal/localtest"
 	"github.com/towline-dev/towline/internal/testenv"
 )
 
-const nodePeers = "../../../testdata/node"
+const (
+	nodePeers  = "../../../testdata/node"
+	initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}`
+)
 
 // serveMCP starts the server on HTTP, and returns its URL and generated token.
 func serveMCP(t *testing.T, pairing string) (url, token string) {
@@ -60,7 +62,6 @@ func TestOtherPeoplesClientsCallEveryTool(t *testing.T) {
 
 func TestMCPOverHTTPNeedsItsToken(t *testing.T) {
 	url, token := serveMCP(t, localtest.StartPaired(t, nil).Pairing)
-	const initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}`
 	for _, c := range []struct {
 		authorization, host, origin string
 		status                      int
@@ -117,9 +118,18 @@ func TestMCPProgressAndCancellationWithoutSessions(t *testing.T) {
 	if _, err := session.CallTool(ctx, params); len(pids) == 0 {
 		t.Fatalf("no progress came: %v", err)
 	}
-	check := agentlink.Command{Cmd: "kill -0 " + <-pids}
-	testenv.Eventually(t, "the command is gone", func() bool {
-		exit, err := box.Exec(t.Context(), check)
-		return err == nil && exit.Code != 0
-	})
+	awaitGone(t, box, <-pids)
+}
+
+func TestMCPAnswersPipedRequestsPastABadLine(t *testing.T) {
+	testenv.Need(t, "bwrap")
+	got := finish(t, towline(t, "", "mcp", "--local", t.TempDir()), "\ufeff"+initialize+`
+{oops
+{"jsonrpc":"2.0","method":"notifications/initialized"}
+{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"shell_exec","arguments":{"cmd":"echo $((6*7))"}}}`)
+	for _, want := range []string{`"id":1,"result"`, `"code":-32700`, `"42\n[exit code 0]"`} {
+		if got.code != 0 || !strings.Contains(got.stdout, want) {
+			t.Errorf("%s is not in %+v", want, got)
+		}
+	}
 }

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
-	"os/signal"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -49,8 +47,6 @@ answering, type ~. at the start of a line to leave. Piped input is run as a scri
 }
 
 func interact(ctx context.Context, client *agentlink.Client, command agentlink.Command, keyboard *os.File) (agentlink.Exit, error) {
-	ctx, release := signal.NotifyContext(ctx, syscall.SIGHUP)
-	defer release()
 	ctx, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
 

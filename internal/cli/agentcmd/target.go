@@ -7,8 +7,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/signal"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -55,6 +57,11 @@ func (t *target) addLocalFlags(cmd *cobra.Command) {
 
 // use calls do with a client that is online, and closes it afterwards.
 func (t *target) use(cmd *cobra.Command, do func(context.Context, *agentlink.Client) error) error {
+	// Dying of a closed pipe, as under head(1), would leave the remote command running.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
+
 	if t.local.folder != "" {
 		return t.useLocal(cmd.Context(), do)
 	}
