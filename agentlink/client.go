@@ -119,7 +119,8 @@ func suppliedID(ctx context.Context) (scope, id string) {
 }
 
 // Unpair makes the daemon forget the pairing, which cuts off every client that
-// holds it. It then closes this one.
+// holds it, and closes this one. A pairing that the daemon already refuses counts
+// as ended. Only the owner's `towline revoke` is sure to work across a hostile server.
 func (c *Client) Unpair(ctx context.Context) error {
 	if _, err := c.Do(ctx, &protocol.Request{Type: protocol.OpUnpair}); err != nil && !errors.Is(err, ErrWrongSecret) {
 		return fmt.Errorf("unpair: %w", err)

@@ -83,7 +83,7 @@ func (d *Dispatcher) admit(r *run) (earlier *run, err error) {
 	// Busy promises that the request has not run, so a repeat must get past it.
 	if len(d.running) >= MaxRunning || d.runningBytes+r.size > maxRunningBytes {
 		if _, repeat := d.journal.Fingerprint(keyOf(r.req)); !repeat {
-			return nil, protocol.Errorf(protocol.Busy, "the daemon is running %d requests that hold %d MiB, and takes at most %d and %d MiB; this one did not run, so send it again when others have finished",
+			return nil, protocol.Errorf(protocol.Busy, "the daemon is running %d requests that hold %d MiB, and takes at most %d and %d MiB; this one did not run, so send it again with the same id when others have finished",
 				len(d.running), d.runningBytes>>20, MaxRunning, maxRunningBytes>>20)
 		}
 	}

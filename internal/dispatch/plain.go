@@ -56,7 +56,7 @@ func (s *plainServer) set(channel link.Channel, closed bool) {
 
 // Close gives the results of a closed dispatcher a moment to leave.
 func (s *plainServer) Close() {
-	for deadline := time.Now().Add(200 * time.Millisecond); len(s.slots) > 0 && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(time.Second); len(s.slots) > 0 && time.Now().Before(deadline); {
 		time.Sleep(2 * time.Millisecond)
 	}
 	s.set(nil, true)

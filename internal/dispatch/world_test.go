@@ -131,7 +131,7 @@ func newWork() *work { return &work{runs: map[string]int{}, causes: map[string]e
 
 func (k *work) handle(ctx context.Context, req *protocol.Request) *protocol.Result {
 	switch req.Type {
-	case protocol.OpRead:
+	case protocol.OpRead, protocol.OpBatch:
 		content := k.file[req.Offset:]
 		if req.Length > 0 {
 			content = content[:min(int(req.Length), len(content))]

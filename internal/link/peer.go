@@ -73,6 +73,7 @@ func (p *peer) receiveLocked(f *frame, latest bool) {
 			call.stamp = Stamp{piece.mark, piece.flags&pieceAgain != 0}
 		}
 		if call.in.add(piece) && call.in.whole() {
+			p.server.serving++
 			go p.serve(p.server.trusted, call, call.in)
 			call.in.data = nil
 		}
@@ -123,6 +124,7 @@ func (p *peer) serve(ctx context.Context, call *call, in incoming) {
 	out := prepare(p.server.config.Handler(ctx, request, call.stamp), p.terms.compress)
 	p.server.mu.Lock()
 	call.out = out
+	p.server.serving--
 	p.server.mu.Unlock()
 	p.wake.raise()
 }

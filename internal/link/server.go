@@ -60,6 +60,7 @@ type Server struct {
 	binary   bool
 	pending  []*conn // oldest first
 	peers    map[connID]*peer
+	serving  int // handlers that have not returned
 	clock    clock
 }
 
@@ -220,82 +221,4 @@ func (s *Server) admitLocked(pending int) *peer {
 	s.workers.Go(func() { p.run(ctx) })
 	s.recount.raise()
 	return p
-}
-
-// SetSecret replaces the secret. From then on nothing sealed with the old one
-// is accepted, no result is sent to its holders, and their handlers' contexts end.
-func (s *Server) SetSecret(secret [32]byte) {
-	s.mu.Lock()
-	s.identity.Secret = secret
-	s.distrust()
-	s.trusted, s.distrust = context.WithCancel(context.Background())
-	farewell := s.dropAllLocked(frameLeaving | frameRevoked)
-	s.mu.Unlock()
-	farewell()
-	s.notify(appendHeader(nil, kindAnnounce, connID{}))
-}
-
-// dropAllLocked drops every connection. The caller then unlocks and calls
-// farewell, which tells the clients.
-func (s *Server) dropAllLocked(flags byte) (farewell func()) {
-	peers, channel := slices.Collect(maps.Values(s.peers)), s.channel
-	s.pending = nil
-	for _, p := range peers {
-		p.dropLocked()
-	}
-	return func() {
-		var all sync.WaitGroup
-		for _, p := range peers {
-			if <-p.stopped; channel != nil {
-				all.Go(func() { p.sendLast(channel, flags) })
-			}
-		}
-		all.Wait()
-	}
-}
-
-// Close gives the results that are ready a moment to leave, and tells the
-// clients. It does not wait for handlers.
-func (s *Server) Close() {
-	for deadline := time.Now().Add(time.Second); s.flush() && time.Now().Before(deadline); {
-		time.Sleep(2 * time.Millisecond)
-	}
-	s.mu.Lock()
-	s.stop()
-	farewell := s.dropAllLocked(frameLeaving)
-	s.mu.Unlock()
-	farewell()
-	s.workers.Wait()
-}
-
-// flush lifts the pace, and reports whether any result is still to be sent.
-func (s *Server) flush() (busy bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, p := range s.peers {
-		p.pace = 0
-		p.wake.raise()
-		busy = busy || p.sending || p.hasPieces()
-	}
-	return busy && s.channel != nil
-}
-
-// clock never goes back, and runs on while the machine sleeps, which Go's
-// monotonic clock does not do on every system.
-type clock struct {
-	last    time.Time
-	elapsed time.Duration
-}
-
-func (c *clock) read(now time.Time) time.Duration {
-	if !c.last.IsZero() {
-		step := max(now.Sub(c.last), 0)
-		// The two readings in a Time jitter, which must not add up.
-		if wall := now.Round(0).Sub(c.last.Round(0)); wall > step+time.Second {
-			step = wall
-		}
-		c.elapsed += step
-	}
-	c.last = now
-	return c.elapsed
 }
