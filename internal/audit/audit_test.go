@@ -1,0 +1,112 @@
+package audit
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func drain(t *testing.T, r *Reader) (lines []string) {
+	t.Helper()
+	for {
+		line, err := r.Next()
+		if err == io.EOF {
+			return lines
+		}
+		must(t, err)
+		lines = append(lines, strings.TrimSpace(string(line)))
+	}
+}
+
+func reader(t *testing.T, dir string) *Reader {
+	r := NewReader(dir)
+	t.Cleanup(r.Close)
+	return r
+}
+
+func TestAFollowerMissesNothingAcrossRotation(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), Dir)
+	log, follower := New(dir), reader(t, dir)
+	defer log.Close()
+	log.fileSize = 40
+	if _, err := os.Stat(dir); err == nil {
+		t.Error("the log was made before its first event")
+	}
+	var seen []string
+	for i := range 300 {
+		must(t, log.Write(i))
+		if i%23 == 0 {
+			seen = append(seen, drain(t, follower)...)
+		}
+	}
+	if seen = append(seen, drain(t, follower)...); len(seen) != 300 {
+		t.Fatalf("saw %d of 300 events", len(seen))
+	}
+	for i, line := range seen {
+		if line != fmt.Sprint(i) {
+			t.Fatalf("event %d is %s", i, line)
+		}
+	}
+	entries, _ := os.ReadDir(dir)
+	if len(entries) != keptFiles {
+		t.Errorf("%d files are kept", len(entries))
+	}
+	for _, entry := range entries {
+		if info, _ := entry.Info(); info.Mode().Perm() != 0o600 {
+			t.Errorf("%s has mode %v", entry.Name(), info.Mode())
+		}
+	}
+}
+
+func TestVersionOneContinuesAfterATornLine(t *testing.T) {
+	dir := t.TempDir()
+	fixture, err := os.ReadFile("testdata/v1/000001.jsonl")
+	must(t, err)
+	must(t, os.WriteFile(fileName(dir, 1), append(fixture, `{"event":"req`...), 0o600))
+	log := New(dir)
+	must(t, log.Write("after"))
+	must(t, log.Close())
+	if lines := drain(t, reader(t, dir)); len(lines) != 5 || !strings.Contains(lines[2], "allowed once") || lines[4] != `"after"` {
+		t.Errorf("read %q", lines)
+	}
+}
+
+func TestANewerVersionIsRefusedAndLeftAlone(t *testing.T) {
+	dir, newer := t.TempDir(), "{\"version\":2}\n"
+	must(t, os.WriteFile(fileName(dir, 1), []byte(newer), 0o600))
+	log := New(dir)
+	must(t, log.Write(1))
+	must(t, log.Close())
+	if now, _ := os.ReadFile(fileName(dir, 1)); string(now) != newer {
+		t.Errorf("it now holds %q", now)
+	}
+	if _, err := reader(t, dir).Next(); err == nil || !strings.Contains(err.Error(), "upgrade Towline") {
+		t.Errorf("reading gave %v", err)
+	}
+}
+
+func TestAFailureIsReportedOnceAndWritingRecovers(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), Dir)
+	must(t, os.WriteFile(dir, nil, 0o600))
+	log := New(dir)
+	defer log.Close()
+	if log.Write(1) == nil {
+		t.Error("the failure was not reported")
+	}
+	must(t, log.Write(2))
+	must(t, os.Remove(dir))
+	must(t, log.Write(3))
+	if lines := drain(t, reader(t, dir)); len(lines) != 1 || lines[0] != "3" {
+		t.Errorf("read %q", lines)
+	}
+}
