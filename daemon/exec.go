@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/protocol"
@@ -94,8 +93,7 @@ func (c *call) setOutput(live *liveCommand) {
 
 func (c *call) setExit(exit runtime.Exit) {
 	c.result.ExitCode, c.result.Signal, c.result.Exceeded = &exit.Code, exit.Signal, exit.Exceeded
-	if len(exit.RefusedHosts) > 0 {
-		c.notice(fmt.Sprintf("The owner does not allow connections to %s; ask them to add --allow-host %s.",
-			strings.Join(exit.RefusedHosts, ", "), exit.RefusedHosts[0]))
+	for _, refusal := range exit.Refusals {
+		c.notice(refusal)
 	}
 }
