@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -15,6 +16,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode"
 
 	"golang.org/x/sys/unix"
 
@@ -66,6 +68,9 @@ func bwrapArgs(p *plan) []string {
 		"--as-pid-1", "--die-with-parent", "--new-session", "--cap-drop", "ALL",
 		"--proc", "/proc", "--dev", "/dev",
 	}
+	if os.Geteuid() == 0 {
+		args = append(args, coverProc()...)
+	}
 	if p.Network != NetworkHost {
 		args = append(args, "--unshare-net", "--hostname", hostname)
 	}
@@ -85,6 +90,25 @@ func bwrapArgs(p *plan) []string {
 	// The binary is passed open, so an upgrade or removal since changes nothing.
 	args = append(args, "--remount-ro", "/", "--chdir", "/", "--", fmt.Sprint("/proc/self/fd/", mounterBinary))
 	return append(args, helper.Args(fmt.Sprint(mounterSocket))...)
+}
+
+// coverProc keeps the kernel's own files from root, who owns them and so needs no
+// capability. bubblewrap leaves /proc/sys writable, and core_pattern there runs any
+// program on the host.
+func coverProc() (args []string) {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		path := "/proc/" + entry.Name()
+		if unicode.IsDigit(rune(entry.Name()[0])) || entry.Type() == fs.ModeSymlink {
+			continue
+		}
+		if entry.IsDir() {
+			args = append(args, "--ro-bind", path, path)
+		} else if info, err := entry.Info(); err != nil || info.Mode().Perm() != 0o444 {
+			args = append(args, "--ro-bind", os.DevNull, path)
+		}
+	}
+	return args
 }
 
 // start runs the mounter in new namespaces, where only this user is mapped.
@@ -111,7 +135,7 @@ func (m *bwrapMachine) start(args []string) error {
 			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS,
 			UidMappings: []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}},
 			GidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}},
-			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN},
+			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_RESOURCE},
 		},
 	}
 	started := make(chan error)

@@ -31,6 +31,7 @@ const (
 		"or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
 	fixNamespaces = "User namespaces are off or used up. Set the sysctl user.max_user_namespaces above 0, and " +
 		"kernel.unprivileged_userns_clone to 1 where it exists; in a container, its seccomp profile must allow them"
+	fixProc     = "Parts of /proc are covered or read-only, as in a container. Start it with --security-opt systempaths=unconfined"
 	offerDocker = "use Docker instead, with --runtime docker --image IMAGE"
 )
 
@@ -39,11 +40,12 @@ var remedies = []struct{ symptom, fix string }{
 	{noBwrap, installBwrap},
 	{"Unknown option", installBwrap},
 	{cannotOpenFUSE, "Load FUSE (sudo modprobe fuse) and let this user open /dev/fuse; a container needs --device /dev/fuse"},
+	{"nested sandboxes", fixProc},
 	{cannotMount, fixAppArmor},
 	{"RTM_NEWADDR", fixAppArmor},
 	{"uid map", fixAppArmor},
 	{"namespace", fixNamespaces},
-	{"mount proc", "Parts of /proc are covered, as in a container. Start it with --security-opt systempaths=unconfined"},
+	{"mount proc", fixProc},
 }
 
 // setupError is a failure to build a sandbox, with what to do about it.

@@ -22,19 +22,19 @@ func (s *Sandbox) layout() ([]mount, error) {
 	for _, dir := range c.Hide {
 		guarded = append(guarded, canonical(dir))
 	}
+	var home string
+	if filepath.IsAbs(os.Getenv("HOME")) {
+		home = canonical(os.Getenv("HOME"))
+	}
 	var shown []mount
 	var secrets []string
 	if c.Kind == Bwrap {
 		shown, secrets = systemMounts(c.Network)
-		shown = slices.DeleteFunc(shown, func(m mount) bool { return withinAny(m.source, guarded) })
+		shown = slices.DeleteFunc(shown, func(m mount) bool { return withinAny(m.source, guarded) || m.source == home })
 	}
 	mounts := slices.Concat(shown, []mount{{s.dirs.home, c.home(), true}, {s.dirs.tmp, "/tmp", true}}, s.host.mounts)
 
-	hidden := slices.Concat(guarded, secrets)
-	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
-		hidden = append(hidden, canonical(home))
-	}
-	masks, err := s.mask(slices.Concat(shown, s.host.mounts), hidden)
+	masks, err := s.mask(slices.Concat(shown, s.host.mounts), slices.Concat(guarded, secrets, []string{home}))
 	if err != nil {
 		return nil, err
 	}

@@ -110,8 +110,9 @@ func (f *fixture) expect(in executor, script, stdout string) {
 	}
 }
 
-// cancelWhenReady runs a script, and cancels it once it has printed "ready".
-func (f *fixture) cancelWhenReady(in executor, script string) (o outcome) {
+// cancelWhenReady runs a script, and cancels it once it has printed "ready" and
+// the first steps are taken.
+func (f *fixture) cancelWhenReady(in executor, script string, first ...func() error) (o outcome) {
 	ctx, cancel := context.WithCancel(f.ctx())
 	defer cancel()
 	output := f.NewOutput(false)
@@ -122,6 +123,9 @@ func (f *fixture) cancelWhenReady(in executor, script string) (o outcome) {
 		o.Exit, o.err = in.Exec(ctx, Command{Script: script, Output: output})
 	}()
 	f.awaitOutput(output, "ready")
+	for _, step := range first {
+		f.must(step())
+	}
 	cancel()
 	<-done
 	o.stdout = string(output.View(1 << 20).Stdout)

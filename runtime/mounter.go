@@ -56,6 +56,9 @@ func runMounter(mountpoint string, bwrap []string) error {
 	if _, err := socket.Read(make([]byte, 1)); err != nil {
 		return fmt.Errorf("wait for the mount to be served: %w", err)
 	}
+	if err := forbidNesting(); err != nil {
+		return fmt.Errorf("forbid nested sandboxes: %w", err)
+	}
 	leaveKeyring()
 	scopeAbstractSockets()
 	// bubblewrap refuses to run with capabilities that it did not expect.
@@ -63,6 +66,17 @@ func runMounter(mountpoint string, bwrap []string) error {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
 	return fmt.Errorf("run %s: %w", bwrap[0], syscall.Exec(bwrap[0], bwrap, nil))
+}
+
+// forbidNesting allows only the user namespaces that bubblewrap makes: one, and a
+// second to get from root back to an ordinary user. In one of its own, a command
+// could mount its cgroup and lift its limits.
+func forbidNesting() error {
+	needed := "2"
+	if os.Geteuid() == 0 && os.Getegid() == 0 {
+		needed = "1"
+	}
+	return os.WriteFile("/proc/sys/user/max_user_namespaces", []byte(needed), 0)
 }
 
 // leaveKeyring swaps the owner's session keyring, which children inherit, for an

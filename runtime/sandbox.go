@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/towline-dev/towline/runtime/internal/helper"
 )
@@ -84,6 +85,7 @@ func (s *Sandbox) Close() error {
 	s.mu.Lock()
 	s.close()
 	s.mu.Unlock()
+	s.current.Load().helper.Close() // frees a call that holds the lock
 	s.life.Lock()
 	s.current.Load().close()
 	s.life.Unlock()
@@ -121,7 +123,16 @@ func (s *Sandbox) Active() bool {
 			return true
 		}
 	}
-	return s.current.Load().helper.Active()
+	// A helper that is starting a command waits for the mount's server, which may be
+	// the caller. It is then as good as active.
+	answer := make(chan bool, 1)
+	go func() { answer <- s.current.Load().helper.Active() }()
+	select {
+	case active := <-answer:
+		return active
+	case <-time.After(5 * time.Second):
+		return true
+	}
 }
 
 // Pause stops every process in the sandbox. Calls that would start or reach one

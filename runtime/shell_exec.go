@@ -162,10 +162,12 @@ func (sh *Shell) interrupt(tag helper.Tag) {
 	_ = client.Signal(sh.job, unix.SIGURG, false)
 	_ = client.Signal(sh.job, unix.SIGINT, false)
 	_ = client.Kill(unix.SIGINT, sh.job.Pid, tag)
+	defer sh.ifPaused(unix.SIGSTOP)
 	for round := range interruptPatience / interruptGrace {
 		if round > 0 {
 			_ = client.Kill(unix.SIGKILL, sh.job.Pid, tag)
 		}
+		sh.ifPaused(unix.SIGCONT)
 		// The signal may have cost the shell the line that it was reading, so ask
 		// afresh. No command has this number, and the answer is the last to come.
 		probe := tag<<8 | helper.Tag(round) | 1<<62
@@ -180,6 +182,15 @@ func (sh *Shell) interrupt(tag helper.Tag) {
 	}
 	sh.kill()
 	_ = client.Kill(unix.SIGKILL, 0, tag)
+}
+
+// ifPaused signals the shell if the sandbox is paused: it must run to take an interrupt.
+func (sh *Shell) ifPaused(signal unix.Signal) {
+	sh.sandbox.life.Lock()
+	defer sh.sandbox.life.Unlock()
+	if sh.sandbox.resumed != nil {
+		_ = sh.box.helper.Signal(sh.job, signal, false) // fails only if it has ended
+	}
 }
 
 // feedFIFO copies input to the FIFO behind an O_PATH descriptor, which it closes.

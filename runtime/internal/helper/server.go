@@ -133,7 +133,7 @@ func (s *server) answer(req request) {
 	case opSignal:
 		err = s.signal(req.Pid, req.Signal, req.Flag)
 	case opPause:
-		s.pause()
+		err = s.pause()
 	case opResume:
 		s.resume()
 	case opActive:

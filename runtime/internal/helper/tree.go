@@ -4,6 +4,7 @@ package helper
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -74,9 +75,9 @@ func (s *server) kill(signal syscall.Signal, spare int, tags []Tag) {
 
 // pause stops parents before their children, and resume goes the other way, so a
 // shell with job control never sees its job stopped.
-func (s *server) pause() {
+func (s *server) pause() error {
 	seen := map[int]bool{}
-	for deadline := time.Now().Add(settle); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	for start := time.Now(); time.Since(start) < settle; time.Sleep(time.Millisecond) {
 		all := processes()
 		moving := map[int]bool{}
 		for _, p := range all {
@@ -86,10 +87,12 @@ func (s *server) pause() {
 			}
 		}
 		if len(moving) == 0 {
-			return
+			return nil
 		}
+		// A child may keep waking its parent, so in the end the order is given up.
+		inOrder := time.Since(start) < settle/2
 		for _, p := range all {
-			if moving[p.pid] && (!moving[p.parent] || seen[p.parent]) {
+			if moving[p.pid] && (!moving[p.parent] || !inOrder) {
 				_ = unix.Kill(p.pid, unix.SIGSTOP) // it may have exited
 				if !seen[p.pid] {
 					seen[p.pid] = true
@@ -98,6 +101,7 @@ func (s *server) pause() {
 			}
 		}
 	}
+	return errors.New("some processes would not stop")
 }
 
 func (s *server) resume() {
