@@ -17,7 +17,7 @@ import (
 //
 // The connection survives reconnects of the link. It has deadlines, and a
 // CloseWrite method like that of [net.TCPConn]. Close waits for up to ten
-// seconds for written data to arrive, and reports if it did not.
+// seconds for written data to arrive, and reports if that was too short.
 func (c *Client) Dial(ctx context.Context, port int) (net.Conn, error) {
 	res, err := c.Do(ctx, &protocol.Request{Type: protocol.OpDial, Port: port})
 	if err != nil {

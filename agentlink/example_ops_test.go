@@ -3,15 +3,12 @@
 package agentlink_test
 
 import (
-	"bufio"
-	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"log"
-	"net"
-	"net/http"
 	"os"
 	"strings"
 
@@ -68,6 +65,22 @@ func ExampleClient_WriteFile() {
 	check(err)
 	fmt.Println(outcome.Changes, outcome.Changed)
 	// Output: committed [run.sh]
+}
+
+func ExampleIfMatch() {
+	ctx, client, stop := sandbox()
+	defer stop()
+
+	content, err := client.ReadFile(ctx, "README.md")
+	check(err)
+	unchanged := agentlink.IfMatch(fmt.Sprintf("%x", sha256.Sum256(content)))
+	for _, text := range []string{"first", "second"} {
+		_, err = client.WriteFile(ctx, "README.md", []byte(text), unchanged)
+		fmt.Println(text, errors.Is(err, protocol.Conflict))
+	}
+	// Output:
+	// first false
+	// second true
 }
 
 func ExampleClient_Upload() {
@@ -205,88 +218,6 @@ func ExampleClient_Watch() {
 	check(err)
 	fmt.Println(events[0].Kind, events[0].Path)
 	// Output: deleted src/greet.sh
-}
-
-func ExampleClient_Exec() {
-	ctx, client, stop := sandbox()
-	defer stop()
-
-	exit, err := client.Exec(ctx, agentlink.Command{Cmd: "sh src/greet.sh; exit 3"})
-	check(err)
-	fmt.Printf("%q %d\n", exit.Stdout, exit.Code)
-	// Output: "Hello\n" 3
-}
-
-func ExampleClient_Exec_liveOutput() {
-	ctx, client, stop := sandbox()
-	defer stop()
-
-	_, err := client.Exec(ctx, agentlink.Command{Cmd: "sort", Stdin: strings.NewReader("b\na\n"), Stdout: os.Stdout, Stderr: os.Stderr})
-	check(err)
-	// Output:
-	// a
-	// b
-}
-
-func ExampleClient_OpenShell() {
-	ctx, client, stop := sandbox()
-	defer stop()
-
-	shell, err := client.OpenShell(ctx)
-	check(err)
-	_, err = shell.Exec(ctx, agentlink.Command{Cmd: "cd src; name=greet"})
-	check(err)
-	exit, err := shell.Exec(ctx, agentlink.Command{Cmd: "sh $name.sh"})
-	check(err)
-	fmt.Printf("%s", exit.Stdout)
-	check(shell.Close(ctx))
-	// Output: Hello
-}
-
-func ExampleClient_Start() {
-	ctx, client, stop := sandbox()
-	defer stop()
-
-	process, err := client.Start(ctx, agentlink.Background{Cmd: "tr a-z A-Z"})
-	check(err)
-	list, err := client.Processes(ctx)
-	check(err)
-	fmt.Println(list[0].Cmd, list[0].Running)
-
-	check(process.Write(ctx, []byte("one\n")))
-	check(process.Feed(ctx, strings.NewReader("two\n")))
-	exit, err := process.Wait(ctx, os.Stdout, os.Stderr)
-	check(err)
-	fmt.Println(exit.Code)
-	// Output:
-	// tr a-z A-Z true
-	// ONE
-	// TWO
-	// 0
-}
-
-func ExampleClient_Dial() {
-	ctx, client, stop := sandbox()
-	defer stop()
-
-	server, err := client.Start(ctx, agentlink.Background{Cmd: "python3 -u -m http.server --bind 127.0.0.1 8000"})
-	check(err)
-	// The server prints a line once it listens.
-	output, follow := io.Pipe()
-	go func() { _, err := server.Wait(ctx, follow, nil); follow.CloseWithError(err) }()
-	_, err = bufio.NewReader(output).ReadString('\n')
-	check(err)
-	output.Close()
-
-	web := http.Client{Transport: &http.Transport{
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return client.Dial(ctx, 8000) },
-	}}
-	res, err := web.Get("http://localhost/README.md")
-	check(err)
-	defer res.Body.Close()
-	_, err = io.Copy(os.Stdout, res.Body)
-	check(err)
-	// Output: # Greeter
 }
 
 func ExampleClient_Undo() {

@@ -31,7 +31,8 @@ type Command struct {
 	// The command waits for a slow writer, and is canceled if one fails.
 	Stdout, Stderr io.Writer
 	// Limit bounds each of [Exit.Stdout] and [Exit.Stderr], in bytes. Zero means
-	// [protocol.DefaultOutput], or 16 KiB when both streams have a writer.
+	// [protocol.DefaultOutput], or 16 KiB when both streams have a writer, or in
+	// plain mode what fits in a broadcast.
 	Limit int
 }
 
@@ -88,6 +89,8 @@ func (c *Client) exec(ctx context.Context, shell string, cmd Command) (Exit, err
 	}
 	if cmd.Limit == 0 && cmd.Stdout != nil && cmd.Stderr != nil {
 		req.Limit = streamedLimit
+	} else if cmd.Limit == 0 && c.rangeSize() < protocol.DefaultOutput {
+		req.Limit = c.streamSize()
 	}
 	if sized, ok := cmd.Stdin.(interface{ Len() int }); ok && sized.Len() <= c.rangeSize() {
 		var err error

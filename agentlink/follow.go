@@ -23,11 +23,14 @@ type follower struct {
 	writeErr error
 }
 
+// streamSize is the most of each of stdout and stderr that one result should carry.
+func (c *Client) streamSize() int { return c.rangeSize() / 2 }
+
 // follow polls until the output ends, and returns the last answer.
 func (f *follower) follow(ctx context.Context) (*protocol.Result, error) {
 	for {
 		req := f.source
-		req.Type, req.Cursor, req.Wait, req.Length = protocol.OpProcRead, f.cursor, protocol.MaxWait, int64(f.client.rangeSize())
+		req.Type, req.Cursor, req.Wait, req.Length = protocol.OpProcRead, f.cursor, protocol.MaxWait, int64(f.client.streamSize())
 		res, err := f.client.Do(ctx, &req)
 		if err != nil {
 			return nil, err

@@ -68,3 +68,26 @@ func TestStreamsSurviveABadNetwork(t *testing.T) {
 		t.Errorf("the output has %d of %d bytes, or the wrong ones", stdout.Len(), 2*len(data))
 	}
 }
+
+// JSON takes six bytes for a NUL, so these are the worst case for a broadcast's size.
+func TestPlainModeMovesWhatNoBroadcastHolds(t *testing.T) {
+	box := localtest.StartPlain(t, localtest.Files{"small": "x"})
+	client, ctx, data := connectTo(t, box), localtest.Patient(t), make([]byte, 100_000)
+
+	succeeds(t)(client.WriteFile(ctx, "f", data))
+	files, err := client.ReadFiles(ctx, "f", "small")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !bytes.Equal(files[0].Content, data) || string(files[1].Content) != "x" {
+		t.Errorf("read %d and %d bytes: %v, %v", len(files[0].Content), len(files[1].Content), files[0].Err, files[1].Err)
+	}
+	var stdout, stderr bytes.Buffer
+	succeeds(t)(client.Exec(ctx, agentlink.Command{Cmd: "cat f >&2 & cat; wait", Stdin: bytes.NewReader(data), Stdout: &stdout, Stderr: &stderr}))
+	if !bytes.Equal(stdout.Bytes(), data) || !bytes.Equal(stderr.Bytes(), data) {
+		t.Errorf("the output has %d and %d bytes", stdout.Len(), stderr.Len())
+	}
+	if exit, err := client.Exec(ctx, agentlink.Command{Cmd: "cat f; cat f >&2"}); err != nil || !exit.Truncated || exit.StderrSize != int64(len(data)) {
+		t.Errorf("without writers: truncated %v, size %d, %v", exit.Truncated, exit.StderrSize, err)
+	}
+}

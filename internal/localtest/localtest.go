@@ -16,6 +16,7 @@ import (
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/daemon/local"
+	"github.com/towline-dev/towline/internal/pairing"
 	"github.com/towline-dev/towline/internal/relay"
 	"github.com/towline-dev/towline/internal/testenv"
 )
@@ -27,7 +28,7 @@ type Files map[string]string
 type Sandbox struct {
 	*agentlink.Client
 	Folder string
-	// Pairing and Relay are set by StartPaired.
+	// Pairing and Relay are set by StartPaired and StartPlain.
 	Pairing string
 	Relay   *relay.Relay
 
@@ -56,7 +57,17 @@ func Start(t testing.TB, files Files, configure ...func(*daemon.Config)) *Sandbo
 func StartPaired(t testing.TB, files Files) *Sandbox {
 	t.Helper()
 	s := Start(t, files)
-	if err := s.pair(); err != nil {
+	if err := s.pair(relay.Config{}, false); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+// StartPlain is StartPaired in plain mode, within the limits of Supabase's free plan.
+func StartPlain(t testing.TB, files Files) *Sandbox {
+	t.Helper()
+	s := Start(t, files)
+	if err := s.pair(relay.Config{Quota: relay.Free}, true); err != nil {
 		t.Fatal(err)
 	}
 	return s
@@ -73,7 +84,7 @@ func Example(files Files) (s *Sandbox, stop func()) {
 	must(err)
 	s, err = start(root, files)
 	must(err)
-	must(s.pair())
+	must(s.pair(relay.Config{}, false))
 	return s, func() { must(errors.Join(s.stop(), os.RemoveAll(root))) }
 }
 
@@ -92,13 +103,17 @@ func start(root string, files Files, configure ...func(*daemon.Config)) (*Sandbo
 	return &Sandbox{Client: sandbox.Client, Folder: config.Folder, local: sandbox}, nil
 }
 
-func (s *Sandbox) pair() (err error) {
-	if s.Relay, err = relay.Start(relay.Config{Listen: "127.0.0.1:0"}); err != nil {
+func (s *Sandbox) pair(server relay.Config, plain bool) (err error) {
+	server.Listen = "127.0.0.1:0"
+	if s.Relay, err = relay.Start(server); err != nil {
 		return err
 	}
-	if s.Pairing, err = agentlink.Mint(agentlink.PairingConfig{URL: s.Relay.URL(), Key: s.Relay.Key()}); err != nil {
+	p, err := pairing.Mint(s.Relay.URL(), s.Relay.Key(), "")
+	if err != nil {
 		return err
 	}
+	p.Plain = plain
+	s.Pairing = p.Encode()
 	return s.local.Daemon.Listen(context.Background(), daemon.Link{Pairing: s.Pairing})
 }
 
