@@ -3,9 +3,11 @@
 package fsguard_test
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/testenv"
@@ -159,4 +161,29 @@ func TestSessionsSeeOnlyCommittedWork(t *testing.T) {
 	equal(t, "another session's commits", must(agent.Commits(0)), nil)
 	fails(t, errOf(agent.Undo(fsguard.Selection{Commit: commit})), os.ErrNotExist)
 	equal(t, "their diff", must(agent.Diff(must(other.Owner().Commits(0))[0].Changes)), "")
+}
+
+// TestWritersCommitsAndTheOwnerAtOnce is for the race detector, and for deadlocks
+// between requests and notifications.
+func TestWritersCommitsAndTheOwnerAtOnce(t *testing.T) {
+	b := newBench(t, files{"d/owner": ""})
+	w := &watcher{b: b, dir: "."}
+	w.now()
+	b.background(`exec 3>> d/log
+		for i in {1..150}; do echo $i >&3; echo $i > d/t; mv d/t d/last; mkdir d/m; mv d/m d/n; ls -l d; rmdir d/n; done > /dev/null 2>&1
+		touch $ROOT/done`)
+	deadline := time.Now().Add(testenv.Patience)
+	for i := 0; errOf(os.Stat(b.root+"/done")) != nil; i++ {
+		if time.Now().After(deadline) {
+			t.Fatal("the writer has stopped")
+		}
+		b.save("d/owner", fmt.Sprint(i))
+		b.write("d/agent", fmt.Sprint(i))
+		outcome := must(b.Begin(noLabel).Commit())
+		equal(t, "conflicts", outcome.Conflicts, nil)
+		w.now()
+	}
+	b.run("true")
+	equal(t, "the folder", b.owner("ls d; cat d/last; seq 150 | cmp - d/log"), "agent\nlast\nlog\nowner\n150\n")
+	b.expect(describeTree, b.owner(describeTree))
 }

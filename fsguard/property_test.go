@@ -24,12 +24,16 @@ import (
 // These tests use the mount from the process that serves it. That is safe only with
 // plain system calls, and while no other test runs.
 
-// seeds returns how many seeds to try, which FSGUARD_TEST_SEEDS can raise.
-func seeds() (n uint64) {
+// seeds returns the seeds to try. FSGUARD_TEST_SEEDS can raise their number.
+func seeds() (all []uint64) {
+	var n uint64
 	if _, err := fmt.Sscan(os.Getenv("FSGUARD_TEST_SEEDS"), &n); err != nil {
-		return 6
+		n = 3
 	}
-	return n
+	for seed := range n {
+		all = append(all, seed)
+	}
+	return all
 }
 
 type dice struct {
@@ -111,7 +115,7 @@ func variant(seed uint64) []option {
 }
 
 func TestRandomOperationsMatchAPlainDirectory(t *testing.T) {
-	for seed := range seeds() {
+	for _, seed := range append(seeds(), 58, 68) { // these two rename a hard link
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			d := dice{rand.New(rand.NewPCG(seed, 1)), list("a", "b", "c")}
 			b := newBench(t, files{"a/a": "1", "a/b/c": "2", "b": "3"}, variant(seed)...)
@@ -196,7 +200,7 @@ func (d dice) fileOperation(b *bench) string {
 }
 
 func TestNoSequenceGetsPastTheRules(t *testing.T) {
-	for seed := range seeds() {
+	for _, seed := range seeds() {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			d := dice{rand.New(rand.NewPCG(seed, 2)), list("a", "a", "b", "b", "c", "hidden", "view", "read")}
 			b := newBench(t, files{

@@ -269,7 +269,7 @@ func (m *Mount) landed(outcome history.Outcome) {
 		return
 	}
 	m.handles.close(n)
-	n.seen = version{after.Ino, after.Mode, after.Size, after.Mtime, n.seen.ctime}
+	m.back(n, version{after.Ino, after.Mode, after.Size, after.Mtime, n.seen.ctime})
 	stat, err := m.t.Folder.Lstat(outcome.Path)
 	_, rewritten := m.t.IndexOf(outcome.Path)
 	if err == nil && !rewritten && outcome.Status == history.Applied && history.Identify(&stat) == after {

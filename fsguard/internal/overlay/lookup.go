@@ -87,7 +87,7 @@ func (m *Mount) enter(parent *node, base, path string, stat *unix.Stat_t) (_ Att
 			return Attr{}, false
 		}
 		m.orphan(parent, base)
-		if n = m.otherName(path, stat, level); n == nil {
+		if n = m.otherName(stat, level); n == nil {
 			n = m.newNode(path, stat, level)
 		}
 		m.link(parent, base, n)

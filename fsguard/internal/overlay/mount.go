@@ -18,6 +18,7 @@ type Mount struct {
 	root     *node
 	nodes    map[uint64]*node
 	inodes   map[uint64]*node // by the number reported
+	backings map[uint64]*node // by the number of the inode behind them
 	lastID   uint64
 	handles  handleCache
 	mappable map[*node]struct{}
@@ -52,7 +53,7 @@ func (t *Tree) Attach() (*Mount, error) {
 	m := &Mount{
 		t: t, nodes: map[uint64]*node{}, inodes: map[uint64]*node{}, mappable: map[*node]struct{}{},
 		watches: map[int][]*node{}, unwatched: map[*node]struct{}{}, queued: map[notice]struct{}{}, warned: map[string]bool{},
-		handles: newHandleCache(),
+		backings: map[uint64]*node{}, handles: newHandleCache(),
 	}
 	m.watcher, _ = inotify.New(func() { m.sync(false) }) // without it, every directory is unwatched
 	m.root = m.newNode(".", &stat, t.Level(".", true))

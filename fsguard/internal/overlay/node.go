@@ -97,6 +97,8 @@ func (m *Mount) newNode(path string, stat *unix.Stat_t, level rules.Level) *node
 	}
 	if IsDir(stat.Mode) {
 		n.directory = &directory{children: map[string]*node{}}
+	} else {
+		m.back(n, n.seen)
 	}
 	m.nodes[n.id], m.inodes[n.ino] = n, n
 	return n
@@ -138,24 +140,27 @@ func sameFile(n *node, stat *unix.Stat_t) bool {
 
 // otherName finds the node of a hard link under another of its names, so that
 // both share one page cache. Names of different levels stay different files.
-func (m *Mount) otherName(path string, stat *unix.Stat_t, level rules.Level) *node {
-	if stat.Nlink < 2 || IsDir(stat.Mode) {
+func (m *Mount) otherName(stat *unix.Stat_t, level rules.Level) *node {
+	n := m.backings[stat.Ino]
+	if n == nil || n.level != level || !sameFile(n, stat) {
 		return nil
 	}
-	if e := m.t.Delta.Get(path); e != nil {
-		for _, other := range e.File.Paths {
-			if n := m.at(other); n != nil && sameFile(n, stat) {
-				return n
-			}
-		}
+	if now, err := m.t.peek(m.path(n)); err != nil || now.Dev != stat.Dev || now.Ino != stat.Ino {
 		return nil
 	}
-	if n := m.inodes[m.t.inodeNumber(stat)]; n != nil && len(n.names) > 0 && n.level == level && sameFile(n, stat) {
-		if now, err := m.t.peek(m.path(n)); err == nil && sameFile(n, &now) {
-			return n
-		}
+	return n
+}
+
+// back records which file is behind a node that has a name and is no directory.
+func (m *Mount) back(n *node, seen version) {
+	m.unback(n)
+	n.seen, m.backings[seen.backing] = seen, n
+}
+
+func (m *Mount) unback(n *node) {
+	if m.backings[n.seen.backing] == n {
+		delete(m.backings, n.seen.backing)
 	}
-	return nil
 }
 
 func (m *Mount) link(parent *node, base string, n *node) {
@@ -183,6 +188,7 @@ func (m *Mount) orphan(parent *node, base string) {
 	if m.inodes[n.ino] == n {
 		delete(m.inodes, n.ino)
 	}
+	m.unback(n)
 	delete(m.mappable, n)
 	m.handles.pin(n)
 	if n.directory != nil {
@@ -253,7 +259,7 @@ func (m *Mount) rebind(n *node, path string) {
 			m.rebind(child, delta.Join(path, base))
 		}
 	} else if stat, err := m.t.peek(path); err == nil && stat.Ino != n.seen.backing {
-		n.seen = versionOf(&stat)
+		m.back(n, versionOf(&stat))
 		m.handles.close(n)
 	}
 }

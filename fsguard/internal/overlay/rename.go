@@ -57,6 +57,9 @@ func (c *change) rename(from, to string, flags uint32) error {
 			return err
 		}
 	}
+	if err := c.keepLinks(moves); err != nil {
+		return err
+	}
 	if !exchange {
 		t.mount.pin(to)
 	}
@@ -67,6 +70,24 @@ func (c *change) rename(from, to string, flags uint32) error {
 		t.Delta.Untouch(m.to)
 	}
 	t.mount.moved(from, to, exchange)
+	return nil
+}
+
+// keepLinks points the hard links that stay behind at the same file as those that move.
+func (c *change) keepLinks(moves []move) error {
+	for _, m := range moves {
+		n := c.t.mount.at(m.from)
+		if n == nil || len(n.names) < 2 {
+			continue
+		}
+		for _, other := range c.t.mount.allNames(n, m.from) {
+			if _, changing := c.batch[other]; !changing {
+				if err := c.put(other, delta.Entry{Mode: m.stat.Mode, File: c.batch[m.to].File}); err != nil {
+					return err
+				}
+			}
+		}
+	}
 	return nil
 }
 

@@ -79,10 +79,10 @@ func (t *Tree) chmod(f *delta.File, mode uint32) error {
 func (m *Mount) setDirAttr(n *node, u Update) error {
 	t := m.t
 	path, stat := m.current(n)
-	switch {
-	case path == "":
+	switch path {
+	case "":
 		return unix.ESTALE
-	case path == ".":
+	case ".":
 		// Archives name ".", and failing would fail them. The folder's own mode is the owner's.
 		return nil
 	}
