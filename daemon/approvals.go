@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -85,6 +86,8 @@ func (d *Daemon) loadApprovals() (err error) {
 		}
 	}
 	d.approvals.timeout = cmp.Or(d.config.ApprovalTimeout, defaultApprovalTimeout)
+	// An answer meant for an earlier daemon's question must not fit one of ours.
+	d.approvals.next = 1000 + rand.Int64N(8000)
 	d.approvals.always, err = d.session.Allowed()
 	return err
 }

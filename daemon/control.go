@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/owner"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
@@ -115,6 +116,36 @@ func (d *Daemon) Output(request int64, limit int) (view runtime.View, ok bool) {
 		return runtime.View{}, false
 	}
 	return command.output.View(limit), true
+}
+
+// ProcessOutput is [Daemon.Output] for the background process with the given ID.
+func (d *Daemon) ProcessOutput(id string, limit int) (view runtime.View, ok bool) {
+	process, err := d.process(id)
+	if err != nil {
+		return runtime.View{}, false
+	}
+	return process.Output().View(limit), true
+}
+
+// Apply is [fsguard.Workspace.Apply], reported as an event.
+func (d *Daemon) Apply(changes []fsguard.Change) (fsguard.Outcome, error) {
+	outcome, err := d.workspace.Apply(changes)
+	d.reportChanges(string(owner.Apply), outcome)
+	return outcome, err
+}
+
+// Discard is [fsguard.Workspace.Discard], reported as an event.
+func (d *Daemon) Discard(changes []fsguard.Change) error {
+	outcome, err := owner.DiscardChanges(d.workspace, changes)
+	d.reportChanges(string(owner.Discard), outcome)
+	return err
+}
+
+// Undo takes back commits of any of the folder's sessions, and reports it as an event.
+func (d *Daemon) Undo(selection fsguard.Selection) (fsguard.Outcome, error) {
+	outcome, err := d.workspace.Owner().Undo(selection)
+	d.reportChanges(string(owner.Undo), outcome)
+	return outcome, err
 }
 
 // control answers the owner's commands from other processes.

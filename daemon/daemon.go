@@ -20,6 +20,7 @@ import (
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/fsguard/git"
 	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/audit"
 	"github.com/towline-dev/towline/internal/dispatch"
 	"github.com/towline-dev/towline/internal/owner"
 	"github.com/towline-dev/towline/internal/session"
@@ -80,6 +81,7 @@ type Daemon struct {
 	gitOwner   git.Owner
 	workspace  *fsguard.Workspace
 	dispatcher *dispatch.Dispatcher
+	audit      *audit.Log
 
 	sandbox   sandboxSlot
 	link      linkSlot
@@ -120,6 +122,7 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	if d.lock, err = d.session.Lock(); err != nil {
 		return nil, err
 	}
+	d.audit = audit.New(d.session.Path(audit.Dir))
 	d.life, d.endLife = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
@@ -193,7 +196,8 @@ func (d *Daemon) Do(ctx context.Context, req *protocol.Request) *protocol.Result
 	return d.dispatcher.Do(ctx, req)
 }
 
-// Workspace gives the owner's access to changes and commits.
+// Workspace lets the owner look at files, changes and commits. To change them,
+// use [Daemon.Apply], [Daemon.Discard] and [Daemon.Undo], which are logged.
 func (d *Daemon) Workspace() *fsguard.Workspace { return d.workspace }
 
 // Close interrupts the running requests and ends the sandbox. When it returns,
@@ -219,5 +223,5 @@ func (d *Daemon) Close() error {
 	if d.workspace != nil {
 		errs = append(errs, d.workspace.Close())
 	}
-	return errors.Join(append(errs, d.lock.Close())...)
+	return errors.Join(append(errs, d.audit.Close(), d.lock.Close())...)
 }

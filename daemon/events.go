@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/internal/owner"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -60,9 +61,17 @@ type Event struct {
 }
 
 func (d *Daemon) emit(event Event) {
-	if d.config.OnEvent != nil {
-		event.Time = time.Now()
-		d.config.OnEvent(event)
+	event.Time = time.Now()
+	var err error
+	if !event.Routine || event.Kind != EventRequest {
+		err = d.audit.Write(event)
+	}
+	if d.config.OnEvent == nil {
+		return
+	}
+	d.config.OnEvent(event)
+	if err != nil {
+		d.config.OnEvent(Event{Kind: EventWarning, Time: event.Time, Message: "the audit log cannot be written: " + err.Error()})
 	}
 }
 
@@ -137,7 +146,7 @@ func (d *Daemon) workspaceEvent(event fsguard.Event) {
 
 func (d *Daemon) reportChanges(why string, outcome fsguard.Outcome) {
 	if outcome.State != "" {
-		d.emit(Event{Kind: EventChanges, Op: why, Effects: effects(outcome), Message: strings.Join(outcome.Notes, " ")})
+		d.emit(Event{Kind: EventChanges, Op: why, Effects: owner.Effects(outcome), Message: strings.Join(outcome.Notes, " ")})
 	}
 }
 

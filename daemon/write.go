@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/internal/owner"
 	"github.com/towline-dev/towline/internal/textfile"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -23,7 +24,7 @@ func (c *call) label() fsguard.Label {
 
 // record puts what became of the request's changes in its result, and passes err on.
 func (c *call) record(outcome fsguard.Outcome, err error) error {
-	c.result.Effects = effects(outcome)
+	c.result.Effects = owner.Effects(outcome)
 	for _, note := range outcome.Notes {
 		c.notice(note)
 	}
@@ -35,20 +36,6 @@ func (c *call) record(outcome fsguard.Outcome, err error) error {
 
 func (c *call) notice(sentence string) {
 	c.result.Notice = strings.TrimSpace(c.result.Notice + " " + sentence)
-}
-
-func effects(outcome fsguard.Outcome) protocol.Effects {
-	return protocol.Effects{
-		Changes: string(outcome.State), Commit: outcome.Commit, Changed: reported(outcome.Changed), ChangedCount: len(outcome.Changed),
-		Held: reported(outcome.Held), Conflicts: reported(outcome.Conflicts),
-	}
-}
-
-func reported(paths []string) []string {
-	if len(paths) == 0 {
-		return nil
-	}
-	return paths[:min(len(paths), protocol.MaxReported)]
 }
 
 func (d *Daemon) write(ctx context.Context, c *call) error {

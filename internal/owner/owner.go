@@ -13,6 +13,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/protocol"
 )
 
 // Verb names what the owner asks for.
@@ -82,7 +83,7 @@ func Run(workspace *fsguard.Workspace, req Request) (reply Reply, err error) {
 		}
 	case Discard:
 		if reply, err = pickEach(ledger, req); err == nil && len(reply.Changes) > 0 {
-			err = workspace.Discard(reply.Changes)
+			reply.Outcome, err = DiscardChanges(workspace, reply.Changes)
 		}
 	case Commits:
 		reply.Commits, err = ledger.Commits(listedCommits)
@@ -97,6 +98,31 @@ func Run(workspace *fsguard.Workspace, req Request) (reply Reply, err error) {
 }
 
 const listedCommits = 50
+
+// DiscardChanges discards changes, and describes that as other verbs describe their work.
+func DiscardChanges(workspace *fsguard.Workspace, changes []fsguard.Change) (outcome fsguard.Outcome, err error) {
+	if err := workspace.Discard(changes); err != nil {
+		return outcome, err
+	}
+	for _, change := range changes {
+		outcome.State, outcome.Changed = "discarded", append(outcome.Changed, change.Path)
+	}
+	return outcome, nil
+}
+
+// Effects returns an outcome as results and the audit log give it.
+func Effects(outcome fsguard.Outcome) protocol.Effects {
+	reported := func(paths []string) []string {
+		if len(paths) == 0 {
+			return nil
+		}
+		return paths[:min(len(paths), protocol.MaxReported)]
+	}
+	return protocol.Effects{
+		Changes: string(outcome.State), Commit: outcome.Commit, Changed: reported(outcome.Changed), ChangedCount: len(outcome.Changed),
+		Held: reported(outcome.Held), Conflicts: reported(outcome.Conflicts),
+	}
+}
 
 // ExplainPaths explains each path; one that ends in a slash is a directory.
 func ExplainPaths(set *rules.Set, paths []string) []rules.Explanation {

@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/internal/pairing"
 	"github.com/towline-dev/towline/internal/session"
 )
 
@@ -127,50 +125,4 @@ func ask(ctx context.Context, conn net.Conn, req Request) (Reply, error) {
 		return in.Reply, errors.New(in.Err)
 	}
 	return in.Reply, nil
-}
-
-func direct(s session.Session, req Request) (Reply, error) {
-	lock, err := s.Lock()
-	if err != nil {
-		return Reply{}, err
-	}
-	defer lock.Close()
-	switch req.Verb {
-	case Status, Pause, Resume, Decide:
-		return Reply{}, ErrNotRunning
-	case Revoke:
-		return revoke(s)
-	}
-	policy, err := s.Policy()
-	if err != nil {
-		return Reply{}, err
-	}
-	config, err := s.Workspace(policy)
-	if err != nil {
-		return Reply{}, err
-	}
-	workspace, err := fsguard.Open(config)
-	if err != nil {
-		return Reply{}, err
-	}
-	reply, err := Run(workspace, req)
-	return reply, errors.Join(err, workspace.Close())
-}
-
-func revoke(s session.Session) (Reply, error) {
-	link, err := s.Link()
-	if err != nil {
-		return Reply{}, err
-	}
-	if link.Pairing == "" {
-		return Reply{}, errors.New("this session has no pairing to revoke")
-	}
-	p, err := pairing.Parse(link.Pairing)
-	if err == nil {
-		p, err = s.Revoke(p)
-	}
-	if err != nil {
-		return Reply{}, err
-	}
-	return Reply{Pairing: p.Encode()}, nil
 }

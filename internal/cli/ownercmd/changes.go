@@ -148,11 +148,7 @@ func discardCommand() *cobra.Command {
 		Long:  "Throw away the pending and held changes: all of them, or those under the given paths. The folder is not touched.",
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			reply, err := p.do(cmd, p.request(owner.Discard), paths)
-			var outcome fsguard.Outcome
-			for _, change := range reply.Changes {
-				outcome.Changed = append(outcome.Changed, change.Path)
-			}
-			return p.report(cmd, "Discarded", "discard", outcome, err)
+			return p.report(cmd, "Discarded", "discard", reply.Outcome, err)
 		},
 	})
 }
