@@ -62,6 +62,10 @@ type Config struct {
 	Sandbox runtime.Config
 	// Lazy starts the sandbox with the first command rather than with the daemon.
 	Lazy bool
+	// Hosted is for a folder that a server keeps for a tenant, and that only this
+	// daemon changes. Commands see it at /workspace alone, get nothing from the
+	// operator's home or git settings, and there is no socket for owner's commands.
+	Hosted bool
 
 	// Approve says what waits for [Daemon.Decide].
 	Approve []ApprovalKind
@@ -133,7 +137,9 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	if err := d.loadApprovals(); err != nil {
 		return nil, err
 	}
-	d.gitOwner = git.LoadOwner(d.session.Folder)
+	if !config.Hosted {
+		d.gitOwner = git.LoadOwner(d.session.Folder)
+	}
 	d.uploads.dir = d.session.Path("uploads")
 	d.uploads.sweep(uploadLife)
 	workspace.MaxDelta, workspace.Background, workspace.OnEvent = config.MaxDelta, d.sandbox.active, d.workspaceEvent
@@ -156,6 +162,9 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	})
 	if err != nil {
 		return nil, err
+	}
+	if config.Hosted {
+		return d, nil
 	}
 	if d.stopControl, err = owner.Serve(d.session, d.control); err != nil {
 		return nil, err

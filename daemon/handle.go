@@ -170,6 +170,9 @@ func (d *Daemon) describe() *protocol.Hello {
 			"commands": int64(sandbox.MaxRunning), "shells": runtime.MaxShells, "processes": runtime.MaxProcesses,
 		},
 	}
+	if d.config.Hosted {
+		hello.Folder = protocol.Workspace
+	}
 	if d.config.Review {
 		hello.CommitMode = "review"
 	}
