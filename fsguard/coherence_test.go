@@ -61,6 +61,28 @@ func TestOwnersEditsAreSeenInWhatACommitMade(t *testing.T) {
 	b.expect("cat d/s/f d/s/new b/f", "2\n2\n2\n")
 }
 
+func TestExclusiveNeedsNoInotify(t *testing.T) {
+	b := newBench(t, files{"f": "1"}, exclusive)
+	w := &watcher{b: b, dir: "."}
+	w.sees()
+	b.expect("echo -n 22 > f; cat f", "22")
+	w.sees("modified f")
+	must(b.Owner().Undo(fsguard.Selection{}))
+	w.sees("modified f")
+	command, _ := b.start("mkdir d; echo -n n > d/n")
+	must(command.SetAside("timeout"))
+	b.expect("cat f; test ! -e d", "1")
+	w.now()
+	b.applyAll()
+	w.sees("added d", "added d/n")
+	b.expect("cat d/n", "n")
+	for _, fd := range must(os.ReadDir("/proc/self/fd")) {
+		if target, _ := os.Readlink("/proc/self/fd/" + fd.Name()); strings.Contains(target, "inotify") {
+			t.Fatal("an inotify instance is open")
+		}
+	}
+}
+
 func TestOverflowIsSlowerNotStale(t *testing.T) {
 	var queue int
 	must(fmt.Sscan(string(must(os.ReadFile("/proc/sys/fs/inotify/max_queued_events"))), &queue))

@@ -30,6 +30,9 @@ type Command struct {
 	writes, full uint64
 }
 
+// Refresh makes running processes see every edit that the owner saved before the call.
+func (w *Workspace) Refresh() { w.tree.Sync() }
+
 // Begin comes before a command starts. The command then sees every edit that the
 // owner saved before the call.
 func (w *Workspace) Begin(label Label) *Command {
@@ -59,6 +62,9 @@ func (w *Workspace) end(tx *overlay.Tx) {
 				w.delta.Begin(delta.About{ID: c.id, Time: time.Now(), Task: c.label.Task, Summary: c.label.Summary})
 			}
 		}
+	}
+	if w.overdue && len(w.running) == 0 && w.quiet == nil {
+		w.awaitQuiet()
 	}
 	tx.End()
 }
@@ -179,7 +185,7 @@ func (w *Workspace) changed(path string) {
 }
 
 func (w *Workspace) awaitQuiet() {
-	w.writesAtTimer = w.writes
+	w.writesAtTimer, w.overdue = w.writes, false
 	w.background.Add(1)
 	w.quiet = time.AfterFunc(quietPeriod, func() {
 		defer w.background.Done()
@@ -203,7 +209,9 @@ func (w *Workspace) commitQuiet(closing bool) {
 	}
 	w.quiet = nil
 	switch {
-	case len(w.running) > 0 || len(w.dirty) == 0: // a command's commit takes them
+	case len(w.dirty) == 0:
+	case len(w.running) > 0:
+		w.overdue = !closing // unless the command's commit takes them
 	case w.writes != w.writesAtTimer && !closing:
 		w.awaitQuiet()
 	default:

@@ -106,6 +106,16 @@ func TestBackgroundWriterIsCommittedAndGoesOn(t *testing.T) {
 	equal(t, "the inode that was committed first", b.owner("cat ../first"), "one\n")
 }
 
+func TestBackgroundCommitWaitsOutACommand(t *testing.T) {
+	b := newBench(t, nil)
+	b.mount()
+	b.shellIn(b.mountPoint, "touch f")
+	command := b.Begin(noLabel)
+	testenv.Eventually(t, "the timer has fired", func() bool { return !fsguard.AwaitingQuiet(b.Workspace) })
+	command.Keep()
+	b.awaitFile("disk/folder/f")
+}
+
 func TestMappedWritesAreCommitted(t *testing.T) {
 	testenv.Need(t, "python3")
 	b := newBench(t, nil)

@@ -33,6 +33,7 @@ func (w *Workspace) groupDir(id string) string { return filepath.Join(w.config.S
 func (w *Workspace) ownerSession() string { return w.config.Session + " (owner)" }
 
 func (w *Workspace) disposeAll(tx *overlay.Tx, label Label) (Outcome, error) {
+	w.overdue = false
 	if w.config.Review {
 		return w.dispose(tx, label, inDelta(w.delta, slices.Sorted(maps.Keys(w.dirty))))
 	}
@@ -115,6 +116,14 @@ func (w *Workspace) commit(tx *overlay.Tx, d *delta.Delta, label history.Label, 
 	return w.settle(tx, d, label, result), nil
 }
 
+// announce tells the mount and the watchers of a commit that bypassed the live delta.
+func (w *Workspace) announce(tx *overlay.Tx, result *history.Result) {
+	for _, o := range result.Outcomes {
+		tx.Recheck(o.Path)
+		w.feed.Hint(o.Path)
+	}
+}
+
 func conflictError(err error) error {
 	if _, ok := errors.AsType[*history.ConflictError](err); ok {
 		return fmt.Errorf("%w: %w", ErrConflict, err)
@@ -142,6 +151,7 @@ func (w *Workspace) settle(tx *overlay.Tx, d *delta.Delta, label history.Label, 
 	var err error
 	if d != w.delta {
 		err = w.clearGroup(d, landedPaths)
+		w.announce(tx, result)
 	} else {
 		err = tx.Landed(landed)
 	}

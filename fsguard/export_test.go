@@ -11,3 +11,10 @@ func StallEvents(w *Workspace, do func()) {
 		return nil
 	})
 }
+
+// AwaitingQuiet reports whether a background commit is scheduled.
+func AwaitingQuiet(w *Workspace) bool {
+	tx, _ := w.tree.Begin()
+	defer tx.End()
+	return w.quiet != nil
+}

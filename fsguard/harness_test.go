@@ -82,6 +82,8 @@ type option func(*bench)
 
 func review(b *bench) { b.config.Review = true }
 
+func exclusive(b *bench) { b.config.Exclusive = true }
+
 func withRules(preset string, texts ...string) option {
 	return func(b *bench) {
 		var extra []rules.Rule

@@ -215,7 +215,6 @@ func (l Ledger) Undo(s Selection) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	defer w.tree.Sync()
 	defer w.end(tx)
 	selection := history.Selection{Commit: s.Commit, Task: s.Task, Since: s.Since, Paths: s.Paths}
 	label := history.Label{Session: w.ownerSession(), Summary: "undo"}
@@ -232,6 +231,7 @@ func (l Ledger) Undo(s Selection) (Outcome, error) {
 	} else if err != nil {
 		return Outcome{}, conflictError(err)
 	}
+	w.announce(tx, result)
 	if l.agent {
 		result.Outcomes = slices.DeleteFunc(result.Outcomes, func(o history.Outcome) bool {
 			return min(w.tree.Level(o.Path, false), w.tree.Level(o.Path, true)) == rules.None && o.Status == history.Refused

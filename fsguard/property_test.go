@@ -28,7 +28,7 @@ import (
 func seeds() (all []uint64) {
 	var n uint64
 	if _, err := fmt.Sscan(os.Getenv("FSGUARD_TEST_SEEDS"), &n); err != nil {
-		n = 3
+		n = 4
 	}
 	for seed := range n {
 		all = append(all, seed)
@@ -111,7 +111,11 @@ func snapshot(dir string) files {
 }
 
 func variant(seed uint64) []option {
-	return [][]option{nil, {review}, {onTmpfs("state", "64m")}}[seed%3]
+	options := [][]option{nil, {review}, {onTmpfs("state", "64m")}}[seed%3]
+	if seed%4 == 3 {
+		return append(options, exclusive)
+	}
+	return options
 }
 
 func TestRandomOperationsMatchAPlainDirectory(t *testing.T) {

@@ -48,12 +48,11 @@ func (w *Workspace) Apply(changes []Change) (outcome Outcome, err error) {
 		applied, err := w.commit(tx, d, label, history.Stop, paths)
 		outcome.add(applied)
 		return err
-	}, func(conflict history.Conflict) error {
-		restored, err := w.restore(conflict)
+	}, func(tx *overlay.Tx, conflict history.Conflict) error {
+		restored, err := w.restore(tx, conflict)
 		outcome.add(restored)
 		return err
 	})
-	w.tree.Sync()
 	return outcome, err
 }
 
@@ -79,12 +78,12 @@ func (w *Workspace) Discard(changes []Change) error {
 			return w.clearGroup(d, paths)
 		}
 		return w.revert(tx, paths, func() error { return d.Clear(paths) })
-	}, func(conflict history.Conflict) error { return w.history.DropConflict(conflict.ID) })
+	}, func(_ *overlay.Tx, conflict history.Conflict) error { return w.history.DropConflict(conflict.ID) })
 }
 
 // review checks that changes are as the owner saw them, and then hands them over
 // by where they are stored.
-func (w *Workspace) review(changes []Change, entries func(*overlay.Tx, *delta.Delta, []string) error, conflict func(history.Conflict) error) error {
+func (w *Workspace) review(changes []Change, entries func(*overlay.Tx, *delta.Delta, []string) error, conflict func(*overlay.Tx, history.Conflict) error) error {
 	w.tree.Flush()
 	tx, err := w.tree.Begin()
 	if err != nil {
@@ -126,7 +125,7 @@ func (w *Workspace) review(changes []Change, entries func(*overlay.Tx, *delta.De
 		}
 	}
 	for _, found := range conflicts {
-		if err := conflict(found); err != nil {
+		if err := conflict(tx, found); err != nil {
 			return err
 		}
 	}
@@ -208,7 +207,7 @@ func (w *Workspace) findConflict(c Change) (history.Conflict, error) {
 }
 
 // restore commits a conflict copy over whatever is at its path.
-func (w *Workspace) restore(conflict history.Conflict) (Outcome, error) {
+func (w *Workspace) restore(tx *overlay.Tx, conflict history.Conflict) (Outcome, error) {
 	if err := w.acknowledge(); err != nil {
 		return Outcome{}, err
 	}
@@ -238,6 +237,7 @@ func (w *Workspace) restore(conflict history.Conflict) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, conflictError(err)
 	}
+	w.announce(tx, result)
 	w.unacknowledged = label.Session
 	return summarize(result), errors.Join(w.acknowledge(), w.history.DropConflict(conflict.ID))
 }

@@ -26,6 +26,9 @@ type Config struct {
 	Rules *rules.Set
 	// Review makes every change wait for [Workspace.Apply].
 	Review bool
+	// Exclusive promises that nothing but this Workspace changes the folder while it
+	// is open. It then needs no inotify instance, of which a user has few.
+	Exclusive bool
 	// MaxDelta bounds the bytes that are not yet committed. Zero means no bound.
 	MaxDelta int64
 	// Background reports whether any process is alive apart from the running

@@ -53,6 +53,8 @@ type Workspace struct {
 	// quiet, if set, will commit what background processes wrote.
 	quiet         *time.Timer
 	writesAtTimer uint64
+	// overdue means that a running command kept quiet from doing so.
+	overdue bool
 	// unacknowledged names a session whose receipt must not be dropped before the
 	// delta's journal has caught up.
 	unacknowledged string
@@ -113,14 +115,14 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 		w.warn(fmt.Sprintf("The uncommitted changes to %s are missing from the state directory, as after a power cut. The folder's own versions are intact.", describePaths(lost)))
 	}
 	w.tree, err = overlay.New(overlay.Config{
-		Folder: w.folder, Delta: w.delta, Rules: config.Rules, MaxDelta: config.MaxDelta, ShareRenamed: !config.Review,
+		Folder: w.folder, Delta: w.delta, Rules: config.Rules, MaxDelta: config.MaxDelta, ShareRenamed: !config.Review, Exclusive: config.Exclusive,
 		Aliases: []string{config.Folder, realPath(config.Folder), sandboxPath},
 		Changed: w.changed, Warn: w.warn, Refused: func(path string) { w.events.send(Event{Refused: path}) },
 	})
 	if err != nil {
 		return err
 	}
-	w.feed = feed.New(w.tree.View(), w.folder, w.warn)
+	w.feed = feed.New(w.tree.View(), w.folder, config.Exclusive, w.warn)
 	return w.recover()
 }
 

@@ -51,6 +51,8 @@ type Feed struct {
 	view   overlay.View
 	folder *beneath.Root
 	warn   func(string)
+	// hintsOnly means that every change comes with a Hint.
+	hintsOnly bool
 
 	started atomic.Bool
 	hintMu  sync.Mutex
@@ -76,9 +78,9 @@ type Feed struct {
 	first uint64
 }
 
-// New returns a Feed of what view shows.
-func New(view overlay.View, folder *beneath.Root, warn func(string)) *Feed {
-	return &Feed{view: view, folder: folder, warn: warn, news: make(chan struct{})}
+// New returns a Feed of what view shows. With hintsOnly it does not watch the folder.
+func New(view overlay.View, folder *beneath.Root, hintsOnly bool, warn func(string)) *Feed {
+	return &Feed{view: view, folder: folder, hintsOnly: hintsOnly, warn: warn, news: make(chan struct{})}
 }
 
 // Close wakes every reader, and makes Read fail.
@@ -181,11 +183,13 @@ func (f *Feed) start() {
 	}
 	f.epoch = rand.Text()[:8]
 	f.hints, f.dirs, f.byWatch, f.unwatched = map[string]struct{}{}, map[string]*snapshot{}, map[int]string{}, map[string]struct{}{}
-	f.watcher, _ = inotify.New(func() { // without it, every directory is polled
-		f.mu.Lock()
-		f.catchUp(false)
-		f.mu.Unlock()
-	})
+	if !f.hintsOnly {
+		f.watcher, _ = inotify.New(func() { // without it, every directory is polled
+			f.mu.Lock()
+			f.catchUp(false)
+			f.mu.Unlock()
+		})
+	}
 	f.started.Store(true)
 }
 

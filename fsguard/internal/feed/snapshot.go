@@ -161,6 +161,9 @@ func (f *Feed) compare(path string, now stamp) {
 
 // rewatch reports whether the folder's directory is another than the one watched.
 func (f *Feed) rewatch(dir string, s *snapshot) bool {
+	if f.hintsOnly {
+		return false
+	}
 	watch, err := f.watcher.Add(f.folder, dir)
 	if err == nil && watch == s.watch && f.byWatch[watch] == dir {
 		return false

@@ -231,6 +231,9 @@ func (m *Mount) rescan(dir *node, deep bool) {
 // rewatch watches the folder's directory at path, and reports whether that is
 // another than before.
 func (m *Mount) rewatch(n *node, path string) bool {
+	if m.t.Exclusive {
+		return false
+	}
 	watch, err := m.watcher.Add(m.t.Folder, path)
 	if err == nil && watch == n.watch {
 		return false

@@ -55,7 +55,9 @@ func (t *Tree) Attach() (*Mount, error) {
 		watches: map[int][]*node{}, unwatched: map[*node]struct{}{}, queued: map[notice]struct{}{}, warned: map[string]bool{},
 		backings: map[uint64]*node{}, handles: newHandleCache(),
 	}
-	m.watcher, _ = inotify.New(func() { m.sync(false) }) // without it, every directory is unwatched
+	if !t.Exclusive {
+		m.watcher, _ = inotify.New(func() { m.sync(false) }) // without it, every directory is unwatched
+	}
 	m.root = m.newNode(".", &stat, t.Level(".", true))
 	m.rewatch(m.root, ".")
 	t.mount = m

@@ -44,6 +44,8 @@ type Config struct {
 	// ShareRenamed lets a renamed file stay the folder's inode until it is
 	// written. It suits changes that are committed soon.
 	ShareRenamed bool
+	// Exclusive means that the folder needs no watching.
+	Exclusive bool
 
 	// Changed hears of each path that is changed in the delta.
 	Changed func(path string)

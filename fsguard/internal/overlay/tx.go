@@ -203,6 +203,13 @@ func (tx *Tx) Revert(paths []string, do func() error) error {
 	return err
 }
 
+// Recheck tells the kernel of a change that history made to the folder.
+func (tx *Tx) Recheck(path string) {
+	tx.t.mu.Lock()
+	defer tx.t.mu.Unlock()
+	tx.t.mount.recheckPath(path)
+}
+
 // Quiesce closes the descriptors through which files of the delta are written,
 // since a commit is about to make them the folder's.
 func (tx *Tx) Quiesce() {
