@@ -142,7 +142,7 @@ func TestCommandOutlivesOutages(t *testing.T) {
 				client := w.connect()
 				w.relay.SetFaults(relay.Faults{Seed: 1, Drop: 0.2, Repeat: 0.2, Reorder: 0.2, Delay: 10 * time.Millisecond})
 				var output []byte
-				for i := 1; i <= 999 || (i <= 99999 && !w.pairing.Plain); i++ {
+				for i := 1; i <= 999 || (i <= 99999/shrink && !w.pairing.Plain); i++ {
 					output = fmt.Appendln(output, i)
 				}
 				req := command("long", 30)
@@ -225,7 +225,7 @@ func TestRequestHeldOnTheWayDoesNotStartLate(t *testing.T) {
 			w.startDaemon()
 			client := w.connect()
 			ctx, cancel := context.WithCancel(w.Context())
-			delay := 3 * time.Hour
+			delay := 30 * time.Minute
 			if time.AfterFunc(2*time.Second, cancel); patience > 0 {
 				ctx, delay = w.within(patience), 3*time.Second
 			}

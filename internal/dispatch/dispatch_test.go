@@ -124,6 +124,7 @@ func TestPanicFailsOneRequest(t *testing.T) {
 func TestNothingRunsUnjournaled(t *testing.T) {
 	simulate(t, relay.Config{}, func(w *world) {
 		d := w.startDaemon()
+		d.sockets.Close()
 		time.Sleep(25 * time.Hour) // the next record needs a new file
 		if err := os.RemoveAll(w.dir); err != nil {
 			w.Fatal(err)

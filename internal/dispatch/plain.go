@@ -141,7 +141,7 @@ func fit(req *protocol.Request, result *protocol.Result, room int) []byte {
 		if !result.Truncated {
 			result.Truncated, result.StdoutSize, result.StderrSize = true, int64(len(result.Stdout)), int64(len(result.Stderr))
 		}
-		keep := max(len(result.Stdout), len(result.Stderr)) / 2
+		keep := min(max(len(result.Stdout), len(result.Stderr)), room) / 2
 		result.Stdout, result.Stderr = keepEnds(result.Stdout, keep), keepEnds(result.Stderr, keep)
 		data, err = result.MarshalJSON()
 	}

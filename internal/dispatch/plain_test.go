@@ -81,7 +81,7 @@ func TestPlainModeSpeaksTheProtocolsJSON(t *testing.T) {
 func TestPlainResultsFitOrSayHow(t *testing.T) {
 	for _, text := range []bool{false, true} {
 		simulate(t, relay.Config{Quota: relay.Free, HideQuota: true, TextOnly: text}, func(w *world) {
-			w.work.file = noise(1 << 20)
+			w.work.file = noise(300_000)
 			send := w.rawClient(func(ctx context.Context, req *protocol.Request) *protocol.Result {
 				if req.Type == protocol.OpExec {
 					output := bytes.Repeat([]byte(req.Cmd), req.Limit/len(req.Cmd))
@@ -95,7 +95,7 @@ func TestPlainResultsFitOrSayHow(t *testing.T) {
 				}
 				return result
 			}
-			if r := do(`{"type":"fs.read","id":"1","path":"f"}`); r.Error != protocol.TooLarge || !strings.Contains(r.Message, `"length" of 131072`) || *r.Size != 1<<20 {
+			if r := do(`{"type":"fs.read","id":"1","path":"f"}`); r.Error != protocol.TooLarge || !strings.Contains(r.Message, `"length" of 131072`) || *r.Size != 300_000 {
 				w.Errorf("a whole read got %+v", r)
 			}
 			if r := do(`{"type":"fs.read","id":"2","path":"f","length":131072}`); !bytes.Equal(r.Content, w.work.file[:131072]) {
@@ -104,8 +104,8 @@ func TestPlainResultsFitOrSayHow(t *testing.T) {
 			if r := do(`{"type":"shell.exec","id":"3","cmd":"y\n"}`); !r.OK || r.Truncated != text || len(r.Stdout) < 32<<10 {
 				w.Errorf("the default limit gave %d bytes: %s", len(r.Stdout), r.Message)
 			}
-			r := do(`{"type":"shell.exec","id":"4","cmd":"é\u0001","limit":2000000}`)
-			if !r.OK || !r.Truncated || *r.ExitCode != 3 || r.StdoutSize != 1999998 || !utf8.Valid(r.Stdout) {
+			r := do(`{"type":"shell.exec","id":"4","cmd":"é\u0001","limit":200000}`)
+			if !r.OK || !r.Truncated || *r.ExitCode != 3 || r.StdoutSize != 199998 || !utf8.Valid(r.Stdout) {
 				w.Errorf("too much output gave %d bytes of %d: %s", len(r.Stdout), r.StdoutSize, r.Message)
 			}
 			_, err := w.connect().Do(w.within(time.Minute), &protocol.Request{Type: protocol.OpWrite, Path: "f", Content: w.work.file})

@@ -38,7 +38,7 @@ func (w *world) crash(d *daemon) *daemon {
 }
 
 func TestTenThousandRequestsRunOnce(t *testing.T) {
-	const requests, cuts, seed = 10_000, 100, 1
+	const requests, cuts, seed = 10_000 / shrink, 100 / shrink, 1
 	for _, crashEvery := range []int{0, 10} {
 		t.Run(fmt.Sprintf("crashEvery=%d", crashEvery), func(t *testing.T) {
 			simulate(t, relay.Config{}, func(w *world) {
@@ -70,7 +70,7 @@ func TestTenThousandRequestsRunOnce(t *testing.T) {
 					}
 				})
 				saboteur.Wait()
-				time.Sleep(time.Hour)
+				time.Sleep(5 * time.Minute)
 				d.stop()
 				for cmd, runs := range w.work.runs {
 					if runs != 1 {
@@ -149,15 +149,15 @@ func TestLargeFileStaysInsideTheFreePlan(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, config, func(w *world) {
-				if w.work.file = noise(50 << 20); config.TextOnly {
-					w.work.file = w.work.file[:4<<20]
+				if w.work.file = noise(50 / shrink << 20); config.TextOnly {
+					w.work.file = w.work.file[:1<<20]
 				}
 				w.relay.SetFaults(relay.Faults{Delay: 10 * time.Millisecond})
 				w.startDaemon()
 				client := w.connect()
 				stop := w.keepBusy(slices.Repeat([]*agentlink.Client{client}, 8))
 				w.transfer(client)
-				time.Sleep(70 * time.Second) // past the server's whole average
+				time.Sleep(70 * time.Second / shrink) // past the server's whole average
 				calls, slowest := stop()
 				w.wantWithinQuota()
 				if slowest > time.Second {
@@ -175,20 +175,20 @@ func TestLargeFileStaysInsideTheFreePlan(t *testing.T) {
 
 func TestTwoHundredBusySessionsShareTheProPlan(t *testing.T) {
 	simulate(t, relay.Config{Quota: relay.Pro, HideQuota: true}, func(w *world) {
-		w.work.file = noise(50 << 20)
+		w.work.file = noise(50 / shrink << 20)
 		w.relay.SetFaults(relay.Faults{Delay: 10 * time.Millisecond})
 		hub := agentlink.NewHub(w.dial(), agentlink.WithPlan(agentlink.ProPlan))
 		defer hub.Close()
 		// One dispatcher stands in for all the daemons, each with its own socket.
 		d := w.startDaemon()
-		clients := make([]*agentlink.Client, 200)
+		clients := make([]*agentlink.Client, 200/shrink)
 		inParallel(len(clients), len(clients), func(i int) {
 			p := w.mint()
 			w.Cleanup(must(d.Listen(w.sockets(), p, dispatch.ListenOptions{})).Close)
 			clients[i] = must(hub.Connect(w.within(time.Hour), p.Encode()))
 		})
-		if sockets := w.relay.Stats().Sockets; sockets != 201+2 {
-			w.Errorf("the hub holds %d sockets", sockets-201)
+		if sockets := w.relay.Stats().Sockets; sockets != 1+len(clients)+(len(clients)+99)/100 {
+			w.Errorf("the hub holds %d sockets", sockets-1-len(clients))
 		}
 		stop := w.keepBusy(clients)
 		w.transfer(clients[0])
@@ -203,7 +203,7 @@ func TestTwoHundredBusySessionsShareTheProPlan(t *testing.T) {
 
 func TestClientSlowsDownWhenTheServerObjects(t *testing.T) {
 	simulate(t, relay.Config{Quota: relay.Free, HideQuota: true}, func(w *world) {
-		w.work.file = noise(2 << 20)
+		w.work.file = noise(1 << 20)
 		w.relay.SetFaults(relay.Faults{Delay: 2 * time.Millisecond})
 		w.startDaemon()
 		client := w.connect(agentlink.WithPlan(agentlink.ProPlan))

@@ -77,8 +77,9 @@ func (f *flow) acknowledged(ack uint64, held time.Duration, now time.Time) {
 	switch {
 	case size < minWindow/4: // too little to tell anything of the path
 	case sample > f.shortest+queueDelay:
+		factor := min(max(float64(f.shortest+queueDelay)/float64(sample), 0.25), 0.75)
 		// Never so far that the window is full with no answer asked for.
-		f.window = max(f.window*2/3, minWindow, min(2*f.unasked, f.window))
+		f.window = max(int(float64(f.window)*factor), minWindow, min(2*f.unasked, f.window))
 	default:
 		f.window = min(f.window+size/2, maxWindow)
 	}

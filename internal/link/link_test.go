@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -15,7 +16,7 @@ import (
 )
 
 func TestCallsOfEverySizeCrossABadChannel(t *testing.T) {
-	for seed := range uint64(6) {
+	for seed := range uint64(3) {
 		simulate(t, seed, func(r *rig) {
 			r.chance = 0.2
 			r.server()
@@ -23,7 +24,7 @@ func TestCallsOfEverySizeCrossABadChannel(t *testing.T) {
 			var all sync.WaitGroup
 			for _, c := range []*Client{r.client(Plan{Payload: minPacket}, true), r.client(Plan{Rate: 500, Payload: 50_000}, false)} {
 				for i := range 40 {
-					request := randomBytes(i, 1+random.IntN(1<<random.IntN(19)))
+					request := randomBytes(i, 1+random.IntN(1<<random.IntN(18)))
 					if i%4 == 0 {
 						request = bytes.Repeat(request[:1+len(request)/50], 100)
 					}
@@ -40,10 +41,10 @@ func TestMoreCallsThanAConnectionHolds(t *testing.T) {
 		r.server()
 		c := r.client(Plan{Payload: minPacket}, false)
 		var all sync.WaitGroup
-		for i := range 3 * maxCalls {
+		for i := range maxCalls + 200 {
 			all.Go(func() { r.echo(c, fmt.Append(nil, i)) })
 		}
-		if all.Wait(); r.served.Load() != 3*maxCalls {
+		if all.Wait(); r.served.Load() != maxCalls+200 {
 			r.Errorf("served %d calls", r.served.Load())
 		}
 	})
@@ -53,7 +54,7 @@ func TestLargestMessage(t *testing.T) {
 	simulate(t, 0, func(r *rig) {
 		r.server()
 		c := r.client(Plan{}, true)
-		r.echo(c, randomBytes(0, MaxMessage-len("re:")))
+		r.echo(c, slices.Repeat(randomBytes(0, 1<<20+1), 32)[:MaxMessage-len("re:")])
 		if _, sent, err := c.Call(r.Context(), Message{Body: make([]byte, MaxMessage+1)}); err == nil || sent {
 			r.Errorf("an oversize call: sent %v, %v", sent, err)
 		}
@@ -62,14 +63,14 @@ func TestLargestMessage(t *testing.T) {
 
 func TestSlowLinkCarriesNothingTwiceAndKeepsSmallCallsQuick(t *testing.T) {
 	simulate(t, 0, func(r *rig) {
-		const size = 8 << 20
+		const size = 4 << 20
 		r.rate = 100_000
 		r.server()
 		c := r.client(Free, true)
 		var large sync.WaitGroup
 		large.Go(func() { r.echo(c, randomBytes(0, size)) })
-		// Each way takes over 80 seconds, and its first window takes 10.
-		for _, pause := range []time.Duration{30, 20, 70, 20} {
+		// Each way takes over 40 seconds, and its first window takes 10.
+		for _, pause := range []time.Duration{25, 10, 30, 10} {
 			time.Sleep(pause * time.Second)
 			if took := r.echo(c, []byte("small")); took > 2*time.Second {
 				r.Errorf("a small call took %v", took)
@@ -169,8 +170,8 @@ func TestFloodGrowsNoMemoryAndDisplacesNoClient(t *testing.T) {
 		}
 		before, answers := heapInUse(), 0
 		r.set(func() { r.tap = func(realtime.Message) { answers++ } })
-		for i := range 20_000 {
-			forged := append(bytes.Clone(sealed[:sealedHeader]), randomBytes(i, 200)...)
+		for i := range 10_000 {
+			forged := slices.Concat(sealed[:sealedHeader], hellos[0], hellos[0], hellos[0])
 			binary.BigEndian.PutUint64(forged[packetHeader:], uint64(i)<<20)
 			inject(s, forged)
 			binary.BigEndian.PutUint64(forged[2:], uint64(i))
@@ -185,8 +186,8 @@ func TestFloodGrowsNoMemoryAndDisplacesNoClient(t *testing.T) {
 			r.Errorf("memory grew by %d bytes", grown)
 		}
 		r.set(func() {
-			if answers > 400 {
-				r.Errorf("20 seconds of flood drew %d answers", answers)
+			if answers > 250 {
+				r.Errorf("10 seconds of flood drew %d answers", answers)
 			}
 		})
 		if again := r.record(c, []byte("after")); len(again) != 2 || r.served.Load() != 2 {

@@ -8,8 +8,6 @@ package pairing
 
 import (
 	"crypto/rand"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +15,8 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/realtime"
 )
 
 // Limits on the fields, in bytes.
@@ -81,10 +81,7 @@ func (p Pairing) Loopback() bool {
 // String describes the pairing without its secret.
 func (p Pairing) String() string { return fmt.Sprintf("session %s at %s", p.Session, p.URL) }
 
-var (
-	sessionName = regexp.MustCompile(`^[A-Za-z0-9._:@-]+$`)
-	keyText     = regexp.MustCompile(`^[!-~]+$`)
-)
+var sessionName = regexp.MustCompile(`^[A-Za-z0-9._:@-]+$`)
 
 // Validate reports why the pairing could not be used, or should not be shared.
 func (p Pairing) Validate() error {
@@ -98,47 +95,16 @@ func (p Pairing) Validate() error {
 		return fmt.Errorf("the server's URL %.80q should look like https://example.supabase.co", p.URL)
 	case len(p.Session) > maxSession || !sessionName.MatchString(p.Session):
 		return fmt.Errorf("the session name %.80q must be 1 to %d letters, digits and the signs . _ : @ -", p.Session, maxSession)
+	case len(p.Key) > maxKey:
+		return fmt.Errorf("the API key has %d bytes and the limit is %d", len(p.Key), maxKey)
 	case p.Secret == Secret{}:
 		return errors.New("the pairing has no secret")
 	case p.Plain && !p.Private && !p.Loopback():
 		return errors.New("plain mode lets anyone on the channel read and send requests, so it needs a private channel or a relay on this machine")
 	}
-	return CheckKey(p.Key)
+	return realtime.CheckKey(p.Key)
 }
 
 func webScheme(scheme string) bool {
 	return scheme == "https" || scheme == "http" || scheme == "wss" || scheme == "ws"
-}
-
-// CheckKey refuses an API key that must stay on a trusted server. A pairing
-// hands its key to the other side, and such a key opens the whole project.
-func CheckKey(key string) error {
-	const instead = "which opens the whole Supabase project and must not go into a pairing; use the publishable or anon key"
-	switch role := jwtRole(key); {
-	case key == "":
-		return errors.New("the API key is missing; give the project's publishable or anon key")
-	case len(key) > maxKey:
-		return fmt.Errorf("the API key has %d bytes and the limit is %d", len(key), maxKey)
-	case !keyText.MatchString(key):
-		return errors.New("the API key holds a space or a character that no key has; copy it again")
-	case strings.HasPrefix(key, "sb_secret_"):
-		return errors.New("the API key is a secret key, " + instead)
-	case strings.HasPrefix(key, "sbp_"):
-		return errors.New("the API key is a personal access token, " + instead)
-	case role == "service_role" || role == "supabase_admin" || role == "postgres":
-		return fmt.Errorf("the API key is a %s key, %s", role, instead)
-	}
-	return nil
-}
-
-// jwtRole returns the role that a JWT claims, unverified, or "" for other text.
-func jwtRole(key string) string {
-	parts := strings.Split(key, ".")
-	if len(parts) != 3 {
-		return ""
-	}
-	var claims struct{ Role string }
-	payload, _ := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
-	_ = json.Unmarshal(payload, &claims)
-	return claims.Role
 }

@@ -64,7 +64,7 @@ func TestUnsafePairingsAreRefused(t *testing.T) {
 		cause  string // empty if it is fine
 	}{
 		{func(p *Pairing) { p.Key = jwt("anon") }, ""},
-		{func(p *Pairing) { p.Key = jwt("service_role") }, "service_role"},
+		{func(p *Pairing) { p.Key = jwt("service_role") }, "service-role"},
 		{func(p *Pairing) { p.Key = "sb_secret_example" }, "secret key"},
 		{func(p *Pairing) { p.Key = " sb_secret_example" }, "space"},
 		{func(p *Pairing) { p.Key = "" }, "missing"},
