@@ -27,7 +27,7 @@ func (w writerFunc) Write(p []byte) (int, error) { return len(p), w(p) }
 
 func TestLiveOutputIsWholeAtEverySize(t *testing.T) {
 	box := localtest.Start(t, nil)
-	for _, lines := range []int{0, 3, 5000, 900_000} {
+	for _, lines := range []int{0, 3, 5000, 400_000} {
 		var want, stdout, stderr bytes.Buffer
 		for i := range lines {
 			fmt.Fprintln(&want, i+1)

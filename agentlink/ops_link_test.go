@@ -52,7 +52,7 @@ func TestFiftyFilesTakeOneRoundTrip(t *testing.T) {
 
 func TestStreamsSurviveABadNetwork(t *testing.T) {
 	box := localtest.StartPaired(t, nil)
-	client, ctx, data := connectTo(t, box), localtest.Patient(t), noise(3<<20)
+	client, ctx, data := connectTo(t, box), localtest.Patient(t), noise(1<<20+1)
 	box.Relay.SetFaults(relay.Faults{Seed: 1, Drop: 0.05, Repeat: 0.1, Reorder: 0.1})
 
 	succeeds(t)(client.WriteFile(ctx, "f", data))

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -12,6 +13,12 @@ import (
 
 const mostCommits = 20
 
+// states explains those that their name does not.
+var states = map[string]string{
+	protocol.SetAside: "set aside, and not in the workspace",
+	"conflict":        "a conflict: the version that was replaced is kept",
+}
+
 func (r *run) changesList(ctx context.Context, _ noInput) error {
 	res, err := r.client.Do(ctx, &protocol.Request{Type: protocol.OpChangesList, Limit: mostCommits})
 	if err != nil {
@@ -20,11 +27,11 @@ func (r *run) changesList(ctx context.Context, _ noInput) error {
 	if len(res.Pending) == 0 {
 		r.say("Nothing waits for the owner.")
 	} else {
-		r.say("Not in the owner's folder until they run `towline apply`:")
+		r.say("Waiting for the owner to apply or discard:")
 	}
 	shown := r.sayLines(len(res.Pending), r.room/2, func(i int) string {
 		change := res.Pending[i]
-		return fmt.Sprintf("  %s %s (%s)", change.Kind, visible(change.Path), change.State)
+		return fmt.Sprintf("  %s %s (%s)", change.Kind, visible(change.Path), cmp.Or(states[change.State], change.State))
 	})
 	if shown < len(res.Pending) {
 		r.say("  and %d more", len(res.Pending)-shown)

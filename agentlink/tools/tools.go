@@ -130,12 +130,12 @@ func (r *run) dispatch(ctx context.Context, call Call) error {
 }
 
 var nextSteps = map[protocol.Code]string{
-	protocol.NotFound:         "Check the name with glob, list_dir or the other listing tools; what the owner hides looks absent too.",
+	protocol.NotFound:         "To look a name up, use glob or list_dir for files, process_list for processes and changes_list for commits.",
 	protocol.PermissionDenied: "The owner's rules decide this. Do not work around them: use another path, or ask the user to allow it.",
 	protocol.IsDirectory:      "Use list_dir for a directory.",
 	protocol.NotDirectory:     "Part of the path is a file; check it with list_dir.",
-	protocol.NoMatch:          "Nothing was changed. Read the file again, and copy the old text exactly, without line numbers.",
-	protocol.Ambiguous:        "Nothing was changed. Add the surrounding lines to the old text, or set all.",
+	protocol.NoMatch:          "Copy the old text exactly from read_file, without line numbers.",
+	protocol.Ambiguous:        "Add the surrounding lines to the old text, or set all.",
 	protocol.Conflict:         "Look at the current state before you try again.",
 	protocol.Interrupted:      "Check whether it took effect before you repeat it.",
 	protocol.Busy:             "Wait, or stop a background process, and try again.",

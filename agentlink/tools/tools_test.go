@@ -88,7 +88,7 @@ func TestBadInputSaysWhatToDoAndChangesNothing(t *testing.T) {
 		{"read_file", `{"path":"d/bin"}`, `not text.*shell_exec`},
 		{"write_file", `{"path":".env","content":""}`, `permission_denied.*ask the user`},
 		{"edit_file", `{"path":"a.txt","old":"x","new":"y"}`, `ambiguous.*set all`},
-		{"edit_file", `{"path":"a.txt","old":"z","new":"y"}`, `no_match.*Read the file again`},
+		{"edit_file", `{"path":"a.txt","old":"z","new":"y"}`, `no_match.*from read_file`},
 		{"grep", `{"pattern":"(?<=x)"}`, `bad_request`},
 		{"shell_exec", `{"cmd":"sleep 600","timeout":0.05}`, `timeout.*process_start`},
 	} {
