@@ -5,8 +5,9 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)
 TESTFLAGS ?=
+BENCHFLAGS ?=
 
-.PHONY: build demo test lint cross dist clean
+.PHONY: build demo test bench lint cross dist clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -20,6 +21,11 @@ test:
 	@scripts/install-needs test
 	go test $(TESTFLAGS) ./...
 	cd examples && go test ./...
+
+bench:
+	@scripts/install-needs bench
+	$(BUILD) -o bin/ ./cmd/...
+	bin/towline-bench --chart bin/bench.svg $(BENCHFLAGS)
 
 lint: $(GOLANGCI)
 	@unformatted=$$(git ls-files -co --exclude-standard '*.go' | xargs gofmt -l); \

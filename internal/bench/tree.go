@@ -1,0 +1,232 @@
+//go:build linux
+
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/protocol"
+)
+
+const (
+	// Each side runs the same script, in the settings that the sandbox gives git.
+	scriptPrefix = "set -o pipefail; export LC_ALL=C GIT_OPTIONAL_LOCKS=0; "
+	commitAll    = "git init -q && git add -Af && git -c user.name=bench -c user.email=bench@example.com -c commit.gpgsign=false -c gc.auto=0 commit -qnm all && git repack -adq"
+	// touched is changed before some runs, and always differs from its commit.
+	touched = "touched.txt"
+)
+
+var walks = []struct{ name, script string }{
+	{"git status", "git status --porcelain"},
+	{"grep -r", "grep -r --exclude-dir=.git 'func New' . | wc -l"},
+	{"find", "find . -name .git -prune -o -name '*_test.go' -print | wc -l"},
+}
+
+// goTree is a git repository of Go's source.
+type goTree struct {
+	b     *bench
+	dir   string
+	relay *server
+	// answers holds what each walk prints natively.
+	answers map[string]string
+	// mounts counts the sessions and overlays, so that each is new.
+	mounts int
+}
+
+func (b *bench) tree() (err error) {
+	t := &goTree{b: b, dir: b.path("src"), answers: map[string]string{}}
+	if err := t.create(); err != nil {
+		return err
+	}
+	if t.relay, err = b.relay(); err != nil {
+		return err
+	}
+	if err := t.cold(); err != nil {
+		return err
+	}
+	s, err := b.share(t.relay, t.dir)
+	if err != nil {
+		return err
+	}
+	for _, measure := range []func(*share) error{t.warm, t.grep, t.untar} {
+		if err := measure(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *goTree) create() error {
+	b := t.b
+	part := map[bool]string{true: "/go"}[b.quick]
+	if _, err := b.shell(b.scratch, `cp -RL "$(go env GOROOT)/src$1" src && chmod -R u+w src && echo 0 > src/`+touched, part); err != nil {
+		return err
+	}
+	// Files that the default preset hides would make the right answers differ.
+	set, err := rules.New(rules.DefaultPreset)
+	if err != nil {
+		return err
+	}
+	if err := fs.WalkDir(os.DirFS(t.dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && set.Level(path, false) == rules.None {
+			err = os.Remove(filepath.Join(t.dir, path))
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	// Git rehashes files that are as new as its index.
+	time.Sleep(1100 * time.Millisecond)
+	if _, err := b.shell(t.dir, commitAll+" && echo changed > "+touched+
+		` && find . -name .git -prune -o -type f -size -16k -print | sort | sed -n "1,$1p" | tar -cf .git/small.tar -T -`, fmt.Sprint(b.size(3000, 50))); err != nil {
+		return err
+	}
+	syscall.Sync()
+	for _, walk := range walks {
+		if t.answers[walk.script], err = b.shell(t.dir, scriptPrefix+walk.script); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// walker runs a walk with shell, and checks what it prints.
+func (t *goTree) walker(name, script string, shell func(script string) (string, error)) contender {
+	return contender{name: name, do: func(int) error {
+		out, err := shell(scriptPrefix + script)
+		return errors.Join(err, same(out, t.answers[script]))
+	}}
+}
+
+func (t *goTree) warm(s *share) error {
+	b := t.b
+	for _, when := range []struct {
+		name   string
+		before func(int) error
+	}{
+		{"warm", nil},
+		{"after a commit", func(round int) error {
+			_, err := s.shell(fmt.Sprintf("echo agent %d > %s", round, touched))
+			return err
+		}},
+		{"after an owner's edit", func(round int) error {
+			return os.WriteFile(filepath.Join(t.dir, touched), fmt.Appendln(nil, "owner", round), 0o644)
+		}},
+	} {
+		for _, walk := range walks {
+			ours := t.walker("Towline", walk.script, s.shell)
+			ours.before, ours.client = when.before, s.Client
+			native := t.walker("native", walk.script, func(script string) (string, error) { return b.shell(t.dir, script) })
+			if _, err := b.compare(walk.name+", "+when.name, 1.2, 2, b.size(15, 1), ours, native); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// overlay mounts a new fuse-overlayfs over the tree.
+func (t *goTree) overlay() (string, error) {
+	t.mounts++
+	dir := t.b.path(fmt.Sprint("overlay", t.mounts))
+	_, err := t.b.shell(t.b.scratch, `mkdir -p "$1"/{upper,work,mount} && cd "$1" && fuse-overlayfs -o lowerdir=../src,upperdir=upper,workdir=work mount 2>log >log || { cat log >&2; false; }`, dir)
+	t.b.atEnd(func() { _, _ = t.b.shell(dir, "fusermount3 -uz mount") })
+	return filepath.Join(dir, "mount"), err
+}
+
+// inOverlay changes directory in the child, which a mount that dies cannot then block.
+func (t *goTree) inOverlay(mount, script string) (string, error) {
+	return t.b.shell(t.b.scratch, `cd "$1" || exit; `+script, mount)
+}
+
+func (t *goTree) cold() error {
+	b := t.b
+	mark := len(b.cleanups)
+	finish := func(int) error { b.cleanUpTo(mark); return nil }
+	for _, walk := range walks {
+		var s *share
+		ours := t.walker("Towline", walk.script, func(script string) (string, error) { return s.shell(script) })
+		ours.after, ours.before = finish, func(int) (err error) {
+			t.mounts++
+			s, err = b.share(t.relay, t.dir, "--name", fmt.Sprint("cold", t.mounts))
+			return err
+		}
+		var mount string
+		peer := t.walker("fuse-overlayfs", walk.script, func(script string) (string, error) { return t.inOverlay(mount, script) })
+		peer.after, peer.before = finish, func(int) (err error) {
+			mount, err = t.overlay()
+			return err
+		}
+		if _, err := b.compare(walk.name+", first run after up", 2, 0, b.size(5, 1), ours, peer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *goTree) untar(s *share) error {
+	b := t.b
+	mount, err := t.overlay()
+	if err != nil {
+		return err
+	}
+	const untar, remove = "mkdir unpacked && tar --no-same-owner -xf .git/small.tar -C unpacked", "rm -r unpacked"
+	inFolder := func(want int) error {
+		out, err := b.shell(t.dir, "find unpacked -type f 2>/dev/null | wc -l")
+		return errors.Join(err, same(strings.TrimSpace(out), fmt.Sprint(want)))
+	}
+	both := func(shell func(string) (string, error), between func() error) func(int) error {
+		return func(round int) error {
+			if _, err := shell(untar); err != nil {
+				return err
+			}
+			if round == 0 { // which is not counted
+				if err := between(); err != nil {
+					return err
+				}
+			}
+			_, err := shell(remove)
+			return err
+		}
+	}
+	_, err = b.compare("Untar 3,000 files and remove them, committed", 2, 1, b.size(7, 1),
+		contender{name: "Towline", client: s.Client, do: both(s.shell, func() error { return inFolder(b.size(3000, 50)) }), after: func(int) error { return inFolder(0) }},
+		contender{name: "fuse-overlayfs", do: both(func(script string) (string, error) { return t.inOverlay(mount, script) }, func() error { return inFolder(0) })})
+	return err
+}
+
+func (t *goTree) grep(s *share) error {
+	b := t.b
+	for _, pattern := range []string{"ErrUnexpectedEOF", `func \w+Deadline\(`} {
+		ripgrep := func() (string, error) {
+			return b.shell(t.dir, `rg --no-config --hidden -g '!.git' -n -e "$1" . | wc -l; true`, pattern)
+		}
+		want, err := ripgrep()
+		if err != nil {
+			return err
+		}
+		if _, err := b.compare("fs.grep "+pattern, 2, 2, b.size(15, 1),
+			contender{name: "Towline", client: s.Client, do: func(int) error {
+				res, err := s.Do(b.ctx, &protocol.Request{Type: protocol.OpGrep, Pattern: pattern, Limit: protocol.MaxEntries})
+				if err != nil {
+					return err
+				}
+				return same(fmt.Sprintln(len(res.Matches)), want)
+			}},
+			contender{name: "ripgrep", do: func(int) error {
+				got, err := ripgrep()
+				return errors.Join(err, same(got, want))
+			}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
