@@ -23,10 +23,19 @@ type ready struct {
 	connection *connection
 	// console is the link to the owner's page.
 	console string
+	// noSecrets leaves out the pairing, and hideConsole that link.
+	noSecrets, hideConsole bool
 }
 
 func (r ready) printJSON(out io.Writer) {
 	p := r.connection.pairing
+	encoded := p.Encode()
+	if r.noSecrets {
+		encoded = ""
+	}
+	if r.hideConsole {
+		r.console = ""
+	}
 	_ = printJSON(out, struct { // nobody is reading if this fails
 		Event   string `json:"event"`
 		Pairing string `json:"pairing"`
@@ -35,16 +44,18 @@ func (r ready) printJSON(out io.Writer) {
 		Key     string `json:"key"`
 		Console string `json:"console"`
 		Folder  string `json:"folder"`
-	}{"ready", p.Encode(), p.Session, p.URL, p.Key, r.console, r.config.Folder})
+	}{"ready", encoded, p.Session, p.URL, p.Key, r.console, r.config.Folder})
+}
+
+func printRow(out io.Writer, name, text string) {
+	if text != "" {
+		fmt.Fprintf(out, "  %s %s\n", paletteFor(out).paint(faint, fmt.Sprintf("%-9s", name)), text)
+	}
 }
 
 func (r ready) printText(out io.Writer) {
 	colours, status, p := paletteFor(out), r.daemon.Status(), r.connection.pairing
-	row := func(name, text string) {
-		if text != "" {
-			fmt.Fprintf(out, "  %s %s\n", colours.paint(faint, fmt.Sprintf("%-9s", name)), text)
-		}
-	}
+	row := func(name, text string) { printRow(out, name, text) }
 	fmt.Fprintf(out, "Sharing %s as /workspace\n\n", colours.paint(bold, safetext.Line(status.Folder)))
 	row("Rules", r.describeRules(status.Preset))
 	row("Hidden", describeHidden(status.Folder, r.daemon.Workspace().Rules()))
@@ -64,17 +75,22 @@ func (r ready) printText(out io.Writer) {
 	}
 	row("Approvals", strings.Join(asked, ", "))
 	row("Link", r.describeLink())
+	if r.hideConsole {
+		r.console = "towline status --show console prints its link"
+	}
 	row("Console", r.console)
 
 	switch {
 	case r.connection.saved.Given:
 		fmt.Fprint(out, "\nPaired with the agent's server. towline revoke cuts it off.\n")
+	case r.noSecrets:
+		fmt.Fprint(out, "\ntowline status --show pairing prints the pairing for the agent.\n")
 	case p.Plain:
 		fmt.Fprintf(out, "\nBroadcast requests as event \"request\", and listen for \"result\":\n\n  url      %s\n  key      %s\n  channel  %s\n\nOr from a terminal:\n", p.URL, p.Key, p.Topic())
 	default:
 		fmt.Fprint(out, "\nGive this pairing to the agent, and to nobody else. To try it from another terminal:\n")
 	}
-	if !r.connection.saved.Given {
+	if !r.connection.saved.Given && !r.noSecrets {
 		fmt.Fprintf(out, "\n  export TOWLINE_PAIRING=%s\n  towline exec -- ls\n", p.Encode())
 	}
 	fmt.Fprint(out, "\n", colours.paint(faint, "Requests appear below. Ctrl-C stops sharing."), "\n")

@@ -25,9 +25,19 @@ func Init() { daemon.Init() }
 
 // Commands returns the owner's commands.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{
-		upCommand(), diffCommand(), applyCommand(), discardCommand(), undoCommand(), explainCommand(), revokeCommand(), doctorCommand(),
+	commands := []*cobra.Command{
+		upCommand(), statusCommand(), logCommand(), diffCommand(), applyCommand(), discardCommand(), undoCommand(), explainCommand(),
+		approveCommand(), denyCommand(), pauseCommand(), resumeCommand(), revokeCommand(), serviceCommand(), doctorCommand(),
 	}
+	for _, cmd := range commands {
+		// Whatever reads up's config file must know all of up's options.
+		if flags := cmd.Flags(); flags.Lookup("config") != nil && flags.Lookup("console") == nil {
+			new(pageOptions).addFlags(flags)
+			flags.Lookup("console").Hidden, flags.Lookup("no-secrets").Hidden = true, true
+		}
+		completeOptions(cmd)
+	}
+	return commands
 }
 
 // target is the options that pick a session.
@@ -42,7 +52,6 @@ func (t *target) addFlags(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVarP(&t.dir, "dir", "C", ".", "act as if started in this `folder`")
 	cmd.Flags().StringVar(&t.name, "name", "", "the `session`, where the folder has several")
 	cmd.Flags().BoolVar(&t.json, "json", false, "print JSON")
-	_ = cmd.MarkFlagDirname("dir")
 	return cmd
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,12 +26,16 @@ type printer struct {
 	json    bool
 	events  chan daemon.Event
 	skipped atomic.Int64
+	// printing is held for each line.
+	printing sync.Mutex
+	// approvals gets a signal once an approval has been announced.
+	approvals chan struct{}
 	// stop is closed by close, and done by the goroutine that start began.
 	stop, done chan struct{}
 }
 
 func newPrinter(out io.Writer, json bool) *printer {
-	return &printer{out: out, json: json, events: make(chan daemon.Event, queuedEvents), stop: make(chan struct{})}
+	return &printer{out: out, json: json, events: make(chan daemon.Event, queuedEvents), approvals: make(chan struct{}, 1), stop: make(chan struct{})}
 }
 
 func (p *printer) add(event daemon.Event) {
@@ -41,7 +46,26 @@ func (p *printer) add(event daemon.Event) {
 	case p.events <- event:
 	default:
 		p.skipped.Add(1)
+		p.announced(event)
 	}
+}
+
+func (p *printer) announced(event daemon.Event) {
+	if event.Kind == daemon.EventApproval {
+		select {
+		case p.approvals <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// screen returns a lock that keeps events off the terminal. A file or program that
+// takes them need not wait.
+func (p *printer) screen() sync.Locker {
+	if p.json || !isTerminal(p.out) {
+		return new(sync.Mutex)
+	}
+	return &p.printing
 }
 
 func (p *printer) warn(message string) {
@@ -63,11 +87,14 @@ func (p *printer) start(r ready) {
 			case <-p.stop:
 				stopped = true
 			case event := <-p.events:
+				p.printing.Lock()
 				if p.json {
 					_ = printJSON(p.out, event) // nobody is reading if this fails
 				} else if line := describeEvent(event, colours); line != "" {
 					fmt.Fprintln(p.out, colours.paint(faint, event.Time.Format(time.TimeOnly)), line)
 				}
+				p.printing.Unlock()
+				p.announced(event)
 				if n := p.skipped.Load(); n > 0 && len(p.events) == 0 {
 					p.skipped.Add(-n)
 					p.warn(count(int(n), "event") + " not shown, because this output was not being read")

@@ -19,6 +19,7 @@ import (
 
 func upCommand() *cobra.Command {
 	var o upOptions
+	var watch pageOptions
 	var settings config.Settings
 	var dir string
 	cmd := &cobra.Command{
@@ -36,10 +37,7 @@ The same folder and --name resume the same session and pairing.`,
 			return err
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				dir = args[0]
-			}
-			err := up(cmd, dir, &o, settings)
+			err := up(cmd, folderArgument(args, dir), &o, watch, settings)
 			if errors.Is(err, context.Canceled) && cmd.Context().Err() != nil {
 				return nil
 			}
@@ -47,11 +45,12 @@ The same folder and --name resume the same session and pairing.`,
 		},
 	}
 	o.addFlags(cmd.Flags())
+	watch.addFlags(cmd.Flags())
 	cmd.Flags().StringVarP(&dir, "dir", "C", ".", "the `folder`, if DIR is not given")
 	return cmd
 }
 
-func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) (err error) {
+func up(cmd *cobra.Command, dir string, o *upOptions, watch pageOptions, settings config.Settings) (err error) {
 	ctx, stop := context.WithCancel(cmd.Context())
 	defer stop()
 	// A reader that leaves, as head does, must not kill the daemon in mid-commit.
@@ -79,7 +78,18 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 	for _, warning := range warnings {
 		printer.warn(warning)
 	}
+	// The port is taken before any sandbox runs, which on the host's network could take it first.
+	page, err := watch.listen(s)
+	if err != nil {
+		return err
+	}
+	if page != nil {
+		defer page.Close()
+	}
 	daemonConfig.OnEvent = func(event daemon.Event) {
+		if page != nil {
+			page.Record(event)
+		}
 		printer.add(event)
 		if event.Kind == daemon.EventUnpaired {
 			stop()
@@ -98,6 +108,11 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 		}
 	}()
 
+	if page != nil {
+		page.Serve(d)
+		defer page.Close() // before the daemon that it calls
+	}
+
 	if conn, err = o.link.choose(s, given); err != nil {
 		return err
 	}
@@ -114,7 +129,18 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 	if conn.changed {
 		printer.warn("the pairing is not the one from this session's last start; give the agent the new one")
 	}
-	printer.start(ready{daemon: d, config: daemonConfig, connection: conn})
+	first := ready{daemon: d, config: daemonConfig, connection: conn, noSecrets: watch.noSecrets}
+	if page != nil {
+		if err := savePageRecord(s, page); err != nil {
+			return err
+		}
+		first.console, first.hideConsole = page.Link(), watch.noSecrets || writesInside(cmd.OutOrStdout(), s.Folder)
+	}
+	printer.start(first)
+	if in, ok := cmd.InOrStdin().(*os.File); ok && isTerminal(in) && isTerminal(cmd.ErrOrStderr()) {
+		prompter := prompter{daemon: d, in: int(in.Fd()), out: cmd.ErrOrStderr(), screen: printer.screen()}
+		prompter.run(ctx, printer.approvals)
+	}
 	<-ctx.Done()
 	return nil
 }

@@ -1,0 +1,115 @@
+//go:build linux
+
+package console
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/protocol"
+	"github.com/towline-dev/towline/runtime"
+)
+
+// The feed is a ring of the latest events, so its memory is fixed and recording
+// never waits for a page. A page keeps its own, longer, list.
+const (
+	feedEvents = 4096
+	feedBytes  = 1 << 20
+	// shownOutput is how much of each of a command's streams the page gets.
+	shownOutput = 32 << 10
+)
+
+type record struct {
+	// number counts the records from 1.
+	number int64
+	event  daemon.Event
+	output *runtime.View
+}
+
+func (r *record) size() int {
+	size := len(r.event.Subject) + len(r.event.Message) + len(r.event.Task)
+	for _, paths := range [][]string{r.event.Changed, r.event.Held, r.event.Conflicts} {
+		for _, path := range paths {
+			size += len(path) + 16
+		}
+	}
+	if r.output != nil {
+		size += len(r.output.Stdout) + len(r.output.Stderr)
+	}
+	return size
+}
+
+type feed struct {
+	mu   sync.Mutex
+	ring [feedEvents]*record
+	// The ring holds the records after dropped, up to last.
+	dropped, last int64
+	bytes         int
+	// commands are those that run, by request. They may outlast the ring.
+	commands map[int64]*record
+}
+
+// Record notes an event for the page. It is for [daemon.Config.OnEvent], and never blocks.
+func (c *Console) Record(event daemon.Event) {
+	if event.Routine && event.Error == "" {
+		return
+	}
+	r := &record{event: event}
+	r.event.Subject, r.event.Message = shorten(event.Subject), shorten(event.Message)
+	if d := c.daemon.Load(); d != nil && event.Kind == daemon.EventResult && event.Op == protocol.OpExec {
+		if view, ok := d.Output(event.Request, shownOutput); ok {
+			r.output = &view
+		}
+	}
+	c.feed.add(r)
+}
+
+func (f *feed) add(r *record) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.bytes += r.size()
+	for f.dropped < f.last && (f.last-f.dropped == feedEvents || f.bytes > feedBytes) {
+		f.dropped++
+		oldest := &f.ring[f.dropped%feedEvents]
+		f.bytes -= (*oldest).size()
+		*oldest = nil
+	}
+	f.last++
+	r.number, f.ring[f.last%feedEvents] = f.last, r
+	switch {
+	case r.event.Op != protocol.OpExec:
+	case r.event.Kind == daemon.EventResult:
+		delete(f.commands, r.event.Request)
+	case r.event.Kind != daemon.EventRequest:
+	case f.commands == nil:
+		f.commands = map[int64]*record{r.event.Request: r}
+	default:
+		f.commands[r.event.Request] = r
+	}
+}
+
+// news is what has happened since some record.
+type news struct {
+	records []*record
+	// missed counts the records that are no longer kept.
+	missed, last int64
+	// running names the requests whose commands run.
+	running []int64
+}
+
+func (f *feed) since(number int64) news {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	n := news{missed: max(0, f.dropped-number), last: f.last, running: slices.Sorted(maps.Keys(f.commands))}
+	for _, request := range n.running {
+		if r := f.commands[request]; number < r.number && r.number <= f.dropped {
+			n.records, n.missed = append(n.records, r), n.missed-1
+		}
+	}
+	for i := max(number, f.dropped) + 1; i <= f.last; i++ {
+		n.records = append(n.records, f.ring[i%feedEvents])
+	}
+	return n
+}

@@ -1,0 +1,70 @@
+// One question at a time, in a panel of fixed size, so that nothing the agent
+// writes can move a button. A new question cannot be answered at once, and cannot
+// be allowed until its end has been in view.
+import { $, call, clock, el, marked, onPress } from "./ui.js";
+
+const settleTime = 700;
+const titles = {
+  "shell.exec": "Run this command?", "proc.start": "Start this process?", "shell.open": "Open a shell?",
+  "proc.write": "Send this input?", "net.dial": "Connect to this port of the sandbox?",
+  "fs.write": "Write this file?", "fs.edit": "Edit this file?", "fs.mkdir": "Make this directory?",
+  "fs.remove": "Remove this?", "fs.rename": "Rename this?", "changes.undo": "Undo this?",
+};
+let shown, settled, seenToEnd, timer;
+
+export function update(waiting) {
+  const first = waiting[0];
+  $("approval").hidden = !first;
+  if (first?.id !== shown?.id) {
+    shown = first;
+    if (first) draw();
+  }
+  if (first) $("queue").textContent = `${waiting.length > 1 ? `1 of ${waiting.length} · ` : ""}${first.size} · denied at ${clock(first.expires)}`;
+}
+
+function draw() {
+  $("question").textContent = shown.kind === "hosts" ? "Connect to this host?" : titles[shown.op] ?? `Allow ${shown.op}?`;
+  $("asked").replaceChildren(el("pre.subject", marked(shown.subject || shown.op)));
+  for (const { name, value } of shown.details ?? []) $("asked").append(el("div.detail", el("span.quiet", name), el("pre", marked(value))));
+  $("asked").scrollTop = 0;
+  $("reason").value = "";
+  // A key that is held down must not carry over to this question.
+  if ($("answer").contains(document.activeElement)) $("asked").focus();
+  seenToEnd = false;
+  settle();
+}
+
+function settle() {
+  settled = false;
+  clearTimeout(timer);
+  if (!document.hidden) timer = setTimeout(() => ((settled = true), arm()), settleTime);
+  arm();
+}
+
+function arm() {
+  if (!shown) return;
+  const box = $("asked");
+  seenToEnd ||= box.scrollHeight - box.scrollTop - box.clientHeight < 4;
+  $("deny").ariaDisabled = !settled;
+  $("allow").ariaDisabled = $("always").ariaDisabled = !settled || !seenToEnd;
+  $("scope").textContent = seenToEnd ? `“Always” covers ${shown.scope}, until you revoke the pairing.` : "There is more below. Scroll to the end to allow it.";
+  $("scope").className = seenToEnd ? "quiet" : "warn";
+}
+
+const decide = (decision) => call("decide", { approval: shown.id, decision });
+onPress($("allow"), () => decide({ allow: true }));
+onPress($("always"), () => decide({ allow: true, always: true }));
+onPress($("deny"), () => decide({ allow: false, reason: $("reason").value }));
+// A press that began on one question must not end on the next.
+for (const node of $("answer").querySelectorAll("button")) {
+  let pressed;
+  node.onpointerdown = () => (pressed = settled && shown);
+  node.addEventListener("click", (event) => {
+    if (event.detail === 0 || pressed === shown) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  }, { capture: true });
+}
+$("asked").onscroll = arm;
+addEventListener("resize", arm);
+document.addEventListener("visibilitychange", settle);

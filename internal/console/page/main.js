@@ -1,0 +1,101 @@
+// The header, the tabs, and the stream of updates that feeds each view.
+import { $, ask, button, call, duration, el, number, onPress, toast } from "./ui.js";
+import * as approvals from "./approvals.js";
+import * as changes from "./changes.js";
+import * as files from "./files.js";
+import * as processes from "./processes.js";
+import * as timeline from "./timeline.js";
+
+const views = { timeline, changes, files };
+const names = Object.keys(views);
+let status, waiting = 0, lost = false;
+
+function select(chosen) {
+  for (const name of names) {
+    $(name).hidden = name !== chosen;
+    Object.assign($(`tab-${name}`), { ariaSelected: name === chosen, tabIndex: name === chosen ? 0 : -1 });
+  }
+  history.replaceState(null, "", `#${chosen}`);
+  views[chosen].show();
+}
+
+names.forEach((name, i) => {
+  $(`tab-${name}`).onclick = () => select(name);
+  $(`tab-${name}`).onkeydown = (event) => {
+    const step = { ArrowRight: 1, ArrowLeft: names.length - 1 }[event.key];
+    if (step) focusTab(names[(i + step) % names.length]);
+  };
+});
+
+function focusTab(name) {
+  select(name);
+  $(`tab-${name}`).focus();
+}
+
+// No key decides anything: shortcuts only move the focus.
+document.onkeydown = (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, dialog")) return;
+  if (names[event.key - 1]) focusTab(names[event.key - 1]);
+  else if (event.key === "a") $("asked").focus();
+  else if (event.key === "/") (select("timeline"), $("search").focus());
+  else return;
+  event.preventDefault();
+};
+
+function connection() {
+  if (lost) return ["Stopped", "bad", "Towline is not answering. Each start has its own link, which “towline status --show console” prints."];
+  if (status.paused) return ["Paused", "warn", "Paused: the sandbox is frozen, and new requests wait until you resume."];
+  if (status.offline) return ["Offline", "warn", `Offline, and trying again: ${status.offline}`];
+  return status.online ? ["Online", "good"] : [status.url ? "Connecting" : "Local", ""];
+}
+
+function drawHeader() {
+  if (!status) return;
+  const name = status.folder.split("/").pop() + (status.name === "default" ? "" : ` · ${status.name}`);
+  const [state, tone, notice] = connection();
+  document.title = `${waiting ? `(${waiting}) Approve · ` : ""}${name} · Towline`;
+  $("name").textContent = name;
+  $("folder").textContent = $("folder").title = status.folder;
+  if ($("state").textContent !== state) Object.assign($("state"), { textContent: state, className: `pill ${tone}` });
+  if ($("notice").textContent !== notice) Object.assign($("notice"), { textContent: notice ?? "", className: tone, hidden: !notice });
+  Object.assign($("pause"), { textContent: status.paused ? "Resume" : "Pause", className: status.paused ? "primary" : "", disabled: lost });
+  $("revoke").disabled = lost;
+  $("facts").replaceChildren(...Object.entries({
+    Sandbox: status.runtime,
+    Network: { proxy: "allowed hosts" }[status.network] ?? status.network,
+    Commit: status.commit_mode,
+    "Round trip": status.round_trip_seconds ? duration(status.round_trip_seconds) : "–",
+    Messages: number(status.messages),
+  }).map(([term, value]) => el("div", el("dt", term), el("dd", value))));
+}
+
+onPress($("pause"), () => call(status.paused ? "resume" : "pause"));
+onPress($("revoke"), async () => {
+  const warning = "The agent is cut off at once, what it has running is stopped, and what you always allowed is forgotten.";
+  if (!(await ask("Revoke the pairing?", [el("p", warning)], "Revoke"))) return;
+  const pairing = await call("revoke");
+  const copy = button("", "Copy", () => navigator.clipboard.writeText(pairing).then(() => toast("Copied.")));
+  await ask("The old pairing no longer works", [el("p", "To let an agent in again, give it this one."), el("pre.secret", pairing), copy]);
+});
+
+const feed = new EventSource("api/feed");
+feed.onmessage = (message) => {
+  const update = JSON.parse(message.data);
+  lost = false;
+  status = update.status ?? status;
+  waiting = update.approvals?.length ?? waiting;
+  if (update.approvals) approvals.update(update.approvals);
+  if (update.status) processes.update(status.processes ?? []);
+  if (update.missed || update.events?.some((event) => event.changes || event.held)) changes.changed();
+  timeline.update(update);
+  drawHeader();
+};
+feed.onerror = () => {
+  lost = true;
+  waiting = 0;
+  approvals.update([]);
+  drawHeader();
+};
+
+select(names.find((name) => location.hash === `#${name}`) ?? "timeline");
+changes.changed();
