@@ -64,6 +64,9 @@ type Config struct {
 	// Folder is the shared folder. The sandbox never sees it: the FUSE mount takes
 	// its path, and /workspace as well.
 	Folder string
+	// Hosted is for a folder that a server keeps for a tenant. The workspace is then
+	// at /workspace alone, and no toolchain in this user's home directory is shown.
+	Hosted bool
 	// StateDir holds the sandbox's own HOME and /tmp, which persist, and spooled output.
 	StateDir string
 	// Hide lists more host directories that must stay out of reach even where they

@@ -52,7 +52,11 @@ type host struct {
 
 func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 	owner := c.owner()
-	tools, err := owner.Discover(toolchain.Layout{System: systemDirs, Home: c.home(), Scratch: dirs.scratch + "/toolchain", Image: c.Kind == Docker})
+	toolsOwner := c.owner()
+	if home := owner.Getenv("HOME"); c.Hosted && home != "" {
+		toolsOwner.Private = append(toolsOwner.Private, home)
+	}
+	tools, err := toolsOwner.Discover(toolchain.Layout{System: systemDirs, Home: c.home(), Scratch: dirs.scratch + "/toolchain", Image: c.Kind == Docker})
 	if err != nil {
 		return h, fmt.Errorf("look for toolchains: %w", err)
 	}

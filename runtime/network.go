@@ -104,7 +104,7 @@ func (s *Sandbox) Notes() (notes []string) {
 	if s.config.Network == NetworkHost && (s.config.Kind == Docker || !canScopeAbstractSockets()) {
 		notes = append(notes, "With --net host, commands can also reach the host's abstract Unix sockets, such as X11's.")
 	}
-	if s.Dir() != s.config.Folder {
+	if s.Dir() != s.config.Folder && !s.config.Hosted {
 		notes = append(notes, "The folder lies beneath /workspace, so commands see it only as /workspace, and absolute paths recorded on one side will not work on the other.")
 	}
 	return notes

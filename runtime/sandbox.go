@@ -109,7 +109,7 @@ func (s *Sandbox) background(task func()) {
 }
 
 // Dir returns the workspace's path in the sandbox, where commands start. It is the
-// folder's own path, unless that lies beneath /workspace.
+// folder's own path, or /workspace if the folder is hosted or lies beneath that.
 func (s *Sandbox) Dir() string { return s.config.dir() }
 
 // Restarts counts the sandboxes that were built to replace a dead one. Each started

@@ -56,7 +56,7 @@ func (c Config) owner() toolchain.Owner {
 // dir is the workspace's second path in the sandbox. Beneath /workspace it would
 // need a mount point among the owner's files.
 func (c Config) dir() string {
-	if within(c.Folder, workspace) {
+	if c.Hosted || within(c.Folder, workspace) {
 		return workspace
 	}
 	return c.Folder

@@ -35,6 +35,23 @@ func testNested(f *fixture) {
 	}
 }
 
+func testHosted(f *fixture) {
+	home, opt := canonical(f.TempDir()), canonical(f.TempDir())
+	defer func(original []string) { systemDirs = original }(systemDirs)
+	systemDirs = append(slices.Clone(systemDirs), opt)
+	f.config.Hosted, f.config.Folder, f.config.Hide = true, opt+"/state/tenant-folder", []string{opt + "/state"}
+	f.write(f.config.Folder+"/.env", "CANARY\n")
+	f.write(home+"/.nvm/bin/tool", "#!/bin/sh\n")
+	f.Setenv("HOME", home)
+	f.Setenv("PATH", home+"/.nvm/bin:"+os.Getenv("PATH"))
+	f.start()
+	f.expect(f.Sandbox, "pwd; command -v tool; grep -rs CANARY /tmp "+quote(opt)+"; true", workspace+"\n")
+	seen := f.run("env; cat /proc/self/mountinfo").stdout
+	if strings.Contains(seen, "tenant-folder") || strings.Contains(seen, home) || f.Dir() != workspace || f.Notes() != nil {
+		f.Errorf("it starts in %s, notes %q, and shows:\n%s", f.Dir(), f.Notes(), seen)
+	}
+}
+
 func TestSecretsInEtcAreFound(t *testing.T) {
 	f := newFixture(t, Config{})
 	for _, name := range []string{"public", "key", "private/inner"} {

@@ -41,6 +41,7 @@ var ownCases = []struct {
 }{
 	{"Isolation", testIsolation},
 	{"Nested", testNested},
+	{"Hosted", testHosted},
 	{"PlainSh", testPlainSh},
 	{"Bounds", testBounds},
 	{"Limits", testLimits},
