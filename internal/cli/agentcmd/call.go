@@ -40,6 +40,7 @@ and the next line is read as usual.`,
 	}
 	cmd.Flags().IntVar(&c.parallel, "parallel", 1, "how many requests may run at once")
 	cmd.Flags().BoolVar(&c.unordered, "unordered", false, "print each result when it is ready, rather than in the order of the requests")
+	cmd.Flags().BoolVar(&c.cancelOnEOF, "cancel-on-eof", false, "stop the requests still running when the input ends, as it does when a parent dies")
 	cmd.Flags().StringVar(&c.scope, "scope", "", "`name` within which ids count, so that another run can repeat one safely (default: this run alone)")
 	cmd.Flags().StringVar(&c.task, "task", "", "`label` for the commits of requests that carry none")
 	target.addFlags(cmd)
@@ -50,6 +51,7 @@ and the next line is read as usual.`,
 type caller struct {
 	parallel    int
 	unordered   bool
+	cancelOnEOF bool
 	scope, task string
 }
 
@@ -93,6 +95,11 @@ func (c *caller) run(parent context.Context, client *agentlink.Client, in io.Rea
 			}
 		})
 	})
+	if c.cancelOnEOF && err == nil && ctx.Err() == nil {
+		stop(nil)
+		running.Wait()
+		return nil
+	}
 	running.Wait()
 	if err = cmp.Or(context.Cause(ctx), err); err == nil {
 		return nil

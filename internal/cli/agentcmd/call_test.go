@@ -84,6 +84,19 @@ func TestCallUnorderedCarriesPollsAndCancels(t *testing.T) {
 	}
 }
 
+func TestCallCanCancelWhenItsInputEnds(t *testing.T) {
+	box := localtest.StartPaired(t, nil)
+	call := start(t, towline(t, box.Pairing, "call", "--parallel", "2", "--unordered", "--cancel-on-eof"))
+	fmt.Fprintln(call.stdin, `{"type":"shell.exec","id":"job","cmd":"echo $$; exec sleep 600","stream":true}`)
+	fmt.Fprintln(call.stdin, `{"type":"proc.read","id":"poll","target":"job","wait":300}`)
+	pid := strings.TrimPrefix(summary(t, call.line()), "poll ")
+	call.stdin.Close()
+	if got, err := summary(t, call.line()), call.Wait(); got != "job canceled" || err != nil {
+		t.Errorf("got %q, and it ended with %v", got, err)
+	}
+	awaitGone(t, box, pid)
+}
+
 func TestCallIDsCountWithinARunOrItsScope(t *testing.T) {
 	box := localtest.StartPaired(t, nil)
 	for _, c := range []struct{ scope, want string }{{"", "x"}, {"", "xx"}, {"s", "xxx"}, {"s", "xxx"}} {
