@@ -58,7 +58,7 @@ type Config struct {
 	MaxDelta int64
 
 	// Sandbox describes where commands run. The daemon fills in its Folder,
-	// StateDir, ServeMount and AskHost.
+	// StateDir, ServeMount, AskHost and Hosted.
 	Sandbox runtime.Config
 	// Lazy starts the sandbox with the first command rather than with the daemon.
 	Lazy bool
@@ -143,6 +143,7 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	d.uploads.dir = d.session.Path("uploads")
 	d.uploads.sweep(uploadLife)
 	workspace.MaxDelta, workspace.Background, workspace.OnEvent = config.MaxDelta, d.sandbox.active, d.workspaceEvent
+	workspace.Exclusive = config.Hosted
 	if d.workspace, err = fsguard.Open(workspace); err != nil {
 		return nil, err
 	}

@@ -24,8 +24,7 @@ func (d *Daemon) startProcess(ctx context.Context, c *call) error {
 		return err
 	}
 	defer d.noticeRestart(c, sandbox)
-	// Beginning a command is what brings the owner's latest edits to the sandbox.
-	d.workspace.Begin(c.label()).Keep()
+	d.workspace.Refresh()
 	process, err := sandbox.Spawn(ctx, runtime.ProcessConfig{
 		Script: c.Cmd, Dir: c.Cwd, Env: c.Env, PTY: c.PTY, Rows: c.Rows, Cols: c.Cols, Restart: c.Restart,
 	})
@@ -99,7 +98,7 @@ func (d *Daemon) readProcess(ctx context.Context, c *call) error {
 
 func (d *Daemon) writeProcess(ctx context.Context, c *call) error {
 	// The input may be a command for a shell, which must see the owner's latest edits.
-	d.workspace.Begin(c.label()).Keep()
+	d.workspace.Refresh()
 	if c.Proc == "" {
 		return d.writeCommand(ctx, c)
 	}

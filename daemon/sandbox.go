@@ -76,6 +76,7 @@ func (d *Daemon) sandboxConfig() runtime.Config {
 	config.Kind, config.Network = cmp.Or(config.Kind, runtime.Bwrap), cmp.Or(config.Network, runtime.NetworkNone)
 	config.MaxRunning = cmp.Or(config.MaxRunning, runtime.DefaultMaxRunning)
 	config.Folder, config.StateDir = d.session.Folder, d.session.Path("sandbox")
+	config.Hosted = d.config.Hosted
 	config.Hide = append(slices.Clone(config.Hide), d.session.Root)
 	if settings, err := session.SettingsDir(); err == nil {
 		config.Hide = append(config.Hide, settings)

@@ -27,7 +27,7 @@ const defaultMaxDelta = 32 << 30
 // upOptions are all that `up` takes, from flags, variables and the config file alike.
 type upOptions struct {
 	name, configFile, preset, commit string
-	maxDelta, memory                 byteSize
+	maxDelta                         int64
 	kind, network                    string
 	sandbox                          runtime.Config
 	approve                          []string
@@ -51,14 +51,14 @@ func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 	flags.Var(config.Choice(&o.preset, rules.Presets()...), "preset", "the rules to start from")
 	flags.StringArray("rule", nil, "a rule as `LEVEL:GLOB`, where LEVEL is none, view, read or write; the last match wins (repeats)")
 	flags.Var(config.Choice(&o.commit, "auto", "review"), "commit", "whether changes land by themselves or wait for towline apply; the session remembers it")
-	flags.Var(&o.maxDelta, "max-delta", "the most that may wait uncommitted; 0 is no limit")
+	flags.Var(config.Size(&o.maxDelta), "max-delta", "the most that may wait uncommitted; 0 is no limit")
 	flags.StringSliceVar(&o.approve, "approve", nil, "ask before `commands`, writes (and commands) or hosts that are not allowed (repeats)")
 	flags.DurationVar(&o.approvalTimeout, "approval-timeout", 10*time.Minute, "deny what you have not answered by then")
 
 	box := &o.sandbox
 	flags.Var(config.Choice(&o.kind, "bwrap", "docker"), "runtime", "what isolates commands")
 	flags.StringVar(&box.Image, "image", "", "the `image` for --runtime docker")
-	flags.Var(&o.memory, "memory", "limit the sandbox's memory, such as 2G")
+	flags.Var(config.Size(&box.Memory), "memory", "limit the sandbox's memory, such as 2G")
 	flags.Float64Var(&box.CPUs, "cpus", 0, "limit the sandbox to this `number` of processors")
 	flags.IntVar(&box.Pids, "pids", 0, "limit the sandbox to this `number` of processes and threads")
 	flags.IntVar(&box.MaxRunning, "max-commands", runtime.DefaultMaxRunning, "answer busy past this `number` of running commands")
@@ -88,10 +88,10 @@ func (o *upOptions) load(cmd *cobra.Command) (config.Settings, error) {
 // from the session's last start.
 func (o *upOptions) daemonConfig(s session.Session, settings config.Settings) (_ daemon.Config, warnings []string, err error) {
 	c := daemon.Config{
-		Folder: s.Folder, Name: s.Name, Preset: o.preset, Review: o.commit == "review", MaxDelta: int64(o.maxDelta),
+		Folder: s.Folder, Name: s.Name, Preset: o.preset, Review: o.commit == "review", MaxDelta: o.maxDelta,
 		Sandbox: o.sandbox, ApprovalTimeout: o.approvalTimeout,
 	}
-	c.Sandbox.Kind, c.Sandbox.Network, c.Sandbox.Memory = runtime.Kind(o.kind), runtime.Network(o.network), int64(o.memory)
+	c.Sandbox.Kind, c.Sandbox.Network = runtime.Kind(o.kind), runtime.Network(o.network)
 	if o.approvalTimeout <= 0 || o.sandbox.MaxRunning <= 0 {
 		return c, nil, errors.New("--approval-timeout and --max-commands must be above zero")
 	}

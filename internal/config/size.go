@@ -1,15 +1,17 @@
-//go:build linux
-
-package ownercmd
+package config
 
 import (
 	"errors"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/spf13/pflag"
 )
 
-// byteSize is a flag that takes sizes as Docker does: 512m, 2G, 1.5GiB.
+// Size returns a flag value that takes bytes as Docker does: 512m, 2G, 1.5GiB.
+func Size(bytes *int64) pflag.Value { return (*byteSize)(bytes) }
+
 type byteSize int64
 
 const sizeUnits = "kmgt"
