@@ -309,7 +309,7 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     post:
       operationId: createCodebase
-      description: Stores a folder, sent as a tar, tar.gz or zip archive. Each sandbox on it gets a copy.
+      description: Stores a folder, sent as a tar or tar.gz archive. Each sandbox on it gets a copy.
       parameters:
         - {name: name, in: query, schema: {type: string, maxLength: 256}}
         - {$ref: "#/components/parameters/IdempotencyKey"}

@@ -1502,7 +1502,7 @@ func (x *Entry) GetTarget() string {
 	return ""
 }
 
-// A part of a tar, tar.gz or zip archive.
+// A part of a tar or tar.gz archive.
 type CodebaseChunk struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first message only.

@@ -1,0 +1,10 @@
+// Command towline-gateway serves sandboxes over REST and gRPC.
+package main
+
+import (
+	"os"
+
+	"github.com/towline-dev/towline/internal/gateway/gatewaycmd"
+)
+
+func main() { os.Exit(gatewaycmd.Main()) }

@@ -1,0 +1,16 @@
+//go:build !linux
+
+package hosted
+
+import "errors"
+
+// DefaultRuntime is what hosts sandboxes on this system.
+const DefaultRuntime = "none"
+
+// Init must be the first call in main.
+func Init() {}
+
+// New fails, since there are no sandboxes on this system.
+func New(Config) (Host, error) {
+	return nil, errors.New("hosting sandboxes needs Linux; with --runtime none the gateway serves attached daemons")
+}

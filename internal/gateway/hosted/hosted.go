@@ -1,0 +1,82 @@
+// Package hosted runs the sandboxes that the gateway hosts itself. Each is an
+// ordinary daemon in this process, with its folder and state in one directory.
+// It needs Linux; elsewhere [New] says so.
+package hosted
+
+import (
+	"context"
+	"io"
+
+	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/protocol"
+)
+
+// maxRules bounds the rules of one sandbox.
+const maxRules = 1000
+
+// Config is the operator's settings for every sandbox. The fields are those of
+// the runtime package's Config, but for Disk.
+type Config struct {
+	Runtime, Image, Network string
+	AllowHosts, Mounts, Env []string
+	Hide                    []string
+	Memory                  int64
+	CPUs                    float64
+	Pids                    int
+	// Disk bounds the bytes of a sandbox's workspace, home and /tmp together.
+	Disk int64
+}
+
+// Policy is all that a user chooses about a sandbox.
+type Policy struct {
+	Preset string   `json:"preset,omitzero"`
+	Rules  []string `json:"rules,omitzero"`
+}
+
+// Validate reports why no sandbox could start under the policy.
+func (p Policy) Validate() error {
+	_, err := p.parse()
+	return err
+}
+
+func (p Policy) parse() (parsed []rules.Rule, err error) {
+	if len(p.Rules) > maxRules {
+		return nil, protocol.Errorf(protocol.TooLarge, "there are %d rules and the limit is %d", len(p.Rules), maxRules)
+	}
+	for i, text := range p.Rules {
+		rule, err := rules.Parse(text, "the session's rules")
+		if err != nil {
+			return nil, protocol.Errorf(protocol.BadRequest, "rule %d: %.500v", i+1, err)
+		}
+		parsed = append(parsed, rule)
+	}
+	if _, err := rules.New(p.Preset, parsed...); err != nil {
+		return nil, protocol.Errorf(protocol.BadRequest, "%.500v", err)
+	}
+	return parsed, nil
+}
+
+// Host manages sandboxes, each named by its directory.
+type Host interface {
+	// Create makes a sandbox's directory, with the files of a tar or tar.gz
+	// archive as its workspace unless that is nil, and counts them.
+	Create(dir string, archive io.Reader) (files int, err error)
+	// Import is Create for an archive from Export.
+	Import(dir string, archive io.Reader) (Policy, error)
+	// Export writes a sandbox's policy, workspace and home. The box is nil unless it runs.
+	Export(ctx context.Context, dir string, policy Policy, box Box, w io.Writer) error
+	// Start starts the daemon. If lazy, no process starts before the first command.
+	Start(ctx context.Context, dir string, policy Policy, lazy bool) (Box, error)
+	// Fits returns [protocol.TooLarge] if the sandbox is over the disk limit.
+	Fits(dir string) error
+	// Remove deletes a sandbox that is not running.
+	Remove(dir string) error
+}
+
+// Box is a running daemon.
+type Box interface {
+	Client() *agentlink.Client
+	// Close ends its processes and keeps its files.
+	Close() error
+}
