@@ -1,0 +1,16 @@
+"""Run commands and edit files in a guarded folder, on this machine or another.
+
+    with Sandbox.from_local("./project", preset="agent-safe") as sandbox:
+        print(sandbox.run("python3 main.py").stdout)
+
+`Sandbox` blocks and may be shared by threads; `AsyncSandbox` is the same for
+asyncio. Rules, commits and the link all live in the `towline` binary or the
+gateway: this package only sends them requests. Failures are Python's own
+exceptions, and a command's non-zero exit or timeout is a result, not a failure.
+"""
+
+from ._blocking import Sandbox, Session
+from ._results import Changes, Entry, Found, Match, Result
+from ._sandbox import AsyncSandbox, AsyncSession
+
+__all__ = ["AsyncSandbox", "AsyncSession", "Changes", "Entry", "Found", "Match", "Result", "Sandbox", "Session"]

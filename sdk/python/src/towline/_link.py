@@ -1,0 +1,136 @@
+"""One request and its result: waiting, cancelling, and noticing a daemon that has gone.
+
+Every operation is written once, as a coroutine that waits only in `wait`. Under
+`finish` that blocks the thread instead of suspending, which gives the blocking
+API with no event loop.
+"""
+
+import _thread
+import asyncio
+import concurrent.futures
+import contextlib
+import errno
+import secrets
+import time
+import weakref
+from collections.abc import Coroutine
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from ._transport import Reply, Transport, close_quietly
+from ._wire import AnyPath, Message, encode, encode_path, failure
+
+T = TypeVar("T")
+
+_CANCEL_WAIT = 5  # seconds for a canceled command to be gone, before the caller goes on regardless
+
+_blocking = ContextVar("towline_blocking", default=False)
+
+
+def finish(operation: Coroutine[Any, Any, T]) -> T:
+    """Run an operation to its end on this thread."""
+    token = _blocking.set(True)
+    try:
+        operation.send(None)
+    except StopIteration as end:
+        value: T = end.value
+        return value
+    finally:
+        _blocking.reset(token)
+    raise AssertionError("a blocking operation was suspended")
+
+
+async def wait(seconds: float, *replies: Reply) -> bool:
+    """Wait until one of the replies is there, and say whether that was in time."""
+    if _blocking.get():
+        # In slices, since Ctrl-C does not interrupt a lock on Windows.
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            if concurrent.futures.wait(replies, min(left, 1), concurrent.futures.FIRST_COMPLETED).done:
+                break
+    else:
+        loop, arrived = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake(_: Reply) -> None:
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(arrived.set)
+
+        for reply in replies:
+            reply.add_done_callback(wake)
+        timer = loop.call_later(seconds, arrived.set)
+        try:
+            await arrived.wait()
+        finally:
+            timer.cancel()
+    return any(reply.done() for reply in replies)
+
+
+def _close_later(transport: Transport) -> None:
+    # The collector may run on any thread and under any lock, the transport's and `threading`'s included.
+    with contextlib.suppress(RuntimeError):  # the interpreter is exiting, and closes it
+        _thread.start_new_thread(close_quietly, (transport,))
+
+
+class Link:
+    """Owns a transport, and closes it when collected."""
+
+    def __init__(self, transport: Transport, patience: float, task: str | None) -> None:
+        self._transport, self._patience, self._task = transport, patience, task
+        self.shells: set[str] = set()
+        """The open shells, which a paired daemon would keep after the link has closed."""
+        self._finalizer = weakref.finalize(self, _close_later, transport)
+        self._finalizer.atexit = False  # type: ignore[misc, unused-ignore]
+
+    async def close(self) -> None:
+        if _blocking.get():
+            self._close()
+        else:
+            await asyncio.to_thread(self._close)
+
+    def _close(self) -> None:
+        try:
+            with contextlib.suppress(ValueError):  # in a forked child, nothing is ours to close
+                closing = [self.send({"type": "shell.close", "shell": shell}) for shell in self.shells.copy()]
+                concurrent.futures.wait(closing, _CANCEL_WAIT)
+        finally:
+            self._transport.close()
+            self._finalizer.detach()
+
+    def send(self, request: Message) -> Reply:
+        """Start a request, whose result nobody need wait for."""
+        return self._submit(secrets.token_hex(12), request)
+
+    def _submit(self, request_id: str, request: Message) -> Reply:
+        # In changes.* a task selects commits rather than labels them.
+        task = None if str(request.get("type")).startswith("changes.") else self._task
+        return self._transport.submit(request_id, encode({"task": task, **request, "id": request_id}))
+
+    async def exchange(self, request: Message) -> Message:
+        """Return a request's result, ok or not. However the wait ends early, the request is canceled."""
+        request_id, reply = secrets.token_hex(12), None
+        try:
+            reply = self._submit(request_id, request)
+            # A request may rightly take days, or wait for the owner. Only silence to hello means trouble.
+            while not await wait(self._patience / 2, reply):
+                probe = self.send({"type": "hello"})
+                if not await wait(self._patience / 2, reply, probe):
+                    message = f"the sandbox has not answered for {self._patience:g} seconds"
+                    raise TimeoutError(errno.ETIMEDOUT, f"{message}; the request may or may not have run")
+        except TimeoutError:
+            self.send({"type": "cancel", "target": request_id})
+            raise
+        except (Exception, GeneratorExit):
+            raise
+        except BaseException:  # KeyboardInterrupt, CancelledError, or SystemExit from a signal handler
+            self.send({"type": "cancel", "target": request_id})
+            if reply and request.get("type") != "hello":
+                await wait(_CANCEL_WAIT, reply)
+            raise
+        return reply.result()
+
+    async def call(self, operation: str, path: AnyPath | None = None, **fields: Any) -> Message:
+        """Return an operation's result, or raise its failure."""
+        reply = await self.exchange({"type": operation, "path": None if path is None else encode_path(path), **fields})
+        if not reply["ok"]:
+            raise failure(reply, path)
+        return reply

@@ -1,0 +1,111 @@
+"""The transport for a local folder or a pairing: `towline call` as a child process."""
+
+import contextlib
+import io
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+from . import _binary
+from ._transport import Transport
+
+_PARALLEL = 4096  # the most that `towline call` takes; the daemon has limits of its own
+_GRACE = 10  # seconds for the child to stop, before it is killed
+
+
+class Process(Transport):
+    """Three threads serve the child's pipes, so that no caller ever blocks on one."""
+
+    def __init__(self, options: Sequence[str], private: Mapping[str, str]) -> None:
+        """Start the child. What is in `private` goes in its environment, which other users cannot read."""
+        super().__init__()
+        # Every option has a variable, and a stray one could swap the folder, the pairing or the rules.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("TOWLINE_")}
+        self._child = subprocess.Popen(
+            # If this process is killed, the end of its input is all that the child sees.
+            [_binary.find(), "call", "--unordered", "--cancel-on-eof", f"--parallel={_PARALLEL}", *options],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            # Unbuffered pipes have no lock that a fork or the interpreter's exit could find held.
+            bufsize=0,
+            env={**inherited, **private},
+            # Ctrl-C is for the caller: it cancels a command, and the sandbox lives on.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        self._stdin, self._stdout, self._stderr = (
+            cast(io.FileIO, pipe) for pipe in (self._child.stdin, self._child.stdout, self._child.stderr)
+        )
+        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._last_words: deque[str] = deque(maxlen=10)
+        self._listener = threading.Thread(target=self._read_errors, name="towline errors", daemon=True)
+        self._threads = [
+            self._listener,
+            threading.Thread(target=self._write_requests, name="towline requests", daemon=True),
+            threading.Thread(target=self._read_results, name="towline results", daemon=True),
+        ]
+        for thread in self._threads:
+            thread.start()
+        self._opened()
+
+    def _send(self, request_id: str, request: bytes) -> None:
+        self._outbox.put(request + b"\n")
+
+    def _write_requests(self) -> None:
+        # A broken pipe means that the child is gone, which the reader reports.
+        with contextlib.suppress(OSError), self._stdin:
+            while line := self._outbox.get():
+                rest = memoryview(line)
+                while rest:
+                    rest = rest[self._stdin.write(rest) :]
+
+    def _read_errors(self) -> None:
+        with io.BufferedReader(self._stderr) as lines:
+            for line in lines:
+                self._last_words.append(line.decode(errors="replace").strip().removeprefix("towline: "))
+
+    def _read_results(self) -> None:
+        with io.BufferedReader(self._stdout, 1 << 16) as lines:
+            try:
+                for line in lines:
+                    reply = json.loads(line)
+                    self._settle(reply["id"], reply)
+            except (ValueError, LookupError, TypeError):
+                self._last_words.append("its output was not a result")
+                self._stop()
+        # Its output ends just before it does, and a signal now would hide its own exit code.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(_GRACE)
+        self._stop()
+        self._listener.join(_GRACE)
+        code = self._child.returncode
+        how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+        self._end(ConnectionError(": ".join([f"towline {how}", *filter(None, ["\n".join(self._last_words)])])))
+
+    def _stop(self) -> None:
+        self._outbox.put(None)
+        # A child that is still connecting reads no input. On Windows, terminate would be a kill.
+        if sys.platform != "win32":
+            self._child.terminate()
+        try:
+            self._child.wait(_GRACE)
+        except subprocess.TimeoutExpired:
+            self._child.kill()
+            self._child.wait()
+
+    def _release(self) -> None:
+        self._stop()
+        for thread in self._threads:
+            thread.join(_GRACE)
+
+    def _disown(self) -> None:
+        # A copy of the pipe would keep the child alive after the parent's death.
+        self._stdin.close()
+        self._child.returncode = 0

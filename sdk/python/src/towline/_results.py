@@ -1,0 +1,138 @@
+"""What the operations return."""
+
+import re
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, TypeVar
+
+from ._wire import Message, decode_bytes, decode_path
+
+T = TypeVar("T")
+
+_EXIT_TIMEOUT = 124  # as from timeout(1) and `towline exec`
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What became of an operation's changes. Each list of paths stops at 200."""
+
+    state: Literal["committed", "pending", "set_aside", "kept"] | None = None
+    """None if nothing changed. Only committed changes are in the owner's folder."""
+    paths: tuple[str, ...] = ()
+    count: int = 0
+    """The number of changed paths, listed or not."""
+    commit: str | None = None
+    held: tuple[str, ...] = ()
+    """Paths that reach the folder only when the owner applies them."""
+    conflicts: tuple[str, ...] = ()
+    """Paths that the owner changed too."""
+    notice: str = ""
+    """Anything else that the agent should know, such as that a host was refused."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a command ended."""
+
+    stdout: str
+    """The output as UTF-8, with U+FFFD for other bytes; `stdout_bytes` is exact."""
+    stderr: str
+    exit_code: int
+    """128 plus the signal's number after a signal, and 124 after a timeout."""
+    timed_out: bool
+    truncated: bool
+    """Whether the middle of a stream was dropped, for being above 1 MiB."""
+    exceeded: str | None
+    """The limit that the command ran into: "memory", "pids" or "disk"."""
+    changes: Changes
+    stdout_bytes: bytes = field(repr=False)
+    stderr_bytes: bytes = field(repr=False)
+    command: str = field(repr=False)
+    timeout: float = field(repr=False)
+
+    def check(self) -> "Result":
+        """Return the result, or raise as `subprocess.run(check=True)` does."""
+        if self.timed_out:
+            raise subprocess.TimeoutExpired(self.command, self.timeout, self.stdout, self.stderr)
+        if self.exit_code:
+            raise subprocess.CalledProcessError(self.exit_code, self.command, self.stdout, self.stderr)
+        return self
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file or directory, named relative to the listed directory."""
+
+    name: str
+    type: Literal["file", "dir", "symlink", "other"]
+    size: int
+    mode: int
+    mtime: datetime
+    access: Literal["view", "read", "write"]
+    target: str | None
+    """Where a symbolic link points."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """A line that `grep` found. Its path is relative to the workspace, and lines count from 1."""
+
+    path: str
+    line: int
+    text: str
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+
+
+class Found(list[T]):
+    """A list that knows whether a limit cut it short."""
+
+    def __init__(self, items: Iterable[T] = (), truncated: bool = False) -> None:
+        super().__init__(items)
+        self.truncated = truncated
+
+
+def changes_of(reply: Message) -> Changes:
+    paths, held, conflicts = (tuple(map(decode_path, reply.get(key, ()))) for key in ("changed", "held", "conflicts"))
+    count = reply.get("changed_count", len(paths))
+    state = reply.get("changes") if count or held else None
+    return Changes(state, paths, count, reply.get("commit"), held, conflicts, reply.get("notice", ""))
+
+
+def result_of(reply: Message, command: str, timeout: float) -> Result:
+    stdout, stderr = decode_bytes(reply, "stdout"), decode_bytes(reply, "stderr")
+    timed_out = reply.get("error") == "timeout"
+    return Result(
+        stdout=stdout.decode(errors="replace"),
+        stderr=stderr.decode(errors="replace"),
+        exit_code=_EXIT_TIMEOUT if timed_out else reply["exit_code"],
+        timed_out=timed_out,
+        truncated=reply.get("truncated", False),
+        exceeded=reply.get("exceeded"),
+        changes=changes_of(reply),
+        stdout_bytes=stdout,
+        stderr_bytes=stderr,
+        command=command,
+        timeout=timeout,
+    )
+
+
+def entry_of(entry: Message) -> Entry:
+    # Python 3.10 reads neither "Z" nor fractions of other than three or six digits.
+    stamp = re.sub(r"\.(\d+)", lambda digits: f".{digits[1]:0<6.6}", entry["mtime"]).replace("Z", "+00:00")
+    return Entry(
+        name=decode_path(entry["name"]),
+        type=entry["type"],
+        size=entry["size"],
+        mode=entry["mode"],
+        mtime=datetime.fromisoformat(stamp),
+        access=entry["access"],
+        target=decode_path(entry.get("target", "")) or None,
+    )
+
+
+def match_of(match: Message) -> Match:
+    before, after = tuple(match.get("before", ())), tuple(match.get("after", ()))
+    return Match(decode_path(match["path"]), match["line"], match["text"], before, after)
