@@ -147,20 +147,21 @@ func TestKilledAtEachStep(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			seen := map[string]bool{}
-			for n := 1; !seen["appended\nran\ncommitted\nundone\n"] && !t.Failed(); n++ {
+			for n := 1; !seen["appended\nran\ncommitted\nundone\n"]; n++ {
+				ran := false
 				t.Run(fmt.Sprint(n), func(t *testing.T) {
 					b := newBench(t, beforeCommand, options...)
 					b.close()
 					steps := killAt(t, b.root, n)
-					seen[steps] = true
+					seen[steps], ran = true, true
 					b.open()
 					if _, lines := b.changes(); slices.ContainsFunc(lines, func(line string) bool { return !strings.HasPrefix(line, "set_aside") }) {
 						t.Fatalf("a command that was cut short left %q", lines)
 					}
 					checkRecovery(b, steps)
 				})
-				if len(seen) == 0 {
-					t.SkipNow() // as the first round was
+				if !ran || t.Failed() {
+					return
 				}
 			}
 			equal(t, "stages at which it was killed", len(seen), 5)
@@ -173,7 +174,8 @@ func TestDiskFullAtEachStep(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			needNamespace(t)
 			seen := map[string]bool{}
-			for pages := 0; !seen["undone"] && !t.Failed(); pages++ {
+			for pages := 0; !seen["undone"]; pages++ {
+				ran := false
 				t.Run(fmt.Sprint(pages), func(t *testing.T) {
 					b := newBench(t, beforeCommand, onTmpfs(full, "4m"))
 					filler := b.root + "/" + full + "/filler"
@@ -183,7 +185,7 @@ func TestDiskFullAtEachStep(t *testing.T) {
 					if err := commitAndUndo(b.Workspace, func(step string) { steps = append(steps, step) }); err != nil {
 						fails(t, err, unix.ENOSPC)
 					}
-					seen[steps[len(steps)-1]] = true
+					seen[steps[len(steps)-1]], ran = true, true
 					b.close()
 					if w, err := fsguard.Open(b.config); err == nil {
 						check(t, w.Close())
@@ -194,6 +196,9 @@ func TestDiskFullAtEachStep(t *testing.T) {
 					b.open()
 					checkRecovery(b, strings.Join(steps, " "))
 				})
+				if !ran || t.Failed() {
+					return
+				}
 			}
 			if len(seen) < 2 {
 				t.Fatalf("the disk was never full: %v", seen)

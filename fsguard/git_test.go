@@ -105,7 +105,7 @@ func TestAStoppedGitLeavesNoTrace(t *testing.T) {
 
 func TestAHeldHardLinkNeverWritesIntoTheFolder(t *testing.T) {
 	b := newRepository(t, files{"a": "1"})
-	b.run("echo -n safe > tool; ln tool .git/hooks/pre-commit")
+	b.run("echo -n safe > .git/hooks/pre-commit; ln .git/hooks/pre-commit tool")
 	b.owner("ln tool ../committed")
 	b.shellIn(b.mountPoint, "echo -n changed > .git/hooks/pre-commit") // outside a command, whose checkpoint would force a copy
 	equal(t, "the folder's file", b.owner("cat ../committed"), "safe")
