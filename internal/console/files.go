@@ -7,14 +7,18 @@ import (
 	"io"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/daemon"
-	"github.com/towline-dev/towline/fsguard/history"
+	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/safetext"
+	"github.com/towline-dev/towline/internal/session"
+	"github.com/towline-dev/towline/protocol"
 )
 
 const maxListed = 20_000
@@ -47,7 +51,7 @@ func (c *Console) listFiles(d *daemon.Daemon, a arguments) (any, error) {
 	}
 	files, set := []shownFile{}, d.Workspace().Rules()
 	for _, entry := range entries[:min(len(entries), maxListed)] {
-		if name := path.Join(parent, entry.Name()); name != history.ScratchName {
+		if name := path.Join(parent, entry.Name()); name != fsguard.ScratchName {
 			why := set.Explain(name, entry.IsDir())
 			files = append(files, shownFile{[]byte(name), safetext.Line(entry.Name()), entry.IsDir(), why.Level, safetext.Line(why.Reason)})
 		}
@@ -61,4 +65,26 @@ func (c *Console) listFiles(d *daemon.Daemon, a arguments) (any, error) {
 		return 1
 	})
 	return map[string]any{"files": files, "truncated": len(entries) > maxListed}, nil
+}
+
+// refusingRule explains an event that failed on a path which the rules restrict.
+func refusingRule(set *rules.Set, folder string, e daemon.Event) string {
+	onOnePath := strings.HasPrefix(e.Op, "fs.") && !slices.Contains([]string{protocol.OpGrep, protocol.OpGlob, protocol.OpRename, protocol.OpUpload}, e.Op)
+	if e.Kind != daemon.EventRefused && (!onOnePath || e.Error != protocol.NotFound && e.Error != protocol.PermissionDenied) {
+		return ""
+	}
+	name := path.Clean(e.Subject)
+	for _, root := range []string{folder, protocol.Workspace} {
+		if inside, ok := session.Within(root, name); ok {
+			name = inside
+		}
+	}
+	if !filepath.IsLocal(name) {
+		return ""
+	}
+	why := set.Explain(name, false)
+	if why.Level == rules.Write || e.Error == protocol.NotFound && why.Level != rules.None {
+		return ""
+	}
+	return safetext.Line(why.Level.String() + " " + why.Reason)
 }

@@ -37,6 +37,8 @@ type update struct {
 type shownEvent struct {
 	daemon.Event
 	Output *output `json:"output,omitzero"`
+	// Rule says what kept the agent from the path, which the agent is not told.
+	Rule string `json:"rule,omitzero"`
 }
 
 type shownApproval struct {
@@ -47,6 +49,7 @@ type shownApproval struct {
 // watcher remembers what one page has been told.
 type watcher struct {
 	daemon    *daemon.Daemon
+	folder    string
 	last      int64
 	status    daemon.Status
 	approvals []int64
@@ -57,7 +60,7 @@ type watcher struct {
 // tab too, and resumes after a break.
 func (c *Console) stream(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
-	page, control := watcher{daemon: c.daemon.Load()}, http.NewResponseController(w)
+	page, control := watcher{daemon: c.daemon.Load(), folder: c.folder}, http.NewResponseController(w)
 	if last, err := strconv.ParseUint(r.Header.Get("Last-Event-ID"), 10, 62); err == nil {
 		page.last = int64(last)
 	}
@@ -84,7 +87,9 @@ func (c *Console) stream(w http.ResponseWriter, r *http.Request) {
 func (w *watcher) update(n news) (u update) {
 	u.Missed, w.last = n.missed, n.last
 	for _, r := range n.records {
-		u.Events = append(u.Events, showEvent(r))
+		shown := showEvent(r)
+		shown.Rule = refusingRule(w.daemon.Workspace().Rules(), w.folder, r.event)
+		u.Events = append(u.Events, shown)
 	}
 	if n.missed > 0 {
 		u.Running = append([]int64{}, n.running...) // the page may have missed a result

@@ -3,6 +3,7 @@
 package ownercmd
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -37,8 +38,11 @@ func loadPageRecord(s session.Session) (record pageRecord, err error) {
 	return record, err
 }
 
+// savePageRecord does not sync: that would slow every start, and losing the record
+// costs only the port.
 func savePageRecord(s session.Session, page *console.Console) error {
-	return statefile.Save(s.Path(pageFile), pageRecord{pageVersion, page.Address(), page.Link(), os.Getpid()})
+	data, _ := json.Marshal(pageRecord{pageVersion, page.Address(), page.Link(), os.Getpid()})
+	return os.WriteFile(s.Path(pageFile), data, 0o600)
 }
 
 // pageOptions are the options of `up` for how the owner watches.
@@ -55,13 +59,11 @@ func (o *pageOptions) addFlags(flags *pflag.FlagSet) {
 
 // listen returns nil if the console is off.
 func (o *pageOptions) listen(s session.Session) (*console.Console, error) {
-	last, err := loadPageRecord(s)
-	switch {
-	case err != nil:
-		return nil, err
-	case o.address == "off":
+	switch o.address {
+	case "off":
 		return nil, nil
-	case o.address == "on":
+	case "on":
+		last, _ := loadPageRecord(s)
 		if page, err := console.Listen(last.Address); err == nil {
 			return page, nil
 		}

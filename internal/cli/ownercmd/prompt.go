@@ -144,7 +144,7 @@ func printApproval(out io.Writer, approval daemon.Approval) {
 		fmt.Fprintf(&text, "  %s\n", detail.Name)
 		quote(detail.Value)
 	}
-	fmt.Fprintf(&text, "  That is %s. Always covers %s. Denied at %s.\n", console.Measure(approval), approval.Scope, approval.Expires.Local().Format(time.TimeOnly))
+	fmt.Fprintf(&text, "  That is %s. Always covers %s. It expires at %s.\n", console.Measure(approval), approval.Scope, approval.Expires.Local().Format(time.TimeOnly))
 	fmt.Fprint(out, text.String())
 }
 

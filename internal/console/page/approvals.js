@@ -19,7 +19,7 @@ export function update(waiting) {
     shown = first;
     if (first) draw();
   }
-  if (first) $("queue").textContent = `${waiting.length > 1 ? `1 of ${waiting.length} · ` : ""}${first.size} · denied at ${clock(first.expires)}`;
+  if (first) $("queue").textContent = `${waiting.length > 1 ? `1 of ${waiting.length} · ` : ""}${first.size} · expires at ${clock(first.expires)}`;
 }
 
 function draw() {

@@ -19,7 +19,21 @@ const fetchAll = async () => ({ waiting: await call("changes"), commits: $("chan
 
 async function load() {
   const mine = ++loads, now = await fetchAll();
+  await Promise.all(groupsOf(now.waiting).map(prepare));
   if (mine === loads) draw(now);
+}
+
+const groupsOf = (waiting) => [...Map.groupBy(waiting, ({ key }) => (key.state === "set_aside" ? key.group : key.state)).values()];
+const fetchDiff = async (change) => drawDiff(await call("diff", { changes: [change.key] }));
+
+// prepare fetches the diffs of a short list before it is drawn, since each would
+// otherwise push the buttons below it down as it arrived.
+const prepared = new WeakMap();
+async function prepare(changes) {
+  for (const change of changes.length > openAtOnce ? [] : changes.filter(({ is_dir }) => !is_dir)) {
+    prepared.set(change, await fetchDiff(change).catch((error) => el("p.failure", error.message)));
+  }
+  return changes;
 }
 
 // changed hears that there may be news. Listing holds the workspace for a moment,
@@ -40,7 +54,7 @@ document.addEventListener("visibilitychange", () => news && changed());
 function compare(now) {
   badge(now.waiting);
   if ($("changes").hidden || !shown || JSON.stringify(now) === JSON.stringify(shown)) return;
-  if (shown.waiting.length + shown.commits.length === 0) return draw(now);
+  if (shown.waiting.length + shown.commits.length === 0) return show();
   Object.assign($("freshness"), { textContent: "There are newer changes. This list stays as it is until you refresh it.", className: "warn" });
   $("refresh").className = "primary";
 }
@@ -52,17 +66,16 @@ function draw(now) {
   badge(now.waiting);
   Object.assign($("freshness"), { textContent: "Apply takes the versions shown here, or nothing.", className: "quiet" });
   $("refresh").className = "";
-  const groups = Map.groupBy(now.waiting, ({ key }) => (key.state === "set_aside" ? key.group : key.state));
-  $("groups").replaceChildren(...[...groups.values()].map(drawGroup));
-  if (groups.size === 0) $("groups").append(el("div.empty", el("h2", "Nothing waits for you"), el("p", "Pending, held and set-aside changes appear here, with their diffs.")));
+  $("groups").replaceChildren(...groupsOf(now.waiting).map(drawGroup));
+  if (now.waiting.length === 0) $("groups").append(el("div.empty", el("h2", "Nothing waits for you"), el("p", "Pending, held and set-aside changes appear here, with their diffs.")));
   $("history").hidden = now.commits.length === 0;
   $("commits").replaceChildren(...now.commits.map(drawCommit));
 }
 
 async function act(name, args, done) {
   const outcome = await call(name, args);
+  await show();
   toast([outcome?.commit === "" ? "Nothing reached your folder." : done, ...(outcome?.notes ?? [])].join(" "));
-  await load();
   if (document.activeElement === document.body) $("refresh").focus();
 }
 
@@ -89,8 +102,8 @@ function drawFiles(parent, changes, actionsFor) {
       el(`span.kind.${change.kind}`, change.kind),
       el("span.name", marked(change.name + (change.is_dir ? "/" : ""))),
       change.key.state === "held" && el("span.quiet.wide", change.reason));
-    const details = folded("", summary, async () => drawDiff(await call("diff", { changes: [change.key] })));
-    details.open = changes.length <= openAtOnce && !change.is_dir;
+    const details = prepared.has(change) ? el("details", summary, prepared.get(change)) : folded("", summary, () => fetchDiff(change));
+    details.open = prepared.has(change);
     return el("div.entry.file", details, actionsFor(change));
   });
 }
@@ -103,6 +116,6 @@ function drawCommit(commit) {
     commit.task && el("span.tag.task.wide", commit.task),
     el("span.quiet.wide", `${count(commit.paths, "path")} · ${when}`));
   const details = folded("", summary, async () =>
-    drawFiles(el("div.nested"), await call("commit", { commit: commit.id }), (change) => undo("Undo file", { path: change.key.path }, `Undid ${change.name}.`)));
+    drawFiles(el("div.nested"), await prepare(await call("commit", { commit: commit.id })), (change) => undo("Undo file", { path: change.key.path }, `Undid ${change.name}.`)));
   return el("div.entry.commit", details, undo("Undo", {}, "Undid the commit."));
 }

@@ -18,7 +18,7 @@ export function drawDiff(text) {
   }
   if (lines.length === 0) lines.push(["hunk", "", "", "No content to compare."]);
   return paged(el("div.diff"), lines, 500, "line", ([kind, old, now, line]) =>
-    el(`div.line.${kind}`, el("span", String(old)), el("span", String(now)), el("pre", marked(line))));
+    el(`div.line.${kind}`, el("span", String(old)), el("span", String(now)), el("pre", marked(kind === "hunk" ? line : `${line[0]} ${line.slice(1)}`))));
 }
 
 const describeMode = (line) => line.replace(/ 120000$/, "$& (a symbolic link)").replace(/ 100[1357]\d\d$/, "$& (executable)");

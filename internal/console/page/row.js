@@ -69,10 +69,11 @@ function notes(row) {
     total && el("p.note", el(`b.${tone}`, label), " ", el("span.mono", marked((names ?? []).slice(0, 4).join(", "))), total > 4 && ` and ${count(total - 4, "other")}`);
   const landed = row.changes === "committed";
   return [
-    row.decision && el("p.note", `You ${row.decision}.`),
+    row.decision && el("p.note", el("b", row.decision)),
     paths(landed ? "good" : "warn", row.changes?.replace("_", " "), row.changed, row.changed_count),
     paths("warn", "held for you", row.held),
     paths("bad", "you changed too", row.conflicts),
-    (row.request || row.subject || row.event === "changes") && row.message && el("p.note", row.message),
+    row.rule && el("p.note", el("b.bad", "level"), ` ${row.rule}`),
+    !row.rule && (row.request || row.subject || row.event === "changes") && row.message && el("p.note", row.message),
   ];
 }
