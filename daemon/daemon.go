@@ -18,10 +18,10 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/fsguard/git"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/audit"
 	"github.com/towline-dev/towline/internal/dispatch"
+	"github.com/towline-dev/towline/internal/git"
 	"github.com/towline-dev/towline/internal/owner"
 	"github.com/towline-dev/towline/internal/session"
 	"github.com/towline-dev/towline/protocol"

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/towline-dev/towline/fsguard/history"
 	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/history"
 )
 
 // summarize reports what a commit or an undo did to the folder.

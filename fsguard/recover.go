@@ -6,8 +6,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/towline-dev/towline/fsguard/history"
 	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/history"
 )
 
 // recover finishes what a crash cut short: first a commit, then a command.

@@ -7,9 +7,14 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 	"github.com/towline-dev/towline/fsguard/rules"
 )
+
+// ScratchName is a directory at the top of the folder while a commit runs, if the
+// history is on another filesystem. Whoever lists or copies the folder leaves it out.
+const ScratchName = history.ScratchName
 
 // Config describes a workspace.
 type Config struct {

@@ -11,9 +11,11 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
+	"syscall"
 
-	"github.com/towline-dev/towline/fsguard/git"
+	"github.com/towline-dev/towline/internal/git"
 	"github.com/towline-dev/towline/internal/pathglob"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -23,6 +25,19 @@ const DefaultLimit = 1000
 
 // maxResultSize keeps a result within one message.
 const maxResultSize = protocol.MaxContent
+
+// sizeInJSON is about what text takes in a list, where a control character has six bytes.
+func sizeInJSON(text string) int {
+	size := len(text) + len(`"",`)
+	for i := range len(text) {
+		if b := text[i]; b == '"' || b == '\\' || b == '\t' {
+			size++
+		} else if b < ' ' {
+			size += 5
+		}
+	}
+	return size
+}
 
 // Query holds the options of fs.grep and fs.glob; see [protocol.Request].
 type Query struct {
@@ -62,7 +77,7 @@ func Glob(ctx context.Context, fsys fs.FS, q Query) (paths []string, truncated b
 		if kind.IsDir() != strings.HasSuffix(q.Pattern, "/") {
 			return nil
 		}
-		if size += len(name); len(paths) == q.limit() || size > maxResultSize {
+		if size += sizeInJSON(name); len(paths) == q.limit() || size > maxResultSize {
 			truncated = true
 			return fs.SkipAll
 		}
@@ -179,7 +194,10 @@ func walk(ctx context.Context, fsys fs.FS, q *Query, f *filter, visit func(name 
 	return err
 }
 
-// passOver reports whether an error only means that a path is withheld or has just gone.
+// passOver reports whether an error only means that a path is withheld, too
+// deep, or has just gone or changed its kind.
 func passOver(err error) bool {
-	return errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrInvalid)
+	return slices.ContainsFunc([]error{
+		fs.ErrPermission, fs.ErrNotExist, fs.ErrInvalid, syscall.EINVAL, syscall.ENOTDIR, syscall.EISDIR, syscall.ELOOP, syscall.ENAMETOOLONG,
+	}, func(harmless error) bool { return errors.Is(err, harmless) })
 }

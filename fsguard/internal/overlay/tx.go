@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/towline-dev/towline/fsguard/history"
 	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/history"
 )
 
 // Tx is the sole right to change a Tree. Its holder may read the delta freely.

@@ -14,7 +14,7 @@ import (
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/daemon/local"
-	"github.com/towline-dev/towline/fsguard/history"
+	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/beneath"
 	"github.com/towline-dev/towline/internal/gateway/archive"
 	"github.com/towline-dev/towline/internal/session"
@@ -76,7 +76,7 @@ func (h host) Create(dir string, content io.Reader) (files int, err error) {
 		return 0, err
 	}
 	// The daemon would take what it found there for its own work.
-	return files, root.RemoveAll(history.ScratchName)
+	return files, root.RemoveAll(fsguard.ScratchName)
 }
 
 // daemonPath returns the path of something in the state of the sandbox's daemon.

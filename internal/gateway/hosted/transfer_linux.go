@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/fsguard/history"
 	"github.com/towline-dev/towline/internal/beneath"
 	"github.com/towline-dev/towline/internal/gateway/archive"
 	"github.com/towline-dev/towline/protocol"
@@ -66,7 +65,7 @@ func (h host) Export(ctx context.Context, dir string, policy Policy, running Box
 			return err
 		}
 		defer root.Close()
-		if err := out.AddTree(name, root, history.ScratchName); err != nil {
+		if err := out.AddTree(name, root, fsguard.ScratchName); err != nil {
 			return err
 		}
 	}
@@ -109,7 +108,7 @@ func (h host) Import(dir string, content io.Reader) (Policy, error) {
 	if _, err := root.Lstat(homeDir); !isDir(workspaceDir) || err == nil && !isDir(homeDir) {
 		return Policy{}, protocol.Errorf(protocol.BadRequest, "the archive's %q and %q must be directories", workspaceDir, homeDir)
 	}
-	if err := root.RemoveAll(workspaceDir + "/" + history.ScratchName); err != nil {
+	if err := root.RemoveAll(workspaceDir + "/" + fsguard.ScratchName); err != nil {
 		return Policy{}, err
 	}
 	if err := os.Rename(filepath.Join(unpacked, workspaceDir), filepath.Join(dir, workspaceDir)); err != nil {

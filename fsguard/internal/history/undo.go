@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/towline-dev/towline/fsguard/history/internal/merge"
+	"github.com/towline-dev/towline/fsguard/internal/merge"
 )
 
 // Undo takes commits back by making a new one, which keeps what it displaces and

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/towline-dev/towline/fsguard/history/internal/merge"
+	"github.com/towline-dev/towline/fsguard/internal/merge"
 	"github.com/towline-dev/towline/internal/beneath"
 )
 
