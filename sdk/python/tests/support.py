@@ -5,6 +5,7 @@ import http.server
 import json
 import os
 import secrets
+import signal
 import subprocess
 import threading
 import time
@@ -72,6 +73,16 @@ def server(*command, **env):
             process.wait(PATIENCE)
             if drain.ident:
                 drain.join()
+
+
+@contextlib.contextmanager
+def frozen(process):
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
 
 
 def daemon(folder):

@@ -64,12 +64,14 @@ def test_a_lost_sandbox_is_not_a_missing_file(gateway_url):
             sandbox.read_file("a")
 
 
-def test_a_dead_gateway_is_an_error(gateway_binary, tmp_path):
+def test_a_silent_or_dead_gateway_is_an_error(gateway_binary, tmp_path):
     sleep = support.Sleep()
     with ThreadPoolExecutor() as pool, support.gateway(gateway_binary, tmp_path) as gateway:
         sandbox = Sandbox.create(gateway.ready["url"], "dee")
         call = pool.submit(sandbox.run, sleep.command, timeout=None)
         sleep.wait_until_running()
+        with support.frozen(gateway), pytest.raises(OSError, match=r"has not answered|timed out"):
+            Sandbox.create(gateway.ready["url"], "dee", patience=0.2)
         gateway.kill()
         for attempt in call.result, sandbox.list_files, sandbox.close:
             with pytest.raises(ConnectionError, match="cannot be reached"):

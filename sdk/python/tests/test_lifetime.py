@@ -61,16 +61,18 @@ def test_collection_closes_but_not_while_a_session_lives(tmp_path):
 
 CARELESS = """
 import os, sys, threading, towline
-sandbox = towline.Sandbox.from_local(os.environ["FOLDER"])
+sandbox = getattr(towline.Sandbox, sys.argv[2])(os.environ["TARGET"])
 threading.Thread(target=lambda: sandbox.run(sys.argv[1], timeout=None), daemon=True).start()
 sys.stdin.read()
 """
 
 
 @pytest.mark.parametrize("killed", [False, True])
-def test_nothing_outlives_the_interpreter(tmp_path, killed):
-    sleep, env = support.Sleep(), {**os.environ, "FOLDER": str(tmp_path)}
-    with subprocess.Popen([sys.executable, "-c", CARELESS, sleep.command], stdin=subprocess.PIPE, env=env) as program:
+@pytest.mark.parametrize("constructor", ["from_local", "connect"])
+def test_nothing_outlives_the_interpreter(tmp_path, pairing, constructor, killed):
+    sleep, env = support.Sleep(), {**os.environ, "TARGET": pairing if constructor == "connect" else str(tmp_path)}
+    command = [sys.executable, "-c", CARELESS, sleep.command, constructor]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=env) as program:
         sleep.wait_until_running()
         if killed:
             program.kill()
@@ -111,12 +113,8 @@ def test_a_dead_child_is_an_error(local, tmp_path):
 def test_silence_is_an_error_but_a_long_command_is_not(tmp_path):
     with support.daemon(tmp_path) as daemon, Sandbox.connect(daemon.ready["pairing"]) as sandbox:
         sandbox.aio._link._patience = 0.2  # lowered only now, since connecting may be slow
-        daemon.send_signal(signal.SIGSTOP)
-        try:
-            with pytest.raises(TimeoutError, match="has not answered"):
-                sandbox.list_files()
-        finally:
-            daemon.send_signal(signal.SIGCONT)
+        with support.frozen(daemon), pytest.raises(TimeoutError, match="has not answered"):
+            sandbox.list_files()
 
         def outlasts_its_patience():
             sandbox.aio._link._patience *= 2
