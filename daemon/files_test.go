@@ -84,6 +84,15 @@ func TestFileOperations(t *testing.T) {
 	equal(t, "undone", slices.ContainsFunc(commits, func(c protocol.Commit) bool { return c.Task == "tidy" && c.Undone }), true)
 }
 
+func TestGlobsMayBeWholePaths(t *testing.T) {
+	r := start(t, daemon.Config{}, map[string]string{"a.go": "x", "src/b.go": "x"})
+	for _, root := range []string{protocol.Workspace, r.config.Folder} {
+		equal(t, "grep", len(r.ok(`{"type":"fs.grep","pattern":"x","glob":"`+root+`/src/*.go"}`).Matches), 1)
+		equal(t, "files", fmt.Sprint(r.ok(`{"type":"fs.glob","pattern":"`+root+`/*.go"}`).Paths), "[a.go]")
+		equal(t, "directories", fmt.Sprint(r.ok(`{"type":"fs.glob","pattern":"`+root+`/*/"}`).Paths), "[src]")
+	}
+}
+
 func TestBadPathsChangeNothing(t *testing.T) {
 	r := start(t, daemon.Config{}, map[string]string{"file": "x", "dir/f": "y"})
 	outside := t.TempDir()

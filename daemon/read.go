@@ -200,10 +200,14 @@ func (d *Daemon) query(c *call) (search.Query, error) {
 		Dir: dir, Pattern: c.Pattern, Glob: c.Glob, IgnoreCase: c.IgnoreCase, Literal: c.Literal, Context: c.Context,
 		Ignored: c.Ignored, Binary: c.Binary, Limit: cmp.Or(c.Limit, defaultMatches), GlobalIgnores: d.gitOwner.Ignores,
 	}
-	if err == nil && c.Type == protocol.OpGlob && path.IsAbs(c.Pattern) {
-		// Models write whole paths as patterns; others anchor as in gitignore.
-		if inside, outside := d.relative(c.Pattern); outside == nil {
-			query.Dir, query.Pattern = ".", "/"+inside
+	// Models write whole paths as globs; any other leading slash anchors as in gitignore.
+	if inside, outside := d.relative(c.Glob); path.IsAbs(c.Glob) && outside == nil {
+		query.Glob = "/" + inside
+	}
+	if inside, outside := d.relative(c.Pattern); c.Type == protocol.OpGlob && path.IsAbs(c.Pattern) && outside == nil {
+		query.Dir, query.Pattern = ".", "/"+inside
+		if strings.HasSuffix(c.Pattern, "/") {
+			query.Pattern += "/"
 		}
 	}
 	return query, err

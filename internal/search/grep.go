@@ -32,19 +32,19 @@ type found struct {
 func (f *found) over(limit int) bool { return len(f.matches) > limit || f.size > maxResultSize }
 
 func (f *found) add(m protocol.Match) {
-	const overhead = 32 // of a match in JSON
+	const overhead = 64 // of a match in JSON
 	f.matches = append(f.matches, m)
-	f.size += overhead + len(m.Path) + len(m.Text)
+	f.size += overhead + sizeInJSON(m.Path) + sizeInJSON(m.Text)
 	for _, lines := range [][]string{m.Before, m.After} {
 		for _, line := range lines {
-			f.size += len(line) + len(`"",`)
+			f.size += sizeInJSON(line)
 		}
 	}
 }
 
 // Grep finds the lines that match q.Pattern, in the files that match q.Glob. It
-// reads UTF-16 that has a byte order mark as text, and takes any other file with
-// a NUL byte for binary. As in ripgrep, \w, \d, \s and \b know all of Unicode.
+// reads text as package textfile does, and takes any file with a NUL character
+// for binary. As in ripgrep, \w, \d, \s and \b know all of Unicode.
 // A line longer than [MaxLine] is cut around its match.
 func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, truncated bool, err error) {
 	pattern, err := compile(&q)

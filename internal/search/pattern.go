@@ -18,7 +18,8 @@ type pattern struct {
 	program *syntax.Prog
 	// needles, if there are any, are texts of which every match holds one. Only
 	// the lines that have one need the automaton.
-	needles []needle
+	needles     []needle
+	beyondASCII bool
 }
 
 const maxNeedles = 12
@@ -43,7 +44,7 @@ func compile(q *Query) (*pattern, error) {
 	if hasLineBreak(tree) {
 		return nil, protocol.Errorf(protocol.BadRequest, "the pattern has a line break, and lines are matched one at a time; search for one line and ask for context")
 	}
-	p := &pattern{}
+	p := &pattern{beyondASCII: len(q.Pattern) != utf8.RuneCountInString(q.Pattern)}
 	if p.program, err = syntax.Compile(tree.Simplify()); err != nil {
 		return nil, protocol.Errorf(protocol.BadRequest, "the pattern cannot be used: %.300s", err)
 	}

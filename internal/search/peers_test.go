@@ -75,7 +75,8 @@ func TestSameMatchesAsPackageRegexp(t *testing.T) {
 	}
 	for range 1500 {
 		pattern := text(5, "a", "ab", "sk", "é", "Éa", " ", ".", "a*", "(ab)?", "(ba)+", "(ab|sk)", "(ab){0,2}", "|", "^", "$", `\b`, `\B`, `\s`, "[^a]", "(?i)", `a\x{fffd}`)
-		content := "-\n" + text(60, "a", "b", "ab", "B", "sk", "S", "\u017f", "\u212a", "é", "É", " ", "\xff", "\n", "\n")
+		// The first line keeps the stray bytes from making it Latin-1.
+		content := strings.Repeat("€", 60) + "\n" + text(60, "a", "b", "ab", "B", "sk", "S", "\u017f", "\u212a", "é", "É", " ", "\xff", "\n", "\n")
 		if strings.Contains(strings.ToLower(pattern), `\b`) { // which is ASCII there
 			content = strings.NewReplacer("é", "", "É", "", "\u017f", "", "\u212a", "").Replace(content)
 		}

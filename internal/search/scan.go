@@ -70,10 +70,11 @@ func (s *scanner) scanFile(ctx context.Context, fsys fs.FS, name string, results
 			return err
 		}
 		data := s.buffer[:held+n]
-		if first && (bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff})) {
-			reader = io.MultiReader(bytes.NewReader(bytes.Clone(data)), file)
-			reader = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Reader(reader)
-			continue
+		if first {
+			if decoded := asUTF16(data, file); decoded != nil {
+				reader = decoded
+				continue
+			}
 		}
 		if !s.query.Binary && bytes.IndexByte(data[held:], 0) >= 0 {
 			return nil
@@ -82,12 +83,15 @@ func (s *scanner) scanFile(ctx context.Context, fsys fs.FS, name string, results
 			data = bytes.TrimPrefix(data, []byte("\ufeff"))
 		}
 		end := bytes.LastIndexByte(data, '\n') + 1
+		if last && end == 0 && s.line == 1 { // a file with no LF may end its lines in CR
+			data = bytes.ReplaceAll(data, []byte{'\r'}, newline)
+		}
 		if last || end == 0 && len(s.buffer) >= maxBuffer {
 			end = len(data)
 		} else if end == 0 {
 			s.buffer = make([]byte, 4*len(s.buffer))
 		}
-		s.scanLines(data[:end], last)
+		s.scanLines(s.asUTF8(data[:end]), last)
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -99,6 +103,30 @@ func (s *scanner) scanFile(ctx context.Context, fsys fs.FS, name string, results
 		}
 		held = copy(s.buffer, data[end:])
 	}
+}
+
+// asUTF16 returns the text of a file that starts with head, or nil if it is not in UTF-16.
+func asUTF16(head []byte, rest io.Reader) io.Reader {
+	bigEndian, ok := textfile.UTF16(head)
+	if !ok {
+		return nil
+	}
+	order := unicode.LittleEndian
+	if bigEndian {
+		order = unicode.BigEndian
+	}
+	return unicode.UTF16(order, unicode.UseBOM).NewDecoder().Reader(io.MultiReader(bytes.NewReader(bytes.Clone(head)), rest))
+}
+
+// asUTF8 decodes Latin-1 for a pattern that spells out a letter beyond ASCII.
+// Other patterns are spared a second pass over every file.
+func (s *scanner) asUTF8(lines []byte) []byte {
+	if s.pattern.beyondASCII && !utf8.Valid(lines) {
+		if text, encoding, _ := textfile.Decode(lines); encoding.IsLatin1() {
+			return []byte(text)
+		}
+	}
+	return lines
 }
 
 // scanLines searches the next whole lines of the file.

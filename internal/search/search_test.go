@@ -2,12 +2,14 @@ package search
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/fstest"
 
@@ -20,6 +22,8 @@ type guarded struct{ fstest.MapFS }
 func (g guarded) Open(name string) (fs.File, error) {
 	if name == "view.txt" {
 		return nil, fs.ErrPermission
+	} else if name == "now-a-pipe" {
+		return nil, syscall.EINVAL
 	}
 	return g.MapFS.Open(name)
 }
@@ -34,7 +38,7 @@ func files(contents map[string]string) guarded {
 
 func project() guarded {
 	fsys := files(map[string]string{
-		".gitignore": "out/\n", ".git/config": "hit", "out/a.go": "hit", "view.txt": "hit", "a.swp": "hit", "binary": "hit\n\x00",
+		".gitignore": "out/\n", ".git/config": "hit", "out/a.go": "hit", "view.txt": "hit", "a.swp": "hit", "binary": "hit\n\x00", "now-a-pipe": "hit",
 		"a.go": "one\nhit (two)\nHIT", "src/b.go": "\ufeffhit\r\n", "src/deep/c.md": "\xff\xfeh\x00i\x00t\x00\xe9\x00", "src/latin": "hit\xe9",
 	})
 	fsys.MapFS["link"] = &fstest.MapFile{Data: []byte("a.go"), Mode: fs.ModeSymlink}
@@ -138,6 +142,14 @@ func TestContextAcrossBuffers(t *testing.T) {
 	matches, truncated, _ := Grep(t.Context(), fsys, Query{Pattern: ".", Context: 100, Limit: 5000})
 	if !truncated || len(matches) > maxResultSize/(100*300) {
 		t.Errorf("%d matches with all their context would not fit in a message", len(matches))
+	}
+}
+
+func TestMatchesFitOneMessageWhenEscaped(t *testing.T) {
+	fsys := files(map[string]string{"f": strings.Repeat(strings.Repeat("\x01", 500)+"\n", 300)})
+	matches, truncated, err := Grep(t.Context(), fsys, Query{Pattern: ".", Context: 100})
+	if text, _ := json.Marshal(matches); !truncated || err != nil || len(text) > protocol.MaxMessage {
+		t.Errorf("%d matches take %d bytes (truncated: %v, %v)", len(matches), len(text), truncated, err)
 	}
 }
 

@@ -37,6 +37,25 @@ func (e Encoding) String() string {
 	return [...]string{"UTF-8", "UTF-16LE", "UTF-16BE", "Latin-1"}[e.charset]
 }
 
+// IsLatin1 reports whether the text was taken for Latin-1, which is only a guess.
+func (e Encoding) IsLatin1() bool { return e.charset == charsetLatin1 }
+
+// UTF16 tells from the start of a file whether it is in UTF-16, as [Decode] would.
+func UTF16(head []byte) (bigEndian, ok bool) {
+	switch {
+	case len(head)%2 != 0:
+		return false, false
+	case bytes.HasPrefix(head, []byte{0xff, 0xfe}):
+		return false, true
+	case bytes.HasPrefix(head, []byte{0xfe, 0xff}):
+		return true, true
+	case mostlyASCII16(head, binary.LittleEndian):
+		return false, true
+	}
+	ok = mostlyASCII16(head, binary.BigEndian)
+	return ok, ok
+}
+
 // Decode returns a file's text as valid UTF-8, without a byte order mark and with
 // its line endings as they are. ok is false for a binary file.
 func Decode(content []byte) (text string, enc Encoding, ok bool) {
@@ -70,18 +89,13 @@ func decode(content []byte) (string, Encoding, bool) {
 }
 
 func detect(content []byte) Encoding {
-	even := len(content)%2 == 0
-	switch {
+	switch bigEndian, isUTF16 := UTF16(content); {
 	case bytes.HasPrefix(content, []byte(byteOrderMark)):
 		return Encoding{charsetUTF8, true}
-	case even && bytes.HasPrefix(content, []byte{0xff, 0xfe}):
-		return Encoding{charsetUTF16LE, true}
-	case even && bytes.HasPrefix(content, []byte{0xfe, 0xff}):
-		return Encoding{charsetUTF16BE, true}
-	case even && mostlyASCII16(content, binary.LittleEndian):
-		return Encoding{charset: charsetUTF16LE}
-	case even && mostlyASCII16(content, binary.BigEndian):
-		return Encoding{charset: charsetUTF16BE}
+	case isUTF16 && bigEndian:
+		return Encoding{charsetUTF16BE, binary.BigEndian.Uint16(content) == 0xfeff}
+	case isUTF16:
+		return Encoding{charsetUTF16LE, binary.LittleEndian.Uint16(content) == 0xfeff}
 	case utf8.Valid(content):
 		return Encoding{}
 	}
@@ -106,6 +120,9 @@ func detect(content []byte) Encoding {
 // mostlyASCII16 recognises UTF-16 that has no byte order mark.
 func mostlyASCII16(content []byte, order binary.ByteOrder) bool {
 	sample, ascii := content[:min(len(content), 1024)], 0
+	if bytes.IndexByte(sample, 0) < 0 {
+		return false
+	}
 	for i := 0; i < len(sample); i += 2 {
 		if unit := order.Uint16(sample[i:]); unit < utf8.RuneSelf {
 			if isControl(byte(unit)) {
