@@ -2,8 +2,10 @@ package mcpserver
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
 	"sync"
 	"time"
 
@@ -25,8 +27,11 @@ type stdio struct {
 	open  context.Context
 	close context.CancelFunc
 
+	// A client that sends all before it reads must not stop Read, so writing has its own lock.
+	writing sync.Mutex
+	out     io.Writer
+
 	mu         sync.Mutex
-	out        io.Writer
 	unanswered map[jsonrpc.ID]bool
 	answered   chan struct{} // has room for one signal
 }
@@ -62,11 +67,26 @@ func (s *stdio) Read(context.Context) (jsonrpc.Message, error) {
 			}
 			return message, nil
 		}
-		const refusal = `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":"each line must be one JSON-RPC 2.0 message of up to %d bytes"}}`
-		if err := s.writeLine(fmt.Appendf(nil, refusal, jsonrpc.CodeParseError, protocol.MaxMessage), jsonrpc.ID{}); err != nil {
+		if err := s.writeLine(refusal(line), jsonrpc.ID{}); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// outerID finds a message's id where clients write it: among the first members, or last.
+var outerID = regexp.MustCompile(`^\s*\{[^{\[]*?"id"\s*:\s*(0|[1-9]\d{0,14}|"[\w .:-]{1,256}")\s*[,}]|"id"\s*:\s*(0|[1-9]\d{0,14}|"[\w .:-]{1,256}")\s*\}\s*$`)
+
+// refusal answers a bad line, by its id if it has one, or the client would wait for ever.
+func refusal(line jsonl.Line) []byte {
+	id, code := "null", jsonrpc.CodeParseError
+	if line.Size > protocol.MaxMessage || json.Valid(line.Text) {
+		code = jsonrpc.CodeInvalidRequest
+		if found := outerID.FindSubmatch(line.Text); found != nil {
+			id = string(found[1]) + string(found[2])
+		}
+	}
+	const form = `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":"each line must be one JSON-RPC 2.0 message, not a batch, of up to %d bytes"}}`
+	return fmt.Appendf(nil, form, id, code, protocol.MaxMessage)
 }
 
 func (s *stdio) awaitAnswers() {
@@ -100,9 +120,11 @@ func (s *stdio) Write(_ context.Context, message jsonrpc.Message) error {
 }
 
 func (s *stdio) writeLine(line []byte, answers jsonrpc.ID) error {
+	s.writing.Lock()
+	_, err := s.out.Write(append(line, '\n'))
+	s.writing.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, err := s.out.Write(append(line, '\n'))
 	delete(s.unanswered, answers)
 	select {
 	case s.answered <- struct{}{}:
