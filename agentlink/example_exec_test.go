@@ -36,6 +36,21 @@ func ExampleClient_Exec_liveOutput() {
 	// b
 }
 
+func ExampleWithRequestID() {
+	ctx, client, stop := sandbox()
+	defer stop()
+
+	step := agentlink.WithRequestID(ctx, "run-7", "step-1")
+	for range 2 { // the second time is a retry, which gets the first result
+		exit, err := client.Exec(step, agentlink.Command{Cmd: "echo ran >> log; wc -l < log"})
+		check(err)
+		fmt.Printf("%s", exit.Stdout)
+	}
+	// Output:
+	// 1
+	// 1
+}
+
 func ExampleClient_OpenShell() {
 	ctx, client, stop := sandbox()
 	defer stop()

@@ -3,6 +3,7 @@ package tools
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -43,13 +44,13 @@ func (r *run) shellExec(ctx context.Context, in execInput) error {
 	if exit.Truncated && exit.Proc != "" {
 		r.say("[The middle of the output was cut. Page through all of it with process_read and process %q, or filter the command's output.]", exit.Proc)
 	}
-	if err == nil {
+	if exit.Code >= 0 {
 		r.say("[%s]", ending(exit.Code, exit.Signal))
 	}
 	if exit.Exceeded != "" {
 		r.say("[The command ran into the sandbox's %s limit. Do less at once, or ask the user to raise it.]", exit.Exceeded)
 	}
-	if exit.ShellEnded {
+	if exit.ShellEnded && !errors.Is(err, protocol.NotFound) { // which says so itself
 		r.say("[The shell has ended; open another with shell_open.]")
 	}
 	r.sayOutcome(exit.Outcome)

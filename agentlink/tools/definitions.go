@@ -10,7 +10,7 @@ var definitions = []definition{
 	define(Tool{Name: "edit_file", Description: "Replace exact text in a file. The old text must occur exactly once, unless all is set: " +
 		"copy it from read_file with its indentation and without line numbers, and add neighbouring lines to make it unique."}, (*run).editFile),
 	define(Tool{Name: "list_dir", ReadOnly: true, Description: "List a directory, or a tree with depth, with sizes. " +
-		"Files that the owner has not made writable are marked."}, (*run).listDir),
+		"Files that the owner has not made writable are marked. A tree leaves out what is in .git and node_modules."}, (*run).listDir),
 	define(Tool{Name: "glob", ReadOnly: true, Description: "Find files by name, such as **/*.go or src/**/test_*.py. " +
 		"Files that git ignores are skipped."}, (*run).glob),
 	define(Tool{Name: "grep", ReadOnly: true, Description: "Search file contents with a regular expression, giving path:line:text for each match. " +

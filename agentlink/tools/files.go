@@ -3,7 +3,10 @@ package tools
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/towline-dev/towline/agentlink"
@@ -15,6 +18,8 @@ const (
 	mostListed     = 2000
 	defaultMatches = 200
 	longestMatch   = 400
+	// wholeMatch has room for all that the daemon gives of a line, which it cuts around the match.
+	wholeMatch = 1100
 )
 
 type writeInput struct {
@@ -39,6 +44,11 @@ type editInput struct {
 }
 
 func (r *run) editFile(ctx context.Context, in editInput) error {
+	if in.Old == "" {
+		return errors.New("old is empty. To add text, give a neighbouring line as old and repeat it in new; for a new or empty file use write_file")
+	} else if in.Old == in.New {
+		return errors.New("old and new are the same, so nothing was changed")
+	}
 	count, outcome, err := r.client.Edit(ctx, in.Path, agentlink.Replacement{Old: in.Old, New: in.New, All: in.All})
 	if err == nil {
 		r.say("Replaced %s in %s.", plural(count, "occurrence"), visible(in.Path))
@@ -59,18 +69,47 @@ func (r *run) listDir(ctx context.Context, in listInput) error {
 	if err != nil {
 		return err
 	}
-	r.sayList(len(res.Entries), res.Truncated, "The directory is empty.", "Use a smaller depth, a subdirectory, or glob.", func(i int) string {
-		e := res.Entries[i]
-		switch name := visible(e.Name); e.Type {
-		case "dir":
-			return name + "/"
-		case "symlink":
-			return name + " -> " + visible(e.Target)
-		default:
-			return fmt.Sprintf("%s (%s)%s", name, plural(int(e.Size), "byte"), accessMarks[e.Access])
+	// Were the end cut, one deep directory could crowd out those beside it.
+	depth := max(in.Depth, 1)
+	if res.Truncated {
+		depth = 1
+		for _, e := range res.Entries {
+			depth = max(depth, strings.Count(e.Name, "/")) // the last level that came whole
 		}
-	})
+	}
+	lines, size, deepest := listing(res.Entries, depth)
+	for size > r.room && deepest > 1 {
+		depth = deepest - 1
+		lines, size, deepest = listing(res.Entries, depth)
+	}
+	truncated := res.Truncated && !slices.ContainsFunc(res.Entries, func(e protocol.Entry) bool { return strings.Contains(e.Name, "/") })
+	r.sayList(len(lines), truncated, "The directory is empty.", "Use glob with a pattern.", func(i int) string { return lines[i] })
+	if depth < in.Depth {
+		r.say("[There is room only for depth %d. For more, list a subdirectory or use glob.]", depth)
+	}
 	return nil
+}
+
+// inBulk matches what is in a directory that would swamp a tree.
+var inBulk = regexp.MustCompile(`(^|/)(\.git|node_modules)/`)
+
+// listing describes the entries down to depth, and measures the lines and the tree.
+func listing(entries []protocol.Entry, depth int) (lines []string, size, deepest int) {
+	for _, e := range entries {
+		line, level := visible(e.Name), strings.Count(e.Name, "/")+1
+		switch {
+		case level > depth || inBulk.MatchString(e.Name):
+			continue
+		case e.Type == "dir":
+			line += "/"
+		case e.Type == "symlink":
+			line += " -> " + visible(e.Target)
+		default:
+			line += fmt.Sprintf(" (%s)%s", plural(int(e.Size), "byte"), accessMarks[e.Access])
+		}
+		lines, size, deepest = append(lines, line), size+len(line)+1, max(deepest, level)
+	}
+	return lines, size, deepest
 }
 
 // sayList adds the items that fit, or says that there are none, or how to get the rest.
@@ -86,22 +125,22 @@ func (r *run) sayList(count int, truncated bool, none, narrow string, item func(
 }
 
 type globInput struct {
-	Pattern string `arg:"pattern,required" doc:"A glob, in which ** spans directories."`
+	Pattern string `arg:"pattern,required" doc:"A glob, in which ** spans directories. End it with / to find directories."`
 	Path    string `arg:"path" doc:"The directory to search; by default the whole workspace."`
 	Ignored bool   `arg:"ignored" doc:"Include files that git ignores."`
 }
 
-func nothingFound(what string, ignored bool) string {
+func nothingFound(sentence string, ignored bool) string {
 	if ignored {
-		return "No " + what + "."
+		return sentence
 	}
-	return "No " + what + ". Files that git ignores were skipped; set ignored to include them."
+	return sentence + " Files that git ignores were skipped; set ignored to include them."
 }
 
 func (r *run) glob(ctx context.Context, in globInput) error {
 	paths, truncated, err := r.client.Glob(ctx, agentlink.Search{Pattern: in.Pattern, Path: in.Path, Ignored: in.Ignored, Limit: mostListed})
 	if err == nil {
-		r.sayList(len(paths), truncated, nothingFound("files match", in.Ignored), "Narrow the pattern or the path.", func(i int) string { return visible(paths[i]) })
+		r.sayList(len(paths), truncated, nothingFound("Nothing matches; a directory does only if the pattern ends in /.", in.Ignored), "Narrow the pattern or the path.", func(i int) string { return visible(paths[i]) })
 	}
 	return err
 }
@@ -109,7 +148,7 @@ func (r *run) glob(ctx context.Context, in globInput) error {
 type grepInput struct {
 	Pattern    string `arg:"pattern,required" doc:"A regular expression in RE2 syntax (no lookaround or backreferences), matched against each line."`
 	Path       string `arg:"path" doc:"The file or directory to search; by default the whole workspace."`
-	Glob       string `arg:"glob" doc:"Search only the files that match this, such as *.go."`
+	Glob       string `arg:"glob" doc:"Search only the files that match this, such as *.go or *.{ts,tsx}."`
 	IgnoreCase bool   `arg:"ignore_case" doc:"Match either letter case."`
 	Literal    bool   `arg:"literal" doc:"Take the pattern as plain text."`
 	Context    int    `arg:"context" doc:"How many lines to show before and after each match."`
@@ -118,6 +157,9 @@ type grepInput struct {
 }
 
 func (r *run) grep(ctx context.Context, in grepInput) error {
+	if strings.Contains(in.Glob, ",*") && !strings.ContainsAny(in.Glob, "{!") { // a list such as *.go,*.md
+		in.Glob = "{" + in.Glob + "}"
+	}
 	matches, truncated, err := r.client.Grep(ctx, agentlink.Search{
 		Pattern: in.Pattern, Path: in.Path, Glob: in.Glob, IgnoreCase: in.IgnoreCase, Literal: in.Literal,
 		Context: in.Context, Ignored: in.Ignored, Limit: min(cmp.Or(in.Limit, defaultMatches), mostListed),
@@ -126,7 +168,7 @@ func (r *run) grep(ctx context.Context, in grepInput) error {
 		return err
 	}
 	shown := 0 // the last line of the current file that is in the result
-	r.sayList(len(matches), truncated, nothingFound("matches", in.Ignored), "Narrow the pattern, path or glob, or raise limit.", func(i int) string {
+	r.sayList(len(matches), truncated, nothingFound("No matches in text files.", in.Ignored), "Narrow the pattern, path or glob, or raise limit.", func(i int) string {
 		m := matches[i]
 		if i > 0 && matches[i-1].Path != m.Path {
 			shown = 0
@@ -137,15 +179,15 @@ func (r *run) grep(ctx context.Context, in grepInput) error {
 			lines = append(lines, "--")
 		}
 		for j, text := range append(append(m.Before, m.Text), m.After...) {
-			number, mark := first+j, '-'
+			number, mark, width := first+j, '-', longestMatch
 			if i+1 < len(matches) && matches[i+1].Path == m.Path && matches[i+1].Line == number {
 				break
 			} else if number == m.Line {
-				mark = ':'
+				mark, width = ':', wholeMatch
 			}
 			if number > shown {
 				shown = number
-				lines = append(lines, fmt.Sprintf("%s%c%d%c%s", visible(m.Path), mark, number, mark, shortLine(strings.TrimSuffix(text, "\r"), longestMatch)))
+				lines = append(lines, fmt.Sprintf("%s%c%d%c%s", visible(m.Path), mark, number, mark, shortLine(text, width)))
 			}
 		}
 		return strings.Join(lines, "\n")

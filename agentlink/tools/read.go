@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/internal/textfile"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -19,14 +18,10 @@ import (
 const (
 	pageLines   = 2000
 	longestLine = 2000
-	// largestImage stays within the 5 MiB of base64 that model APIs commonly take.
-	largestImage = 5 << 20 / 4 * 3
 	// hugeFileHead is how much is shown of a file too large to fetch for a page of it.
 	hugeFileHead = 1 << 20
 	mostFiles    = 100
 )
-
-var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 
 type readInput struct {
 	Path   string `arg:"path,required" doc:"The file, relative to the workspace."`
@@ -45,37 +40,52 @@ func (r *run) readFile(ctx context.Context, in readInput) error {
 	} else if err != nil {
 		return err
 	}
-	mediaType := http.DetectContentType(content)
-	if !slices.Contains(imageTypes, mediaType) {
-		return r.sayPage(in, content, r.room, "")
+	if mediaType := imageType(content); mediaType != "" {
+		return r.sayImage(in.Path, mediaType, content)
 	}
-	if len(content) > largestImage {
-		return fmt.Errorf("the image has %d bytes and the limit is %d; make a smaller copy with shell_exec, and read that", len(content), largestImage)
-	}
-	r.image, r.mediaType = content, mediaType
-	r.say("%s (%s, %d bytes)", visible(in.Path), mediaType, len(content))
-	return nil
+	return r.sayPage(in, content, r.room, true)
 }
 
 func (r *run) readHead(ctx context.Context, in readInput) error {
-	file, err := r.client.Open(ctx, in.Path)
+	head := r.fetchHead(ctx, in.Path, hugeFileHead)
+	if head.err != nil {
+		return head.err
+	}
+	r.say("[The file has %d bytes, so only its start can be read here. For the rest use grep, or shell_exec with sed -n or tail.]", head.size)
+	return r.sayPage(in, head.content, r.room, head.whole())
+}
+
+// fileHead is the start of a file of the given size.
+type fileHead struct {
+	path    string
+	content []byte
+	size    int64
+	err     error
+}
+
+func (h fileHead) whole() bool { return int64(len(h.content)) >= h.size }
+
+func (r *run) fetchHead(ctx context.Context, path string, length int64) fileHead {
+	file, err := r.client.Open(ctx, path)
 	if err != nil {
-		return err
+		return fileHead{path: path, err: err}
 	}
 	defer file.Close()
-	head, err := io.ReadAll(io.LimitReader(file, hugeFileHead))
-	if err != nil {
-		return err
-	}
-	// Half a character would make the rest look like another encoding.
+	content, err := io.ReadAll(io.LimitReader(file, length))
+	return fileHead{path, content, file.Size(), err}
+}
+
+// wholeLines trims the start of a file, since half a character would make it look like another encoding.
+func wholeLines(head []byte) []byte {
 	end := bytes.LastIndexByte(head, '\n') + 1
-	if end == 0 {
-		end = boundary(head, max(len(head)-2, 0))
-	} else if end%2 == 1 && end < len(head) && head[end] == 0 {
-		end++ // the other half of a newline in UTF-16
+	if _, isUTF16 := textfile.UTF16(head); isUTF16 && end > 0 {
+		end += end % 2
+	} else if isUTF16 {
+		end = len(head)
+	} else if end == 0 {
+		end = boundary(head, max(len(head)-1, 0))
 	}
-	r.say("[The file has %d bytes, so only its start can be read here. For the rest use grep, or shell_exec with sed -n or tail.]", file.Size())
-	return r.sayPage(in, head[:end], r.room, "at least ")
+	return head[:end]
 }
 
 type readManyInput struct {
@@ -86,35 +96,55 @@ func (r *run) readFiles(ctx context.Context, in readManyInput) error {
 	if len(in.Paths) == 0 || len(in.Paths) > mostFiles {
 		return fmt.Errorf("paths has %d files; give from 1 to %d", len(in.Paths), mostFiles)
 	}
-	files, err := r.client.ReadFiles(ctx, in.Paths...)
+	files, err := r.fetchHeads(ctx, in.Paths)
 	if err != nil {
 		return err
 	}
 	for i, file := range files {
 		left := r.room - r.text.Len()
-		if left < leastBudget/8 {
+		if left <= 0 {
 			r.say("[There is no room for the rest; ask again for: %s]", pathList(in.Paths[i:], 0))
 			break
 		}
-		r.say("==> %s <==", visible(file.Path))
-		if file.Err == nil {
-			file.Err = r.sayPage(readInput{Path: file.Path}, file.Content, fairShare(files[i:], left), "")
+		r.say("==> %s <==", visible(file.path))
+		if file.err == nil {
+			file.err = r.sayPage(readInput{Path: file.path}, file.content, fairShare(files[i:], left), file.whole())
 		}
-		if file.Err != nil {
-			r.say("%s", explain(file.Err))
+		if file.err != nil {
+			r.say("%s", explain(file.err))
 		}
 	}
 	return nil
 }
 
+// fetchHeads gets no more of each file than a result could show, however large the files are.
+func (r *run) fetchHeads(ctx context.Context, paths []string) (files []fileHead, err error) {
+	length := 2 * int64(min(r.room, hugeFileHead)) // enough for UTF-16
+	steps := make([]*protocol.Request, len(paths))
+	for i, path := range paths {
+		steps[i] = &protocol.Request{Type: protocol.OpRead, Path: path, Length: length}
+	}
+	results, err := r.client.Batch(ctx, steps...)
+	if errors.Is(err, protocol.TooLarge) { // for one broadcast, in plain mode
+		for _, path := range paths {
+			files = append(files, r.fetchHead(ctx, path, length))
+		}
+		return files, ctx.Err()
+	}
+	for i, res := range results {
+		files = append(files, fileHead{paths[i], res.Content, *cmp.Or(res.Size, new(int64)), res.Err()})
+	}
+	return files, err
+}
+
 // fairShare returns the room for the first file: an equal part of what the
 // files that are shorter than such a part leave over.
-func fairShare(files []agentlink.FileContent, room int) int {
-	const perFile, perLine = 100, 7 // a heading and a note; a line's number
+func fairShare(files []fileHead, room int) int {
+	const perFile, perLine = 160, 7 // a heading, and a note or an error; a line's number
 	needs := make([]int, len(files))
 	for i, file := range files {
-		needs[i] = len(file.Content) + perLine*(bytes.Count(file.Content, []byte("\n"))+1)
-		room -= perFile
+		needs[i] = len(file.content) + perLine*(bytes.Count(file.content, []byte("\n"))+1)
+		room -= perFile + len(file.path)
 	}
 	slices.Sort(needs)
 	for len(needs) > 1 && needs[0] <= room/len(needs) {
@@ -123,9 +153,16 @@ func fairShare(files []agentlink.FileContent, room int) int {
 	return max(room/len(needs), leastBudget/10)
 }
 
-// sayPage shows the chosen lines of a text file. atLeast qualifies their count.
-func (r *run) sayPage(in readInput, content []byte, room int, atLeast string) error {
+// sayPage shows the chosen lines of a text file, of which content is the whole or the start.
+func (r *run) sayPage(in readInput, content []byte, room int, whole bool) error {
+	atLeast := ""
+	if !whole {
+		content, atLeast = wholeLines(content), "at least "
+	}
 	text, encoding, ok := textfile.Decode(content)
+	if mediaType := imageType(content); mediaType != "" {
+		return fmt.Errorf("%s is an image (%s); read_file shows one of up to %d bytes", visible(in.Path), mediaType, largestImage)
+	}
 	if !ok {
 		return fmt.Errorf("%s is not text (it looks like %s); inspect it with shell_exec, for example with file or od", visible(in.Path), http.DetectContentType(content))
 	}
@@ -154,14 +191,35 @@ func (r *run) sayPage(in readInput, content []byte, room int, atLeast string) er
 		anyCut = anyCut || len(page[i]) > width
 		return fmt.Sprintf("%6d\t%s", first+i, shortLine(strings.TrimSuffix(page[i], "\r"), width))
 	})
-	if last := first + shown - 1; last < len(lines) {
+	if last := first + shown - 1; last < len(lines) || !whole {
 		r.say("[Lines %d to %d of %s%d. Continue with read_file and offset %d.]", first, last, atLeast, len(lines), last+1)
 	}
-	if anyCut {
+	if anyCut && len(page) == 1 {
+		r.say("[The line is cut. For the rest use shell_exec with cut -b.]")
+	} else if anyCut {
 		r.say("[Long lines are cut. For more of one use read_file with its offset and limit 1, or shell_exec with cut -b.]")
 	}
-	if text != string(content) {
-		r.say("[The file is in %s, which edit_file keeps and write_file does not.]", encoding)
-	}
+	r.sayConventions(text, encoding, text != string(content))
 	return nil
+}
+
+// sayConventions tells what a page does not show, and writing the file whole would change.
+func (r *run) sayConventions(text string, encoding textfile.Encoding, recoded bool) {
+	var unseen []string
+	switch {
+	case encoding.IsLatin1():
+		unseen = append(unseen, "an encoding other than UTF-8 (shown as Latin-1; if that looks wrong, use iconv)")
+	case encoding != textfile.Encoding{}:
+		unseen = append(unseen, "the encoding "+encoding.String())
+	case recoded:
+		unseen = append(unseen, "stray bytes (shown as \ufffd)")
+	}
+	if strings.Contains(text, "\r\n") {
+		unseen = append(unseen, "CRLF line endings")
+	} else if strings.Contains(text, "\r") && !strings.Contains(text, "\n") {
+		unseen = append(unseen, "CR line endings")
+	}
+	if unseen != nil {
+		r.say("[The file has %s, which edit_file keeps and write_file does not.]", strings.Join(unseen, " and "))
+	}
 }

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Schema is a JSON Schema for an object. It marshals as one, and its fields fit
@@ -81,8 +83,9 @@ func usage(params []param) string {
 // would otherwise empty a file.
 func decode(raw json.RawMessage, params []param, into reflect.Value) error {
 	var given map[string]json.RawMessage
-	if len(bytes.TrimSpace(raw)) > 0 && json.Unmarshal(raw, &given) != nil {
-		return fmt.Errorf("the input is not a JSON object")
+	// The decoder would replace bytes that are not UTF-8 without a word.
+	if len(bytes.TrimSpace(raw)) > 0 && (json.Unmarshal(raw, &given) != nil || !utf8.Valid(raw)) {
+		return errors.New("the input is not a JSON object, or is cut short")
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if !slices.ContainsFunc(params, func(p param) bool { return p.name == name }) {
@@ -90,20 +93,12 @@ func decode(raw json.RawMessage, params []param, into reflect.Value) error {
 		}
 	}
 	for i, p := range params {
-		value, field := given[p.name], into.Field(i)
-		if value == nil || string(value) == "null" {
+		value, field := p.mend(given[p.name]), into.Field(i)
+		if len(value) == 0 || string(value) == "null" {
 			if p.required {
 				return fmt.Errorf("the argument %q is missing", p.name)
 			}
 			continue
-		}
-		// Models often quote a number, a boolean or a list, or write 10 as 10.0.
-		var quoted string
-		if p.kind != "string" && json.Unmarshal(value, &quoted) == nil {
-			value = []byte(quoted)
-		}
-		if p.kind == "integer" {
-			value = bytes.TrimSuffix(value, []byte(".0"))
 		}
 		if json.Unmarshal(value, field.Addr().Interface()) != nil {
 			return fmt.Errorf("the argument %q must be of type %s", p.name, p.kind)
@@ -113,4 +108,24 @@ func decode(raw json.RawMessage, params []param, into reflect.Value) error {
 		}
 	}
 	return nil
+}
+
+// mend undoes what models often do to a value that is not text: they quote it,
+// write 10 as 10.0 or true as True, or give one item in place of a list.
+func (p param) mend(value json.RawMessage) json.RawMessage {
+	var quoted string
+	if p.kind != "string" && bytes.HasPrefix(value, []byte(`"`)) && json.Unmarshal(value, &quoted) == nil {
+		switch {
+		case p.kind != "array":
+			value = []byte(strings.ToLower(quoted))
+		case json.Valid([]byte(quoted)) && strings.HasPrefix(quoted, "["):
+			value = []byte(quoted)
+		default:
+			value = fmt.Appendf(nil, "[%s]", value)
+		}
+	}
+	if p.kind == "integer" {
+		value = bytes.TrimSuffix(value, []byte(".0"))
+	}
+	return value
 }

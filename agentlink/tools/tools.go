@@ -14,6 +14,7 @@ package tools
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -89,7 +90,7 @@ func (s Set) Call(ctx context.Context, call Call) Result {
 		budget = defaultBudget
 	}
 	if s.Conversation != "" && call.ID != "" {
-		ctx = agentlink.WithRequestID(ctx, s.Conversation, call.ID)
+		ctx = agentlink.WithRequestID(ctx, asName(s.Conversation), asName(call.ID))
 	}
 	// A quarter is left for headings and for notes on what was cut or changed.
 	r := &run{client: s.Client, progress: call.Progress, room: budget - min(budget/4, defaultBudget/8)}
@@ -98,6 +99,14 @@ func (s Set) Call(ctx context.Context, call Call) Result {
 		r.say("%s", explain(err))
 	}
 	return Result{Text: middleCut(strings.TrimSuffix(r.text.String(), "\n"), budget), Image: r.image, MediaType: r.mediaType, IsError: err != nil}
+}
+
+// asName shortens an id for the protocol, since some APIs pack state into theirs.
+func asName(id string) string {
+	if len(id) <= protocol.MaxName {
+		return id
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(id)))
 }
 
 // run is one call in progress.
@@ -129,18 +138,24 @@ func (r *run) dispatch(ctx context.Context, call Call) error {
 	return fmt.Errorf("there is no tool %.64q; the tools are %s", call.Name, strings.Join(names, ", "))
 }
 
-var nextSteps = map[protocol.Code]string{
-	protocol.NotFound:         "To look a name up, use glob or list_dir for files, process_list for processes and changes_list for commits.",
-	protocol.PermissionDenied: "The owner's rules decide this. Do not work around them: use another path, or ask the user to allow it.",
-	protocol.IsDirectory:      "Use list_dir for a directory.",
-	protocol.NotDirectory:     "Part of the path is a file; check it with list_dir.",
-	protocol.NoMatch:          "Copy the old text exactly from read_file, without line numbers.",
-	protocol.Ambiguous:        "Add the surrounding lines to the old text, or set all.",
-	protocol.Conflict:         "Look at the current state before you try again.",
-	protocol.Interrupted:      "Check whether it took effect before you repeat it.",
-	protocol.Busy:             "Wait, or stop a background process, and try again.",
-	protocol.Denied:           "Do not try another way to do the same thing; ask the user.",
-	protocol.NoSpace:          "Remove files that you no longer need, or ask the user for more space.",
+// nextSteps follow a failure that has the code and whose message holds the mark.
+// The first that fits is used; the daemon's other messages carry their own advice.
+var nextSteps = []struct {
+	code       protocol.Code
+	mark, step string
+}{
+	{protocol.NotFound, "does not exist", "Look the name up with glob or list_dir."},
+	{protocol.NotFound, "commit", "changes_list shows the commits."},
+	{protocol.PermissionDenied, "is outside the workspace", "The sandbox's own files, such as those in /tmp, are reached with shell_exec."},
+	{protocol.PermissionDenied, "", "Do not work around this: use another path, or ask the user to allow it."},
+	{protocol.IsDirectory, "", "Use list_dir for a directory."},
+	{protocol.NotDirectory, "", "Use read_file for a file, or list_dir on a directory above it."},
+	{protocol.NoMatch, "", "Copy the old text exactly from read_file, without line numbers."},
+	{protocol.Conflict, "", "Look at the current state before you try again."},
+	{protocol.Interrupted, "", "Check whether it took effect before you repeat it."},
+	{protocol.Busy, "", "Wait, or stop a background process, and try again."},
+	{protocol.Denied, "", "Do not try another way to do the same thing; ask the user."},
+	{protocol.NoSpace, "", "Remove files that you no longer need, or ask the user for more space."},
 }
 
 // toolNames puts the daemon's advice, which names operations, in the model's terms.
@@ -158,5 +173,11 @@ func explain(err error) string {
 	if failure.Code != protocol.NoMatch && failure.Code != protocol.Ambiguous { // which quote the file
 		message = toolNames.Replace(message)
 	}
-	return strings.TrimSpace(fmt.Sprintf("Error (%s): %s\n%s", failure.Code, message, nextSteps[failure.Code]))
+	for _, next := range nextSteps {
+		if next.code == failure.Code && strings.Contains(message, next.mark) {
+			message += "\n" + next.step
+			break
+		}
+	}
+	return fmt.Sprintf("Error (%s): %s", failure.Code, message)
 }

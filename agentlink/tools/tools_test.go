@@ -16,6 +16,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/agentlink/tools"
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/internal/localtest"
@@ -89,6 +90,11 @@ func TestBadInputSaysWhatToDoAndChangesNothing(t *testing.T) {
 		{"write_file", `{"path":".env","content":""}`, `permission_denied.*ask the user`},
 		{"edit_file", `{"path":"a.txt","old":"x","new":"y"}`, `ambiguous.*set all`},
 		{"edit_file", `{"path":"a.txt","old":"z","new":"y"}`, `no_match.*from read_file`},
+		{"edit_file", `{"path":"a.txt","old":"","new":"y"}`, `old is empty.*write_file`},
+		{"edit_file", `{"path":"a.txt","old":"x","new":"x","all":true}`, `are the same`},
+		{"write_file", "{\"path\":\"a.txt\",\"content\":\"\xe9\"}", `not a JSON object`},
+		{"write_file", `{"path":"/tmp/x","content":""}`, `outside the workspace.*shell_exec\.$`},
+		{"process_stop", `{"process":"1"}`, `process_list[^\n]*$`},
 		{"grep", `{"pattern":"(?<=x)"}`, `bad_request`},
 		{"shell_exec", `{"cmd":"sleep 600","timeout":0.05}`, `timeout.*process_start`},
 	} {
@@ -98,19 +104,27 @@ func TestBadInputSaysWhatToDoAndChangesNothing(t *testing.T) {
 		t.Errorf("a.txt became %q", m.Host("a.txt"))
 	}
 	m.sees("read_file", `{"path":"a.txt","offset":"2","limit":1.0}`, `^     2\tx$`)
+	m.sees("read_files", `{"paths":"a.txt"}`, `2\tx$`)
+	m.sees("read_files", `{"paths":"[\"a.txt\"]"}`, `2\tx$`)
+	m.sees("grep", `{"pattern":"X","ignore_case":"True","limit":"","path":null,"glob":"*.md,*.txt"}`, `^a.txt:1:x\na.txt:2:x$`)
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	m := newModel(t, nil)
-	for name, c := range map[string]struct{ saved, edited string }{
-		"UTF-8":    {"é\nb\n", "é\nc\nd\n"},
-		"CRLF":     {"é\r\nb\r\n", "é\r\nc\r\nd\r\n"},
-		"BOM":      {"\ufeffé\nb", "\ufeffé\nc\nd"},
-		"Latin-1":  {"\xe9\nb\n", "\xe9\nc\nd\n"},
-		"UTF-16LE": {"\xff\xfe\xe9\x00\n\x00b\x00", "\xff\xfe\xe9\x00\n\x00c\x00\n\x00d\x00"},
+	for name, c := range map[string]struct{ saved, edited, note string }{
+		"UTF-8":    {"é\nb\n", "é\nc\nd\n", "$"},
+		"CRLF":     {"é\r\nb\r\n", "é\r\nc\r\nd\r\n", ".*has CRLF"},
+		"CR":       {"é\rb\r", "é\rc\rd\r", ".*has CR line"},
+		"mixed":    {"é\r\nb\ne\r\n", "é\r\nc\nd\ne\r\n", ".*has CRLF"},
+		"BOM":      {"\ufeffé\nb", "\ufeffé\nc\nd", ".*with BOM"},
+		"damaged":  {"é\nb\n\xff", "é\nc\nd\n\xff", ".*stray bytes"},
+		"Latin-1":  {"\xe9\nb\n", "\xe9\nc\nd\n", ".*Latin-1"},
+		"UTF-16LE": {"\xff\xfe\xe9\x00\n\x00b\x00", "\xff\xfe\xe9\x00\n\x00c\x00\n\x00d\x00", ".*UTF-16LE"},
+		"no BOM":   {"\x00\xe9\x00\r\x00\n\x00b\x00\r\x00\n", "\x00\xe9\x00\r\x00\n\x00c\x00\r\x00\n\x00d\x00\r\x00\n", ".*UTF-16BE and CRLF"},
 	} {
 		m.Save(localtest.Files{"f": c.saved})
-		m.sees("read_file", `{"path":"f"}`, `^     1\té\n     2\tb($|\n\[The file is in )`)
+		m.sees("read_file", `{"path":"f"}`, `^     1\té\n     2\tb`+c.note)
+		m.sees("grep", `{"pattern":"^(é|b)$"}`, `^f:1:é\nf:2:b$`)
 		m.sees("edit_file", `{"path":"f","old":"é\nb","new":"é\nc\nd"}`, `Replaced 1 occurrence`)
 		if got := m.Host("f"); got != c.edited {
 			t.Errorf("%s: the edit left %q, want %q", name, got, c.edited)
@@ -146,6 +160,7 @@ func TestPagesCoverAFileWithinTheBudget(t *testing.T) {
 
 func TestLargeThingsAreCutWithANote(t *testing.T) {
 	files := localtest.Files{"wide": strings.Repeat("é", 50_000) + "\nend\n", "huge": strings.Repeat("één regel\n", protocol.MaxContent/10), "small": "tiny\n"}
+	files["minified"] = strings.Repeat("x", 5000) + "end" + strings.Repeat("x", 5000)
 	for i := range 300 {
 		files[fmt.Sprintf("many/a-rather-long-name-%d.txt", i)] = "needle\n"
 	}
@@ -155,7 +170,10 @@ func TestLargeThingsAreCutWithANote(t *testing.T) {
 		{"read_file", `{"path":"wide"}`, `more bytes on this line.*2\tend.*limit 1`},
 		{"read_file", `{"path":"huge"}`, `only its start.*1\téén regel.*of at least`},
 		{"read_files", `{"paths":["wide","small"]}`, `==> small <==\n     1\ttiny`},
-		{"list_dir", `{"depth":2}`, `Only the first \d+ of 304`},
+		{"read_files", `{"paths":["huge","absent","small"]}`, `1\téén regel.*of at least.*does not exist.*1\ttiny$`},
+		{"grep", `{"pattern":"end","path":"minified"}`, `xxendxx`},
+		{"list_dir", `{"path":"many"}`, `Only the first \d+ of 300`},
+		{"list_dir", `{"depth":9}`, `many/\nminified.*wide.*only for depth 1\.`},
 		{"glob", `{"pattern":"**/*.txt"}`, `Only the first \d+ of 300`},
 		{"grep", `{"pattern":"needle","path":"many"}`, `:1:needle.*of more than 200`},
 		{"shell_exec", `{"cmd":"seq 99999; head -c 9999 /dev/zero >&2"}`, `^1\n2\n.*bytes cut.*\n99999\n\[stderr\]\n\\x00.*process_read.*exit code 0`},
@@ -169,6 +187,19 @@ func TestLargeThingsAreCutWithANote(t *testing.T) {
 	m.sees("process_read", fmt.Sprintf(`{"process":%q,"cursor":%q}`, process, cursor), `\n500\n501\n`)
 }
 
+func TestReadingManyFilesFetchesOnlyTheirStarts(t *testing.T) {
+	files := localtest.Files{"f": strings.Repeat("line\n", 20_000)}
+	plain := localtest.StartPlain(t, files) // in which the starts overflow a broadcast
+	client, err := agentlink.Connect(localtest.Patient(t), plain.Pairing, agentlink.WithWait())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	for _, m := range []*model{newModel(t, files), {plain, t, tools.Set{Client: client}}} {
+		m.sees("read_files", `{"paths":["f","f","f","f","f","absent"]}`, `^(?:==> f <==\n     1\tline.*?of at least 11200\.[^\n]*\n){5}==> absent <==\n.*does not exist`)
+	}
+}
+
 func TestOutputIsPlainText(t *testing.T) {
 	m := newModel(t, nil)
 	input, _ := json.Marshal(map[string]string{"cmd": `printf '\033[1;31mred\033[0m\033]0;title\007\n10%%\r100%%\r\n\303\251\377\000z'; exit 3`})
@@ -180,15 +211,28 @@ func TestGrepShowsEachLineOnce(t *testing.T) {
 	m.sees("grep", `{"pattern":"x","context":1}`, "^f-1-a\nf:2:x\nf:3:x\nf-4-b\n--\nf-6-d\nf:7:x\n--\ng:1:x$")
 }
 
-func TestImagesComeAsImages(t *testing.T) {
-	var picture bytes.Buffer
-	if err := png.Encode(&picture, image.NewGray(image.Rect(0, 0, 2, 2))); err != nil {
-		t.Fatal(err)
+func TestATreeShowsTheProject(t *testing.T) {
+	m := newModel(t, localtest.Files{".git/HEAD": "", "src/a": "", "src/node_modules/x/y": ""})
+	m.sees("list_dir", `{"depth":9}`, `^\.git/\nsrc/\nsrc/a \(0 bytes\)\nsrc/node_modules/$`)
+	m.sees("list_dir", `{"path":"src/node_modules","depth":2}`, `x/y`)
+}
+
+func TestOnlyImagesThatAModelTakesComeAsImages(t *testing.T) {
+	picture := func(height int) string {
+		var out bytes.Buffer
+		if err := png.Encode(&out, image.NewGray(image.Rect(0, 0, 2, height))); err != nil {
+			t.Fatal(err)
+		}
+		return out.String()
 	}
-	result := newModel(t, localtest.Files{"shot": picture.String()}).call("read_file", `{"path":"shot"}`)
-	if result.MediaType != "image/png" || !bytes.Equal(result.Image, picture.Bytes()) {
+	m := newModel(t, localtest.Files{"shot": picture(2), "page": picture(8001), "cut": picture(2)[:20], "notes": "GIF89a is a format"})
+	if result := m.call("read_file", `{"path":"shot"}`); result.MediaType != "image/png" || string(result.Image) != picture(2) {
 		t.Errorf("got %+v", result)
 	}
+	m.sees("read_file", `{"path":"page"}`, `Error.*2 by 8001 pixels.*smaller copy`)
+	m.sees("read_file", `{"path":"cut"}`, `Error.*damaged`)
+	m.sees("read_file", `{"path":"notes"}`, `1\tGIF89a`)
+	m.sees("read_files", `{"paths":["shot"]}`, `is an image.*read_file`)
 }
 
 func TestResultsSayWhatBecameOfChanges(t *testing.T) {
@@ -208,7 +252,7 @@ func TestResultsSayWhatBecameOfChanges(t *testing.T) {
 
 func TestARepeatedCallRunsOnceWithinItsConversation(t *testing.T) {
 	m := newModel(t, nil)
-	call := tools.Call{ID: "call_0", Name: "shell_exec", Input: json.RawMessage(`{"cmd":"printf x >> n"}`)}
+	call := tools.Call{ID: "call_0" + strings.Repeat("+", protocol.MaxName), Name: "shell_exec", Input: json.RawMessage(`{"cmd":"printf x >> n"}`)}
 	for _, c := range []struct{ conversation, want string }{{"one", "x"}, {"one", "x"}, {"two", "xx"}, {"", "xxx"}, {"", "xxxx"}} {
 		m.set.Conversation = c.conversation
 		if result := m.set.Call(t.Context(), call); result.IsError || m.Host("n") != c.want {
