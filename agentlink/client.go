@@ -119,10 +119,11 @@ func suppliedID(ctx context.Context) (scope, id string) {
 }
 
 // Unpair makes the daemon forget the pairing, which cuts off every client that
-// holds it, and closes this one. A pairing that the daemon already refuses counts
-// as ended. Only the owner's `towline revoke` is sure to work across a hostile server.
+// holds it, and closes this one. It succeeds only on the daemon's own word.
+// [ErrWrongSecret] most likely means that the pairing had already ended, but a
+// stranger on the channel can cause it while the daemon is offline.
 func (c *Client) Unpair(ctx context.Context) error {
-	if _, err := c.Do(ctx, &protocol.Request{Type: protocol.OpUnpair}); err != nil && !errors.Is(err, ErrWrongSecret) {
+	if _, err := c.Do(ctx, &protocol.Request{Type: protocol.OpUnpair}); err != nil {
 		return fmt.Errorf("unpair: %w", err)
 	}
 	return c.Close()

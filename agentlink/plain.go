@@ -28,6 +28,7 @@ type plainCarrier struct {
 	link.Beacon
 	link.Meter
 	budget  *link.Budget
+	account link.Account
 	payload link.PayloadCap
 	life    context.Context
 	stop    context.CancelFunc
@@ -192,7 +193,7 @@ func (p *plainCarrier) Receive(message realtime.Message) {
 	if call == nil || len(call.result) > 0 {
 		return
 	}
-	p.budget.Charge(plainCost)
+	p.budget.Charge(&p.account, plainCost)
 	p.count(len(message.Payload))
 	p.heard = time.Now()
 	call.result <- result

@@ -220,14 +220,14 @@ func TestEndOfContextCancels(t *testing.T) {
 }
 
 func TestRequestHeldOnTheWayDoesNotStartLate(t *testing.T) {
-	for _, patience := range []time.Duration{time.Second, 0} {
+	for _, delay := range []time.Duration{3 * time.Second, 6 * time.Second, 30 * time.Minute} {
 		simulate(t, relay.Config{}, func(w *world) {
 			w.startDaemon()
 			client := w.connect()
+			// Only a deadline can stop a request that is held so briefly.
 			ctx, cancel := context.WithCancel(w.Context())
-			delay := 30 * time.Minute
-			if time.AfterFunc(2*time.Second, cancel); patience > 0 {
-				ctx, delay = w.within(patience), 3*time.Second
+			if time.AfterFunc(2*time.Second, cancel); delay < 5*time.Second {
+				ctx = w.within(time.Second)
 			}
 			// Only the request gets through, so that no cancel can stop it.
 			var seen atomic.Int32
@@ -309,18 +309,28 @@ func TestMintWaitAndUnpair(t *testing.T) {
 	simulate(t, relay.Config{}, func(w *world) {
 		text := must(agentlink.Mint(agentlink.PairingConfig{URL: w.relay.URL(), Key: w.relay.Key(), Session: "user-7"}))
 		w.pairing = must(pairing.Parse(text))
-		var listener atomic.Pointer[dispatch.Listener]
+		var unpaired atomic.Bool
 		time.AfterFunc(10*time.Minute, func() {
-			unpair := func() error { return listener.Load().SetSecret(pairing.NewSecret()) }
-			listener.Store(w.startSession(w.pairing, w.dir, dispatch.Options{OnUnpair: unpair}, dispatch.ListenOptions{}).listener)
+			unpair := func() error { unpaired.Store(true); return nil }
+			w.startSession(w.pairing, w.dir, dispatch.Options{OnUnpair: unpair}, dispatch.ListenOptions{})
 		})
 		client := w.connect(agentlink.WithWait())
-		time.Sleep(time.Second)
-		if err := client.Unpair(w.within(time.Minute)); err != nil || client.Session() != "user-7" || client.State() != agentlink.Closed {
-			w.Errorf("unpair: %v, %q, %v", err, client.Session(), client.State())
+		if err := client.Unpair(w.within(time.Minute)); err != nil || !unpaired.Load() || client.Session() != "user-7" || client.State() != agentlink.Closed {
+			w.Errorf("unpair: %v, %v, %q, %v", err, unpaired.Load(), client.Session(), client.State())
 		}
-		if _, err := agentlink.Connect(w.within(time.Minute), text, w.dial()); !errors.Is(err, agentlink.ErrWrongSecret) {
-			w.Errorf("the pairing still gives %v", err)
+	})
+}
+
+func TestAStrangersRefusalIsNotAnUnpairing(t *testing.T) {
+	simulate(t, relay.Config{}, func(w *world) {
+		d := w.startDaemon()
+		client := w.connect()
+		d.stop()
+		stranger := w.pairing
+		stranger.Secret = pairing.NewSecret()
+		w.startSession(stranger, w.TempDir(), dispatch.Options{}, dispatch.ListenOptions{})
+		if err := client.Unpair(w.within(time.Minute)); !errors.Is(err, agentlink.ErrWrongSecret) {
+			w.Errorf("unpair: %v", err)
 		}
 	})
 }

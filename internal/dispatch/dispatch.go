@@ -20,6 +20,10 @@ const (
 	maxRunningBytes = 256 << 20
 )
 
+// maxReading bounds the reads whose content is being loaded at once. They are
+// quick and may be large, so the rest wait.
+const maxReading = 8
+
 // Handler runs one valid request, and must not modify it. It is called
 // concurrently, for every operation but cancel and unpair. It need not set the
 // result's ID.
@@ -41,8 +45,9 @@ type Options struct {
 	// OnRefused reports a request that failed without reaching the handler. All
 	// in req is the agent's text, and any of it may be missing.
 	OnRefused func(req *protocol.Request, result *protocol.Result)
-	// OnUnpair answers unpair. It should forget the pairing, and give the
-	// listener a new secret. Without it, unpair is denied.
+	// OnUnpair answers unpair, perhaps more than once. It should forget the
+	// pairing, refuse all other requests, and close the listener once the result
+	// has had time to leave. Without it, unpair is denied.
 	OnUnpair func() error
 	// OnPanic reports a handler's panic. The request fails with internal.
 	OnPanic func(req *protocol.Request, value any, stack []byte)
@@ -54,6 +59,7 @@ type Dispatcher struct {
 	options Options
 	journal *journal.Journal
 	active  sync.WaitGroup
+	reading chan struct{}
 
 	mu           sync.Mutex
 	closed       bool
@@ -72,7 +78,7 @@ func Open(dir string, handler Handler, options Options) (*Dispatcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Dispatcher{handler: handler, options: options, journal: j, running: map[name]*run{}}, nil
+	return &Dispatcher{handler: handler, options: options, journal: j, reading: make(chan struct{}, maxReading), running: map[name]*run{}}, nil
 }
 
 // Do runs a request for a caller in this process and returns its result, never

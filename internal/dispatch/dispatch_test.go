@@ -207,3 +207,21 @@ func TestIdleClientIsNotPunishedForItsOldMark(t *testing.T) {
 		w.run(client, "fresh", 0)
 	})
 }
+
+func TestFewReadsLoadAtOnceAndAllAreAnswered(t *testing.T) {
+	simulate(t, relay.Config{}, func(w *world) {
+		var loading atomic.Int32
+		d := must(dispatch.Open(w.dir, func(context.Context, *protocol.Request) *protocol.Result {
+			if n := loading.Add(1); n > 8 {
+				w.Errorf("%d reads at once", n)
+			}
+			defer loading.Add(-1)
+			time.Sleep(time.Millisecond)
+			return &protocol.Result{OK: true}
+		}, dispatch.Options{}))
+		defer d.Close()
+		inParallel(50, 50, func(i int) {
+			w.want(d.Do(w.Context(), &protocol.Request{Type: protocol.OpRead, ID: fmt.Sprint(i), Path: "f"}), "")
+		})
+	})
+}

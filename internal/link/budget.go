@@ -14,6 +14,7 @@ const (
 	firstSaving = 400 * time.Millisecond
 	maxSaving   = 8 * time.Second
 	counterLife = 4 * time.Minute // when idle
+	maxDebt     = time.Minute
 
 	objectionPause = 5 * time.Second
 	recovery       = 5 * time.Minute // for the rate to double again
@@ -73,12 +74,24 @@ func (b *Budget) priceLocked(messages int, now time.Time) time.Duration {
 	return time.Duration(float64(messages<<halvings) / (share * float64(rate)) * float64(time.Second))
 }
 
-// Charge spends messages, and returns when the spender's turn is.
-func (b *Budget) Charge(messages int) time.Time {
+// Account holds what one client's server has cost. The budget's mutex guards it.
+type Account struct{ earned time.Time }
+
+// Charge spends messages that a client's server has sent. Supabase forgets them
+// after a minute, so a server that ignores its pace can run up no greater debt:
+// otherwise a short flood would stall every other session for hours.
+func (b *Budget) Charge(account *Account, messages int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
-	price := b.priceLocked(messages, now)
+	if price := b.priceLocked(messages, now); account.earned.Sub(now) < maxDebt {
+		account.earned = later(account.earned, now).Add(price)
+		b.spendLocked(price, now)
+	}
+}
+
+// spendLocked returns when the spender's turn is.
+func (b *Budget) spendLocked(price time.Duration, now time.Time) time.Time {
 	if price == 0 {
 		return now
 	}
@@ -94,7 +107,9 @@ func (b *Budget) Charge(messages int) time.Time {
 // Wait spends messages, and waits for the spender's turn or the end of ctx.
 func (b *Budget) Wait(ctx context.Context, messages int) {
 	for asked := time.Now(); ctx.Err() == nil; asked = time.Now() {
-		wait := time.Until(b.Charge(messages))
+		b.mu.Lock()
+		wait := b.spendLocked(b.priceLocked(messages, asked), asked).Sub(asked)
+		b.mu.Unlock()
 		if wait <= 0 {
 			return
 		}

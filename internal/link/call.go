@@ -12,6 +12,8 @@ type call struct {
 	in     incoming
 	// stamp is zero until the request's first piece has been sent or received.
 	stamp Stamp
+	// reserved is the server's alone: what the result takes of its peer's room.
+	reserved int64
 
 	// The rest is the client's alone.
 	deadline time.Time // zero for none

@@ -41,6 +41,7 @@ type Client struct {
 	server header
 	// prepaid means that the budget has already been charged for the server's next packet.
 	prepaid bool
+	account Account
 	timers
 	dialer
 }
@@ -57,8 +58,8 @@ func NewClient(config ClientConfig) *Client {
 // or the client is closed. With an error, sent says whether the server may have
 // got the request. Call does not keep the request's memory.
 func (c *Client) Call(ctx context.Context, request Message) (result []byte, sent bool, err error) {
-	if request.Len() == 0 || request.Len() > MaxMessage {
-		return nil, false, fmt.Errorf("a request has %d bytes, and must have 1 to %d", request.Len(), MaxMessage)
+	if request.Len() == 0 || request.Len() > maxMessage {
+		return nil, false, fmt.Errorf("a request has %d bytes, and must have 1 to %d", request.Len(), maxMessage)
 	}
 	call := &call{out: prepare(request, c.config.compress()), done: make(chan error, 1)}
 	call.deadline, _ = ctx.Deadline()
@@ -181,7 +182,7 @@ func (c *Client) Seek() (release func()) {
 
 // costLocked returns what the server counts for one broadcast: itself, and a
 // delivery to every other subscriber.
-func (c *Client) costLocked() int { return 1 + max(c.server.peers, 1) }
+func (c *Client) costLocked() int { return 1 + min(max(c.server.peers, 1), maxPeers) }
 
 func (c *Client) count(messages, bytes int) {
 	c.Count(messages, bytes)

@@ -84,7 +84,7 @@ func (c *Client) answeredLocked() {
 
 func (c *Client) chargeLocked(bytes int) {
 	if !c.prepaid {
-		c.config.Budget.Charge(c.costLocked())
+		c.config.Budget.Charge(&c.account, c.costLocked())
 	}
 	c.prepaid = false
 	c.count(c.costLocked(), bytes)

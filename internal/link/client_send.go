@@ -189,8 +189,13 @@ func (c *Client) frameLocked(out []byte, now time.Time) []byte {
 			call.stamp.Mark = c.server.mark
 		}
 		p.mark, p.flags = call.stamp.Mark, p.flags|flagIf(call.stamp.Again, pieceAgain)
-		if p.life = MaxLife; !call.deadline.IsZero() {
-			p.life = min(call.deadline.Sub(now), MaxLife)
+		// The first try may go to a server that is asleep. A caller that sees it
+		// offline and gives up must not have its request start when it wakes.
+		if p.life = MaxLife; !call.stamp.Again && p.size <= smallMessage {
+			p.life = silence
+		}
+		if !call.deadline.IsZero() {
+			p.life = min(call.deadline.Sub(now), p.life)
 		}
 		call.stamp.Again, c.progress = true, now
 	})

@@ -96,10 +96,10 @@ func (f *frame) parse(data []byte) bool {
 		step := r.number(math.MaxUint64 - call)
 		call += step
 		r.bad = r.bad || step == 0
-		f.status = append(f.status, status{call, int(r.number(MaxMessage))})
+		f.status = append(f.status, status{call, int(r.number(maxMessage))})
 	}
 	for len(r.data) > 0 && !r.bad {
-		p := piece{flags: r.byte(), call: r.number(math.MaxUint64), size: int(r.number(MaxMessage))}
+		p := piece{flags: r.byte(), call: r.number(math.MaxUint64), size: int(r.number(maxMessage))}
 		p.offset, p.life, p.mark = int(r.number(uint64(p.size))), r.duration(), r.mark()
 		p.data = r.bytes(int(r.number(uint64(p.size - p.offset))))
 		r.bad = r.bad || len(p.data) == 0 || len(f.pieces) == maxCalls

@@ -24,14 +24,13 @@ import (
 
 // Limits that both ends rely on.
 const (
-	// MaxMessage bounds a request or result, before and after compression.
-	MaxMessage = protocol.MaxMessage
 	// MaxLife is the longest that a request may travel and still be accepted.
 	MaxLife = time.Minute
 
-	maxCalls  = 1024 // in progress on one connection; more wait at the client
-	minPacket = 16 << 10
-	maxPacket = 2 << 20
+	maxMessage = protocol.MaxMessage // before and after compression
+	maxCalls   = 1024                // in progress on one connection; more wait at the client
+	minPacket  = 16 << 10
+	maxPacket  = 2 << 20
 )
 
 // Why a client is not online, besides the errors of its channel.

@@ -54,8 +54,8 @@ func TestLargestMessage(t *testing.T) {
 	simulate(t, 0, func(r *rig) {
 		r.server()
 		c := r.client(Plan{}, true)
-		r.echo(c, slices.Repeat(randomBytes(0, 1<<20+1), 32)[:MaxMessage-len("re:")])
-		if _, sent, err := c.Call(r.Context(), Message{Body: make([]byte, MaxMessage+1)}); err == nil || sent {
+		r.echo(c, slices.Repeat(randomBytes(0, 1<<20+1), 32)[:maxMessage-len("re:")])
+		if _, sent, err := c.Call(r.Context(), Message{Body: make([]byte, maxMessage+1)}); err == nil || sent {
 			r.Errorf("an oversize call: sent %v, %v", sent, err)
 		}
 	})
@@ -97,7 +97,7 @@ func TestOnlyTheCompressibleIsCompressed(t *testing.T) {
 			t.Errorf("%d bytes: compressed %v, %v", len(c.data), out.compressed, err)
 		}
 	}
-	if _, err := expand(encoder.EncodeAll(make([]byte, MaxMessage+1), nil), true); err == nil {
+	if _, err := expand(encoder.EncodeAll(make([]byte, maxMessage+1), nil), true); err == nil {
 		t.Error("a message expanded beyond the limit")
 	}
 }
@@ -220,13 +220,13 @@ func TestDisplacedClientConnectsAgain(t *testing.T) {
 	simulate(t, 0, func(r *rig) {
 		s, first := r.server(), r.client(Plan{}, true)
 		r.echo(first, []byte("first"))
-		for range MaxPeers {
+		for range maxPeers {
 			r.echo(r.client(Plan{}, true), []byte("other"))
 		}
 		r.echo(first, []byte("again"))
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if len(s.peers) != MaxPeers {
+		if len(s.peers) != maxPeers {
 			r.Errorf("the server keeps %d peers", len(s.peers))
 		}
 	})

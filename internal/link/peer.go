@@ -3,6 +3,8 @@ package link
 import (
 	"context"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -12,7 +14,9 @@ const (
 	maxKept = 1 << 20
 	// maxAssembling bounds a peer's unfinished requests. A client sends large
 	// ones in turn, and never comes near it.
-	maxAssembling = 4 * MaxMessage
+	maxAssembling = 4 * maxMessage
+	// maxResults bounds the large results that a peer has not acknowledged.
+	maxResults = 4 * maxMessage
 	// maxCredit bounds the frames that a server can save up the right to send.
 	maxCredit = 4
 )
@@ -21,7 +25,9 @@ const (
 type peer struct {
 	*conn
 	server  *Server
+	room    *semaphore.Weighted // of maxResults
 	wake    signal
+	life    context.Context
 	stop    context.CancelFunc
 	stopped chan struct{}
 
@@ -92,17 +98,21 @@ func (p *peer) receiveLocked(f *frame, latest bool) {
 // followLocked makes our calls the ones that the client lists. It has finished
 // with the rest, so their results are freed.
 func (p *peer) followLocked(listed []status) {
-	rest, next := p.calls, p.spare[:0]
+	rest, next, freed := p.calls, p.spare[:0], int64(0)
 	for _, s := range listed {
-		for len(rest) > 0 && rest[0].number < s.call {
-			rest = rest[1:]
+		for ; len(rest) > 0 && rest[0].number < s.call; rest = rest[1:] {
+			freed += rest[0].reserved
 		}
 		if len(rest) > 0 && rest[0].number == s.call {
-			next = append(next, rest[0])
+			next, rest = append(next, rest[0]), rest[1:]
 		} else {
 			next = append(next, &call{number: s.call})
 		}
 	}
+	for _, call := range rest {
+		freed += call.reserved
+	}
+	p.room.Release(freed)
 	clear(p.calls)
 	p.calls, p.spare = next, p.calls
 }
@@ -121,12 +131,49 @@ func (p *peer) serve(ctx context.Context, call *call, in incoming) {
 	if err != nil {
 		request = nil
 	}
-	out := prepare(p.server.config.Handler(ctx, request, call.stamp), p.terms.compress)
+	result, reserved := p.answer(ctx, call, request)
+	out := prepare(result, p.terms.compress)
 	p.server.mu.Lock()
-	call.out = out
+	if p.wantsLocked(call) {
+		call.out, call.reserved = out, reserved
+	} else {
+		p.room.Release(reserved)
+	}
 	p.server.serving--
 	p.server.mu.Unlock()
 	p.wake.raise()
+}
+
+// answer returns a call's result, and the room that it has taken. A result's size
+// is known only once it is made, so a large one that does not fit is thrown away
+// and asked for again in its turn, as it would be on a new connection.
+func (p *peer) answer(ctx context.Context, call *call, request []byte) (Message, int64) {
+	handler := p.server.config.Handler
+	result := handler(ctx, request, call.stamp)
+	size := int64(result.Len())
+	switch {
+	case size <= smallMessage:
+		return result, 0
+	case p.room.TryAcquire(size):
+		return result, size
+	case p.room.Acquire(p.life, size) != nil:
+		return Message{}, 0
+	}
+	p.server.mu.Lock()
+	wanted := p.wantsLocked(call)
+	p.server.mu.Unlock()
+	if !wanted {
+		return Message{}, size
+	}
+	return handler(ctx, request, Stamp{call.stamp.Mark, true}), size
+}
+
+func (p *peer) wantsLocked(call *call) bool {
+	if p.dropped {
+		return false
+	}
+	i, found := p.find(call.number)
+	return found && p.calls[i] == call
 }
 
 func (p *peer) run(ctx context.Context) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/towline-dev/towline/internal/realtime"
@@ -15,16 +16,17 @@ import (
 
 // Limits on what a server keeps.
 const (
-	// MaxPeers bounds the connections. One more displaces the quietest, whose
+	// maxPeers bounds the connections. One more displaces the quietest, whose
 	// client connects again when it next has a call.
-	MaxPeers = 64
+	maxPeers = 64
 	// maxPending bounds the handshakes that no sealed frame has proved yet.
 	maxPending = 128
 )
 
 // Handler answers a request, which is nil if it could not be decompressed. An
 // empty result leaves the call open, for the client to bring to another server.
-// ctx ends only when the secret is replaced.
+// It may get a request again, with Stamp.Again set. ctx ends only when the
+// secret is replaced.
 type Handler func(ctx context.Context, request []byte, stamp Stamp) Message
 
 // ServerConfig describes a server.
@@ -68,8 +70,8 @@ type Server struct {
 func NewServer(config ServerConfig) *Server {
 	s := &Server{
 		config: config, identity: config.Identity, peers: map[connID]*peer{},
-		notices: make(chan []byte, MaxPeers), recount: newSignal(),
-		hints: rate.NewLimiter(4, MaxPeers/2), welcomes: rate.NewLimiter(8, MaxPeers),
+		notices: make(chan []byte, maxPeers), recount: newSignal(),
+		hints: rate.NewLimiter(4, maxPeers/2), welcomes: rate.NewLimiter(8, maxPeers),
 	}
 	s.life, s.stop = context.WithCancel(context.Background())
 	s.trusted, s.distrust = context.WithCancel(context.Background())
@@ -211,14 +213,13 @@ func (s *Server) admitLocked(pending int) *peer {
 	if old := s.peers[c.terms.replaces]; old != nil {
 		old.dropLocked()
 	}
-	if len(s.peers) == MaxPeers {
+	if len(s.peers) == maxPeers {
 		slices.MinFunc(slices.Collect(maps.Values(s.peers)), func(a, b *peer) int { return a.heard.Compare(b.heard) }).dropLocked()
 	}
-	p := &peer{conn: c, server: s, wake: newSignal(), stopped: make(chan struct{})}
-	ctx, stop := context.WithCancel(s.life)
-	p.stop = stop
+	p := &peer{conn: c, server: s, room: semaphore.NewWeighted(maxResults), wake: newSignal(), stopped: make(chan struct{})}
+	p.life, p.stop = context.WithCancel(s.life)
 	s.peers[c.keys.id] = p
-	s.workers.Go(func() { p.run(ctx) })
+	s.workers.Go(func() { p.run(p.life) })
 	s.recount.raise()
 	return p
 }
