@@ -85,14 +85,18 @@ var sessionName = regexp.MustCompile(`^[A-Za-z0-9._:@-]+$`)
 
 // Validate reports why the pairing could not be used, or should not be shared.
 func (p Pairing) Validate() error {
+	// No error quotes the URL, which may be a key in the wrong place.
+	if _, err := realtime.SocketURL(p.URL); err != nil {
+		return err
+	}
 	server, err := url.Parse(p.URL)
 	switch {
 	case len(p.URL) > maxURL:
 		return fmt.Errorf("the server's URL has %d bytes and the limit is %d", len(p.URL), maxURL)
-	case err == nil && server.User != nil:
-		return errors.New("the server's URL holds a user name or password, which a pairing would pass on; remove it")
-	case err != nil || server.Host == "" || !webScheme(server.Scheme):
-		return fmt.Errorf("the server's URL %.80q should look like https://example.supabase.co", p.URL)
+	case err != nil:
+		return errors.New("the server's URL has white space around it")
+	case server.Query().Has("apikey"):
+		return errors.New("the server's URL holds a key, which would show in logs; remove its apikey, and give the key by itself")
 	case len(p.Session) > maxSession || !sessionName.MatchString(p.Session):
 		return fmt.Errorf("the session name %.80q must be 1 to %d letters, digits and the signs . _ : @ -", p.Session, maxSession)
 	case len(p.Key) > maxKey:
@@ -103,8 +107,4 @@ func (p Pairing) Validate() error {
 		return errors.New("plain mode lets anyone on the channel read and send requests, so it needs a private channel or a relay on this machine")
 	}
 	return realtime.CheckKey(p.Key)
-}
-
-func webScheme(scheme string) bool {
-	return scheme == "https" || scheme == "http" || scheme == "wss" || scheme == "ws"
 }

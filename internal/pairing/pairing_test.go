@@ -68,7 +68,9 @@ func TestUnsafePairingsAreRefused(t *testing.T) {
 		{func(p *Pairing) { p.Key = "sb_secret_example" }, "secret key"},
 		{func(p *Pairing) { p.Key = " sb_secret_example" }, "space"},
 		{func(p *Pairing) { p.Key = "" }, "missing"},
-		{func(p *Pairing) { p.URL = "example.supabase.co" }, "should look like"},
+		{func(p *Pairing) { p.URL = "example.supabase.co" }, "looks like"},
+		{func(p *Pairing) { p.URL = "sb_secret_hunter2" }, "looks like"},
+		{func(p *Pairing) { p.URL += "/realtime/v1/websocket?apikey=sb_secret_hunter2" }, "holds a key"},
 		{func(p *Pairing) { p.URL = "https://me:hunter2@example.supabase.co" }, "password"},
 		{func(p *Pairing) { p.Session = "a\x1b[2J" }, "session name"},
 		{func(p *Pairing) { p.Secret = Secret{} }, "no secret"},
@@ -79,7 +81,7 @@ func TestUnsafePairingsAreRefused(t *testing.T) {
 	} {
 		p := example
 		c.change(&p)
-		if _, err := Parse(p.Encode()); (err == nil) != (c.cause == "") || !strings.Contains(fmt.Sprint(err), c.cause) {
+		if _, err := Parse(p.Encode()); (err == nil) != (c.cause == "") || !strings.Contains(fmt.Sprint(err), c.cause) || strings.Contains(fmt.Sprint(err), "hunter2") {
 			t.Errorf("got %v, want %q", err, c.cause)
 		}
 	}

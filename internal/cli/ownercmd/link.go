@@ -116,6 +116,8 @@ func (o *linkOptions) choose(s session.Session, given *pairing.Pairing) (c *conn
 		}
 	}
 	switch {
+	case given != nil && (o.url != "" || o.key != "" || o.session != ""):
+		return nil, errors.New("a pairing names its own server and session; leave out --url, --key and --session, or --pair")
 	case given != nil:
 		c.pairing, c.saved.Given = *given, true
 	case c.saved.Given && o.url == "" && o.session == "":
@@ -131,6 +133,9 @@ func (o *linkOptions) choose(s session.Session, given *pairing.Pairing) (c *conn
 	}
 	if o.plain && !c.pairing.Plain {
 		return nil, errors.New("the pairing from the agent's server is for a sealed link; leave out --plain, or name a server with --url")
+	}
+	if c.pairing.Plain && !o.plain {
+		return nil, errors.New("the pairing from the agent's server is for plain mode, which encrypts nothing and cannot be revoked; give --plain to accept that")
 	}
 	c.pairing.Private = c.pairing.Private || o.private
 	c.changed = c.saved.Pairing != "" && c.saved.Pairing != c.pairing.Encode() && given == nil
@@ -161,7 +166,8 @@ func (o *linkOptions) mint(c *connection, last pairing.Pairing) (err error) {
 		return err
 	}
 	c.pairing.Plain, c.saved.Given = o.plain, false
-	if c.pairing.Session == last.Session && !last.Plain && !o.plain {
+	// A plain pairing is not kept secret, so its secret must never seal a link.
+	if c.pairing.Session == last.Session && last.Plain == o.plain {
 		c.pairing.Secret = last.Secret
 	}
 	return nil
