@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -153,6 +154,23 @@ func TestSecretsStayOutOfLogs(t *testing.T) {
 		if text := m.read(c.log); strings.Contains(text, m.shown("console")) || c.option == "--no-secrets" && strings.Contains(text, m.shown("pairing")) {
 			t.Errorf("%s holds a secret:\n%s", c.log, text)
 		}
+	}
+}
+
+func TestASandboxOnTheHostsNetworkLacksTheToken(t *testing.T) {
+	m := newMachine(t)
+	m.up("--net", "host")
+	link, err := url.Parse(m.shown("console"))
+	must(t, err)
+	records, _ := filepath.Glob(filepath.Join(m.folder, "../state/towline/folders/*/sessions/default/console.json"))
+	if len(records) != 1 {
+		t.Fatalf("the console's records are %q", records)
+	}
+	script := "exec 3<>/dev/tcp/127.0.0.1/" + link.Port() + `; printf 'GET /api/feed HTTP/1.0\r\nHost: localhost\r\n\r\n' >&3; head -1 <&3; cat "$1"; env`
+	seen := m.run(m.towline, "exec", "--", "bash", "-c", script, "-", records[0])
+	contains(t, seen, "401 Unauthorized", "No such file")
+	if strings.Contains(seen, link.Path) {
+		t.Errorf("the sandbox saw the token:\n%s", seen)
 	}
 }
 

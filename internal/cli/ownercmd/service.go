@@ -30,36 +30,27 @@ func serviceCommand() *cobra.Command {
 }
 
 func installCommand() *cobra.Command {
-	var o upOptions
-	var settings config.Settings
-	var dir string
-	cmd := &cobra.Command{
-		Use:               "install [DIR]",
-		Short:             "Write a unit that runs towline up with these options",
-		Example:           "  towline service install ~/code/app --commit review --pair",
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
-			settings, err = o.load(cmd)
+	return withUpOptions(&cobra.Command{
+		Use:     "install [DIR]",
+		Short:   "Write a unit that runs towline up with these options",
+		Example: "  towline service install ~/code/app --commit review --pair",
+	}, func(cmd *cobra.Command, dir string, o *upOptions, _ pageOptions, settings config.Settings) error {
+		s, err := session.Locate("", dir, o.name)
+		if err != nil {
 			return err
-		},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := session.Locate("", folderArgument(args, dir), o.name)
-			if err != nil {
-				return err
-			}
-			if _, _, err := o.daemonConfig(s, settings); err != nil {
-				return err
-			}
-			path, err := install(cmd, s, &o, settings)
-			if err != nil {
-				return err
-			}
-			unit := filepath.Base(path)
-			if o.json {
-				return printJSON(cmd.OutOrStdout(), map[string]string{"unit": unit, "path": path})
-			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), `Wrote %s
+		}
+		if _, _, err := o.daemonConfig(s, settings); err != nil {
+			return err
+		}
+		path, err := install(cmd, s, o, settings)
+		if err != nil {
+			return err
+		}
+		unit := filepath.Base(path)
+		if o.json {
+			return printJSON(cmd.OutOrStdout(), map[string]string{"unit": unit, "path": path})
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), `Wrote %s
 To start it now and at each login:
 
   systemctl --user daemon-reload
@@ -69,13 +60,8 @@ To start it now and at each login:
 Then, in the folder, "towline status --show pairing" prints the pairing, and "--show console" your page's link.
 "loginctl enable-linger" keeps it running while you are logged out.
 `, path, unit)
-			return err
-		},
-	}
-	o.addFlags(cmd.Flags())
-	new(pageOptions).addFlags(cmd.Flags())
-	cmd.Flags().StringVarP(&dir, "dir", "C", ".", "the `folder`, if DIR is not given")
-	return cmd
+		return err
+	})
 }
 
 func folderArgument(args []string, otherwise string) string {

@@ -18,11 +18,7 @@ import (
 )
 
 func upCommand() *cobra.Command {
-	var o upOptions
-	var watch pageOptions
-	var settings config.Settings
-	var dir string
-	cmd := &cobra.Command{
+	return withUpOptions(&cobra.Command{
 		Use:   "up [DIR]",
 		Short: "Share a folder with an agent, and print the pairing for it",
 		Long: `Share DIR (by default the current folder) as /workspace, until Ctrl-C.
@@ -30,23 +26,31 @@ The same folder and --name resume the same session and pairing.`,
 		Example: `  towline up
   towline up ~/code/app --commit review --rule none:/data --allow-registries
   towline up --url https://PROJECT.supabase.co --key sb_publishable_...`,
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
-			settings, err = o.load(cmd)
-			return err
-		},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			err := up(cmd, folderArgument(args, dir), &o, watch, settings)
-			if errors.Is(err, context.Canceled) && cmd.Context().Err() != nil {
-				return nil
-			}
-			return err
-		},
-	}
+	}, func(cmd *cobra.Command, dir string, o *upOptions, watch pageOptions, settings config.Settings) error {
+		err := up(cmd, dir, o, watch, settings)
+		if errors.Is(err, context.Canceled) && cmd.Context().Err() != nil {
+			return nil
+		}
+		return err
+	})
+}
+
+// withUpOptions gives cmd the folder and the options that `up` takes.
+func withUpOptions(cmd *cobra.Command, run func(*cobra.Command, string, *upOptions, pageOptions, config.Settings) error) *cobra.Command {
+	var o upOptions
+	var watch pageOptions
+	var settings config.Settings
 	o.addFlags(cmd.Flags())
 	watch.addFlags(cmd.Flags())
-	cmd.Flags().StringVarP(&dir, "dir", "C", ".", "the `folder`, if DIR is not given")
+	dir := cmd.Flags().StringP("dir", "C", ".", "the `folder`, if DIR is not given")
+	cmd.Args, cmd.ValidArgsFunction = cobra.MaximumNArgs(1), cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
+	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) (err error) {
+		settings, err = o.load(cmd)
+		return err
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return run(cmd, folderArgument(args, *dir), &o, watch, settings)
+	}
 	return cmd
 }
 
