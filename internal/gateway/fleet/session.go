@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -123,7 +124,11 @@ func (f *Fleet) Use(ctx context.Context, id string, grows bool, do func(*agentli
 			return protocol.Errorf(protocol.Unavailable, "the daemon is offline, so nothing ran; try again when its owner has started it")
 		}
 	}
-	return do(client)
+	err := do(client)
+	if f.update(func() { full = s.full }); full && errors.Is(err, agentlink.ErrClosed) {
+		return cmp.Or(f.measure(s), err)
+	}
+	return err
 }
 
 // enter counts a request of a session, if that is running.
@@ -231,7 +236,12 @@ func (f *Fleet) Pause(ctx context.Context, id string) (Record, error) {
 	if s.Pairing != "" && s.State != Paused && f.start(ctx, s, true) == nil {
 		killBackground(ctx, s.client)
 	}
+	ran := s.box != nil
 	err = errors.Join(f.disconnect(s, Paused), f.save(s))
+	if ran {
+		// Or pausing between two sweeps would escape the disk limit. Use reports it.
+		_ = f.measure(s)
+	}
 	return f.snapshot(s), err
 }
 

@@ -10,11 +10,11 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
-const (
-	sweepInterval = 10 * time.Second
-	// sweepRest keeps the measuring of disks to a tenth of one core.
-	sweepRest = 10
-)
+// sweepInterval is a variable so that tests can do the sweeping themselves.
+var sweepInterval = 10 * time.Second
+
+// sweepRest keeps the measuring of disks to a tenth of one core.
+const sweepRest = 10
 
 func (f *Fleet) sweepForever() {
 	interval := min(sweepInterval, cmp.Or(f.config.IdleTimeout, sweepInterval))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/towline-dev/towline/agentlink"
@@ -58,8 +57,6 @@ type stream struct {
 	// lasting lets the command run on when nobody hears it.
 	lasting bool
 }
-
-var _ io.Writer = stream{}
 
 func (s stream) Write(data []byte) (int, error) {
 	if err := s.output(s.name, data); err != nil && !s.lasting {
