@@ -83,6 +83,12 @@ func TestShellsProcessesAndPorts(t *testing.T) {
 		r.fails(protocol.Timeout, "", in+`"cmd":"sleep 600","timeout":0.2}`)
 		equal(t, "state", string(r.ok(in+`"cmd":"echo $x ${PWD##*/} | tee out"}`).Stdout), "kept sub\n")
 		r.wantFile("sub/out", "kept sub\n")
+		ahead := r.begin(in + `"cmd":"echo ahead; until [ -e /tmp/go ]; do sleep 0.05; done"}`)
+		r.awaitOutput("ahead")
+		queued := r.fails(protocol.Timeout, "", in+`"cmd":"true","timeout":0.05}`)
+		equal(t, "told that it never ran", strings.Contains(queued.Notice, "never started"), true)
+		r.ok(`{"type":"shell.exec","cmd":"touch /tmp/go"}`)
+		<-ahead
 		equal(t, "ended", r.ok(in+`"cmd":"exit 7"}`).ShellEnded, true)
 		equal(t, "still ended", r.fails(protocol.NotFound, "", in+`"cmd":"true"}`).ShellEnded, true)
 
@@ -129,6 +135,13 @@ func TestRefusedHostIsNamed(t *testing.T) {
 	equal(t, "policy", r.ok(`{"type":"hello"}`).Network, "proxy")
 	if res := r.ok(`{"type":"shell.exec","cmd":"curl -s https://other.invalid/"}`); !strings.Contains(res.Notice, "--allow-host other.invalid") {
 		t.Errorf("notice: %q", res.Notice)
+	}
+	retrying := r.begin(`{"type":"shell.exec","cmd":"curl -s https://other.invalid/; echo retrying; sleep 600"}`)
+	if err := r.Stop(r.awaitOutput("retrying")); err != nil {
+		t.Fatal(err)
+	}
+	if res := <-retrying; !strings.Contains(res.Notice, "--allow-host other.invalid") {
+		t.Errorf("notice of a stopped command: %q", res.Notice)
 	}
 }
 

@@ -51,12 +51,16 @@ func (d *Daemon) exec(ctx context.Context, c *call) error {
 	changes := d.workspace.Begin(c.label())
 	exit, err := run(ctx, command)
 	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
+		if err = context.Cause(ctx); command.Output.Exit() == nil {
+			c.notice("The command never started: it was still waiting for its turn.")
+		}
 	}
 	c.setOutput(live)
 	c.result.ShellEnded = exit.ShellEnded || errors.Is(err, runtime.ErrEnded)
 	if err == nil {
 		c.setExit(exit)
+	} else {
+		c.noticeRefusals(exit) // a client that retries a refused host runs into its timeout
 	}
 	return cmp.Or(err, c.settle(changes, exit, err))
 }
@@ -93,6 +97,10 @@ func (c *call) setOutput(live *liveCommand) {
 
 func (c *call) setExit(exit runtime.Exit) {
 	c.result.ExitCode, c.result.Signal, c.result.Exceeded = &exit.Code, exit.Signal, exit.Exceeded
+	c.noticeRefusals(exit)
+}
+
+func (c *call) noticeRefusals(exit runtime.Exit) {
 	for _, refusal := range exit.Refusals {
 		c.notice(refusal)
 	}

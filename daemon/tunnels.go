@@ -10,10 +10,10 @@ import (
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/towline-dev/towline/protocol"
-	"github.com/towline-dev/towline/runtime"
 )
 
 const (
@@ -97,8 +97,8 @@ func (d *Daemon) dial(ctx context.Context, c *call) error {
 	}
 	defer d.noticeRestart(c, sandbox)
 	conn, err := sandbox.Dial(ctx, c.Port)
-	if err != nil && ctx.Err() == nil && !errors.Is(err, runtime.ErrClosed) {
-		return protocol.Errorf(protocol.Unavailable, "nothing in the sandbox accepts connections on port %d; start the server with proc.start (%v)", c.Port, err)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return protocol.Errorf(protocol.Unavailable, "nothing in the sandbox accepts connections on port %d; start the server with proc.start", c.Port)
 	} else if err != nil {
 		return err
 	}

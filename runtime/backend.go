@@ -33,6 +33,8 @@ type plan struct {
 	Config
 	// mountpoint is an empty directory for the FUSE mount, under one of mode 0700.
 	mountpoint string
+	// shm is another, for a backend that makes /dev/shm itself.
+	shm string
 	// serve hands over the mount's /dev/fuse descriptor. The caller of the backend
 	// stops the server, after a failed launch too.
 	serve func(device int) error
@@ -48,7 +50,12 @@ type mount struct {
 	// empty one from the state directory, so every entry is a plain bind mount.
 	source, target string
 	writable       bool
+	// fixed marks a file for which a copy would do.
+	fixed bool
 }
+
+// shmSize bounds the sandbox's /dev/shm.
+const shmSize = "1g"
 
 // fuseOptions are the mount options that Config.ServeMount promises, besides
 // nosuid, nodev and noatime.

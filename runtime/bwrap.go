@@ -46,7 +46,7 @@ func launchBwrap(ctx context.Context, p *plan) (machine, error) {
 	if m.group, err = cgroup.New(p.limits()); err != nil {
 		return nil, err
 	}
-	if err := m.start(append([]string{mounterArgument, p.mountpoint, program}, bwrapArgs(p)...)); err != nil {
+	if err := m.start(append([]string{mounterArgument, p.mountpoint, p.shm, program}, bwrapArgs(p)...)); err != nil {
 		m.group.Close()
 		return nil, diagnose(fmt.Sprintf("%s: %v", cannotUnshare, err))
 	}
@@ -66,7 +66,10 @@ func bwrapArgs(p *plan) []string {
 	args := []string{
 		"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try",
 		"--as-pid-1", "--die-with-parent", "--new-session", "--cap-drop", "ALL",
-		"--proc", "/proc", "--dev", "/dev",
+		"--proc", "/proc", "--dev", "/dev", "--bind", p.shm, "/dev/shm", "--remount-ro", "/dev",
+	}
+	if keys := "/proc/keys"; exists(keys) {
+		args = append(args, "--ro-bind", os.DevNull, keys) // it lists the owner's
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, coverProc()...)
@@ -79,7 +82,7 @@ func bwrapArgs(p *plan) []string {
 			args = append(args, "--symlink", target, dir)
 		}
 	}
-	args = append(args, "--symlink", "../tmp", "/var/tmp", "--symlink", "../proc/self/mounts", "/etc/mtab")
+	args = append(args, "--symlink", "../tmp", "/var/tmp")
 	for _, m := range p.mounts {
 		option := "--ro-bind"
 		if m.writable {

@@ -32,12 +32,13 @@ const (
 
 // Limits and defaults.
 const (
-	MaxScript    = 1 << 20 // bytes in a script, and in its environment
-	MaxShells    = 32      // shells open at once
-	MaxProcesses = 64      // background processes, running or kept
+	MaxShells    = 32 // shells open at once
+	MaxProcesses = 64 // background processes, running or kept
 
 	DefaultMaxRunning = 64
-	DefaultShellIdle  = 30 * time.Minute
+
+	maxScript = 1 << 20 // bytes in a script, and in its environment
+	shellIdle = 30 * time.Minute
 )
 
 // Errors that callers branch on.
@@ -108,8 +109,6 @@ type Config struct {
 	Pids   int
 	// MaxRunning bounds the commands that run at once; zero means DefaultMaxRunning.
 	MaxRunning int
-	// ShellIdle is how long an unused shell stays open; zero means DefaultShellIdle.
-	ShellIdle time.Duration
 }
 
 // Command is a script to run.
@@ -137,9 +136,9 @@ type Exit struct {
 	Signal string
 	// Exceeded names the limit that it ran into: "memory" or "pids".
 	Exceeded string
-	// RefusedHosts are the host:port pairs that the proxy refused while it ran, and
-	// Refusals says for each why, and what to ask the owner for.
-	RefusedHosts, Refusals []string
+	// Refusals has a sentence for each host that the proxy refused while it ran,
+	// which says what to ask the owner for.
+	Refusals []string
 	// ShellEnded means that the shell that ran it is gone.
 	ShellEnded bool
 }

@@ -3,10 +3,8 @@
 package runtime
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -34,6 +32,9 @@ func (f *fixture) docker(args ...string) string {
 }
 
 func (f *fixture) containers() string {
+	if f.config.Kind != Docker {
+		return ""
+	}
 	return f.docker("ps", "--all", "--quiet", "--filter=label=towline.folder="+f.config.Folder)
 }
 
@@ -79,65 +80,9 @@ func TestDockerContainerIsConfinedAndRemoved(t *testing.T) {
 	f.expectNoTrace()
 }
 
-func TestDockerSetsEveryLimit(t *testing.T) {
+func TestDockerKilledWhileStarting(t *testing.T) {
 	f := newDockerFixture(t)
-	f.config.Memory, f.config.CPUs, f.config.Pids = 256<<20, 0.5, 30
-	f.start()
-	if got := f.docker("inspect", "--format={{with .HostConfig}}{{.Memory}} {{.NanoCpus}}{{end}}", f.containers()); got != "268435456 500000000" {
-		t.Errorf("the container's limits are %s", got)
-	}
-	if got := f.run("head -c 600M /dev/zero | tail"); got.Exceeded != "memory" {
-		t.Errorf("beyond the memory: %+v", got)
-	}
-	if f.expect(f, "echo alive", "alive\n"); f.Restarts() != 0 {
-		t.Error("the sandbox died with its command")
-	}
-}
-
-// victimVariable makes TestDockerAfterKill9 play the daemon that is killed.
-const victimVariable = "TEST_DOCKER_VICTIM"
-
-func playDockerVictim(t *testing.T, moment, root, image string) {
-	awaitKill := func() {
-		fmt.Println("ready")
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		t.Fatal("it was not killed")
-	}
-	f := &fixture{T: t, config: Config{Kind: Docker, Image: image, Folder: root + "/my folder", StateDir: root + "/state"}}
-	f.config.ServeMount = func(device int) (func(), error) {
-		if moment == "starting" {
-			awaitKill()
-		}
-		return loopback(root + "/backing")(device)
-	}
-	f.start().expect(f, "sleep 600 >/dev/null 2>&1 &", "")
-	awaitKill()
-}
-
-func TestDockerAfterKill9(t *testing.T) {
-	if role := strings.Split(os.Getenv(victimVariable), "\n"); len(role) == 3 {
-		playDockerVictim(t, role[0], role[1], role[2])
-	}
-	f := newDockerFixture(t)
-	killWhile := func(moment string) {
-		victim := exec.Command("/proc/self/exe", "-test.run=^TestDockerAfterKill9$")
-		victim.Env = append(os.Environ(), victimVariable+"="+moment+"\n"+filepath.Dir(f.backing)+"\n"+f.config.Image)
-		_, err := victim.StdinPipe()
-		f.must(err)
-		output, err := victim.StdoutPipe()
-		f.must(err)
-		f.must(victim.Start())
-		defer func() { _, _ = victim.Process.Kill(), victim.Wait() }()
-		if line, _ := bufio.NewReader(output).ReadString('\n'); line != "ready\n" {
-			t.Fatalf("the daemon said %q", line)
-		}
-	}
-
-	killWhile("running")
-	testenv.Eventually(t, "the container is gone", func() bool { return f.containers() == "" })
-	f.expectNoTrace()
-
-	killWhile("starting")
+	f.killDaemon("starting")
 	if !f.mountedOnHost() {
 		t.Fatal("there is no dead mount to clear")
 	}
@@ -202,27 +147,4 @@ func TestDockerFindingsNameTheFix(t *testing.T) {
 		f.write(bin+"/docker", "#!/bin/sh\necho '"+info+"'")
 		expectFix(want)
 	}
-}
-
-func TestDockerAsAnOrdinaryUser(t *testing.T) {
-	if testenv.IsRerun() {
-		if os.Getenv("DOCKER_HOST") != "" {
-			t.Skip("this user is set up for Docker already")
-		}
-		// The user has no engine yet, and does not need one to be refused.
-		t.Setenv("DOCKER_HOST", "unix://"+t.TempDir()+"/absent")
-		f := newFixture(t, Config{Kind: Docker, Image: "any"})
-		if _, err := Start(f.ctx(), f.config); err == nil || !strings.Contains(err.Error(), fixAllowOther) {
-			t.Errorf("without user_allow_other: got %v", err)
-		}
-		if finding := checkSharedMount(dockerOwner(f.config)); finding.Fix != fixAllowOther {
-			t.Errorf("without user_allow_other: found %+v", finding)
-		}
-		return
-	}
-	testenv.Need(t, "docker", "fusermount3")
-	user := testenv.NewUser(t)
-	user.Rerun(t, "^"+t.Name()+"$")
-	user.Docker(t)
-	user.Rerun(t, "^TestDocker(ContainerIsConfinedAndRemoved|AfterKill9)$")
 }

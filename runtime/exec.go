@@ -66,8 +66,8 @@ func (s *Sandbox) runCommand(cmd Command, run func() (*Exit, error)) (Exit, erro
 
 func validate(script, dir string, env map[string]string) error {
 	switch {
-	case len(script) > MaxScript:
-		return fmt.Errorf("%w: the script has %d bytes, and the limit is %d", ErrInvalid, len(script), MaxScript)
+	case len(script) > maxScript:
+		return fmt.Errorf("%w: the script has %d bytes, and the limit is %d", ErrInvalid, len(script), maxScript)
 	case strings.Contains(script, "\x00"):
 		return fmt.Errorf("%w: the script has a NUL byte, which no shell can run", ErrInvalid)
 	case len(dir) >= unix.PathMax || strings.Contains(dir, "\x00"):
@@ -80,8 +80,8 @@ func validate(script, dir string, env map[string]string) error {
 		}
 		size += len(name) + len(value)
 	}
-	if size > MaxScript {
-		return fmt.Errorf("%w: the environment has %d bytes, and the limit is %d", ErrInvalid, size, MaxScript)
+	if size > maxScript {
+		return fmt.Errorf("%w: the environment has %d bytes, and the limit is %d", ErrInvalid, size, maxScript)
 	}
 	return nil
 }
@@ -149,6 +149,8 @@ func (r *run) wait(ctx context.Context) (exit *Exit, err error) {
 	case <-ctx.Done():
 		err = ctx.Err()
 		_ = r.box.helper.Kill(unix.SIGKILL, 0, r.job.Tag) // fails only if the sandbox died
+		// The script may have changed its tag, and the wait below must still end.
+		_ = r.box.helper.Signal(r.job, unix.SIGKILL, true)
 		status, reported = <-r.job.Exited
 	}
 	if !reported {

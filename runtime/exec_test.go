@@ -14,6 +14,7 @@ import (
 	goruntime "runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/towline-dev/towline/internal/testenv"
 )
@@ -39,7 +40,7 @@ func testWorkspace(f *fixture) {
 
 func testScripts(f *fixture) {
 	f.write(f.backing+"/search/hay.txt", "a needle\n")
-	long := strings.Repeat("x", MaxScript-100)
+	long := strings.Repeat("x", maxScript-100)
 	cases := []struct {
 		script, stdout, stderr string
 		code                   int
@@ -113,7 +114,7 @@ func testBadInput(f *fixture) {
 			cmd  Command
 			want error
 		}{
-			{Command{Script: strings.Repeat("#", MaxScript+1)}, ErrInvalid},
+			{Command{Script: strings.Repeat("#", maxScript+1)}, ErrInvalid},
 			{Command{Script: "echo \x00"}, ErrInvalid},
 			{Command{Script: "true", Env: map[string]string{"A=B": "c"}}, ErrInvalid},
 			{Command{Script: "true", Env: map[string]string{"A": "\x00"}}, ErrInvalid},
@@ -167,10 +168,15 @@ func testCancel(f *fixture) {
 			f.Errorf("%d of its processes survive, and %d of another command's 1", own, others)
 		}
 	})
+	// It takes the next command's tag, which that command then makes a real one.
+	next := func() error { return f.run("true").err }
+	if got := f.cancelWhenReady(f.Sandbox, `ulimit -x $(($(ulimit -Hx) - 1)); echo ready; sleep 603`, next); got.Signal != "SIGKILL" {
+		f.Errorf("a script that changed its tag gave %+v", got)
+	}
 }
 
 func testFlood(f *fixture) {
-	const size = 200 << 20
+	const size = commandRing + 16<<20
 	output := f.NewOutput(false)
 	defer output.Release()
 	var before, after goruntime.MemStats
@@ -195,8 +201,9 @@ func testFlood(f *fixture) {
 }
 
 func testFollow(f *fixture) {
-	const size = commandRing + 4*spoolHead
-	output := f.NewOutput(true)
+	const ring = followWindow + 2*stragglerBytes
+	const size = 2 * ring
+	output := newOutput(f.dirs.output, ring, true)
 	defer output.Release()
 	go func() {
 		_, _ = f.Exec(f.ctx(), Command{Script: fmt.Sprintf("head -c %d /dev/zero; exit 4", size), Output: output})
@@ -222,7 +229,7 @@ func testFollow(f *fixture) {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		for abandoned.View(0).StdoutSize < followWindow && ctx.Err() == nil {
-			goruntime.Gosched()
+			time.Sleep(time.Millisecond)
 		}
 		cancel()
 	}()
@@ -247,7 +254,8 @@ func testLeaks(f *fixture) {
 	sh := f.shell()
 	before := f.usage()
 	for i := range 1000 {
-		cmd, in := Command{Script: "echo x"}, executor(f.Sandbox)
+		// Most start outside the test's mount, which caches nothing.
+		cmd, in := Command{Script: "echo x", Dir: "/"}, executor(f.Sandbox)
 		switch i % 20 {
 		case 1:
 			cmd.Script = "(true &); echo x" // an orphan for the helper to reap
@@ -255,11 +263,13 @@ func testLeaks(f *fixture) {
 			cmd.Script, cmd.Stdin = "cat", strings.NewReader("x\n")
 		case 3:
 			cmd.Dir = "missing"
+		case 4:
+			cmd.Dir = ""
 		}
 		if i%7 == 0 {
 			in = sh
 		}
-		if got := f.exec(f.Context(), in, cmd); got.stdout != "x\n" && cmd.Dir == "" {
+		if got := f.exec(f.Context(), in, cmd); (got.stdout == "x\n") == (cmd.Dir == "missing") {
 			f.Fatalf("command %d gave %+v", i, got)
 		}
 	}

@@ -75,7 +75,7 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 		tools.Mounts = append(tools.Mounts, m)
 	}
 	for _, m := range tools.Mounts {
-		h.mounts = append(h.mounts, mount{m.Source, m.Target, m.Writable})
+		h.mounts = append(h.mounts, mount{source: m.Source, target: m.Target, writable: m.Writable})
 	}
 	if c.Network == NetworkHost || c.usesProxy() {
 		env, err := egress.Trust(owner, dirs.scratch+"/ca", trustDir)
@@ -107,7 +107,7 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 		if err := os.WriteFile(source, files[target], 0o644); err != nil {
 			return h, err
 		}
-		h.mounts = append(h.mounts, mount{source: source, target: filepath.Clean(target)})
+		h.mounts = append(h.mounts, mount{source: source, target: filepath.Clean(target), fixed: true})
 	}
 	return h, nil
 }
@@ -169,7 +169,9 @@ func systemMounts(network Network) (mounts []mount, secrets []string) {
 				continue
 			}
 			if found := notPublic(source); !slices.Contains(found, source) {
-				mounts, secrets = append(mounts, mount{source: source, target: target}), append(secrets, found...)
+				// A laptop's network settings change as it moves.
+				fixed := !slices.Contains(etcNetworkPatterns, pattern) && !isDir(source)
+				mounts, secrets = append(mounts, mount{source: source, target: target, fixed: fixed}), append(secrets, found...)
 			}
 		}
 	}

@@ -35,7 +35,7 @@ func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
 		return nil, err
 	}
 	stopServing := func() {}
-	p := &plan{Config: s.config, mountpoint: s.dirs.mountpoint, mounts: mounts}
+	p := &plan{Config: s.config, mountpoint: s.dirs.mountpoint, shm: s.dirs.shm, mounts: mounts}
 	p.serve = func(device int) error {
 		stop, err := s.config.ServeMount(device)
 		if err != nil {

@@ -4,7 +4,6 @@ package runtime
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -15,6 +14,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/internal/testenv"
 )
@@ -97,7 +99,7 @@ func testIsolation(f *fixture) {
 	f.expect(f.Sandbox, `grep -rsl CANARY /tmp /home /workspace /data /etc /run /var /proc/[0-9]*/environ /proc/1/cmdline; true`, "")
 	for _, script := range []string{
 		"cat .env", "cat ../notes.txt", "cat /proc/1/root" + home + "/notes.txt", "test -e ../s", "test -e ../state",
-		"touch /data/x", "touch /usr/x", "touch /x", "touch ../.nvm/bin/x", "echo >> /etc/gitconfig",
+		"touch /data/x", "touch /usr/x", "touch /x", "touch /etc/x", "touch ../.nvm/bin/x", "echo >> /etc/gitconfig",
 		"test -e /dev/fuse", "test -e /run/docker.sock", "test -e /etc/ssh", "test -s /etc/shadow", "test -e /etc/ssl/private",
 		"test -w /proc/sys/kernel/core_pattern", "test -f /proc/sysrq-trigger -a -w /proc/sysrq-trigger", ": < /dev/tty",
 	} {
@@ -123,6 +125,20 @@ func testHelper(f *fixture) {
 	f.expect(f.Sandbox, `grep -E '^Sig(Blk|Ign)' /proc/self/status`, "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n")
 	if f.Restarts() != 0 {
 		f.Error("a command ended the helper")
+	}
+}
+
+func testKernel(f *fixture) {
+	// Unfiltered, this makes the process a keyring of its own and gives its number.
+	f.expect(f.Sandbox, fmt.Sprintf(`python3 -S -c "import ctypes; print(ctypes.CDLL(None).syscall(%d, %d, %d, 1))"`,
+		unix.SYS_KEYCTL, unix.KEYCTL_GET_KEYRING_ID, unix.KEY_SPEC_PROCESS_KEYRING), "-1\n")
+	f.expect(f.Sandbox, `cat /proc/keys 2>/dev/null; echo $(( $(stat -f -c '%b * %S' /dev/shm) >> 20 ))`, "1024\n")
+	if f.config.Kind == Bwrap {
+		services, _ := os.ReadFile("/etc/services")
+		f.expect(f.Sandbox, `cat /etc/services 2>/dev/null; touch /dev/x 2>&1 | grep -c Read-only; grep -c ' /workspace ' /etc/mtab`, string(services)+"1\n1\n")
+		if mounts := f.run("cat /proc/self/mountinfo").stdout; strings.Contains(mounts, "/etc/passwd") {
+			f.Errorf("single files in /etc are mounted:\n%s", mounts)
+		}
 	}
 }
 
@@ -168,46 +184,51 @@ func testDeath(f *fixture) {
 	if got := f.run("true"); !errors.Is(got.err, ErrClosed) || alive(helper) || server.Status().Running {
 		f.Errorf("after Close: %+v; the helper is alive: %v", got, alive(helper))
 	}
-	f.expectNoMount()
+	f.expectNoTrace()
 	testenv.Eventually(f, "every descriptor is closed", func() bool { return descriptors() <= before })
 }
 
-func (f *fixture) expectNoMount() {
-	if mounts, _ := os.ReadFile("/proc/self/mountinfo"); strings.Contains(string(mounts), f.config.StateDir) {
-		f.Error("a mount is left")
-	}
-}
-
-// TestDaemonProcess is the daemon that testDaemonKilled starts and kills.
+// TestDaemonProcess is the daemon that killDaemon starts and kills.
 func TestDaemonProcess(t *testing.T) {
-	root := os.Getenv("TEST_DAEMON_ROOT")
-	if root == "" {
+	role := strings.Split(os.Getenv("TEST_DAEMON"), "\n")
+	if len(role) != 4 {
 		t.Skip("runs only as a child of another test")
 	}
-	f := &fixture{T: t, config: Config{
-		Kind: Kind(os.Getenv("TEST_DAEMON_KIND")), Image: os.Getenv("TEST_DAEMON_IMAGE"),
-		Folder: root + "/my folder", StateDir: root + "/state", ServeMount: loopback(root + "/backing"),
-	}}
+	moment, root := role[0], role[1]
+	f := &fixture{T: t, config: Config{Kind: Kind(role[2]), Image: role[3], Folder: root + "/my folder", StateDir: root + "/state"}}
+	f.config.ServeMount = func(device int) (func(), error) {
+		if moment == "starting" {
+			fmt.Println(0)
+			time.Sleep(testenv.Patience)
+		}
+		return loopback(root + "/backing")(device)
+	}
 	f.start()
 	f.expect(f.Sandbox, "echo kept > file; setsid sleep 614 &", "")
 	fmt.Println(f.helperPid())
-	_, _ = f.Exec(context.Background(), Command{Script: "while :; do cat file; done"})
+	f.run("while :; do cat file; done")
 }
 
-func testDaemonKilled(f *fixture) {
+// killDaemon kills a daemon over the fixture's directories, while it is "starting"
+// or "running". In the second case it returns the id that its helper had.
+func (f *fixture) killDaemon(moment string) (helper int) {
 	daemon := exec.CommandContext(f.ctx(), "/proc/self/exe", "-test.run=^TestDaemonProcess$")
-	daemon.Env = append(os.Environ(), "TEST_DAEMON_ROOT="+filepath.Dir(f.backing),
-		"TEST_DAEMON_KIND="+string(f.config.Kind), "TEST_DAEMON_IMAGE="+f.config.Image)
+	role := []string{moment, filepath.Dir(f.backing), string(f.config.Kind), f.config.Image}
+	daemon.Env = append(os.Environ(), "TEST_DAEMON="+strings.Join(role, "\n"))
 	said, err := daemon.StdoutPipe()
 	f.must(err)
 	f.must(daemon.Start())
-	var helper int
 	_, err = fmt.Fscanln(bufio.NewReader(said), &helper)
 	f.must(errors.Join(err, daemon.Process.Kill()))
 	_ = daemon.Wait() // it was killed
+	return helper
+}
+
+func testDaemonKilled(f *fixture) {
+	helper := f.killDaemon("running")
 	// The kernel ends the first process of a namespace last.
-	testenv.Eventually(f, "the sandbox is gone", func() bool { return !alive(helper) })
-	f.expectNoMount()
+	testenv.Eventually(f, "the sandbox is gone", func() bool { return !alive(helper) && f.containers() == "" })
+	f.expectNoTrace()
 	f.start()
 	f.expect(f.Sandbox, "cat file", "kept\n")
 }

@@ -26,13 +26,18 @@ func (s *Sandbox) layout() ([]mount, error) {
 	if filepath.IsAbs(os.Getenv("HOME")) {
 		home = canonical(os.Getenv("HOME"))
 	}
+	own := []mount{{source: s.dirs.home, target: c.home(), writable: true}, {source: s.dirs.tmp, target: "/tmp", writable: true}}
 	var shown []mount
 	var secrets []string
 	if c.Kind == Bwrap {
 		shown, secrets = systemMounts(c.Network)
 		shown = slices.DeleteFunc(shown, func(m mount) bool { return withinAny(m.source, guarded) || m.source == home })
+		if err := cmp.Or(os.RemoveAll(s.dirs.etc()), os.Mkdir(s.dirs.etc(), 0o755), os.Symlink("../proc/self/mounts", s.dirs.etc()+"/mtab")); err != nil {
+			return nil, err
+		}
+		own = append(own, mount{source: s.dirs.etc(), target: "/etc"})
 	}
-	mounts := slices.Concat(shown, []mount{{s.dirs.home, c.home(), true}, {s.dirs.tmp, "/tmp", true}}, s.host.mounts)
+	mounts := slices.Concat(shown, own, s.host.mounts)
 
 	masks, err := s.mask(slices.Concat(shown, s.host.mounts), slices.Concat(guarded, secrets, []string{home}))
 	if err != nil {
@@ -43,12 +48,12 @@ func (s *Sandbox) layout() ([]mount, error) {
 	workspaces := slices.Compact([]string{workspace, c.dir()})
 	mounts = slices.DeleteFunc(append(masks, mounts...), func(m mount) bool { return withinAny(m.target, workspaces) })
 	for _, target := range workspaces {
-		mounts = append(mounts, mount{s.dirs.mountpoint, target, true})
+		mounts = append(mounts, mount{source: s.dirs.mountpoint, target: target, writable: true})
 	}
 	slices.Reverse(mounts)
 	slices.SortStableFunc(mounts, func(a, b mount) int { return strings.Compare(a.target, b.target) })
 	mounts = slices.CompactFunc(mounts, func(a, b mount) bool { return a.target == b.target })
-	return mounts, s.makeMountPoints(mounts)
+	return s.makeMountPoints(mounts)
 }
 
 // mask covers with something empty each hidden path that a mount would show.
@@ -78,22 +83,45 @@ func (s *Sandbox) mask(shown []mount, hidden []string) (masks []mount, err error
 // makeMountPoints makes the targets that lie in a directory of the sandbox's own.
 // An earlier sandbox may have left anything there, and bubblewrap and Docker would
 // follow its symbolic links from outside.
-func (s *Sandbox) makeMountPoints(mounts []mount) error {
-	for i, m := range mounts {
-		for _, parent := range slices.Backward(mounts[:i]) {
-			if !within(m.target, parent.target) {
-				continue
+//
+// It returns the mounts that are still needed. Fixed files in /etc are copied
+// instead, since bubblewrap rereads the whole mount table for each mount.
+func (s *Sandbox) makeMountPoints(mounts []mount) (needed []mount, err error) {
+	for _, m := range mounts {
+		var parent mount
+		for _, earlier := range needed {
+			if within(m.target, earlier.target) {
+				parent = earlier
 			}
-			if within(parent.source, s.config.StateDir) {
-				wantDir := m.source == s.dirs.mountpoint || isDir(m.source)
-				if err := makeMountPoint(parent.source, strings.TrimPrefix(m.target, parent.target), wantDir); err != nil {
-					return fmt.Errorf("make the mount point %s: %w", m.target, err)
-				}
-			}
-			break
+		}
+		rest := strings.TrimPrefix(m.target, parent.target)
+		if within(parent.source, s.config.StateDir) {
+			err = makeMountPoint(parent.source, rest, m.source == s.dirs.mountpoint || isDir(m.source))
+		}
+		if err == nil && m.fixed && parent.source == s.dirs.etc() {
+			err = copyContent(m.source, parent.source+rest)
+		} else {
+			needed = append(needed, m)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("prepare the sandbox's %s: %w", m.target, err)
 		}
 	}
-	return nil
+	return needed, nil
+}
+
+// copyContent fills an empty file. Truncating it would make ext4 write it out at once.
+func copyContent(from, to string) error {
+	content, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(to, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return cmp.Or(err, file.Close())
 }
 
 // makeMountPoint makes rest, which starts with a slash, beneath dir. Whatever is in

@@ -17,7 +17,7 @@ import (
 // The mounter is a re-exec of this binary in new user and mount namespaces. It
 // makes the FUSE mount there, so the kernel removes it however the sandbox ends,
 // sends the device back, and becomes bubblewrap. Its arguments are mounterArgument,
-// the mount point and bubblewrap's command line.
+// the mount points of the workspace and of shared memory, and bubblewrap's command line.
 const (
 	mounterArgument = "--towline-sandbox-mounter"
 
@@ -27,17 +27,17 @@ const (
 )
 
 func initMounter() {
-	if len(os.Args) < 4 || os.Args[1] != mounterArgument {
+	if len(os.Args) < 5 || os.Args[1] != mounterArgument {
 		return
 	}
-	// Capabilities, keyrings and Landlock belong to a thread.
+	// Capabilities, keyrings, Landlock and seccomp belong to a thread.
 	goruntime.LockOSThread()
-	fmt.Fprintln(os.Stderr, runMounter(os.Args[2], os.Args[3:]))
+	fmt.Fprintln(os.Stderr, runMounter(os.Args[2], os.Args[3], os.Args[4:]))
 	unix.Exit(1)
 }
 
 // runMounter returns only if it fails.
-func runMounter(mountpoint string, bwrap []string) error {
+func runMounter(mountpoint, shm string, bwrap []string) error {
 	// The kernel insists that the device be opened in the namespace that mounts it.
 	device, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -51,6 +51,10 @@ func runMounter(mountpoint string, bwrap []string) error {
 		return fmt.Errorf("send the FUSE device: %w", err)
 	}
 	unix.Close(device)
+	// bubblewrap's own may take half the memory, and before 0.7 it has no option for a size.
+	if err := unix.Mount("shm", shm, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "size="+shmSize); err != nil {
+		return fmt.Errorf("mount /dev/shm: %w", err)
+	}
 	socket := os.NewFile(mounterSocket, "socket")
 	defer socket.Close()
 	if _, err := socket.Read(make([]byte, 1)); err != nil {
@@ -61,6 +65,9 @@ func runMounter(mountpoint string, bwrap []string) error {
 	}
 	leaveKeyring()
 	scopeAbstractSockets()
+	if err := filterCalls(); err != nil {
+		return fmt.Errorf("filter system calls, which needs seccomp in Linux 4.17 or later: %w", err)
+	}
 	// bubblewrap refuses to run with capabilities that it did not expect.
 	if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)

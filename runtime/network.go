@@ -77,7 +77,7 @@ func (n network) watch() func(*Exit) {
 	mark := n.egress.Mark()
 	return func(exit *Exit) {
 		for _, refusal := range n.egress.RefusedSince(mark) {
-			exit.RefusedHosts, exit.Refusals = append(exit.RefusedHosts, refusal.Host), append(exit.Refusals, refusal.Message)
+			exit.Refusals = append(exit.Refusals, refusal.Message)
 		}
 	}
 }

@@ -96,13 +96,13 @@ func testProxy(f *fixture) {
 	f.expect(f.Sandbox, fmt.Sprintf("curl -sf http://127.0.0.1:%d", forwarded), "from the host")
 	f.expectNoDial(forwarded)
 	const host = "blocked.invalid:80"
-	if got := f.run("curl -sf http://" + host); got.Code == 0 || !slices.Equal(got.RefusedHosts, []string{host}) || len(got.Refusals) != 1 {
+	if got := f.run("curl -sf http://" + host); got.Code == 0 || len(got.Refusals) != 1 || !strings.Contains(got.Refusals[0], "--allow-host "+host) {
 		f.Errorf("a blocked host gave %+v", got)
 	}
 	if len(asked) != 1 || <-asked != host {
 		f.Error("the owner was not asked")
 	}
-	if got := f.run("true"); got.RefusedHosts != nil || !slices.Contains(f.AllowedHosts(), f.config.AllowHosts[0]) {
+	if got := f.run("true"); got.Refusals != nil || !slices.Contains(f.AllowedHosts(), f.config.AllowHosts[0]) {
 		f.Errorf("a later command gave %+v, with %q allowed", got, f.AllowedHosts())
 	}
 }

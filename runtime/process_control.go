@@ -54,7 +54,7 @@ func (p *Process) CloseStdin() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	return p.Write(ctx, []byte{'D' & 0x1f})
+	return p.Write(ctx, []byte{ctrlD})
 }
 
 // Signal sends a signal, named like "TERM" or "SIGINT", to the process's group.

@@ -5,6 +5,7 @@ package runtime
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -137,8 +138,6 @@ func testPause(f *fixture) {
 }
 
 func testBounds(f *fixture) {
-	f.config.MaxRunning, f.config.ShellIdle = 1, time.Second
-	f.start()
 	busy := func(what string, err error) {
 		f.Helper()
 		if !errors.Is(err, ErrBusy) {
@@ -146,15 +145,27 @@ func testBounds(f *fixture) {
 		}
 	}
 
-	// The command runs for longer than the idle time, which must not end it.
-	sh, output, ended := f.shell(), f.NewOutput(false), make(chan Exit)
-	defer output.Release()
-	go func() {
-		exit, _ := sh.Exec(f.ctx(), Command{Script: "echo ready; sleep 1.2; until [ -e go ]; do sleep 0.05; done", Output: output})
-		ended <- exit
-	}()
-	f.awaitOutput(output, "ready")
+	sh, ended := f.shell(), make(chan Exit, f.config.MaxRunning)
+	sh.idleAfter = time.Millisecond // from the end of its first command
+	for i := range f.config.MaxRunning {
+		in := executor(f.Sandbox)
+		if i == 0 {
+			in = sh
+		}
+		go func() {
+			ended <- f.exec(f.ctx(), in, Command{Script: fmt.Sprintf("touch ready%d; until [ -e go ]; do sleep 0.05; done", i)}).Exit
+		}()
+		testenv.Eventually(f, "the command runs", func() bool { return exists(fmt.Sprint(f.backing, "/ready", i)) })
+	}
 	busy("command", f.run("true").err)
+	sh.closeIdle() // as when a command outlasts the idle time
+	f.write(f.backing+"/go", "")
+	for range f.config.MaxRunning {
+		if exit := <-ended; exit.ShellEnded || exit.Code != 0 {
+			f.Errorf("a long command gave %+v", exit)
+		}
+	}
+	f.await("the idle shell closes", sh.Done())
 
 	for range MaxProcesses {
 		f.spawn(ProcessConfig{Script: "read line"})
@@ -168,14 +179,8 @@ func testBounds(f *fixture) {
 		f.Error("the ended process did not make room")
 	}
 
-	f.write(f.backing+"/go", "")
-	if exit := <-ended; exit.ShellEnded || exit.Code != 0 {
-		f.Errorf("a long command gave %+v", exit)
-	}
-	f.await("the idle shell closes", sh.Done())
-
 	f.shells.Add(MaxShells - 1)
-	f.Sandbox.config.ShellIdle = time.Hour
+	defer f.shells.Add(1 - MaxShells)
 	f.shell()
 	_, err = f.OpenShell(f.ctx(), "", nil)
 	busy("shell", err)
@@ -190,6 +195,11 @@ func testLimits(f *fixture) {
 		return
 	}
 	f.start()
+	if f.config.Kind == Docker {
+		if got := f.docker("inspect", "--format={{with .HostConfig}}{{.Memory}} {{.NanoCpus}}{{end}}", f.containers()); got != "134217728 1000000000" {
+			f.Errorf("the container's limits are %s", got)
+		}
+	}
 	bystander := f.spawn(ProcessConfig{Script: "sleep 611"})
 	f.inBoth(func(f *fixture, in executor) {
 		if got := f.exec(f.ctx(), in, Command{Script: `python3 -c "b=b'x'*(400<<20)"`}); got.Exceeded != "memory" || got.Code != 137 || got.ShellEnded {

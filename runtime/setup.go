@@ -18,7 +18,7 @@ import (
 // resolved checks the Config, and returns it with defaults and without symbolic links.
 func (c Config) resolved() (_ Config, err error) {
 	c.Kind, c.Network = cmp.Or(c.Kind, Bwrap), cmp.Or(c.Network, NetworkNone)
-	c.MaxRunning, c.ShellIdle = cmp.Or(c.MaxRunning, DefaultMaxRunning), cmp.Or(c.ShellIdle, DefaultShellIdle)
+	c.MaxRunning = cmp.Or(c.MaxRunning, DefaultMaxRunning)
 	switch {
 	case c.Folder == "" || c.StateDir == "" || c.ServeMount == nil:
 		return c, errors.New("a sandbox needs a Folder, a StateDir and ServeMount")
@@ -30,8 +30,8 @@ func (c Config) resolved() (_ Config, err error) {
 		return c, fmt.Errorf("there is no network %q; use none or host", c.Network)
 	case c.Network == NetworkHost && (len(c.AllowHosts) > 0 || c.AllowRegistries):
 		return c, errors.New("--net host reaches every host, so --allow-host and --allow-registries would limit nothing; drop one or the other")
-	case c.MaxRunning < 0 || c.ShellIdle < 0:
-		return c, errors.New("the number of running commands and a shell's idle time cannot be negative")
+	case c.MaxRunning < 0:
+		return c, errors.New("the number of running commands cannot be negative")
 	}
 	if err := cmp.Or(c.limits().Validate(), os.MkdirAll(c.StateDir, 0o700)); err != nil {
 		return c, err
@@ -76,16 +76,19 @@ type stateDirs struct {
 	// home and tmp persist, and the sandbox writes them.
 	home, tmp string
 	// scratch is made afresh by Start, for the files and masks that the sandbox is shown.
-	scratch            string
-	output, mountpoint string
+	scratch                 string
+	output, mountpoint, shm string
 }
 
+// etc is bubblewrap's /etc.
+func (d stateDirs) etc() string { return d.scratch + "/etc" }
+
 func makeStateDirs(root string) (stateDirs, error) {
-	d := stateDirs{root + "/home", root + "/tmp", root + "/scratch", root + "/output", root + "/mount"}
+	d := stateDirs{root + "/home", root + "/tmp", root + "/scratch", root + "/output", root + "/mount", root + "/shm"}
 	if err := cmp.Or(os.Chmod(root, 0o700), os.RemoveAll(d.scratch)); err != nil {
 		return d, err
 	}
-	for _, dir := range []string{d.home, d.tmp, d.scratch, d.output, d.mountpoint} {
+	for _, dir := range []string{d.home, d.tmp, d.scratch, d.output, d.mountpoint, d.shm} {
 		// The mount point may hold a dead mount, which the backend clears.
 		if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 			return d, err

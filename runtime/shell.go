@@ -35,7 +35,9 @@ type Shell struct {
 	reports chan report
 	// turn has an element while a command runs.
 	turn chan struct{}
-	idle *time.Timer
+	// idle fires idleAfter the last command.
+	idle      *time.Timer
+	idleAfter time.Duration
 	// done is closed when the shell has exited. status is set by then.
 	done   chan struct{}
 	status syscall.WaitStatus
@@ -52,7 +54,7 @@ type report struct {
 }
 
 // OpenShell starts a shell; dir and env are as in [Command]. It ends when it has been
-// idle for Config.ShellIdle, though what it left running goes on.
+// idle for 30 minutes, though what it left running goes on.
 func (s *Sandbox) OpenShell(ctx context.Context, dir string, env map[string]string) (*Shell, error) {
 	if err := validate("", dir, env); err != nil {
 		return nil, err
@@ -61,12 +63,12 @@ func (s *Sandbox) OpenShell(ctx context.Context, dir string, env map[string]stri
 		s.shells.Add(-1)
 		return nil, fmt.Errorf("%w: %d shells are open, which is the limit; close one", ErrBusy, MaxShells)
 	}
-	sh := &Shell{sandbox: s, reports: make(chan report), turn: make(chan struct{}, 1), done: make(chan struct{})}
+	sh := &Shell{sandbox: s, idleAfter: shellIdle, reports: make(chan report), turn: make(chan struct{}, 1), done: make(chan struct{})}
 	if err := s.enter(ctx, func(box *instance) error { return sh.start(box, ProcessConfig{Dir: dir, Env: env}) }); err != nil {
 		s.shells.Add(-1)
 		return nil, err
 	}
-	sh.idle = time.AfterFunc(s.config.ShellIdle, sh.closeIdle)
+	sh.idle = time.AfterFunc(sh.idleAfter, sh.closeIdle)
 	s.background(sh.readReports)
 	s.background(sh.awaitExit)
 	sh.send(shellPrelude + reportLine(sh.job.Tag))
@@ -177,7 +179,7 @@ func (sh *Shell) closeIdle() {
 	case sh.turn <- struct{}{}:
 		defer func() { <-sh.turn }()
 		if sh.sandbox.paused() {
-			sh.idle.Reset(sh.sandbox.config.ShellIdle)
+			sh.idle.Reset(sh.idleAfter)
 			return
 		}
 		sh.kill()
@@ -195,6 +197,9 @@ func reportLine(number helper.Tag) string {
 
 // shellPrelude lets SIGURG abandon a command. A shell goes on with a script when its
 // child survives SIGINT, but not when it gets the signal between children, as in a trap.
-const shellPrelude = `unset HISTFILE; trap '\command kill -INT $$' URG` + "\n"
+// It also keeps pagers that are called by name from waiting for a key on the terminal.
+const shellPrelude = `unset HISTFILE; trap '\command kill -INT $$' URG
+less() { command less "$@" | cat; }; more() { command more "$@" | cat; }
+`
 
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -28,6 +28,7 @@ const (
 	interruptPatience = 5 * time.Second
 	// noSuchDir is the code of the report for a Dir that the shell cannot enter.
 	noSuchDir = -1
+	ctrlD     = 'D' & 0x1f
 )
 
 var shellName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -48,7 +49,7 @@ func (sh *Shell) Exec(ctx context.Context, cmd Command) (Exit, error) {
 		}
 		defer func() {
 			if !closed(sh.done) {
-				sh.idle.Reset(sh.sandbox.config.ShellIdle)
+				sh.idle.Reset(sh.idleAfter)
 			}
 			<-sh.turn
 		}()
@@ -83,6 +84,8 @@ func (sh *Shell) run(ctx context.Context, cmd Command, stage *helper.Stage) (*Ex
 	sh.tags = append(sh.tags, stage.Tag)
 	sh.mu.Unlock()
 	observe := sh.sandbox.observe(sh.box)
+	// An editor turns to stderr for keys when stdin is no terminal. Ctrl-D ends that wait.
+	_, _ = unix.Write(stage.Stderr.FD, []byte{ctrlD})
 	capture := sh.box.capture(cmd.Output, stage.Stdout.FD, stage.Stderr.FD)
 	feeding, stopFeeding := context.WithCancel(ctx)
 	if cmd.Stdin != nil {

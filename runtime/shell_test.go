@@ -16,6 +16,16 @@ func testShellState(f *fixture) {
 	f.expect(sh, `pwd; echo $GIVEN $plain ${list[1]}; yo; sh -c 'echo $VIRTUAL_ENV'`, "/tmp\ngiven 1 b\nhi you\nv\n")
 	f.expect(sh, `test -t 1 && test -t 2 && echo terminals`, "terminals\n")
 
+	// A pager or an editor that is called by name gets no keys either.
+	f.expect(sh, "seq 200 > lines", "")
+	for _, script := range []string{
+		"less lines", "more lines", `python3 -S -c "import select; select.select([2], [], [])"`,
+	} {
+		if got := f.exec(f.ctx(), sh, Command{Script: script}); got.err != nil || got.Code != 0 {
+			f.Errorf("%s gave %+v", script, got)
+		}
+	}
+
 	// None of these may capture the shell, or change what later commands report.
 	for _, script := range []string{
 		"exec >/dev/null 2>&1 </dev/zero", "PROMPT_COMMAND='echo prompt'", "set -o noclobber", "set -u; echo $unset",
@@ -90,7 +100,9 @@ func testShellGit(f *fixture) {
 
 // testPlainSh stands for a sandbox without bash: sh is dash here, and busybox in Docker.
 func testPlainSh(f *fixture) {
-	f.start().current.Load().shell = "/bin/sh"
+	box := f.current.Load()
+	defer func(usual string) { box.shell = usual }(box.shell)
+	box.shell = "/bin/sh"
 	f.expect(f.Sandbox, "#"+strings.Repeat("x", 2*maxArgument)+"\necho long", "long\n")
 	sh := f.shell()
 	f.expect(sh, "cd /tmp; kept=yes; printf x", "x")

@@ -32,6 +32,9 @@ var sharedCases = []struct {
 	{"Dial", testDial},
 	{"Pause", testPause},
 	{"Helper", testHelper},
+	{"Kernel", testKernel},
+	{"PlainSh", testPlainSh},
+	{"Bounds", testBounds},
 }
 
 // Cases that adjust the settings, and start a sandbox of their own.
@@ -42,8 +45,6 @@ var ownCases = []struct {
 	{"Isolation", testIsolation},
 	{"Nested", testNested},
 	{"Hosted", testHosted},
-	{"PlainSh", testPlainSh},
-	{"Bounds", testBounds},
 	{"Limits", testLimits},
 	{"HostNetwork", testHostNetwork},
 	{"Proxy", testProxy},
@@ -52,7 +53,9 @@ var ownCases = []struct {
 }
 
 func runSuite(t *testing.T, config Config) {
-	shared := newFixture(t, config).start()
+	shared := newFixture(t, config)
+	shared.config.MaxRunning = 4
+	shared.start()
 	for _, c := range sharedCases {
 		t.Run(c.name, func(t *testing.T) {
 			f := *shared
@@ -68,7 +71,7 @@ func runSuite(t *testing.T, config Config) {
 
 func (f *fixture) killAll() {
 	f.run("kill -KILL -1")
-	testenv.Eventually(f, "the sandbox is idle", func() bool { return !f.Active() })
+	testenv.Eventually(f, "the sandbox is idle", func() bool { return !f.Active() && f.shells.Load() == 0 })
 }
 
 func TestBwrap(t *testing.T) {
@@ -78,16 +81,4 @@ func TestBwrap(t *testing.T) {
 
 func TestDocker(t *testing.T) {
 	runSuite(t, Config{Kind: Docker, Image: testenv.Docker(t)})
-}
-
-func TestBwrapAsUser(t *testing.T) {
-	t.Parallel()
-	testenv.NewUser(t).Rerun(t, "^TestBwrap$")
-}
-
-func TestDockerAsUser(t *testing.T) {
-	t.Parallel()
-	user := testenv.NewUser(t)
-	user.Docker(t)
-	user.Rerun(t, "^TestDocker$")
 }

@@ -30,9 +30,8 @@ cut -d' ' -f2 /proc/mounts | grep "^$dir/" | sort -r | xargs -r umount -l
 rm -rf --one-file-system "$dir"
 find /sys/fs/cgroup -depth -type d -name "${dir##*/}" -delete`
 
-// imageScript makes the image from this machine's own programs, since a test
-// cannot count on pulling one. Like a real image, it sets a variable, an entry
-// point and a directory.
+// imageScript gathers the image's files from this machine's own programs, since a
+// test cannot count on pulling one.
 const imageScript = `set -e
 root=$1/image
 mkdir -p "$root"; cd "$root"
@@ -43,14 +42,18 @@ add() { cp -L --parents -t . "$@"; }
 for name in busybox bash git curl rg python3 cat env head tail tr sleep seq stty id stat ls grep sed setsid; do
 	if path=$(PATH=/usr/bin:/bin command -v $name); then cp -L "$path" usr/bin/$name; fi
 done
-for name in $(usr/bin/busybox --list); do [ -e "usr/bin/$name" ] || ln -s busybox "usr/bin/$name"; done
 add -r /usr/lib/git-core/git-remote-http /usr/share/git-core/templates
 if [ -e usr/bin/python3 ]; then
 	library=$(/usr/bin/python3 -c 'import os; print(os.path.dirname(os.__file__))')
-	tar -c -C / --exclude='config-*' --exclude=test "${library#/}" | tar -x
+	tar -c -C / --exclude='config-*' --exclude=test --exclude=lib2to3 --exclude=pydoc_data --exclude='_test*' --exclude='_codecs_*' "${library#/}" | tar -x
 fi
 add $(find usr -type f \( -perm -100 -o -name '*.so' \) | xargs ldd 2>/dev/null | grep -o '[[:space:]]/[^ ]*' | sort -u)
-tar -c . | docker import -c 'ENV FROM_IMAGE=yes' -c 'ENTRYPOINT ["false"]' -c 'CMD ["unused"]' -c 'WORKDIR /usr' - "$2"`
+usr/bin/busybox --install usr/bin`
+
+// importScript makes the image. Like a real one, it sets a variable, an entry point
+// and a directory.
+const importScript = `tar -c -C "$1/image" . |
+docker import -c 'ENV FROM_IMAGE=yes' -c 'ENTRYPOINT ["false"]' -c 'CMD ["unused"]' -c 'WORKDIR /usr' - "$2"`
 
 var shared struct {
 	once   sync.Once
@@ -141,6 +144,10 @@ func startEngine(enter []string, socket string, group int) (*engine, error) {
 		input.Close()
 		_ = watchdog.Wait()
 	})
+	if output, err := command("sh", "-c", imageScript, "sh", dir).CombinedOutput(); err != nil {
+		e.stop()
+		return nil, fmt.Errorf("gather the test image: %w: %s", err, output)
+	}
 	for deadline := time.Now().Add(Patience); command("docker", "version").Run() != nil; time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			log, _ := os.ReadFile(dir + "/log")
@@ -148,7 +155,7 @@ func startEngine(enter []string, socket string, group int) (*engine, error) {
 			return nil, fmt.Errorf("the private Docker engine did not start:\n%s", log)
 		}
 	}
-	if output, err := command("sh", "-c", imageScript, "sh", dir, image).CombinedOutput(); err != nil {
+	if output, err := command("sh", "-c", importScript, "sh", dir, image).CombinedOutput(); err != nil {
 		e.stop()
 		return nil, fmt.Errorf("make the test image: %w: %s", err, output)
 	}

@@ -136,18 +136,25 @@ func (u *User) Docker(t testing.TB) string {
 	return image
 }
 
-// Rerun runs this binary's tests that match pattern as the user. It fails unless
-// they pass, and one at least ran.
-func (u *User) Rerun(t testing.TB, pattern string) {
+// Rerun runs this binary's tests that match pattern as the user. It fails unless they
+// pass, and one at least ran. It calls t.Parallel once they have started, so they run
+// beside the serial tests that follow, and hold no pipe or goroutine to upset those.
+func (u *User) Rerun(t *testing.T, pattern string) {
 	t.Helper()
 	self, err := os.Executable()
 	must(t, err)
+	log, err := os.Create(t.TempDir() + "/log")
+	must(t, err)
+	defer log.Close()
 	cmd := u.Command(u.Install(t, self), "-test.v", "-test.run", pattern, "-test.timeout", flag.Lookup("test.timeout").Value.String())
-	cmd.Env = append(cmd.Env, rerunVariable+"=1")
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, rerunVariable+"=1", "GORACE=atexit_sleep_ms=0"), log, log
 	if dir, err := os.Getwd(); err == nil && openToAll(dir) {
 		cmd.Dir = dir // for testdata
 	}
-	output, err := cmd.CombinedOutput()
+	must(t, cmd.Start())
+	t.Parallel()
+	err = cmd.Wait()
+	output, _ := os.ReadFile(log.Name())
 	// The prefix keeps go test from taking these lines for its own.
 	quoted := "| " + strings.ReplaceAll(string(output), "\n", "\n| ")
 	if err != nil || !bytes.Contains(output, []byte("--- PASS")) {
