@@ -48,7 +48,7 @@ func TestMain(m *testing.M) {
 // towline prepares a run of the program with a pairing.
 func towline(t *testing.T, pairing string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(localtest.Patient(t), os.Args[0], args...)
-	cmd.Env = append(os.Environ(), asProgram, pairingVariable+"="+pairing, "XDG_STATE_HOME="+t.TempDir(), "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(os.Environ(), asProgram, pairingVariable+"="+pairing, "XDG_STATE_HOME="+t.TempDir(), "XDG_CONFIG_HOME="+t.TempDir(), "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
 

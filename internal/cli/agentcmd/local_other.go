@@ -6,9 +6,11 @@ import (
 	"context"
 	"errors"
 
+	"github.com/spf13/cobra"
+
 	"github.com/towline-dev/towline/agentlink"
 )
 
-func (t *target) useLocal(context.Context, func(context.Context, *agentlink.Client) error) error {
+func (t *target) useLocal(*cobra.Command, func(context.Context, *agentlink.Client) error) error {
 	return errors.New("--local needs Linux, for its sandbox; run `towline up` in WSL2 or a Linux VM, and use the pairing that it prints")
 }

@@ -63,7 +63,7 @@ func (t *target) use(cmd *cobra.Command, do func(context.Context, *agentlink.Cli
 	defer signal.Stop(brokenPipe)
 
 	if t.local.folder != "" {
-		return t.useLocal(cmd.Context(), do)
+		return t.useLocal(cmd, do)
 	}
 	// Ignoring these would let someone believe in rules that are not there.
 	for _, name := range []string{"preset", "rule"} {

@@ -1,0 +1,43 @@
+package agentcmd
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/towline-dev/towline/internal/testenv"
+)
+
+func TestLocalKeepsTheOwnersSettings(t *testing.T) {
+	testenv.Need(t, "bwrap")
+	folder, state, settings := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "config.toml")
+	save := func(path, content string) {
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, name := range []string{"in-file", "in-flag", "open"} {
+		save(filepath.Join(folder, name), "")
+	}
+	run := func(toml, script string) outcome {
+		save(settings, toml)
+		cmd := towline(t, "", "exec", "--local", folder, "--rule", "none:in-flag", "sh", "-c", script)
+		cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+state, "TOWLINE_CONFIG="+settings)
+		return finish(t, cmd, "")
+	}
+
+	got := run("rule = ['none:in-file']\ncommit = 'review'\nallow-host = ['example.com']\npids = 99", "ls; touch first")
+	if got.stdout != "open\n" || !strings.Contains(got.stderr, "ignores pids") {
+		t.Errorf("with rules in the config file: %+v", got)
+	}
+	if got := run("", "touch second"); got.code != 0 || !strings.Contains(got.stderr, "towline apply") {
+		t.Errorf("in a session that was last in review: %+v", got)
+	}
+	if got := run("approve = ['commands']\ncommit = 'auto'", "touch third"); got.code != exitFailed || !strings.Contains(got.stderr, "nobody to ask") {
+		t.Errorf("with approvals: %+v", got)
+	}
+	if landed, _ := os.ReadDir(folder); len(landed) != 3 {
+		t.Errorf("the folder holds %v", landed)
+	}
+}
