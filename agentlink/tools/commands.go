@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/protocol"
@@ -139,8 +140,10 @@ func (r *run) processRead(ctx context.Context, in processReadInput) error {
 	}
 	r.sayOutput(plain(res.Stdout), plain(res.Stderr))
 	switch {
+	case !res.EOF && max(len(res.Stdout), len(res.Stderr)) > r.streamRoom()-utf8.UTFMax:
+		r.say("[There is more: use process_read with cursor %q.]", res.Cursor)
 	case !res.EOF:
-		r.say("[There may be more: use process_read with cursor %q.]", res.Cursor)
+		r.say("[Still running. For what comes next, use process_read with wait and cursor %q.]", res.Cursor)
 	case res.ExitCode != nil:
 		r.say("[The process has ended: %s]", ending(*res.ExitCode, res.Signal))
 	default:

@@ -183,8 +183,9 @@ func TestLargeThingsAreCutWithANote(t *testing.T) {
 		}
 	}
 	process := m.sees("shell_exec", `{"cmd":"seq 9999"}`, `process "(.*?)"`)
-	cursor := m.sees("process_read", fmt.Sprintf(`{"process":%q}`, process), `^1\n2\n.*cursor "(.*?)"`)
+	cursor := m.sees("process_read", fmt.Sprintf(`{"process":%q}`, process), `^1\n2\n.*There is more.*cursor "(.*?)"`)
 	m.sees("process_read", fmt.Sprintf(`{"process":%q,"cursor":%q}`, process, cursor), `\n500\n501\n`)
+	m.sees("process_start", `{"cmd":"echo up; sleep 600"}`, `Still running`)
 }
 
 func TestReadingManyFilesFetchesOnlyTheirStarts(t *testing.T) {
