@@ -7,7 +7,7 @@ GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
-.PHONY: build demo test bench lint cross dist clean
+.PHONY: build demo test bench lint cross dist wheels clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -21,6 +21,7 @@ test:
 	@scripts/install-needs test
 	go test $(TESTFLAGS) ./...
 	cd examples && go test -count=1 ./...
+	scripts/python-check test
 
 bench:
 	@scripts/install-needs bench
@@ -33,6 +34,7 @@ lint: $(GOLANGCI)
 	go vet ./...
 	$(GOLANGCI) run ./...
 	cd examples && go vet ./... && ../$(GOLANGCI) run ./...
+	scripts/python-check lint
 
 $(GOLANGCI):
 	GOBIN=$(CURDIR)/.tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
@@ -45,6 +47,9 @@ cross:
 DIST ?= dist
 dist:
 	@LDFLAGS='$(LDFLAGS)' scripts/dist $(DIST) $(VERSION) $(PLATFORMS)
+
+wheels:
+	scripts/python-check dist $(DIST) $(VERSION) $(PLATFORMS)
 
 clean:
 	rm -rf bin dist .tools
