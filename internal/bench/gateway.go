@@ -35,7 +35,7 @@ func (b *bench) startGateway(pool, most int) (*api, error) {
 	a.server, err = b.serve("towline-gateway", []string{"TOWLINE_ADMIN_KEY=" + a.token},
 		"--listen", "127.0.0.1:0", "--state-dir", b.path(fmt.Sprint("gateway", pool)),
 		"--pool-min-size", fmt.Sprint(pool), "--pool-max-size", fmt.Sprint(pool),
-		"--max-sandboxes", fmt.Sprint(most), "--user-max-sandboxes", fmt.Sprint(most), "--user-rate", "0")
+		"--max-sandboxes", fmt.Sprint(most), "--max-sessions", fmt.Sprint(most), "--rate-limit", "1000000")
 	if err != nil {
 		return nil, err
 	}
