@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/towline-dev/towline/fsguard/mount"
 	"github.com/towline-dev/towline/internal/session"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
@@ -87,13 +86,7 @@ func (d *Daemon) sandboxConfig() runtime.Config {
 	if slices.Contains(d.config.Approve, ApproveHosts) {
 		config.AskHost = d.approveHost
 	}
-	config.ServeMount = func(device int) (func(), error) {
-		server, err := mount.Serve(d.workspace, device)
-		if err != nil {
-			return nil, err
-		}
-		return func() { server.Close() }, nil
-	}
+	config.ServeMount = d.workspace.Serve
 	return config
 }
 

@@ -111,6 +111,11 @@ func TestARunningProcessSeesEditsAndKeepsWhatItOpened(t *testing.T) {
 	equal(t, "the old descriptor", b.owner("cat $ROOT/read"), "rest\n")
 }
 
+func TestAFailedReadIsNotTheEndOfTheFile(t *testing.T) {
+	b := newBench(t, files{"f": "never read"})
+	b.expect(`exec 3< f; echo new > $FOLDER/t; mv $FOLDER/t $FOLDER/f; if head -c 5 <&3 2> /dev/null; then echo read; fi`, "")
+}
+
 func TestInodeNumbers(t *testing.T) {
 	for name, option := range map[string]option{"one filesystem": func(*bench) {}, "two": onTmpfs("state", "16m")} {
 		t.Run(name, func(t *testing.T) {

@@ -28,6 +28,7 @@ type Command struct {
 	id string
 	// writes and full are the workspace's counts when it began.
 	writes, full uint64
+	began        time.Time
 }
 
 // Refresh makes running processes see every edit that the owner saved before the call.
@@ -39,11 +40,21 @@ func (w *Workspace) Begin(label Label) *Command {
 	c := &Command{w: w, label: label, id: newGroupID(), full: w.tree.Full()}
 	w.tree.Sync()
 	if tx, err := w.tree.Begin(); err == nil {
-		c.writes = w.writes
+		c.writes, c.began = w.writes, time.Now()
 		w.running[c] = struct{}{}
+		tx.RunningSince(w.oldestStart())
 		w.end(tx)
 	}
 	return c
+}
+
+func (w *Workspace) oldestStart() (oldest time.Time) {
+	for c := range w.running {
+		if oldest.IsZero() || c.began.Before(oldest) {
+			oldest = c.began
+		}
+	}
+	return oldest
 }
 
 func newGroupID() string {
@@ -81,6 +92,7 @@ func (c *Command) finish(do func(tx *overlay.Tx) (Outcome, error)) (Outcome, err
 		return Outcome{}, errors.New("the command has already ended")
 	}
 	delete(w.running, c)
+	tx.RunningSince(w.oldestStart())
 	outcome, err := do(tx)
 	if id := w.delta.CheckpointID(); id == c.id || id != "" && c.writes != w.writes {
 		err = errors.Join(err, tx.Do(w.delta.End))

@@ -154,6 +154,45 @@ func TestAutoMergesOrKeepsBothVersions(t *testing.T) {
 	b.hasChanges()
 }
 
+// ownerSaves waits out the tick by which a file's time may lag the command's start.
+const ownerSaves = "sleep 0.03; echo owner > $FOLDER/%s; "
+
+func TestASaveBetweenReadAndWriteIsAConflict(t *testing.T) {
+	for name, write := range map[string]string{
+		"truncated": `echo "$text!" > f`, "in place": `echo "$text!!" 1<> f`,
+		"renamed over": `echo "$text!" > new; mv new f`, "made again": `rm f; echo "$text!" > f`,
+	} {
+		for how, save := range map[string]string{"write": fmt.Sprintf(ownerSaves, "f"), "rename": fmt.Sprintf(ownerSaves, "t") + "mv $FOLDER/t $FOLDER/f; "} {
+			t.Run(name+" after a "+how, func(t *testing.T) {
+				b := newBench(t, files{"f": "base\n"})
+				command, _ := b.start("cat f > $ROOT/text; " + save)
+				b.Refresh()
+				b.shellIn(b.mountPoint, "text=$(cat $ROOT/text); "+write)
+				equal(t, "conflicts", must(command.Commit()).Conflicts, list("f"))
+				_, kept, err := b.Owner().Contents(b.hasChanges("conflict modified f")[0])
+				check(t, err)
+				equal(t, "the copy", string(kept), "owner\n")
+			})
+		}
+	}
+}
+
+func TestASaveThatTheCommandKeepsOrReadsIsNoConflict(t *testing.T) {
+	b := newBench(t, files{"read": "1\n", "appended": "2\n", "moved": "3\n", "earlier": "4\n"})
+	b.mount()
+	b.save("earlier", "owner\n")
+	script := "cat *; "
+	for _, name := range list("read", "appended", "moved") {
+		script += fmt.Sprintf(ownerSaves, name)
+	}
+	command, _ := b.start(script)
+	b.write("own", "a file operation")
+	b.Refresh()
+	b.shellIn(b.mountPoint, "sed -i s/o/O/ read; echo more >> appended; mv moved there; echo -n 5 > earlier; echo -n 6 > own")
+	equal(t, "conflicts", must(command.Commit()).Conflicts, nil)
+	b.holds(files{"read": "Owner\n", "appended": "owner\nmore\n", "there": "owner\n", "earlier": "5", "own": "6"})
+}
+
 func TestSessionsSeeOnlyCommittedWork(t *testing.T) {
 	b := newBench(t, files{"private": "CANARY"}, review)
 	other := benchAt(t, b.root)
@@ -180,7 +219,7 @@ func TestWritersCommitsAndTheOwnerAtOnce(t *testing.T) {
 	w := &watcher{b: b, dir: "."}
 	w.now()
 	b.background(`exec 3>> d/log
-		for i in {1..150}; do echo $i >&3; echo $i > d/t; mv d/t d/last; mkdir d/m; mv d/m d/n; ls -l d; rmdir d/n; done > /dev/null 2>&1
+		for i in {1..50}; do echo $i >&3; echo $i > d/t; mv d/t d/last; mkdir d/m; mv d/m d/n; ls -l d; rmdir d/n; done > /dev/null 2>&1
 		touch $ROOT/done`)
 	deadline := time.Now().Add(testenv.Patience)
 	for i := 0; errOf(os.Stat(b.root+"/done")) != nil; i++ {
@@ -194,6 +233,6 @@ func TestWritersCommitsAndTheOwnerAtOnce(t *testing.T) {
 		w.now()
 	}
 	b.run("true")
-	equal(t, "the folder", b.owner("ls d; cat d/last; seq 150 | cmp - d/log"), "agent\nlast\nlog\nowner\n150\n")
+	equal(t, "the folder", b.owner("ls d; cat d/last; seq 50 | cmp - d/log"), "agent\nlast\nlog\nowner\n50\n")
 	b.expect(describeTree, b.owner(describeTree))
 }

@@ -33,7 +33,7 @@ var (
 // commitAndUndo makes the requests that a command would, commits them and undoes
 // that. It reports each step that it has finished, and stops at an error.
 func commitAndUndo(w *fsguard.Workspace, report func(step string)) error {
-	m := must(overlay.Of(w).Attach())
+	m := must(fsguard.Attach(w))
 	defer m.Detach()
 	command := w.Begin(noLabel)
 	err := m.Write(must(m.Lookup(overlay.RootID, "log")).ID, []byte("two\n"), 4, false)

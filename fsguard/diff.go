@@ -175,10 +175,36 @@ func readContent(mode uint32, r io.ReadCloser) side {
 	return side{mode: mode, content: content}
 }
 
-func writeDiff(out *strings.Builder, path string, old, now side) {
-	if old.mode != now.mode && (old.mode == 0 || now.mode == 0) && overlay.IsDir(cmp.Or(old.mode, now.mode)) {
-		return // the files in a directory speak for it
+// inGit reports whether git has a way to write such a file, or its absence.
+func (s side) inGit() bool {
+	return s.mode == 0 || overlay.IsRegular(s.mode) || s.mode&unix.S_IFMT == unix.S_IFLNK
+}
+
+// gitMode keeps the permissions that git would drop, since the owner must see them.
+func (s side) gitMode() uint32 {
+	if s.mode&unix.S_IFMT == unix.S_IFLNK {
+		return unix.S_IFLNK
 	}
+	return s.mode
+}
+
+func writeDiff(out *strings.Builder, path string, old, now side) {
+	switch {
+	case old.mode != 0 && now.mode != 0 && (old.mode^now.mode)&unix.S_IFMT != 0:
+		writeDiff(out, path, old, side{})
+		writeDiff(out, path, side{}, now)
+	case old.inGit() && now.inGit():
+		writeFileDiff(out, path, old, now)
+	case old.mode == now.mode:
+	case (old.mode == 0 || now.mode == 0) && overlay.IsDir(cmp.Or(old.mode, now.mode)):
+		// The files in a directory speak for it.
+	default:
+		// Git apply passes over such a line.
+		fmt.Fprintf(out, "Directory, FIFO or socket %s: mode %06o becomes %06o\n", quoteName(path), old.mode, now.mode)
+	}
+}
+
+func writeFileDiff(out *strings.Builder, path string, old, now side) {
 	omitted := old.omitted || now.omitted
 	same := !omitted && bytes.Equal(old.content, now.content)
 	if same && old.mode == now.mode {
@@ -188,10 +214,10 @@ func writeDiff(out *strings.Builder, path string, old, now side) {
 	fmt.Fprintf(out, "diff --git %s %s\n", from, to)
 	switch {
 	case old.mode == 0:
-		fmt.Fprintf(out, "new file mode %06o\n", now.mode)
+		fmt.Fprintf(out, "new file mode %06o\n", now.gitMode())
 		from = "/dev/null"
 	case now.mode == 0:
-		fmt.Fprintf(out, "deleted file mode %06o\n", old.mode)
+		fmt.Fprintf(out, "deleted file mode %06o\n", old.gitMode())
 		to = "/dev/null"
 	case old.mode != now.mode:
 		fmt.Fprintf(out, "old mode %06o\nnew mode %06o\n", old.mode, now.mode)
@@ -199,7 +225,8 @@ func writeDiff(out *strings.Builder, path string, old, now side) {
 	switch {
 	case same:
 	case omitted:
-		fmt.Fprintf(out, "Files %s and %s are over 1 MiB or no longer kept, and are not shown\n", from, to)
+		// Git apply refuses a line of this form. It would take any other for an empty file.
+		fmt.Fprintf(out, "Files %s and %s, over 1 MiB or no longer kept, differ\n", from, to)
 	case !isText(old.content) || !isText(now.content):
 		fmt.Fprintf(out, "Binary files %s and %s differ\n", from, to)
 	default:
@@ -213,10 +240,24 @@ func isText(content []byte) bool {
 	return bytes.IndexByte(content, 0) < 0 || bytes.HasPrefix(content, []byte("#!"))
 }
 
-// quoteName keeps a file's name from posing as lines of the diff.
+// quoteName keeps a file's name from posing as lines of the diff. Of the escapes
+// for any byte, git reads only octal.
 func quoteName(name string) string {
-	if !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return r == '"' || r == '\\' || !strconv.IsPrint(r) }) {
-		return strconv.Quote(name)
+	var quoted []byte
+	for rest := name; rest != ""; {
+		r, size := utf8.DecodeRuneInString(rest)
+		switch {
+		case r == '"' || r == '\\':
+			quoted = append(quoted, '\\', rest[0])
+		case r != utf8.RuneError && strconv.IsPrint(r):
+			quoted = append(quoted, rest[:size]...)
+		default:
+			quoted, size = fmt.Appendf(quoted, `\%03o`, rest[0]), 1
+		}
+		rest = rest[size:]
 	}
-	return name
+	if len(quoted) == len(name) {
+		return name
+	}
+	return `"` + string(quoted) + `"`
 }

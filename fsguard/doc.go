@@ -4,7 +4,7 @@
 // Start at [Open]. Reads fall through to the folder, under the rules. Writes go
 // to a private delta, and a commit moves them into the folder, where they can be
 // undone. File operations such as [Workspace.Write] commit their own paths.
-// Commands reach the same workspace through package mount, between
+// Commands reach the same workspace through [Workspace.Serve], between
 // [Workspace.Begin] and the end of the [Command].
 //
 // Paths are clean, slash-separated and relative, with "." for the folder itself.

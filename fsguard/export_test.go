@@ -2,6 +2,11 @@
 
 package fsguard
 
+import "github.com/towline-dev/towline/fsguard/internal/overlay"
+
+// Attach takes the kernel's place.
+func Attach(w *Workspace) (*overlay.Mount, error) { return w.tree.Attach() }
+
 // StallEvents keeps the workspace from acting on the folder's events during do.
 func StallEvents(w *Workspace, do func()) {
 	tx, _ := w.tree.Begin()

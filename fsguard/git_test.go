@@ -4,6 +4,7 @@ package fsguard_test
 
 import (
 	"io/fs"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -65,6 +66,39 @@ func TestHeldPathsWaitForTheOwner(t *testing.T) {
 	commit := must(b.Apply(held[:2])).Commit
 	b.owner("test -e .git/hooks/pre-commit -a ! -e other/.git/hooks/post-merge; git config core.fsmonitor")
 	fails(t, errOf(b.Agent().Undo(fsguard.Selection{Commit: commit})), fs.ErrNotExist)
+}
+
+func TestAChangeThatStaysBehindLetsNothingPast(t *testing.T) {
+	b := newBench(t, files{"bare/HEAD": "ref: refs/heads/main\n", "plain/hooks/update": "x"})
+	command, _ := b.start("rm -r bare/HEAD plain/hooks")
+	command.Keep()
+	equal(t, "a hook", b.write("bare/hooks/update", "x").Held, list("bare/hooks/update"))
+	equal(t, "a HEAD", b.write("plain/HEAD", "ref: refs/heads/main\n").Held, list("plain/HEAD"))
+}
+
+func TestTheAgentCannotUndoItsWayToAHeldPath(t *testing.T) {
+	const head, pager = "echo 'ref: refs/heads/main' > d/HEAD", "echo '[core]pager=x' > d/config"
+	for name, steps := range map[string][3]string{
+		"hook":     {"echo x > d/hooks/update", "rm d/hooks/update", head},
+		"HEAD":     {head, "rm d/HEAD", "echo x > d/hooks/update"},
+		"settings": {pager, "echo > d/config", head},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t, files{"d/hooks/a.sample": ""})
+			b.run(steps[0])
+			commit := b.run(steps[1]).Commit
+			equal(t, "the last step", b.run(steps[2]).State, fsguard.Committed)
+			before := regularFiles(t, os.DirFS(b.folder))
+			must(b.Agent().Undo(fsguard.Selection{Commit: commit}))
+			b.holds(before)
+		})
+	}
+	t.Run("everyday git", func(t *testing.T) {
+		b := newRepository(t, files{"a": "1"})
+		b.run("git switch -qc t; git config user.name x; echo 2 > a; git commit -qam two; git init -q sub")
+		equal(t, "notes", must(b.Agent().Undo(fsguard.Selection{})).Notes, nil)
+		equal(t, "git", b.owner("git status --porcelain; git branch"), "* main\n")
+	})
 }
 
 func TestStaleGitStateIsSetAside(t *testing.T) {

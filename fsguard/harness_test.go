@@ -19,7 +19,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/fsguard/mount"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/testenv"
 )
@@ -70,7 +69,7 @@ type bench struct {
 	config fsguard.Config
 	// root holds the folder, the mount point and the state.
 	root, folder, mountPoint string
-	server                   *mount.Server
+	awaitUnmount             func()
 
 	mu     sync.Mutex
 	events []fsguard.Event
@@ -150,7 +149,7 @@ func (b *bench) restart() {
 
 func (b *bench) mount() {
 	b.t.Helper()
-	if b.server != nil {
+	if b.awaitUnmount != nil {
 		return
 	}
 	needNamespace(b.t)
@@ -161,15 +160,15 @@ func (b *bench) mount() {
 	check(b.t, os.MkdirAll(b.mountPoint, 0o755))
 	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=%d,group_id=%d,default_permissions,max_read=1048576", device, testUser, testUser)
 	check(b.t, unix.Mount("towline", b.mountPoint, "fuse", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOATIME, options))
-	b.server, err = mount.Serve(b.Workspace, device)
+	b.awaitUnmount, err = b.Serve(device)
 	check(b.t, err)
 }
 
 func (b *bench) unmount() {
-	if b.server != nil {
+	if b.awaitUnmount != nil {
 		check(b.t, unix.Unmount(b.mountPoint, unix.MNT_DETACH))
-		b.server.Close()
-		b.server = nil
+		b.awaitUnmount()
+		b.awaitUnmount = nil
 	}
 }
 

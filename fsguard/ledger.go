@@ -222,7 +222,11 @@ func (l Ledger) Undo(s Selection) (Outcome, error) {
 		holds := w.newHolds(w.tree.Bare())
 		label.Session, selection.Session = w.config.Session, w.config.Session
 		selection.Allow = func(path string, isDir bool) bool {
-			return w.tree.Level(path, isDir) == rules.Write && (!w.config.Rules.Holds() || holds.Reason(path) == "")
+			reason := holds.UndoReason
+			if isDir {
+				reason = holds.Reason
+			}
+			return w.tree.Level(path, isDir) == rules.Write && (!w.config.Rules.Holds() || reason(path) == "")
 		}
 	}
 	result, err := w.history.Undo(selection, label)

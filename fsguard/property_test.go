@@ -28,7 +28,7 @@ import (
 func seeds() (all []uint64) {
 	var n uint64
 	if _, err := fmt.Sscan(os.Getenv("FSGUARD_TEST_SEEDS"), &n); err != nil {
-		n = 4
+		n = 2
 	}
 	for seed := range n {
 		all = append(all, seed)

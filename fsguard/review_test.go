@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/internal/testenv"
 )
 
 func TestLostUpdate(t *testing.T) {
@@ -80,7 +81,7 @@ func TestDiff(t *testing.T) {
 	const want = `diff --git a/binary b/binary
 new file mode 100644
 Binary files /dev/null and b/binary differ
-diff --git "a/d/a\n+b" "b/d/a\n+b"
+diff --git "a/d/a\012+b" "b/d/a\012+b"
 new file mode 100644
 diff --git a/edit b/edit
 --- a/edit
@@ -97,9 +98,9 @@ deleted file mode 100644
 -x
 diff --git a/large b/large
 new file mode 100644
-Files /dev/null and b/large are over 1 MiB or no longer kept, and are not shown
+Files /dev/null and b/large, over 1 MiB or no longer kept, differ
 diff --git a/link b/link
-new file mode 120777
+new file mode 120000
 --- /dev/null
 +++ b/link
 @@ -0,0 +1 @@
@@ -115,6 +116,30 @@ new mode 100755
 	fails(t, err, unix.EFBIG)
 	b.applyAll()
 	equal(t, "committed", must(b.Agent().Diff(must(b.Agent().Commits(1))[0].Changes)), want)
+}
+
+func TestGitAppliesTheDiff(t *testing.T) {
+	testenv.Need(t, "git")
+	b := newBench(t, files{"edit": "a\r\nb", "gone": "x\n", "mode": "m", "to dir": "1\n", "to link": "2\n", "to file/f": "3\n", "kept/f": ""}, review)
+	b.owner("ln -s edit was-link; cp -a . $ROOT/copy")
+	b.run(`sed -i s/a/c/ edit; rm -r gone to\ * was-link; chmod +x mode; chmod 700 kept; mkfifo pipe; : > empty; : > 'empty too'
+		mkdir 'to dir'; ln -s edit 'to link'; for f in 'to dir/f' 'to file' was-link é $'\t\xff\xc2\xa0"\\'; do echo new > "$f"; done`)
+	apply := func() error {
+		changes, _ := b.changes()
+		check(t, os.WriteFile(b.root+"/patch", []byte(must(b.Owner().Diff(changes))), 0o600))
+		if out, err := b.shell(b.root+"/copy", "git apply ../patch").CombinedOutput(); err != nil {
+			return fmt.Errorf("%w: %s", err, out)
+		}
+		return nil
+	}
+	check(t, apply())
+	b.applyAll()
+	b.owner("diff -r --no-dereference -x pipe . $ROOT/copy; test -x $ROOT/copy/mode")
+
+	b.run("yes | head -c 2M > large || true")
+	if apply() == nil {
+		t.Fatal("git applied a diff that leaves a file's content out")
+	}
 }
 
 func TestStateFormat(t *testing.T) {

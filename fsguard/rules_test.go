@@ -42,6 +42,21 @@ func TestHiddenFilesAreAbsentByEveryRoute(t *testing.T) {
 	b.awaitEvent("the refusal is reported", func(e fsguard.Event) bool { return e.Refused == "a/b/.env" })
 }
 
+func TestTheOwnersHardLinkToAHiddenFileIsRefused(t *testing.T) {
+	b := newBench(t, files{".env": "CANARY", "secrets/late": "CANARY", "plain": "fine"})
+	b.owner("ln .env alias; ln plain twin")
+	b.expect("cat twin; mv twin moved", "fine")
+	b.owner("ln secrets/late later")
+	for _, name := range list("alias", "later") {
+		b.expect(strings.ReplaceAll(`for try in 'cat F' 'mv F new' 'ln F new' 'rm F' 'truncate -s1 F'; do if $try 2> /dev/null; then echo $try; fi; done`, "F", name), "")
+		fails(t, errOf(b.Open(name)), fs.ErrPermission)
+		fails(t, errOf(b.Write(noLabel, name, strings.NewReader("x"), fsguard.WriteOptions{})), fs.ErrPermission)
+	}
+	b.awaitWarning(`"alias" is a hard link to ".env"`)
+	b.owner("mv .env public")
+	b.expect("cat alias moved", "CANARYfine")
+}
+
 func TestRulesBindFilesThatAppearLater(t *testing.T) {
 	b := newBench(t, files{"d/f": "f"})
 	b.expect(`ls d; mv d e; echo CANARY | tee $FOLDER/late.key > $FOLDER/d/late.key

@@ -17,6 +17,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/feed"
 	"github.com/towline-dev/towline/fsguard/internal/history"
+	"github.com/towline-dev/towline/fsguard/internal/mount"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/beneath"
@@ -60,10 +61,6 @@ type Workspace struct {
 	unacknowledged string
 }
 
-func init() {
-	overlay.Of = func(workspace any) *overlay.Tree { return workspace.(*Workspace).tree }
-}
-
 // Open opens a session's workspace, and finishes whatever a crash cut short. It
 // does not walk the folder.
 func Open(config Config) (_ *Workspace, err error) {
@@ -96,10 +93,12 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 	if w.folder, err = beneath.Open(config.Folder); err != nil {
 		return err
 	}
-	for _, dir := range []string{config.StateDir, config.HistoryDir} {
-		if dir == "" || delta.Within(realPath(dir), realPath(config.Folder)) || realPath(config.Folder) == "/" {
-			return fmt.Errorf("the state directory %q must lie outside the folder; set XDG_STATE_HOME to another place", dir)
-		}
+	realFolder, err := filepath.EvalSymlinks(config.Folder)
+	if err != nil {
+		return err
+	}
+	if err := config.checkStateDirs(realFolder); err != nil {
+		return err
 	}
 	if err := w.adaptRules(ctx); err != nil {
 		return err
@@ -116,7 +115,7 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 	}
 	w.tree, err = overlay.New(overlay.Config{
 		Folder: w.folder, Delta: w.delta, Rules: config.Rules, MaxDelta: config.MaxDelta, ShareRenamed: !config.Review, Exclusive: config.Exclusive,
-		Aliases: []string{config.Folder, realPath(config.Folder), sandboxPath},
+		Aliases: []string{config.Folder, realFolder, sandboxPath},
 		Changed: w.changed, Warn: w.warn, Refused: func(path string) { w.events.send(Event{Refused: path}) },
 	})
 	if err != nil {
@@ -126,13 +125,18 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 	return w.recover()
 }
 
-// realPath resolves the links in as much of path as exists.
-func realPath(path string) string {
-	path, _ = filepath.Abs(path)
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
+// checkStateDirs refuses to keep state where the agent could reach it.
+func (c *Config) checkStateDirs(realFolder string) error {
+	for _, dir := range []string{c.StateDir, c.HistoryDir} {
+		realDir, err := beneath.Resolve(dir)
+		if err != nil {
+			return err
+		}
+		if dir == "" || realFolder == "/" || delta.Within(realDir, realFolder) {
+			return fmt.Errorf("the state directory %q must lie outside the folder; set XDG_STATE_HOME to another place", dir)
+		}
 	}
-	return filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))
+	return nil
 }
 
 // adaptRules adds what the folder itself calls for to the owner's rules.
@@ -185,6 +189,18 @@ func swapCase(r rune) rune {
 	}
 	return r
 }
+
+// Serve shows the workspace to commands. It answers the FUSE mount behind device, a
+// descriptor of /dev/fuse, which it closes even if it fails. The mount needs the
+// options default_permissions, nosuid, nodev and max_read=1048576. Every file is
+// reported as owned by this process's user and group.
+//
+// Whoever made the mount ends it. Wait returns once it is gone, and the workspace
+// can be served again or closed.
+//
+// This process must not use the mount: a child that starts inside it, or a page
+// fault on it, can wait for a thread that is waiting for them.
+func (w *Workspace) Serve(device int) (wait func(), err error) { return mount.Serve(w.tree, device) }
 
 // Rules returns the rules in force: the owner's, adapted to the folder.
 func (w *Workspace) Rules() *rules.Set { return w.config.Rules }

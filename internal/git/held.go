@@ -16,7 +16,8 @@ import (
 // one for each commit. It is not safe for concurrent use.
 type Holds struct {
 	// Before is the folder, and After is the folder with the agent's changes.
-	// Neither is filtered by the rules.
+	// Neither is filtered by the rules. Some of those changes may stay behind, so
+	// what either calls for is held.
 	Before, After fs.FS
 	// Folder is the folder's absolute path, which config files may use.
 	Folder string
@@ -61,6 +62,23 @@ func (h *Holds) Reason(name string) string {
 		return ""
 	}
 	return reason
+}
+
+// UndoReason is Reason for a file that an undo would bring back or change, where
+// After is the folder too. The old content is not at hand, and may date from when
+// the directory was no repository, so the name alone decides.
+func (h *Holds) UndoReason(name string) string {
+	dir := path.Dir(name)
+	// What is written in a .git directory is judged whether or not it has a HEAD.
+	alwaysJudged := path.Base(dir) == ".git" || inDotGit(dir) && (isRefDir(dir) || path.Base(dir) == "logs")
+	switch base := pathglob.Fold(path.Base(name)); {
+	case alwaysJudged:
+	case base == "head" && !isHead(h.Before, name):
+		return "it may make a repository of its directory"
+	case slices.Contains([]string{"config", "config.worktree", "commondir", "gitdir"}, base) && h.directory(dir).isGitDir:
+		return "git reads settings from it"
+	}
+	return h.judge(name)
 }
 
 func (h *Holds) judge(name string) string {
@@ -164,17 +182,21 @@ func (h *Holds) wakesRepository(head string) bool {
 	if inDotGit(dir) && (path.Base(dir) == ".git" || isRefDir(dir)) || !isHead(h.After, head) || isHead(h.Before, head) {
 		return false
 	}
-	entries, _ := fs.ReadDir(h.After, dir)
+	return hasHooksOrSettings(h.After, dir) || hasHooksOrSettings(h.Before, dir)
+}
+
+func hasHooksOrSettings(fsys fs.FS, dir string) bool {
+	entries, _ := fs.ReadDir(fsys, dir)
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 		name := path.Join(dir, entry.Name())
 		switch pathglob.Fold(entry.Name()) {
 		case "commondir":
 			return true
 		case "config", "config.worktree":
-			content, err := readSmall(h.After, name)
-			return !entry.IsDir() && (err != nil || isLink(h.After, name) || activeChange(nil, content, true) != "")
+			content, err := readSmall(fsys, name)
+			return !entry.IsDir() && (err != nil || isLink(fsys, name) || activeChange(nil, content, true) != "")
 		case "hooks":
-			hooks, _ := fs.ReadDir(h.After, name)
+			hooks, _ := fs.ReadDir(fsys, name)
 			return !entry.IsDir() || slices.ContainsFunc(hooks, func(hook fs.DirEntry) bool {
 				return !strings.HasSuffix(hook.Name(), ".sample")
 			})
@@ -189,7 +211,7 @@ func (h *Holds) directory(dir string) *directory {
 	}
 	d := &directory{isGitDir: pathglob.Fold(path.Base(dir)) == ".git"}
 	if !d.isGitDir && (!inDotGit(dir) || !isRefDir(dir)) {
-		d.isGitDir = isHead(h.After, path.Join(dir, "HEAD"))
+		d.isGitDir = isHead(h.After, path.Join(dir, "HEAD")) || isHead(h.Before, path.Join(dir, "HEAD"))
 	}
 	if !inDotGit(dir) {
 		d.targets = findTargets(h.Before, h.Folder, dir, d.isGitDir)

@@ -19,6 +19,7 @@ var errDamagedIndex = errors.New("the git index is damaged")
 const (
 	indexHeaderSize = 12
 	statSize        = 40 // times, device, inode, mode, owner and size, before the object name
+	modeAt          = 24
 	flagExtended    = 0x4000
 	flagStage       = 0x3000
 	skipWorktree    = 0x4000 // in the extended flags
@@ -38,6 +39,23 @@ type indexEntry struct {
 	fixed           []byte // the stat data and the object name
 	flags, extended uint16
 	path            string
+}
+
+// SameStaged reports whether two indexes differ only in what git caches, as they do
+// after git status.
+func SameStaged(a, b []byte) bool {
+	x, errA := parseIndex(a)
+	y, errB := parseIndex(b)
+	return errA == nil && errB == nil && !x.hasRequiredExtension() && !y.hasRequiredExtension() &&
+		slices.EqualFunc(x.entries, y.entries, func(e, f indexEntry) bool {
+			return e.path == f.path && e.flags == f.flags && e.extended == f.extended &&
+				bytes.Equal(e.fixed[modeAt:modeAt+4], f.fixed[modeAt:modeAt+4]) && bytes.Equal(e.fixed[statSize:], f.fixed[statSize:])
+		})
+}
+
+// hasRequiredExtension reports one that changes the meaning. The others begin with a capital.
+func (x *index) hasRequiredExtension() bool {
+	return slices.ContainsFunc(x.extensions, func(extension []byte) bool { return extension[0] < 'A' || extension[0] > 'Z' })
 }
 
 func checksum(content []byte, size int) []byte {

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/towline-dev/towline/internal/beneath"
 	"github.com/towline-dev/towline/internal/statefile"
 )
 
@@ -84,18 +85,7 @@ func userDir(variable, underHome string) (string, error) {
 }
 
 // Resolve makes path absolute and follows the links in the part that exists.
-func Resolve(path string) (string, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return "", err
-	}
-	resolved, err := filepath.EvalSymlinks(path)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return resolved, err
-	}
-	parent, err := Resolve(filepath.Dir(path))
-	return filepath.Join(parent, filepath.Base(path)), err
-}
+func Resolve(path string) (string, error) { return beneath.Resolve(path) }
 
 // Within returns path relative to dir, if it is dir or lies inside. Both must be clean.
 func Within(dir, path string) (string, bool) {

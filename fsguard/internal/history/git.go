@@ -3,6 +3,7 @@
 package history
 
 import (
+	"bytes"
 	"fmt"
 	"path"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/git"
 )
 
 // gitLockPatience is how long the owner's git gets to release a lock.
@@ -24,6 +26,13 @@ func gitDirectory(p string) (dir string, ok bool) {
 		return "", false
 	}
 	return p[:at+len(".git")], true
+}
+
+// sameContent reports whether two versions of the file at p say the same. Merely
+// running git status rewrites an index, and that is no edit of the owner's.
+func sameContent(p string, a, b []byte) bool {
+	_, inGit := gitDirectory(p)
+	return bytes.Equal(a, b) || inGit && path.Base(p) == "index" && git.SameStaged(a, b)
 }
 
 // isGitObject reports a path in git's object store, where a name fixes the content.

@@ -25,6 +25,8 @@ type change struct {
 	size int64
 	// brief means that a commit follows at once, so no merge will need a base.
 	brief bool
+	// direct marks a file operation, which is no part of any command.
+	direct bool
 }
 
 func (t *Tree) newChange() *change { return &change{t: t, batch: delta.Batch{}} }
@@ -81,6 +83,9 @@ func (c *change) put(path string, e delta.Entry) error {
 			return err
 		}
 		if err == nil {
+			if t.linksToSecret(path, &stat) {
+				return &refusal{path} // a diff or a rename would show its content
+			}
 			was, e.Base = stat.Mode, history.Identify(&stat)
 		}
 		// Git decides what a file becomes when it takes the lock, which can be long

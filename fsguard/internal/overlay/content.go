@@ -4,6 +4,7 @@ package overlay
 
 import (
 	"io"
+	"math"
 	"slices"
 	"strings"
 
@@ -49,6 +50,7 @@ func (m *Mount) acquire(id uint64, mappable bool) (*handle, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.t.sightings.read(n.seen)
 	return h.acquire(), nil
 }
 
@@ -76,10 +78,21 @@ func (m *Mount) Fsync(id uint64) error {
 	return unix.Fdatasync(h.fd)
 }
 
+// extent says what a request does to a file's content.
+type extent struct {
+	// from is the first byte that may change. The file then ends at end, or with
+	// truncate false, no earlier.
+	from, end int64
+	truncate  bool
+}
+
+// noContent is the extent of a request that leaves the content alone.
+var noContent = extent{from: math.MaxInt64}
+
 // own readies a file to be changed: it makes sure that the delta has a copy that
 // nothing else depends on. It returns that entry, or nil for an orphan. It needs
 // both locks.
-func (m *Mount) own(id uint64, keepContent bool) (*node, *delta.Entry, error) {
+func (m *Mount) own(id uint64, x extent) (*node, *delta.Entry, error) {
 	t := m.t
 	n := m.nodes[id]
 	switch {
@@ -103,10 +116,13 @@ func (m *Mount) own(id uint64, keepContent bool) (*node, *delta.Entry, error) {
 		if err := c.put(name, delta.Entry{Mode: stat.Mode}); err != nil {
 			return nil, nil, err
 		}
+		if x.from < stat.Size {
+			c.overwrites(name)
+		}
 	}
 	var f *delta.File
 	var err error
-	if keepContent || !IsRegular(stat.Mode) {
+	if !x.truncate || x.end > 0 || !IsRegular(stat.Mode) {
 		f, err = c.copyUp(path, &stat)
 	} else {
 		f, err = c.track(t.Delta.Store(strings.NewReader(""), stat.Mode, nil))
@@ -180,11 +196,10 @@ func (fd descriptor) ReadAt(buf []byte, offset int64) (int, error) {
 	return n, err
 }
 
-// modify changes a file's content through do. The file then ends at end, or with
-// truncate false, no earlier. It needs writer, and takes mu only to prepare.
-func (m *Mount) modify(id uint64, end int64, truncate, mappable bool, do func(fd int) error) error {
-	t := m.t
-	h, f, err := m.writer(id, !truncate || end > 0, mappable)
+// modify changes a file's content through do. It needs writer, and takes mu only to prepare.
+func (m *Mount) modify(id uint64, x extent, mappable bool, do func(fd int) error) error {
+	t, end := m.t, x.end
+	h, f, err := m.writer(id, x, mappable)
 	if err != nil {
 		return err
 	}
@@ -195,7 +210,7 @@ func (m *Mount) modify(id uint64, end int64, truncate, mappable bool, do func(fd
 		}
 		return do(h.fd)
 	}
-	if !truncate {
+	if !x.truncate {
 		end = max(end, f.Size())
 	}
 	if err := t.room(end - f.Size()); err != nil {
@@ -212,10 +227,10 @@ func (m *Mount) modify(id uint64, end int64, truncate, mappable bool, do func(fd
 }
 
 // writer returns a descriptor to write a node through, and its file unless it is an orphan.
-func (m *Mount) writer(id uint64, keepContent, mappable bool) (*handle, *delta.File, error) {
+func (m *Mount) writer(id uint64, x extent, mappable bool) (*handle, *delta.File, error) {
 	m.t.mu.Lock()
 	defer m.t.mu.Unlock()
-	n, e, err := m.own(id, keepContent)
+	n, e, err := m.own(id, x)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -239,7 +254,7 @@ func (m *Mount) writer(id uint64, keepContent, mappable bool) (*handle, *delta.F
 func (m *Mount) Write(id uint64, data []byte, offset int64, mappable bool) error {
 	m.t.writer.Lock()
 	defer m.t.writer.Unlock()
-	return m.modify(id, offset+int64(len(data)), false, mappable, func(fd int) error { return writeAt(fd, data, offset) })
+	return m.modify(id, extent{from: offset, end: offset + int64(len(data))}, mappable, func(fd int) error { return writeAt(fd, data, offset) })
 }
 
 // Allocate is fallocate.
@@ -253,5 +268,5 @@ func (m *Mount) Allocate(id uint64, mode uint32, offset, length int64) error {
 		}
 		end = 0
 	}
-	return m.modify(id, end, false, true, func(fd int) error { return unix.Fallocate(fd, mode, offset, length) })
+	return m.modify(id, extent{from: offset, end: end}, true, func(fd int) error { return unix.Fallocate(fd, mode, offset, length) })
 }

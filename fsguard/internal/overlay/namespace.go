@@ -89,7 +89,7 @@ func (m *Mount) Link(id, dir uint64, base string) (attr Attr, err error) {
 		if err := m.t.writable(path, false); err != nil {
 			return err
 		}
-		n, e, err := m.own(id, true)
+		n, e, err := m.own(id, noContent)
 		switch {
 		case err != nil:
 			return err
@@ -125,6 +125,7 @@ func (m *Mount) Remove(dir uint64, base string, isDir bool) error {
 		if err := c.put(path, delta.Entry{}); err != nil {
 			return err
 		}
+		c.overwrites(path)
 		if isDir {
 			if err := m.t.empty(path); err != nil {
 				return err

@@ -61,6 +61,9 @@ func (c *change) rename(from, to string, flags uint32) error {
 		return err
 	}
 	if !exchange {
+		if !c.direct {
+			c.overwrites(to)
+		}
 		t.mount.pin(to)
 	}
 	if err := c.apply(); err != nil {

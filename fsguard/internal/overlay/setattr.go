@@ -28,7 +28,7 @@ func (m *Mount) SetAttr(id uint64, u Update) error {
 	defer t.writer.Unlock()
 	if u.Size != nil {
 		// Growing a file this way is how a program prepares to map it.
-		if err := m.modify(id, *u.Size, true, *u.Size > 0, func(fd int) error { return unix.Ftruncate(fd, *u.Size) }); err != nil {
+		if err := m.modify(id, extent{from: *u.Size, end: *u.Size, truncate: true}, *u.Size > 0, func(fd int) error { return unix.Ftruncate(fd, *u.Size) }); err != nil {
 			return err
 		}
 	}
@@ -40,7 +40,7 @@ func (m *Mount) SetAttr(id uint64, u Update) error {
 	if n := m.nodes[id]; n != nil && n.directory != nil {
 		return m.setDirAttr(n, u)
 	}
-	n, e, err := m.own(id, true)
+	n, e, err := m.own(id, noContent)
 	if err != nil {
 		return err
 	}

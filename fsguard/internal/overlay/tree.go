@@ -61,6 +61,7 @@ type Tree struct {
 	opened  unix.Timespec
 	indexes indexCache
 	writers writers
+	secrets secretLinks
 	// bare is the folder alone, with no delta and no rules. It is nil in itself.
 	bare *Tree
 	// refusals counts the writes that MaxDelta has stopped.
@@ -70,9 +71,10 @@ type Tree struct {
 	// lockedAt holds what each git file was when the agent last locked it.
 	lockedAt map[string]history.Identity
 
-	mu     sync.RWMutex
-	mount  *Mount // nil while there is none
-	closed bool
+	mu        sync.RWMutex
+	mount     *Mount // nil while there is none
+	closed    bool
+	sightings sightings
 }
 
 // New returns a Tree. The caller closes the folder and the delta after it.
@@ -238,6 +240,8 @@ func (t *Tree) open(path string) (fd int, stat unix.Stat_t, err error) {
 	}
 	if err = unix.Fstat(fd, &stat); err == nil && !IsRegular(stat.Mode) {
 		err = unix.EINVAL
+	} else if err == nil && root == t.Folder && t.linksToSecret(path, &stat) {
+		err = unix.EACCES
 	}
 	if err != nil {
 		unix.Close(fd)
@@ -256,7 +260,3 @@ func (t *Tree) readlink(path string) (string, error) {
 	root, name := t.backing(path)
 	return root.Readlink(name)
 }
-
-// Of returns the Tree of a *fsguard.Workspace. Package fsguard sets it, so that
-// package mount can reach the tree without its being exported.
-var Of func(workspace any) *Tree

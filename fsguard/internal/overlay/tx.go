@@ -46,7 +46,7 @@ func (tx *Tx) change(do func(c *change) error) error {
 	tx.t.mu.Lock()
 	defer tx.t.mu.Unlock()
 	c := tx.t.newChange()
-	c.brief = tx.Brief
+	c.brief, c.direct = tx.Brief, true
 	defer c.done()
 	if err := do(c); err != nil {
 		return err
@@ -225,13 +225,23 @@ func (tx *Tx) Landed(outcomes []history.Outcome) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	paths := make([]string, len(outcomes))
+	var linked []string
 	for i, outcome := range outcomes {
 		paths[i] = outcome.Path
 		if e := t.Delta.Get(outcome.Path); e != nil && e.File != nil {
 			e.File.Freeze() // a hard link to it may stay behind
+			if len(e.File.Paths) > 1 || e.File.Ino == outcome.After.Ino {
+				linked = append(linked, outcome.Path)
+			}
+		}
+		if outcome.Status == history.Applied || outcome.Status == history.Overwrote {
+			t.sightings.add(outcome.After)
 		}
 	}
 	err := t.Delta.Clear(paths)
+	for _, path := range linked {
+		t.landedLink(path)
+	}
 	for _, outcome := range outcomes {
 		t.mount.landed(outcome)
 	}

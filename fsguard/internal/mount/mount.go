@@ -12,23 +12,13 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 )
 
-// Server serves one mount.
-type Server struct {
-	done chan struct{}
-}
-
-// Serve answers the FUSE mount behind device, a descriptor of /dev/fuse, which it
-// closes even if it fails. The mount needs the options default_permissions,
-// nosuid, nodev and max_read=1048576. Every file is reported as owned by this
-// process's user and group.
-//
-// A workspace has one mount at a time, and must outlive it.
-func Serve(workspace *fsguard.Workspace, device int) (*Server, error) {
-	nodes, err := overlay.Of(workspace).Attach()
+// Serve answers the FUSE mount behind device, which it closes even if it fails.
+// Wait returns once the mount is gone.
+func Serve(tree *overlay.Tree, device int) (wait func(), err error) {
+	nodes, err := tree.Attach()
 	if err != nil {
 		unix.Close(device)
 		return nil, err
@@ -54,18 +44,14 @@ func Serve(workspace *fsguard.Workspace, device int) (*Server, error) {
 		return nil, fmt.Errorf("serving the workspace's mount: %w", err)
 	}
 	nodes.Connect(kernel{server})
-	s := &Server{done: make(chan struct{})}
+	done := make(chan struct{})
 	go func() {
-		defer close(s.done)
+		defer close(done)
 		server.Serve()
 		nodes.Detach()
 	}()
-	return s, nil
+	return func() { <-done }, nil
 }
-
-// Close waits until the mount is gone and the workspace can be mounted again.
-// Whoever made the mount ends it.
-func (s *Server) Close() { <-s.done }
 
 // kernel sends notifications. Their failures only mean that there was nothing to forget.
 type kernel struct{ server *fuse.Server }

@@ -156,7 +156,10 @@ func (a *adapter) Flush(cancel, *fuse.FlushIn) fuse.Status                 { ret
 
 func (a *adapter) Read(_ cancel, in *fuse.ReadIn, buf []byte) (fuse.ReadResult, fuse.Status) {
 	n, err := a.nodes.Read(in.NodeId, buf[:min(len(buf), int(in.Size))], int64(in.Offset), in.Flags&unix.O_ACCMODE == unix.O_RDWR)
-	return fuse.ReadResultData(buf[:n]), a.status(err)
+	if err != nil {
+		return nil, a.status(err) // given a result, go-fuse drops the error and reports the file's end
+	}
+	return fuse.ReadResultData(buf[:n]), fuse.OK
 }
 
 func (a *adapter) Writev(_ cancel, in *fuse.WriteIn, chunks [][]byte) (written uint32, _ fuse.Status) {
