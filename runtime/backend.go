@@ -5,6 +5,7 @@ package runtime
 import (
 	"context"
 	"net"
+	"strconv"
 )
 
 // A backend builds one sandbox. It makes the FUSE mount and passes it to
@@ -54,8 +55,15 @@ type mount struct {
 	fixed bool
 }
 
-// shmSize bounds the sandbox's /dev/shm.
-const shmSize = "1g"
+// shmSize bounds the sandbox's /dev/shm, in bytes. Its files count as memory that no
+// kill frees, so with all of the limit they would leave none even to remove them.
+func (p *plan) shmSize() string {
+	const most = 1 << 30
+	if p.Memory == 0 {
+		return strconv.Itoa(most)
+	}
+	return strconv.FormatInt(min(p.Memory/2, most), 10)
+}
 
 // fuseOptions are the mount options that Config.ServeMount promises, besides
 // nosuid, nodev and noatime.

@@ -46,7 +46,7 @@ func launchBwrap(ctx context.Context, p *plan) (machine, error) {
 	if m.group, err = cgroup.New(p.limits()); err != nil {
 		return nil, err
 	}
-	if err := m.start(append([]string{mounterArgument, p.mountpoint, p.shm, program}, bwrapArgs(p)...)); err != nil {
+	if err := m.start(append([]string{mounterArgument, p.mountpoint, p.shm, p.shmSize(), program}, bwrapArgs(p)...)); err != nil {
 		m.group.Close()
 		return nil, diagnose(fmt.Sprintf("%s: %v", cannotUnshare, err))
 	}

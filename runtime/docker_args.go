@@ -31,7 +31,7 @@ func dockerRunArgs(p *plan, name string) ([]string, error) {
 	args := []string{
 		"run", "--rm", "--name=" + name, "--label=towline.folder=" + p.Folder, "--pull=never",
 		"--attach=stderr", "--sig-proxy=false", "--log-driver=none", "--init=false", "--no-healthcheck", "--workdir=/",
-		"--cap-drop=ALL", "--security-opt=no-new-privileges", "--read-only", "--ipc=private", "--shm-size=" + shmSize,
+		"--cap-drop=ALL", "--security-opt=no-new-privileges", "--read-only", "--ipc=private", "--shm-size=" + p.shmSize(),
 		// The mount reports the owner's ids, which a remapping engine would not show.
 		fmt.Sprintf("--user=%d:%d", os.Geteuid(), os.Getegid()), "--userns=host",
 	}

@@ -113,6 +113,7 @@ func testIsolation(f *fixture) {
 }
 
 func testHelper(f *fixture) {
+	f.expect(f.Sandbox, "cat /proc/1/comm", "towline-helper\n")
 	// Descriptor 3 is the listing's own.
 	f.inBoth(func(f *fixture, in executor) { f.expect(in, "ls /proc/self/fd | cat", "0\n1\n2\n3\n") })
 	f.expect(f.Sandbox, `for fd in $(seq 0 20); do readlink /proc/1/fd/$fd; done 2>/dev/null; true`, "")

@@ -17,7 +17,8 @@ import (
 // The mounter is a re-exec of this binary in new user and mount namespaces. It
 // makes the FUSE mount there, so the kernel removes it however the sandbox ends,
 // sends the device back, and becomes bubblewrap. Its arguments are mounterArgument,
-// the mount points of the workspace and of shared memory, and bubblewrap's command line.
+// the mount points of the workspace and of shared memory, the size of the second, and
+// bubblewrap's command line.
 const (
 	mounterArgument = "--towline-sandbox-mounter"
 
@@ -27,17 +28,17 @@ const (
 )
 
 func initMounter() {
-	if len(os.Args) < 5 || os.Args[1] != mounterArgument {
+	if len(os.Args) < 6 || os.Args[1] != mounterArgument {
 		return
 	}
 	// Capabilities, keyrings, Landlock and seccomp belong to a thread.
 	goruntime.LockOSThread()
-	fmt.Fprintln(os.Stderr, runMounter(os.Args[2], os.Args[3], os.Args[4:]))
+	fmt.Fprintln(os.Stderr, runMounter(os.Args[2], os.Args[3], os.Args[4], os.Args[5:]))
 	unix.Exit(1)
 }
 
 // runMounter returns only if it fails.
-func runMounter(mountpoint, shm string, bwrap []string) error {
+func runMounter(mountpoint, shm, shmSize string, bwrap []string) error {
 	// The kernel insists that the device be opened in the namespace that mounts it.
 	device, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {

@@ -220,6 +220,11 @@ finally:
 		}
 	})
 
+	if got := f.run("head -c 200M /dev/zero > /dev/shm/hog"); !strings.Contains(got.stderr, "No space left") {
+		f.Errorf("filling /dev/shm gave %+v", got)
+	}
+	f.expect(f.Sandbox, "rm /dev/shm/hog", "")
+
 	// With every slot taken, the helper still answers and can make room.
 	hog := f.spawn(ProcessConfig{Script: `exec python3 -c "
 import os, time

@@ -60,6 +60,8 @@ func run(socket string) error {
 	if os.Getpid() != 1 {
 		return errors.New("it must be the first process of a PID namespace")
 	}
+	// Process lists would otherwise show the descriptor or loader that it was run from.
+	_ = os.WriteFile("/proc/self/comm", []byte("towline-helper"), 0)
 	if err := shield(); err != nil {
 		return err
 	}
