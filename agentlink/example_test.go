@@ -2,10 +2,13 @@ package agentlink_test
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log"
+	"net"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/towline-dev/towline/agentlink"
@@ -45,7 +48,60 @@ func ExampleHub() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(client.Session(), "is", client.State())
+	fmt.Println(client.Session(), "is", client.State(), "and has cost", client.Usage().Messages, "messages")
+
+	// When the user signs out:
+	if err := client.Unpair(ctx); err != nil {
+		log.Print(err)
+	}
+}
+
+// A pairing names its server, so a service that takes pairings from its users
+// decides in the dialer where they may lead.
+func ExampleWithDialer() {
+	hub := agentlink.NewHub(agentlink.WithDialer(func(_ context.Context, _, address string) (net.Conn, error) {
+		return nil, fmt.Errorf("%s is not on our list", address)
+	}))
+	defer hub.Close()
+
+	pairing, err := agentlink.Mint(agentlink.PairingConfig{URL: "https://example.invalid", Key: "sb_publishable_example"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, err = hub.Connect(context.Background(), pairing)
+	fmt.Println(errors.Is(err, agentlink.ErrUnreachable))
+	// Output: true
+}
+
+// Open returns at once, which suits a server that restarts while its users' machines sleep.
+func ExampleHub_Open() {
+	hub := agentlink.NewHub()
+	defer hub.Close()
+
+	client, err := hub.Open(os.Getenv("TOWLINE_PAIRING"), agentlink.WithStateFunc(func(state agentlink.State, why error) {
+		log.Println("the daemon is", state, why)
+	}))
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
+	defer cancel()
+	fmt.Println(client.WaitOnline(ctx))
+}
+
+// This joins a private channel on a server with its own certificate authority.
+func ExampleWithToken() {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(os.Getenv("CA_PEM")))
+	token := func(context.Context) (string, error) {
+		current, err := os.ReadFile("/run/secrets/access-token") // kept fresh by another program
+		return strings.TrimSpace(string(current)), err
+	}
+	client, err := agentlink.Connect(context.Background(), os.Getenv("TOWLINE_PAIRING"), agentlink.WithToken(token), agentlink.WithRootCAs(roots))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
 }
 
 type emptyFolder struct{}
