@@ -44,9 +44,10 @@ type editInput struct {
 }
 
 func (r *run) editFile(ctx context.Context, in editInput) error {
-	if in.Old == "" {
+	switch in.Old {
+	case "":
 		return errors.New("old is empty. To add text, give a neighbouring line as old and repeat it in new; for a new or empty file use write_file")
-	} else if in.Old == in.New {
+	case in.New:
 		return errors.New("old and new are the same, so nothing was changed")
 	}
 	count, outcome, err := r.client.Edit(ctx, in.Path, agentlink.Replacement{Old: in.Old, New: in.New, All: in.All})

@@ -20,9 +20,10 @@ import (
 type guarded struct{ fstest.MapFS }
 
 func (g guarded) Open(name string) (fs.File, error) {
-	if name == "view.txt" {
+	switch name {
+	case "view.txt":
 		return nil, fs.ErrPermission
-	} else if name == "now-a-pipe" {
+	case "now-a-pipe":
 		return nil, syscall.EINVAL
 	}
 	return g.MapFS.Open(name)
