@@ -57,7 +57,7 @@ var toolFiles = []struct {
 // deleted, including those that a renamed directory holds. A directory itself
 // always passes. Letter case never matters.
 func (h *Holds) Reason(name string) string {
-	reason := h.judge(name)
+	reason := h.WouldHold(name)
 	if reason != "" && !isFile(h.Before, name) && !isFile(h.After, name) {
 		return ""
 	}
@@ -78,10 +78,11 @@ func (h *Holds) UndoReason(name string) string {
 	case slices.Contains([]string{"config", "config.worktree", "commondir", "gitdir"}, base) && h.directory(dir).isGitDir:
 		return "git reads settings from it"
 	}
-	return h.judge(name)
+	return h.WouldHold(name)
 }
 
-func (h *Holds) judge(name string) string {
+// WouldHold is Reason for a file that need not exist.
+func (h *Holds) WouldHold(name string) string {
 	folded := pathglob.Fold(name)
 	if reason := toolReason(folded); reason != "" {
 		return reason

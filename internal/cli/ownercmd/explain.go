@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/config"
+	"github.com/towline-dev/towline/internal/git"
 	"github.com/towline-dev/towline/internal/owner"
 	"github.com/towline-dev/towline/internal/safetext"
 	"github.com/towline-dev/towline/internal/session"
@@ -71,12 +73,19 @@ func explainCommand() *cobra.Command {
 }
 
 func explain(cmd *cobra.Command, s session.Session, o *upOptions, settings config.Settings, paths []string) ([]rules.Explanation, error) {
-	_, err := s.Policy()
+	policy, err := s.Policy()
 	if trying := o.given["preset"] || o.given["rule"] || o.given["config"]; !trying && !errors.Is(err, fs.ErrNotExist) {
 		req := owner.Request{Verb: owner.Explain}
 		req.Selection.Paths = paths
 		reply, err := owner.Do(cmd.Context(), s, req)
-		return reply.Explanations, err
+		if err != nil {
+			return nil, err
+		}
+		set, err := policy.RuleSet()
+		if err != nil {
+			return nil, err
+		}
+		return mentionHolds(reply.Explanations, set, s.Folder, paths), nil
 	}
 	extra, err := settings.Rules()
 	if err != nil {
@@ -86,5 +95,19 @@ func explain(cmd *cobra.Command, s session.Session, o *upOptions, settings confi
 	if err != nil {
 		return nil, err
 	}
-	return owner.ExplainPaths(set, paths), nil
+	return mentionHolds(owner.ExplainPaths(set, paths), set, s.Folder, paths), nil
+}
+
+// mentionHolds adds which of the writable files would wait for the owner.
+func mentionHolds(explanations []rules.Explanation, set *rules.Set, folder string, paths []string) []rules.Explanation {
+	holds := git.Holds{Before: os.DirFS(folder), After: os.DirFS(folder), Folder: folder}
+	for i, e := range explanations {
+		if !set.Holds() || e.Level != rules.Write || strings.HasSuffix(paths[i], "/") {
+			continue
+		}
+		if reason := holds.WouldHold(paths[i]); reason != "" {
+			explanations[i].Reason += "; a change is held for `towline apply`, since " + reason
+		}
+	}
+	return explanations
 }
