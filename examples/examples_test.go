@@ -91,7 +91,7 @@ func TestCodingAgentWithAMockModel(t *testing.T) {
 		{`"name":"edit_file"`, "shell_exec", `{"cmd":"sh sum.sh"}`},
 		{`-1\n[exit code 0]`, "edit_file", `{"path":"sum.sh","old":"2 * 3","new":"2 + 3"}`},
 		{`"is_error":true`, "edit_file", `{"path":"sum.sh","old":"2 - 3","new":"2 + 3"}`},
-		{`Replaced 1`, "shell_exec", `{"cmd":"sh sum.sh; printf GIF89a > dot.gif"}`},
+		{`Replaced 1`, "shell_exec", `{"cmd":"sh sum.sh; echo R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7 | base64 -d > dot.gif"}`},
 		{`5\n[exit code 0]`, "read_file", `{"path":"dot.gif"}`},
 		{`"media_type":"image/gif"`, "", ""},
 	}
