@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -35,6 +36,8 @@ type (
 		Stderr         *string       `json:"stderr,omitzero"`
 		StderrEncoding string        `json:"stderr_encoding,omitzero"`
 		Results        []*wireResult `json:"results,omitzero"`
+		// ContentBytes stands for a step's content in the binary form.
+		ContentBytes int `json:"content_bytes,omitzero"`
 	}
 )
 
@@ -179,9 +182,16 @@ func (r Result) MarshalJSON() ([]byte, error) { return appendJSON(nil, r.wire(tr
 // UnmarshalJSON reads a result.
 func (r *Result) UnmarshalJSON(data []byte) error { return r.decode(data, nil) }
 
-// MarshalBinary returns the form that [Request.MarshalBinary] describes.
+// MarshalBinary returns the form that [Request.MarshalBinary] describes. The
+// content of each step of a batch is raw too, and comes before the result's own.
 func (r Result) MarshalBinary() ([]byte, error) {
-	return pack(r.wire(len(r.Content) == 0), r.Content)
+	w := r.wireAlone(len(r.Content) == 0)
+	var contents [][]byte
+	for i, step := range r.Results {
+		w.Results[i] = step.wire(len(step.Content) == 0)
+		w.Results[i].ContentBytes, contents = len(step.Content), append(contents, step.Content)
+	}
+	return pack(w, append(contents, r.Content)...)
 }
 
 // UnmarshalBinary reads the binary form. Content shares data's memory.
@@ -194,6 +204,15 @@ func (r *Result) UnmarshalBinary(data []byte) error {
 }
 
 func (r *Result) wire(withContent bool) *wireResult {
+	w := r.wireAlone(withContent)
+	for i, step := range r.Results {
+		w.Results[i] = step.wire(true)
+	}
+	return w
+}
+
+// wireAlone leaves the steps for its caller to fill in.
+func (r *Result) wireAlone(withContent bool) *wireResult {
 	w := &wireResult{Type: "result", resultFields: resultFields(r.withPaths(escapePath))}
 	if withContent {
 		w.Content, w.Encoding = encodeBytes(r.Content)
@@ -202,9 +221,6 @@ func (r *Result) wire(withContent bool) *wireResult {
 	w.Stderr, w.StderrEncoding = encodeBytes(r.Stderr)
 	if r.Results != nil {
 		w.Results = make([]*wireResult, len(r.Results))
-		for i, step := range r.Results {
-			w.Results[i] = step.wire(true)
-		}
 	}
 	return w
 }
@@ -225,11 +241,6 @@ func (w *wireResult) fill(r *Result, content []byte) (err *Error) {
 		return Errorf(BadRequest, `the message is not of type "result"`)
 	}
 	*r = (*Result)(&w.resultFields).withPaths(unescapePath)
-	if r.Content = content; content == nil {
-		if r.Content, err = decodeBytes("content", w.Content, w.Encoding); err != nil {
-			return err
-		}
-	}
 	if r.Stdout, err = decodeBytes("stdout", w.Stdout, w.StdoutEncoding); err != nil {
 		return err
 	}
@@ -240,26 +251,46 @@ func (w *wireResult) fill(r *Result, content []byte) (err *Error) {
 		r.Results = make([]*Result, len(w.Results))
 	}
 	for i, step := range w.Results {
+		var own []byte
+		if step != nil {
+			if step.ContentBytes < 0 || step.ContentBytes > len(content) {
+				return errShort
+			}
+			own, content = content[:step.ContentBytes:step.ContentBytes], content[step.ContentBytes:]
+		}
 		r.Results[i] = new(Result)
-		if err := step.fill(r.Results[i], nil); err != nil {
+		if err := step.fill(r.Results[i], own); err != nil {
 			return err
 		}
 	}
-	return nil
+	if r.Content = content; len(content) == 0 {
+		r.Content, err = decodeBytes("content", w.Content, w.Encoding)
+	}
+	return err
 }
 
 const lengthSize = 4
 
-func pack(header any, content []byte) ([]byte, error) {
-	out, err := appendJSON(make([]byte, lengthSize, 512+len(content)), header)
+var errShort = Errorf(BadRequest, "the message is shorter than its header says")
+
+func pack(header any, contents ...[]byte) ([]byte, error) {
+	out, err := appendJSON(make([]byte, lengthSize, 512), header)
 	if err != nil {
 		return nil, err
 	}
-	if size := len(out) + len(content); size > MaxMessage {
+	size := len(out)
+	for _, content := range contents {
+		size += len(content)
+	}
+	if size > MaxMessage {
 		return nil, tooLarge(size)
 	}
 	binary.BigEndian.PutUint32(out, uint32(len(out)-lengthSize))
-	return append(out, content...), nil
+	out = slices.Grow(out, size-len(out))
+	for _, content := range contents {
+		out = append(out, content...)
+	}
+	return out, nil
 }
 
 // unpack returns nil content when none follows the header.
@@ -268,7 +299,7 @@ func unpack(data []byte) (header, content []byte, err error) {
 		return nil, nil, tooLarge(len(data))
 	}
 	if len(data) < lengthSize || int64(binary.BigEndian.Uint32(data)) > int64(len(data)-lengthSize) {
-		return nil, nil, Errorf(BadRequest, "the message is shorter than its header says")
+		return nil, nil, errShort
 	}
 	end := lengthSize + int(binary.BigEndian.Uint32(data))
 	if end < len(data) {

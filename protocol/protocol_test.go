@@ -93,7 +93,7 @@ func TestAnyBytesSurviveBothForms(t *testing.T) {
 		}},
 		&protocol.Result{ID: "a", OK: true, Content: raw, Stderr: raw, Entry: &protocol.Entry{Name: name, Target: name},
 			Effects: protocol.Effects{Changed: []string{name}}, Commits: []protocol.Commit{{Changed: []string{name}}},
-			Results: []*protocol.Result{{Content: raw, Paths: []string{name}, Hello: &protocol.Hello{OS: "linux"}}}},
+			Results: []*protocol.Result{{Content: raw, Paths: []string{name}, Hello: &protocol.Hello{OS: "linux"}}, {Content: []byte{}}, {}, {Content: []byte("b")}}},
 	} {
 		for _, form := range []struct {
 			write func(message) ([]byte, error)
@@ -156,6 +156,7 @@ func FuzzRequest(f *testing.F) {
 
 func FuzzResult(f *testing.F) {
 	f.Add([]byte(`{"type":"result","id":"a","ok":true,"results":[{"type":"result","stdout":"/w==","stdout_encoding":"base64"},null]}`))
+	f.Add([]byte("\x00\x00\x00\x41" + `{"type":"result","results":[{"type":"result","content_bytes":9}]}raw`))
 	f.Add([]byte("\x00\x00\x00\x11{\"type\":\"result\"}raw"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var result protocol.Result
