@@ -58,7 +58,7 @@ func Locate(root, folder, name string) (Session, error) {
 		return Session{}, fmt.Errorf("%s is a file; name the folder that holds it", folder)
 	}
 	if root == "" {
-		if root, err = userDir("XDG_STATE_HOME", ".local/state"); err != nil {
+		if root, err = statefile.Dir(); err != nil {
 			return Session{}, err
 		}
 	}
@@ -71,17 +71,15 @@ func Locate(root, folder, name string) (Session, error) {
 }
 
 // SettingsDir returns the directory of the owner's own settings.
-func SettingsDir() (string, error) { return userDir("XDG_CONFIG_HOME", ".config") }
-
-func userDir(variable, underHome string) (string, error) {
-	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
+func SettingsDir() (string, error) {
+	if dir := os.Getenv("XDG_CONFIG_HOME"); filepath.IsAbs(dir) {
 		return filepath.Join(dir, "towline"), nil
 	}
 	home, err := os.UserHomeDir()
 	if err != nil {
-		return "", fmt.Errorf("set HOME or %s, so that Towline has a place for its files", variable)
+		return "", errors.New("set HOME or XDG_CONFIG_HOME, so that Towline can find its settings")
 	}
-	return filepath.Join(home, underHome, "towline"), nil
+	return filepath.Join(home, ".config", "towline"), nil
 }
 
 // Resolve makes path absolute and follows the links in the part that exists.
