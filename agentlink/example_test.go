@@ -1,3 +1,5 @@
+//go:build linux
+
 package agentlink_test
 
 import (
@@ -12,13 +14,17 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/internal/localtest"
 	"github.com/towline-dev/towline/protocol"
 )
 
 func ExampleConnect() {
+	owner, stop := localtest.Example(localtest.Files{"main.py": "import os"}) // in place of `towline up`
+	defer stop()
+
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	client, err := agentlink.Connect(ctx, os.Getenv("TOWLINE_PAIRING"))
+	client, err := agentlink.Connect(ctx, owner.Pairing)
 	if errors.Is(err, agentlink.ErrOffline) {
 		fmt.Println("Start towline up, and try again.")
 		return
@@ -28,32 +34,37 @@ func ExampleConnect() {
 	defer client.Close()
 
 	source, err := client.ReadFile(ctx, "main.py")
-	fmt.Println(len(source), err)
+	fmt.Println(string(source), err)
+	// Output: import os <nil>
 }
 
-// A server mints a pairing for each user, and holds all the sessions in one hub.
+// A server mints a pairing for each user, who gives it to `towline up --pair`.
+func ExampleMint() {
+	pairing, err := agentlink.Mint(agentlink.PairingConfig{URL: "https://example.invalid", Key: "sb_publishable_example"})
+	fmt.Println(strings.HasPrefix(pairing, "towline1_"), err)
+	// Output: true <nil>
+}
+
+// One hub holds the sessions of all of a server's users.
 func ExampleHub() {
+	owner, stop := localtest.Example(nil) // in place of `towline up --pair`
+	defer stop()
+
 	hub := agentlink.NewHub(agentlink.WithPlan(agentlink.ProPlan))
 	defer hub.Close()
-
-	pairing, err := agentlink.Mint(agentlink.PairingConfig{URL: os.Getenv("SUPABASE_URL"), Key: os.Getenv("SUPABASE_KEY")})
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println("Run towline up --pair, and paste:", pairing)
-
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 	defer cancel()
-	client, err := hub.Connect(ctx, pairing, agentlink.WithWait())
+	client, err := hub.Connect(ctx, owner.Pairing, agentlink.WithWait())
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(client.Session(), "is", client.State(), "and has cost", client.Usage().Messages, "messages")
+	fmt.Println(client.State(), client.Usage().Messages > 0, hub.Usage().Messages > 0)
 
 	// When the user signs out:
-	if err := client.Unpair(ctx); err != nil {
-		log.Print(err)
-	}
+	fmt.Println(client.Unpair(ctx))
+	// Output:
+	// online true true
+	// <nil>
 }
 
 // A pairing names its server, so a service that takes pairings from its users
@@ -75,18 +86,23 @@ func ExampleWithDialer() {
 
 // Open returns at once, which suits a server that restarts while its users' machines sleep.
 func ExampleHub_Open() {
+	owner, stop := localtest.Example(nil) // in place of `towline up`
+	defer stop()
+
 	hub := agentlink.NewHub()
 	defer hub.Close()
-
-	client, err := hub.Open(os.Getenv("TOWLINE_PAIRING"), agentlink.WithStateFunc(func(state agentlink.State, why error) {
-		log.Println("the daemon is", state, why)
+	client, err := hub.Open(owner.Pairing, agentlink.WithStateFunc(func(state agentlink.State, why error) {
+		if state == agentlink.Offline {
+			log.Println("the daemon is offline:", why)
+		}
 	}))
 	if err != nil {
 		log.Fatal(err)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	fmt.Println(client.WaitOnline(ctx))
+	fmt.Println(client.WaitOnline(ctx), client.State())
+	// Output: <nil> online
 }
 
 // This joins a private channel on a server with its own certificate authority.
