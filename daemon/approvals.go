@@ -66,7 +66,9 @@ type Decision struct {
 type question struct {
 	Approval
 	// key is the same for every question that "always" answers along with this one.
-	key    string
+	key string
+	// links are the symbolic links that it shows.
+	links  []string
 	answer chan Decision
 }
 
@@ -133,7 +135,7 @@ func (d *Daemon) Decide(id int64, decision Decision) error {
 // ask waits for the owner, and returns nil if they allow it.
 func (d *Daemon) ask(ctx context.Context, q *question) (err error) {
 	a := &d.approvals
-	q.key, q.answer, q.Expires = hashOf([]byte(q.key)), make(chan Decision, 1), time.Now().Add(a.timeout)
+	q.answer, q.Expires = make(chan Decision, 1), time.Now().Add(a.timeout)
 	a.mu.Lock()
 	if slices.Contains(a.always, q.key) {
 		a.mu.Unlock()
@@ -142,6 +144,9 @@ func (d *Daemon) ask(ctx context.Context, q *question) (err error) {
 	a.next++
 	q.ID, a.waiting = a.next, append(a.waiting, q)
 	a.mu.Unlock()
+	if q.Kind == ApproveHosts || q.Op == protocol.OpProcWrite {
+		defer d.gate.stopClock()() // a running command waits for this answer
+	}
 	event := Event{Kind: EventApproval, Approval: q.ID, Request: q.Request, Op: q.Op, Subject: q.Subject}
 	d.emit(event)
 
@@ -172,6 +177,7 @@ func (d *Daemon) ask(ctx context.Context, q *question) (err error) {
 }
 
 func (d *Daemon) approveHost(ctx context.Context, host string) bool {
-	defer d.gate.stopClock()()
-	return d.ask(ctx, &question{Approval: Approval{Kind: ApproveHosts, Subject: host, Scope: "this host"}, key: "host " + host}) == nil
+	q := &question{Approval: Approval{Kind: ApproveHosts, Subject: host}}
+	q.covers("this host and port")
+	return d.ask(ctx, q) == nil
 }

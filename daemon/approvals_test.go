@@ -3,6 +3,7 @@
 package daemon_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"testing"
@@ -22,7 +23,11 @@ func (r *rig) asked() daemon.Approval {
 func (r *rig) answered(line string, decision daemon.Decision) (daemon.Approval, *protocol.Result) {
 	r.t.Helper()
 	done := r.begin(line)
-	approval := r.asked()
+	testenv.Eventually(r.t, "the owner is asked", func() bool { return len(r.Approvals())+len(done) > 0 })
+	if len(done) > 0 {
+		r.t.Fatalf("%s went unasked: %s", line, (<-done).Message)
+	}
+	approval := r.Approvals()[0]
 	if err := r.Decide(approval.ID, decision); err != nil {
 		r.t.Fatal(err)
 	}
@@ -74,11 +79,63 @@ func TestAlwaysCoversOnlyWhatWasShown(t *testing.T) {
 	equal(t, "left waiting", len(r.Approvals()), 0)
 }
 
+func TestAlwaysTellsLookalikesApart(t *testing.T) {
+	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveWrites}}, nil)
+	for allowed, other := range map[string]string{
+		`{"type":"fs.rename","path":"a -> b","to":"c"}`: `{"type":"fs.rename","path":"a","to":"b -> c"}`,
+		`{"type":"changes.undo","path":"a"}`:            `{"type":"changes.undo"}`,
+		`{"type":"changes.undo","task":"t"}`:            `{"type":"changes.undo","commit":"t"}`,
+		`{"type":"fs.write","path":"f","content":"x"}`:  `{"type":"fs.write","path":"f","content":"x","mode":"755"}`,
+		`{"type":"proc.start","cmd":"true"}`:            `{"type":"proc.start","cmd":"true","restart":true}`,
+	} {
+		r.answered(allowed, daemon.Decision{Allow: true, Always: true})
+		_, res := r.answered(other, daemon.Decision{})
+		equal(t, other, res.Error, protocol.Denied)
+	}
+	decoy, _ := r.answered(`{"type":"shell.open","path":"ls","stdin":"ls"}`, daemon.Decision{})
+	equal(t, "unused fields", fmt.Sprint(decoy.Subject, decoy.Details), "[]")
+}
+
+func TestApprovalShowsWhatReadsTheInput(t *testing.T) {
+	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveCommands}}, nil)
+	input := r.begin(`{"type":"proc.write","target":"cat","content":"echo ran","eof":true}`)
+	command := r.begin(`{"type":"shell.exec","id":"cat","cmd":"bash","open_stdin":true}`)
+	for _, want := range []string{"[]", "[{process bash} {input echo ran}]"} {
+		approval := r.asked()
+		equal(t, "shown", fmt.Sprint(approval.Details), want)
+		equal(t, "deciding", r.Decide(approval.ID, allow), nil)
+	}
+	equal(t, "the input", (<-input).OK, true)
+	equal(t, "the output", string((<-command).Stdout), "ran\n")
+}
+
+func TestApprovalShowsAnUpload(t *testing.T) {
+	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveWrites}}, nil)
+	write := func(content string) string {
+		return fmt.Sprintf(`{"type":"fs.write","path":"f","upload":"u","size":4,"sha256":"%x"}`, sha256.Sum256([]byte(content)))
+	}
+	r.ok(`{"type":"fs.upload","upload":"u","content":"seen"}`)
+	r.fails(protocol.Conflict, "sha256", write("evil"))
+	approval, _ := r.answered(write("seen"), allow)
+	equal(t, "shown", fmt.Sprint(approval.Details), "[{content seen}]")
+	r.wantFile("f", "seen")
+}
+
 func TestApprovalShowsWhereALinkLeads(t *testing.T) {
 	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveWrites}}, map[string]string{"Makefile": "all:"})
-	r.answered(`{"type":"shell.exec","cmd":"ln -s Makefile notes.txt"}`, allow)
-	approval, _ := r.answered(`{"type":"fs.write","path":"notes.txt","content":"x"}`, daemon.Decision{})
-	equal(t, "shown", fmt.Sprint(approval.Details), "[{content x} {link notes.txt -> Makefile}]")
+	done := r.begin(`{"type":"fs.write","path":"notes.txt","content":"x"}`)
+	before := r.asked()
+	linked := r.begin(`{"type":"shell.exec","cmd":"ln -s Makefile draft.txt; ln -s draft.txt notes.txt"}`)
+	testenv.Eventually(t, "both wait", func() bool { return len(r.Approvals()) == 2 })
+	equal(t, "allowing the links", r.Decide(r.Approvals()[1].ID, allow), nil)
+	<-linked
+	equal(t, "allowing the write", r.Decide(before.ID, allow), nil)
+
+	again := r.asked()
+	equal(t, "shown", fmt.Sprint(again.Details), "[{link notes.txt -> draft.txt} {link draft.txt -> Makefile} {content x}]")
+	equal(t, "denying", r.Decide(again.ID, daemon.Decision{}), nil)
+	equal(t, "the write", (<-done).Error, protocol.Denied)
+	r.wantFile("Makefile", "all:")
 }
 
 // The sleep outlasts the timeout on purpose: a slow machine only makes it longer.

@@ -3,6 +3,7 @@
 package daemon
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"os"
@@ -95,7 +96,11 @@ func (d *Daemon) StopProcess(id string) error {
 	if err != nil {
 		return err
 	}
-	return process.Signal("KILL")
+	if err := process.Signal("KILL"); err != nil {
+		return err
+	}
+	d.emit(Event{Kind: EventKilled, Subject: cmp.Or(process.Status().Script, id)})
+	return nil
 }
 
 func (d *Daemon) stopEverything(cause error) {

@@ -29,6 +29,7 @@ const (
 	EventDecision EventKind = "decision" // it was allowed, or else Error says how it ended
 	EventPaused   EventKind = "paused"
 	EventResumed  EventKind = "resumed"
+	EventKilled   EventKind = "killed"   // the owner killed the background process in Subject
 	EventRevoked  EventKind = "revoked"  // the owner replaced the secret
 	EventUnpaired EventKind = "unpaired" // the agent gave up the pairing
 )
@@ -45,6 +46,7 @@ type Event struct {
 	Op      string `json:"op,omitzero"`
 	Task    string `json:"task,omitzero"`
 	// Subject is what the request is about: a command, path, pattern or handle.
+	// Only an EventRequest has more than 4 KiB of it.
 	Subject string `json:"subject,omitzero"`
 	// Routine marks the polls and parts that carry a stream. They are many, and
 	// say little unless they fail.
@@ -62,16 +64,18 @@ type Event struct {
 
 func (d *Daemon) emit(event Event) {
 	event.Time = time.Now()
+	if event.Kind != EventRequest {
+		event.Subject = cut(event.Subject, protocol.MaxPath)
+	}
 	var err error
 	if !event.Routine || event.Kind != EventRequest {
 		err = d.audit.Write(event)
 	}
-	if d.config.OnEvent == nil {
-		return
+	if d.config.OnEvent != nil {
+		d.config.OnEvent(event)
 	}
-	d.config.OnEvent(event)
-	if err != nil {
-		d.config.OnEvent(Event{Kind: EventWarning, Time: event.Time, Message: "the audit log cannot be written: " + err.Error()})
+	if err != nil { // the log reports a run of failures once, so this ends
+		d.emit(Event{Kind: EventWarning, Message: err.Error()})
 	}
 }
 
@@ -95,6 +99,8 @@ func subject(req *protocol.Request) string {
 		return req.Path + " -> " + req.To
 	case protocol.OpGrep, protocol.OpGlob:
 		return strings.TrimSpace(req.Pattern + " " + req.Path)
+	case protocol.OpHello, protocol.OpShellOpen, protocol.OpProcList, protocol.OpChangesList:
+		return "" // a path that nothing uses could only mislead
 	case protocol.OpBatch:
 		return fmt.Sprintf("%d steps", len(req.Requests))
 	case protocol.OpDial:
@@ -129,7 +135,7 @@ func resultEvent(event Event, res *protocol.Result, took time.Duration) Event {
 func (d *Daemon) reportRefused(req *protocol.Request, res *protocol.Result) {
 	// Nothing has bounded the fields of a request that failed validation.
 	event := requestEvent(d.requests.next.Add(1), req)
-	event.Op, event.Task, event.Subject = cut(event.Op, protocol.MaxName), cut(event.Task, protocol.MaxName), cut(event.Subject, protocol.MaxPath)
+	event.Op, event.Task = cut(event.Op, protocol.MaxName), cut(event.Task, protocol.MaxName)
 	d.emit(resultEvent(event, res, 0))
 }
 

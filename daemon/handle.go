@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	goruntime "runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -77,7 +78,7 @@ var operations = map[string]operation{
 func (d *Daemon) handle(ctx context.Context, req *protocol.Request) *protocol.Result {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	c := &call{Request: req, number: d.requests.add(stop), result: &protocol.Result{ID: req.ID, OK: true}}
+	c := &call{Request: req, number: d.requests.add(runningRequest{req.Cmd, stop}), result: &protocol.Result{ID: req.ID, OK: true}}
 	defer d.requests.remove(c.number)
 	defer func() {
 		if c.command != nil {
@@ -109,44 +110,64 @@ func (d *Daemon) admit(ctx context.Context, c *call) error {
 	if c.Type == protocol.OpHello {
 		return nil // an agent may connect to a paused daemon
 	}
-	if err := d.approveRequest(ctx, c); err != nil {
-		return err
+	for {
+		q, err := d.questionFor(ctx, c)
+		if q != nil && err == nil {
+			err = d.ask(ctx, q)
+		}
+		if err == nil {
+			err = d.gate.wait(ctx)
+		}
+		// The answer is void if a path has come to lead elsewhere meanwhile.
+		if err != nil || q == nil || q.Kind != ApproveWrites || slices.Equal(q.links, d.links(c)) {
+			return err
+		}
 	}
-	return d.gate.wait(ctx)
 }
 
 // requests are the running requests, so that the owner can stop them.
 type requests struct {
 	next atomic.Int64
 
-	mu    sync.Mutex
-	stops map[int64]context.CancelCauseFunc
+	mu      sync.Mutex
+	running map[int64]runningRequest
 }
 
-func (r *requests) add(stop context.CancelCauseFunc) int64 {
+type runningRequest struct {
+	command string
+	stop    context.CancelCauseFunc
+}
+
+func (r *requests) add(request runningRequest) int64 {
 	number := r.next.Add(1)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stops == nil {
-		r.stops = map[int64]context.CancelCauseFunc{}
+	if r.running == nil {
+		r.running = map[int64]runningRequest{}
 	}
-	r.stops[number] = stop
+	r.running[number] = request
 	return number
+}
+
+func (r *requests) command(number int64) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.running[number].command
 }
 
 func (r *requests) remove(number int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.stops, number)
+	delete(r.running, number)
 }
 
 // stop ends the requests that match, and reports whether there were any.
 func (r *requests) stop(matches func(number int64) bool, cause error) (found bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for number, stop := range r.stops {
+	for number, request := range r.running {
 		if matches(number) {
-			stop(cause)
+			request.stop(cause)
 			found = true
 		}
 	}

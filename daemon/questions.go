@@ -4,11 +4,14 @@ package daemon
 
 import (
 	"context"
-	"encoding/json"
+	"crypto/sha256"
 	"fmt"
+	"io"
 	"maps"
+	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/towline-dev/towline/protocol"
 )
@@ -17,40 +20,34 @@ import (
 // are never cut, since the end could be the part that matters.
 const shownContent = 64 << 10
 
-// approveRequest puts a request to the owner, if they asked to see its kind.
-func (d *Daemon) approveRequest(ctx context.Context, c *call) error {
+// questionFor returns what to ask the owner about a request, or nil if they did
+// not ask to see its kind.
+func (d *Daemon) questionFor(ctx context.Context, c *call) (q *question, err error) {
 	writes := slices.Contains(d.config.Approve, ApproveWrites)
 	if !writes && !slices.Contains(d.config.Approve, ApproveCommands) {
-		return nil
+		return nil, nil
 	}
-	q := &question{Approval: Approval{Request: c.number, Op: c.Type, Subject: subject(c.Request)}}
+	q = &question{Approval: Approval{Kind: ApproveCommands, Request: c.number, Op: c.Type, Subject: subject(c.Request)}}
 	switch c.Type {
 	case protocol.OpExec, protocol.OpProcStart, protocol.OpShellOpen:
 		q.aboutCommand(c.Request)
 	case protocol.OpProcWrite:
 		if len(c.Content) == 0 {
-			return nil
+			return nil, nil
 		}
-		// The process may be a shell, and time spent here is time that it waits.
-		defer d.gate.stopClock()()
-		q.Kind, q.Scope, q.key = ApproveCommands, "all input to this process", fmt.Sprintf("input %d %q %q %q", d.started.UnixNano(), c.Proc, c.Scope, c.Target)
-		if process, err := d.process(c.Proc); err == nil {
-			q.add("process", process.Status().Script)
-		}
-		q.add("input", string(c.Content))
+		err = d.aboutInput(ctx, q, c)
 	case protocol.OpDial:
 		// What listens there may run whatever it is sent.
-		q.Kind, q.Scope, q.key = ApproveCommands, "this port", fmt.Sprint("port ", c.Port)
+		q.covers("this port")
 	case protocol.OpWrite, protocol.OpEdit, protocol.OpMkdir, protocol.OpRemove, protocol.OpRename, protocol.OpChangesUndo:
 		if !writes {
-			return nil
+			return nil, nil
 		}
-		q.aboutWrite(c.Request)
-		d.addLinks(q, c.Path, c.To)
+		err = d.aboutWrite(ctx, q, c)
 	default:
-		return nil
+		return nil, nil
 	}
-	return d.ask(ctx, q)
+	return q, err
 }
 
 func (q *question) add(name, value string) {
@@ -59,60 +56,137 @@ func (q *question) add(name, value string) {
 	}
 }
 
+func (q *question) addIf(holds bool, name, value string) {
+	if holds {
+		q.add(name, value)
+	}
+}
+
+// covers makes "always" mean all that has been shown so far, and only that.
+// Details added after it may differ from one request to the next.
+func (q *question) covers(scope string) {
+	q.Scope, q.key = scope, hashOf(fmt.Appendf(nil, "%q %q %q", q.Op, q.Subject, q.Details))
+}
+
 func (q *question) aboutCommand(req *protocol.Request) {
-	q.Kind, q.Scope = ApproveCommands, "this exact command"
-	q.add("shell", req.Shell)
+	exec, start := req.Type == protocol.OpExec, req.Type == protocol.OpProcStart
+	// A shell's state changes what a command means.
+	q.addIf(exec, "shell", req.Shell)
 	q.add("directory", req.Cwd)
 	for _, name := range slices.Sorted(maps.Keys(req.Env)) {
 		q.add("variable", name+"="+req.Env[name])
 	}
-	q.add("input", string(req.Stdin))
-	// A shell's state changes what a command means, so its handle is part of the key.
-	key, _ := json.Marshal([]any{req.Type, req.Cmd, req.Shell, []byte(req.Cwd), req.Env, req.Stdin})
-	q.key = string(key)
+	q.addIf(exec, "input", string(req.Stdin))
+	q.addIf(start && req.PTY, "runs", "in a terminal")
+	q.addIf(start && req.Restart, "restarts", "whenever it fails")
+	q.covers("this exact command")
 }
 
-func (q *question) aboutWrite(req *protocol.Request) {
-	q.Kind, q.Scope = ApproveWrites, req.Type+" on this path"
-	q.key = fmt.Sprintf("%s %q %t", req.Type, q.Subject, req.Recursive)
+// aboutInput names the reader by our own handle, since the agent may give a
+// request's ID to another command later.
+func (d *Daemon) aboutInput(ctx context.Context, q *question, c *call) error {
+	if c.Proc != "" {
+		process, err := d.process(c.Proc)
+		if err != nil {
+			return err
+		}
+		q.add("process", process.Status().Script)
+	} else {
+		missing := protocol.Errorf(protocol.NotFound, "no command %q is reading its input; it has ended, or never began", c.Target)
+		waiting, stop := d.gate.withTimeout(ctx, seconds(protocol.MaxWait)+d.approvals.timeout, missing)
+		defer stop()
+		command := d.commands.target(waiting, c.Request)
+		if command == nil {
+			return context.Cause(waiting)
+		}
+		q.Subject = command.handle
+		q.add("process", d.requests.command(command.request))
+	}
+	q.covers("all input to this process")
+	q.add("input", string(c.Content))
+	return nil
+}
+
+func (d *Daemon) aboutWrite(ctx context.Context, q *question, c *call) (err error) {
+	q.Kind, q.links = ApproveWrites, d.links(c)
+	scope := c.Type + " on this path"
+	switch c.Type {
+	case protocol.OpChangesUndo:
+		scope = "every undo like it"
+		q.add("commit", c.Commit)
+		q.add("task", c.Task)
+		q.add("only", c.Path)
+	case protocol.OpRename:
+		q.Subject, scope = c.Path, "this same renaming"
+		q.add("to", c.To)
+	case protocol.OpRemove:
+		q.addIf(c.Recursive, "with", "all that it holds")
+	case protocol.OpWrite, protocol.OpMkdir:
+		q.addIf(c.Mode != 0, "mode", fmt.Sprintf("%04o", c.Mode))
+	}
+	for _, link := range q.links {
+		q.add("link", link)
+	}
+	q.covers(scope)
+
 	switch {
-	case req.Type == protocol.OpChangesUndo:
-		q.Scope = "every undo like it"
-		q.add("only", req.Path)
-	case req.Type == protocol.OpEdit:
-		q.add("replace", cutContent(req.Old))
-		q.Details = append(q.Details, Detail{"with", cutContent(req.New)})
-		if req.All {
-			q.add("where", "everywhere in the file")
-		}
-	case req.Type == protocol.OpRemove && req.Recursive:
-		q.add("with", "all that it holds")
-	case req.Type == protocol.OpWrite && req.Upload != "":
-		q.add("content", fmt.Sprintf("an upload of %d bytes", req.Size))
-	case req.Type == protocol.OpWrite:
-		q.Details = append(q.Details, Detail{"content", cutContent(string(req.Content))})
+	case c.Type == protocol.OpEdit:
+		q.addContent("replace", c.Old, int64(len(c.Old)))
+		q.addContent("with", c.New, int64(len(c.New)))
+		q.addIf(c.All, "where", "everywhere in the file")
+	case c.Type == protocol.OpWrite && c.Upload != "":
+		err = d.addUpload(ctx, q, c)
+	case c.Type == protocol.OpWrite:
+		q.addContent("content", string(c.Content), int64(len(c.Content)))
 	}
-	if req.Mode != 0 {
-		q.add("mode", fmt.Sprintf("%04o", req.Mode))
-	}
+	return err
 }
 
-// addLinks shows each symbolic link on the way to the paths, which would
-// otherwise let a harmless name stand for another file.
-func (d *Daemon) addLinks(q *question, paths ...string) {
-	for _, given := range paths {
-		for name, err := d.relative(given); err == nil && name != "."; name = path.Dir(name) {
-			if target, err := d.workspace.Readlink(name); err == nil {
-				q.add("link", name+" -> "+target)
-				q.key += fmt.Sprintf(" %q", target)
+func (q *question) addContent(name, start string, size int64) {
+	q.Details = append(q.Details, Detail{name, strings.Clone(start[:min(len(start), shownContent)])})
+	q.addIf(size > shownContent, "not shown", fmt.Sprintf("%d more bytes", size-shownContent))
+}
+
+// addUpload shows the start of an upload. It checks the hash that the write will
+// check, so that the agent cannot swap the parts once they have been seen.
+func (d *Daemon) addUpload(ctx context.Context, q *question, c *call) error {
+	file, err := os.Open(d.uploads.path(c))
+	if err != nil {
+		return protocol.Errorf(protocol.BadRequest, "there is no upload %q; send its parts with fs.upload first", c.Upload)
+	}
+	defer file.Close()
+	content := &checkedReader{ctx: ctx, source: io.LimitReader(file, c.Size), hash: sha256.New(), want: c.SHA256}
+	start, err := io.ReadAll(io.LimitReader(content, shownContent))
+	if err != nil {
+		return err
+	}
+	rest, err := io.Copy(io.Discard, content)
+	q.addContent("content", string(start), int64(len(start))+rest)
+	return err
+}
+
+// links lists each symbolic link that a file operation's paths lead through,
+// which would otherwise let a harmless name stand for another file.
+func (d *Daemon) links(c *call) (links []string) {
+	const mostFollowed = 2 * 40 // the kernel's limit, for each path
+	for _, given := range []string{c.Path, c.To} {
+		rest, err := d.relative(given)
+		for at := "."; err == nil && rest != "" && len(links) < mostFollowed; {
+			var name string
+			name, rest, _ = strings.Cut(rest, "/")
+			name = path.Join(at, name)
+			target, notLink := d.workspace.Readlink(name)
+			if notLink != nil {
+				at = name
+				continue
 			}
+			links = append(links, name+" -> "+target)
+			if path.IsAbs(target) {
+				at = "."
+				target, err = d.relative(target)
+			}
+			rest = target + "/" + rest
 		}
 	}
-}
-
-func cutContent(content string) string {
-	if len(content) <= shownContent {
-		return content
-	}
-	return fmt.Sprintf("%s\n[%d more bytes are not shown]", content[:shownContent], len(content)-shownContent)
+	return links
 }
