@@ -1,5 +1,5 @@
 // Package audit keeps a session's record of requests, decisions and commits: JSON
-// lines in numbered files, of which the oldest is dropped as a new one begins.
+// lines in numbered files, of which the old ones are dropped as a new one begins.
 //
 // Each event reaches the kernel before Write returns, so killing the process
 // loses none. A power cut may lose the last ones.
@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 )
 
 // Dir is the log's name in a session's directory.
@@ -26,6 +27,10 @@ const (
 	version   = 1
 	fileSize  = 16 << 20
 	keptFiles = 8
+	// More files are kept while they are young, so that an agent cannot quietly
+	// push its earlier acts out with a burst of requests.
+	youth     = 7 * 24 * time.Hour
+	mostFiles = 64
 )
 
 // header is the first line of each file.
@@ -43,6 +48,8 @@ type Log struct {
 	file    *os.File
 	size    int64
 	failing bool
+	// crowded means that a young file was dropped, which Write has yet to report.
+	crowded bool
 	closed  bool
 }
 
@@ -51,6 +58,7 @@ func New(dir string) *Log { return &Log{dir: dir, fileSize: fileSize} }
 
 // Write appends event as a line of JSON. Of several failures in a row it returns
 // only the first, so that the caller can pass each error on to the owner.
+// Having had to drop recent events to make room is an error too.
 func (l *Log) Write(event any) error {
 	line, err := json.Marshal(event)
 	if err != nil {
@@ -63,10 +71,14 @@ func (l *Log) Write(event any) error {
 	}
 	err = l.appendLocked(append(line, '\n'))
 	known := l.failing
-	if l.failing = err != nil; err == nil || known {
-		return nil
+	switch l.failing = err != nil; {
+	case l.failing && !known:
+		return fmt.Errorf("the audit log is missing events from here on, until it can be written again: %w", err)
+	case !l.failing && l.crowded:
+		l.crowded = false
+		return fmt.Errorf("the agent has filled the audit log's %d MiB in under a week, so its oldest events were dropped", mostFiles*fileSize>>20)
 	}
-	return fmt.Errorf("the audit log is missing events from here on, until it can be written again: %w", err)
+	return nil
 }
 
 func (l *Log) appendLocked(line []byte) error {
@@ -108,12 +120,24 @@ func (l *Log) openLocked() error {
 	if err := os.Rename(temp, fileName(l.dir, next)); err != nil {
 		return err
 	}
-	for _, old := range numbers[:max(0, len(numbers)+1-keptFiles)] {
-		os.Remove(fileName(l.dir, old))
-	}
+	l.dropOldLocked(numbers)
 	l.size = int64(len(first))
 	l.file, err = os.OpenFile(fileName(l.dir, next), os.O_WRONLY|os.O_APPEND, 0)
 	return err
+}
+
+// dropOldLocked takes the numbers of all files but the newest.
+func (l *Log) dropOldLocked(numbers []int) {
+	for ; len(numbers) >= keptFiles; numbers = numbers[1:] {
+		name := fileName(l.dir, numbers[0])
+		if info, err := os.Stat(name); err == nil && time.Since(info.ModTime()) < youth {
+			if len(numbers) < mostFiles {
+				return
+			}
+			l.crowded = true
+		}
+		os.Remove(name)
+	}
 }
 
 func (l *Log) continueLocked(name string) (ok bool, err error) {

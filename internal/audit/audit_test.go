@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 func must(t *testing.T, err error) {
@@ -58,13 +59,37 @@ func TestAFollowerMissesNothingAcrossRotation(t *testing.T) {
 		}
 	}
 	entries, _ := os.ReadDir(dir)
-	if len(entries) != keptFiles {
-		t.Errorf("%d files are kept", len(entries))
+	if len(entries) < 2 {
+		t.Errorf("there are %d files", len(entries))
 	}
 	for _, entry := range entries {
 		if info, _ := entry.Info(); info.Mode().Perm() != 0o600 {
 			t.Errorf("%s has mode %v", entry.Name(), info.Mode())
 		}
+	}
+}
+
+func TestABurstCannotQuietlyPushOutRecentEvents(t *testing.T) {
+	dir := t.TempDir()
+	log := New(dir)
+	defer log.Close()
+	log.fileSize = 1 // one event a file
+	for i := range mostFiles {
+		must(t, log.Write(i))
+	}
+	if lines := drain(t, reader(t, dir)); len(lines) != mostFiles {
+		t.Fatalf("%d events are kept", len(lines))
+	}
+	if err := log.Write("more"); err == nil || !strings.Contains(err.Error(), "dropped") {
+		t.Errorf("dropping a recent event gave %v", err)
+	}
+	numbers, _ := list(dir)
+	for _, number := range numbers {
+		must(t, os.Chtimes(fileName(dir, number), time.Time{}, time.Now().Add(-youth)))
+	}
+	must(t, log.Write("a week later"))
+	if left, _ := list(dir); len(numbers) != mostFiles || len(left) != keptFiles {
+		t.Errorf("%d young files were kept, and %d old ones", len(numbers), len(left))
 	}
 }
 
