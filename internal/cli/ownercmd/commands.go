@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 
@@ -119,9 +121,30 @@ func (t *target) do(cmd *cobra.Command, req owner.Request, paths []string) (owne
 }
 
 func printJSON(out io.Writer, value any) error {
-	encoder := json.NewEncoder(out)
+	var line strings.Builder
+	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	err := encoder.Encode(value)
+	if err == nil {
+		_, err = io.WriteString(out, escapeJSON(line.String()))
+	}
+	return err
+}
+
+// escapeJSON spells out what JSON leaves as it is though a terminal acts on it,
+// such as C1 and bidirectional controls. The value stays the same.
+func escapeJSON(line string) string {
+	var out strings.Builder
+	for _, r := range line {
+		if r == '\n' || unicode.IsPrint(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
 }
 
 func count(n int, noun string) string {

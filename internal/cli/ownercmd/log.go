@@ -43,7 +43,6 @@ func logCommand() *cobra.Command {
 			defer log.Close()
 			out, colours := bufio.NewWriter(cmd.OutOrStdout()), paletteFor(cmd.OutOrStdout())
 			defer out.Flush()
-			exact := !isTerminal(cmd.OutOrStdout())
 			for cmd.Context().Err() == nil {
 				line, err := log.Next()
 				if err == io.EOF {
@@ -58,10 +57,8 @@ func logCommand() *cobra.Command {
 				var event daemon.Event
 				switch {
 				case json.Unmarshal(line, &event) != nil || event.Time.Before(from):
-				case t.json && exact:
-					fmt.Fprintf(out, "%s", line)
 				case t.json:
-					fmt.Fprint(out, safetext.Block(string(line))) // JSON leaves bidi and C1 controls as they are
+					fmt.Fprint(out, escapeJSON(string(line)))
 				default:
 					printLogged(out, event, colours)
 				}

@@ -16,15 +16,19 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
-// queuedEvents is how far a stalled terminal can fall behind before events are
-// skipped. Waiting for it would stall the agent.
-const queuedEvents = 8192
+// A stalled terminal can fall this far behind before events are skipped. Waiting
+// for it would stall the agent.
+const (
+	queuedEvents = 8192
+	queuedBytes  = 16 << 20
+)
 
 // printer shows the daemon's events, after what `up` says first.
 type printer struct {
 	out     io.Writer
 	json    bool
 	events  chan daemon.Event
+	bytes   atomic.Int64
 	skipped atomic.Int64
 	// printing is held for each line.
 	printing sync.Mutex
@@ -42,12 +46,24 @@ func (p *printer) add(event daemon.Event) {
 	if event.Routine && event.Error == "" {
 		return
 	}
-	select {
-	case p.events <- event:
-	default:
-		p.skipped.Add(1)
-		p.announced(event)
+	if p.bytes.Add(sizeOf(event)) <= queuedBytes {
+		select {
+		case p.events <- event:
+			return
+		default:
+		}
 	}
+	p.bytes.Add(-sizeOf(event))
+	p.skipped.Add(1)
+	p.announced(event)
+}
+
+func sizeOf(event daemon.Event) int64 {
+	size := len(event.Subject) + len(event.Message)
+	for _, path := range slices.Concat(event.Changed, event.Held, event.Conflicts) {
+		size += len(path)
+	}
+	return int64(size)
 }
 
 func (p *printer) announced(event daemon.Event) {
@@ -94,6 +110,7 @@ func (p *printer) start(r ready) {
 					fmt.Fprintln(p.out, colours.paint(faint, event.Time.Format(time.TimeOnly)), line)
 				}
 				p.printing.Unlock()
+				p.bytes.Add(-sizeOf(event))
 				p.announced(event)
 				if n := p.skipped.Load(); n > 0 && len(p.events) == 0 {
 					p.skipped.Add(-n)
@@ -152,6 +169,8 @@ func describeEvent(e daemon.Event, colours palette) string {
 		return colours.paint(yellow, "? ") + fmt.Sprintf("approval %d waits for you: %s %s", e.Approval, e.Op, safetext.Short(e.Subject, subjectWidth))
 	case daemon.EventDecision:
 		return fmt.Sprintf("• approval %d: %s", e.Approval, message)
+	case daemon.EventKilled:
+		return "• you killed " + safetext.Short(e.Subject, subjectWidth)
 	case daemon.EventRevoked:
 		return "• the pairing was revoked"
 	case daemon.EventUnpaired:
