@@ -39,6 +39,9 @@ func showChanges(changes []fsguard.Change) []shownChange {
 }
 
 func (a arguments) changes() (changes []fsguard.Change, err error) {
+	if len(a.Changes) == 0 {
+		return nil, errors.New("the call names no change")
+	}
 	for _, key := range a.Changes {
 		// The workspace would take a missing fingerprint to mean whatever is there.
 		if key.Fingerprint == "" && key.State != fsguard.Committed {

@@ -37,6 +37,8 @@ func TestOnlyItsOwnPageGetsIn(t *testing.T) {
 		{"POST", link + "api/pause", "", base, "{", 400},
 		{"POST", link + "api/files", "", base, `{"path":"Li4="}`, 409},
 		{"POST", link + "api/undo", "", base, "{}", 409},
+		{"POST", link + "api/apply", "", base, "{}", 409},
+		{"POST", link + "api/apply", "", base, `{"changes":[{"path":"YQ==","state":"pending"}]}`, 409},
 	} {
 		req, err := http.NewRequest(c.method, c.url, strings.NewReader(c.body))
 		must(t, err)

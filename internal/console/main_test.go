@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 
@@ -20,6 +21,10 @@ import (
 	"github.com/towline-dev/towline/internal/testenv"
 	"github.com/towline-dev/towline/protocol"
 )
+
+// slowPatience allows for a browser, or thousands of files, under the race detector
+// on a busy machine.
+const slowPatience = 3 * testenv.Patience
 
 func TestMain(m *testing.M) {
 	daemon.Init()
@@ -83,13 +88,18 @@ func (r *rig) send(req protocol.Request) func() *protocol.Result {
 	go func() { done <- r.daemon.Do(r.t.Context(), &req) }()
 	return func() *protocol.Result {
 		r.t.Helper()
-		testenv.Eventually(r.t, req.Type+" ends", func() bool { return len(done) > 0 })
-		return <-done
+		select {
+		case res := <-done:
+			return res
+		case <-time.After(slowPatience):
+			r.t.Fatalf("%s does not end", req.Type)
+			return nil
+		}
 	}
 }
 
 func (r *rig) exec(cmd string) func() *protocol.Result {
-	return r.send(protocol.Request{Type: protocol.OpExec, Cmd: cmd})
+	return r.send(protocol.Request{Type: protocol.OpExec, Cmd: cmd, Timeout: slowPatience.Seconds()})
 }
 
 func (r *rig) write(path, content string) {
@@ -105,7 +115,7 @@ func (r *rig) open() {
 	r.t.Helper()
 	testenv.Need(r.t, "chromium")
 	path, _ := exec.LookPath("chromium")
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WSURLReadTimeout(testenv.Patience),
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WSURLReadTimeout(slowPatience),
 		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-sync", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
@@ -158,31 +168,52 @@ func (r *rig) count(selector string) int {
 	return evaluate[int](r, `document.querySelectorAll(%s).length`, selector)
 }
 
-func (r *rig) see(selector, want string) {
+// until is slower than Eventually, since each look takes time from the browser.
+func (r *rig) until(what string, done func() bool) {
 	r.t.Helper()
-	seen := false
-	defer func() {
-		if !seen {
-			r.t.Logf("the page shows:\n%.4000s", r.text("body"))
+	for deadline := time.Now().Add(slowPatience); !done(); time.Sleep(40 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.t.Fatalf("gave up waiting until %s; the page shows:\n%.4000s", what, r.text("body"))
 		}
-	}()
-	testenv.Eventually(r.t, selector+" shows "+want, func() bool { return strings.Contains(r.text(selector), want) })
-	seen = true
+	}
 }
 
-// click presses the first match with the mouse, once it can be pressed.
+func (r *rig) see(selector, want string) {
+	r.t.Helper()
+	r.until(selector+" shows "+want, func() bool { return strings.Contains(r.text(selector), want) })
+}
+
+// told waits for a toast, which on a busy machine may have faded by the next look.
+func (r *rig) told(want string) {
+	r.t.Helper()
+	r.until("the page says "+want, func() bool {
+		return strings.Contains(evaluate[string](r, `document.getElementById("toast").textContent`), want)
+	})
+}
+
+// click presses the first match with the mouse, once it can be pressed. If the
+// page moves between aiming and pressing, that click is swallowed and it aims again.
 func (r *rig) click(selector string) {
 	r.t.Helper()
-	var at []float64
-	testenv.Eventually(r.t, selector+" can be clicked", func() bool {
-		at = evaluate[[]float64](r, `(() => {
+	r.until(selector+" is clicked", func() bool {
+		at := evaluate[[]float64](r, `(() => {
 			const e = document.querySelector(%s);
-			if (!e?.checkVisibility() || e.ariaDisabled === "true") return [];
+			if (!e?.checkVisibility() || e.ariaDisabled === "true" || e.ariaBusy) return [];
 			e.scrollIntoView({block: "nearest"});
+			window.aim?.abort();
+			window.aim = new AbortController();
+			window.hit = false;
+			addEventListener("click", (event) => {
+				window.hit = e.contains(event.target);
+				if (!window.hit) (event.preventDefault(), event.stopPropagation());
+			}, {capture: true, signal: window.aim.signal});
 			const box = e.getBoundingClientRect();
 			return [box.x + box.width / 2, box.y + box.height / 2];
 		})()`, selector)
-		return len(at) > 0
+		if len(at) == 0 {
+			return false
+		}
+		r.do(chromedp.MouseClickXY(at[0], at[1]))
+		return evaluate[bool](r, `(window.aim.abort(), window.hit)`)
 	})
-	r.do(chromedp.MouseClickXY(at[0], at[1]))
 }

@@ -49,7 +49,8 @@ func TestPageWatchesAndStopsTheAgent(t *testing.T) {
 	r.click("#processes summary")
 	r.see("#processes .output", "serving on 42")
 	r.click("#processes button")
-	testenv.Eventually(t, "the process has gone", func() bool { return r.count("#processes li") == 0 })
+	r.until("the process has gone", func() bool { return r.count("#processes li") == 0 })
+	r.see(".row", "you killed")
 
 	r.click("#pause")
 	r.see("#state", "Paused")
@@ -103,7 +104,7 @@ func TestPageApproves(t *testing.T) {
 	evaluate[bool](r, `new MutationObserver((_, o) => (o.disconnect(), document.getElementById("allow").click())).observe(document.getElementById("asked"), {childList: true}) ?? true`)
 	result = r.exec("ls #\u202e" + strings.Repeat("\n", 500) + strings.Repeat(" ", 900) + "touch hidden")
 	r.see("#asked", "ls #\\u{202e}\n⟨499 blank lines⟩\n ⟨900 blanks⟩ touch hidden")
-	testenv.Eventually(t, "it can be answered", func() bool { return r.count(`#deny[aria-disabled="false"]`) == 1 })
+	r.until("it can be answered", func() bool { return r.count(`#deny[aria-disabled="false"]`) == 1 })
 	r.do(chromedp.Blur("#asked"), chromedp.KeyEvent("a"), chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent("not now"), chromedp.KeyEvent(kb.Enter))
 	if res := result(); res.Error != protocol.Denied || !strings.Contains(res.Message, "not now") {
 		t.Errorf("the denied command gave %+v", res)
@@ -112,7 +113,7 @@ func TestPageApproves(t *testing.T) {
 	long := strings.Repeat("true\n", 200) + "echo end"
 	result = r.exec(long)
 	r.see("#scope", "Scroll to the end")
-	testenv.Eventually(t, "only denying is possible", func() bool { return r.count(`#deny[aria-disabled="false"]`) == 1 })
+	r.until("only denying is possible", func() bool { return r.count(`#deny[aria-disabled="false"]`) == 1 })
 	if r.count(`#answer button[aria-disabled="true"]`) != 2 || place() != first {
 		t.Errorf("a long command can be allowed unread, or moved the button from %s to %s", first, place())
 	}
@@ -136,7 +137,7 @@ func TestPageAppliesOnlyWhatItShowed(t *testing.T) {
 	r.write("b.txt", "later\n")
 	r.see("#freshness", "newer changes")
 	r.click(".heading .apply")
-	r.see("#toast", "no longer the one that was shown")
+	r.told("no longer the one that was shown")
 	if r.read("a.txt") != "one\ntwo\n" || r.read("b.txt") != "" {
 		t.Fatal("something that was not shown was applied")
 	}
@@ -144,7 +145,7 @@ func TestPageAppliesOnlyWhatItShowed(t *testing.T) {
 	r.click("#refresh")
 	r.see(".line.added", "+ swapped")
 	r.click(".file .apply")
-	r.see("#toast", "Applied a.txt")
+	r.told("Applied a.txt")
 	if r.read("a.txt") != "one\nswapped\n" || r.read("b.txt") != "" {
 		t.Fatal("applying one file did not land just that file")
 	}
@@ -168,9 +169,48 @@ func TestPageAppliesOnlyWhatItShowed(t *testing.T) {
 	}
 	r.click(".commit summary")
 	r.click(".nested .undo")
-	r.see("#toast", "Undid caf")
+	r.told("Undid caf")
 	if r.read("caf\xe9<b>.txt") != "" || r.read("z.txt") != "kept\n" {
 		t.Error("undoing one file did not take back just that file")
+	}
+}
+
+func TestPageAsksAboutHostsAndKeepsWhatWouldBeLost(t *testing.T) {
+	testenv.Need(t, "curl")
+	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveHosts}}, map[string]string{"both.txt": "first\n"})
+	r.open()
+	result := r.exec("curl -s https://asked.invalid/")
+	r.see("#question", "Connect to this host?")
+	r.see("#asked", "asked.invalid:443")
+	r.click("#deny")
+	if res := result(); !strings.Contains(res.Notice, "asked.invalid") {
+		t.Errorf("the denied connection gave %+v", res)
+	}
+	r.see("#rows", "the owner denied this")
+
+	result = r.send(protocol.Request{Type: protocol.OpExec, ID: "slow", OpenStdin: true, Cmd: "echo agent > both.txt; echo written; read"})
+	r.see(".output", "written")
+	r.save("both.txt", "owner\n")
+	r.send(protocol.Request{Type: protocol.OpProcWrite, Target: "slow", Content: []byte("\n")})()
+	result()
+	r.see(".note", "you changed too")
+
+	result = r.exec("echo half > half.txt; echo halfway; sleep 600")
+	r.see(".output", "halfway")
+	r.click(".stop")
+	result()
+	r.do(chromedp.KeyEvent("2"))
+	r.see(".group.set_aside .line.added", "+ half")
+	r.see(".group.conflict .line.added", "+ owner")
+	if r.read("half.txt") != "" || r.read("both.txt") != "agent\n" {
+		t.Fatalf("the folder holds %q and %q", r.read("half.txt"), r.read("both.txt"))
+	}
+	r.do(chromedp.Focus(".group.set_aside .heading .apply"), chromedp.KeyEvent(kb.Enter))
+	r.told("Applied half.txt")
+	r.click(".group.conflict .file .apply")
+	r.told("Restored both.txt")
+	if r.read("half.txt") != "half\n" || r.read("both.txt") != "owner\n" {
+		t.Errorf("the folder holds %q and %q", r.read("half.txt"), r.read("both.txt"))
 	}
 }
 

@@ -87,7 +87,7 @@ function actions(changes, suffix) {
     button(`${size}.discard`, `Discard${suffix}`, async () => {
       if (await ask("Discard for good?", [el("p", `${what} cannot be brought back.`)], "Discard")) await act("discard", args, `Discarded ${what}.`);
     }),
-    button(`${size}.apply${suffix && ".primary"}`, (restoring ? "Restore" : "Apply") + suffix, () => act("apply", args, `Applied ${what}.`)));
+    button(`${size}.apply${suffix && ".primary"}`, (restoring ? "Restore" : "Apply") + suffix, () => act("apply", args, `${restoring ? "Restored" : "Applied"} ${what}.`)));
 }
 
 function drawGroup(changes) {

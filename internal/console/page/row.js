@@ -17,7 +17,7 @@ export function drawRow(row) {
 
 function verb({ event, op = "" }) {
   if (event === "request" || event === "result" || event === "lost") return verbs[op] ?? op.replace(/^(fs|changes)\./, "");
-  return { refused: "rules", warning: "warning", decision: "approval", changes: "changes" }[event] ?? "session";
+  return { killed: "you killed", refused: "rules", warning: "warning", decision: "approval", changes: "changes" }[event] ?? "session";
 }
 
 function what(row) {

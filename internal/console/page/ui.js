@@ -45,17 +45,16 @@ export function toast(text, failed = false) {
 // onPress runs an action once at a time, and reports its failure. The second click
 // of a double click is ignored: by then another button may lie under the pointer.
 export function onPress(node, action) {
-  let busy = false;
   node.addEventListener("click", async (event) => {
     event.preventDefault();
-    if (busy || event.detail > 1 || node.ariaDisabled === "true") return;
-    busy = true;
+    if (node.ariaBusy || event.detail > 1 || node.ariaDisabled === "true") return;
+    node.ariaBusy = true;
     try {
       await action();
     } catch (error) {
       toast(error.message, true);
     }
-    busy = false;
+    node.ariaBusy = null;
   });
   return node;
 }
