@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	pb "github.com/towline-dev/towline/api/gatewayv1"
 	"github.com/towline-dev/towline/internal/gateway/auth"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -30,6 +31,13 @@ const NoAdminKey = "no token can be issued without an admin key; start the gatew
 // errUnauthenticated marks a refusal that a better token would cure.
 var errUnauthenticated = errors.New("unauthenticated")
 
+// endsRequests holds the routes that stop a session's requests. A user at the limit
+// of those in flight needs them most, so they may go beyond it.
+var endsRequests = map[string]bool{
+	"POST /api/v1/sandbox/release": true, "DELETE /api/v1/sessions/{id}": true, "POST /api/v1/sessions/{id}/pause": true,
+	"POST " + pb.GatewayReleaseProcedure: true, "POST " + pb.GatewayPauseSessionProcedure: true,
+}
+
 // door is what every request passes, whether REST or gRPC: it finds the caller and
 // applies their limits. refuse reports a failure in the route's own spelling.
 func (g *Gateway) door(pattern string, who entrance, next http.Handler, refuse func(http.ResponseWriter, *http.Request, error)) {
@@ -37,7 +45,7 @@ func (g *Gateway) door(pattern string, who entrance, next http.Handler, refuse f
 		caller, err := g.identify(r, who)
 		if err == nil && caller.User != "" {
 			var leave func()
-			if leave, err = g.limits.enter(caller.User); err == nil {
+			if leave, err = g.limits.enter(caller.User, endsRequests[pattern]); err == nil {
 				defer leave()
 			}
 		}
@@ -110,8 +118,8 @@ type usage struct {
 	inFlight int
 }
 
-// enter admits a request, which must then call leave.
-func (l *limits) enter(user string) (leave func(), err error) {
+// enter admits a request, which must then call leave. An urgent one has twice the room.
+func (l *limits) enter(user string, urgent bool) (leave func(), err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.pruneLocked()
@@ -120,7 +128,7 @@ func (l *limits) enter(user string) (leave func(), err error) {
 		u = &usage{pace: rate.NewLimiter(rate.Limit(l.rate), l.rate)}
 		l.users[user] = u
 	}
-	if u.inFlight >= l.inFlight {
+	if over := u.inFlight - l.inFlight; over >= 0 && (!urgent || over >= l.inFlight) {
 		return nil, protocol.Errorf(protocol.Busy, "the user has %d requests in flight, which is the most; nothing ran, so try again", l.inFlight)
 	}
 	if !u.pace.Allow() {

@@ -34,7 +34,7 @@ func TestExecute(t *testing.T) {
 		"bash":   "echo $(cat) '$HOME `x` %s'\r\nexit 4\r\n",
 	} {
 		execute(object{"language": language, "code": code, "stdin": "in", "timeout": 600}).
-			want(t, "stdout", "in $HOME `x` %s\n", "exit_code", "4")
+			want(t, "stdout", "in $HOME `x` %s\n", "exit_code", "4", "changes", "")
 	}
 	for _, bad := range []object{{}, {"code": "1"}, {"code": "1", "language": "cobol"}, {"command": "a", "code": "b"}, {"command": "a", "timeout": -1}, {"command": "a", "stream": "yes"}} {
 		bad["sandbox_id"] = id
@@ -148,10 +148,13 @@ func TestLimitsAreEachUsersOwn(t *testing.T) {
 	alice.refused(file("PUT", id, "file"), make([]byte, 1001), 413, "too_large")
 	alice.run(id, "wc -c < file").want(t, "stdout", "1000\n")
 	for range 2 {
-		testenv.Eventually(t, "a place", func() bool { _, err := w.limits.enter("alice"); return err == nil })
+		testenv.Eventually(t, "a place", func() bool { _, err := w.limits.enter("alice", false); return err == nil })
 	}
 	alice.refused("GET sessions", nil, 429, "busy")
 	bob.ok("GET sessions", nil)
+	alice.ok("POST sessions/"+id+"/pause", nil)
+	alice.ok("POST sandbox/release", object{"sandbox_id": id})
+	alice.refused("DELETE sessions/"+id, nil, 404, "not_found")
 
 	w = start(t, func(c *Config) { c.Rate, c.Fleet.Host = 1, nil })
 	alice = w.as("alice", auth.User)

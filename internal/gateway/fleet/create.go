@@ -3,7 +3,9 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 
 	"github.com/towline-dev/towline/protocol"
@@ -97,8 +99,10 @@ func (f *Fleet) build(ctx context.Context, s *session, exported io.Reader) error
 	var files io.Reader
 	if s.Codebase != "" {
 		archive, err := os.Open(f.path(codebasesDir, s.Codebase+archiveSuffix))
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) {
 			return NoCodebase(s.Codebase)
+		} else if err != nil {
+			return err
 		}
 		defer archive.Close()
 		files = archive

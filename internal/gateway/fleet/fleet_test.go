@@ -246,3 +246,27 @@ func TestDiskLimit(t *testing.T) {
 		wantOutput(t, f, id, "echo fits", "fits\n")
 	}
 }
+
+func TestWhatTheUserCannotDeleteDoesNotKeepASandboxFull(t *testing.T) {
+	f := open(t, settings(t))
+	id := create(t, f, Record{}).ID
+	wantOutput(t, f, id, "echo kept | tee file > ~/file", "")
+	for _, fill := range []string{"/tmp/big", "~/.cache/big", "unfinished"} {
+		ended := make(chan error)
+		go func() {
+			_, err := run(t, f, id, "mkdir -p ~/.cache; head -c 5000000 /dev/urandom > "+fill+"; sleep 600")
+			ended <- err
+		}()
+		var err error
+		testenv.Eventually(t, "the command's end", func() bool {
+			f.sweep(time.Now())
+			select {
+			case err = <-ended:
+			default:
+			}
+			return err != nil
+		})
+		wantCode(t, err, protocol.NoSpace)
+		wantOutput(t, f, id, "cat file ~/file; test -e "+fill+" || touch /tmp/x && echo fits", "kept\nkept\nfits\n")
+	}
+}

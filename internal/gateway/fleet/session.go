@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -20,8 +19,8 @@ import (
 const ownerPatience = 10 * time.Second
 
 // session is a record and what runs for it. Its fields are written under both
-// change and Fleet.mu, and so may be read under either; LastUsed, requests and
-// full belong to Fleet.mu alone.
+// change and Fleet.mu, and so may be read under either; LastUsed and the last
+// three belong to Fleet.mu alone.
 type session struct {
 	// change is held while the session starts, stops or is exported.
 	change sync.Mutex
@@ -34,6 +33,8 @@ type session struct {
 	requests int
 	// full means that it was over the disk limit when last measured.
 	full bool
+	// overflowed is the last client that was closed for that reason.
+	overflowed *agentlink.Client
 }
 
 // NoSession is the error for an id that does not exist or is another user's.
@@ -125,8 +126,8 @@ func (f *Fleet) Use(ctx context.Context, id string, grows bool, do func(*agentli
 		}
 	}
 	err := do(client)
-	if f.update(func() { full = s.full }); full && errors.Is(err, agentlink.ErrClosed) {
-		return cmp.Or(f.measure(s), err)
+	if f.update(func() { full = s.overflowed == client }); full && (errors.Is(err, agentlink.ErrClosed) || errors.Is(err, protocol.Interrupted)) {
+		return protocol.Errorf(protocol.NoSpace, "the sandbox went over its disk limit, so its processes were stopped, and /tmp, ~/.cache and unfinished changes are dropped")
 	}
 	return err
 }
@@ -238,9 +239,9 @@ func (f *Fleet) Pause(ctx context.Context, id string) (Record, error) {
 	}
 	ran := s.box != nil
 	err = errors.Join(f.disconnect(s, Paused), f.save(s))
-	if ran {
-		// Or pausing between two sweeps would escape the disk limit. Use reports it.
-		_ = f.measure(s)
+	// Or pausing between two sweeps would escape the disk limit.
+	if ran && errors.Is(f.measure(s), protocol.NoSpace) {
+		f.report(f.trim(s), "making room in a sandbox that is over the disk limit")
 	}
 	return f.snapshot(s), err
 }

@@ -81,8 +81,17 @@ func (f *Fleet) enforceDisk(s *session) error {
 	err := f.measure(s)
 	if errors.Is(err, protocol.NoSpace) {
 		f.config.Log.Warn().Str("session", s.ID).Msg("stopping a sandbox that is over the disk limit")
-		return f.stop(s)
+		f.update(func() { s.overflowed = s.client })
+		return errors.Join(f.stop(s), f.trim(s))
 	}
+	return err
+}
+
+// trim makes room in a stopped sandbox that is over the limit. Its user could not,
+// since no command may run.
+func (f *Fleet) trim(s *session) error {
+	err := f.config.Host.Trim(f.life, f.path(sandboxesDir, s.Sandbox), s.Policy)
+	_ = f.measure(s) // Use reports it
 	return err
 }
 

@@ -87,7 +87,7 @@ func (o *options) serve(ctx context.Context, stdout, stderr io.Writer) error {
 		return err
 	}
 	o.gateway.OpenMetrics = o.metrics == "open" || o.metrics == "auto" && loopback
-	o.gateway.Fleet.Log = log
+	o.gateway.Fleet.Log, o.host.Log = log, log
 	if o.host.Runtime != "none" {
 		debug.SetMaxThreads(baseThreads + threadsPerSandbox*min(o.gateway.Fleet.MaxSandboxes, 1<<20))
 		if o.gateway.Fleet.Host, err = hosted.New(o.host); err != nil {

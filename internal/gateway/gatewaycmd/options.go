@@ -15,6 +15,7 @@ import (
 	"github.com/towline-dev/towline/internal/config"
 	"github.com/towline-dev/towline/internal/gateway"
 	"github.com/towline-dev/towline/internal/gateway/hosted"
+	"github.com/towline-dev/towline/internal/statefile"
 )
 
 // shortSecret is the length below which a key or a secret could be guessed.
@@ -138,14 +139,11 @@ func stateDir(given string) (string, error) {
 	if given != "" {
 		return filepath.Abs(given)
 	}
-	if root := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(root) {
-		return filepath.Join(root, "towline", "gateway"), nil
-	}
-	home, err := os.UserHomeDir()
+	root, err := statefile.Dir()
 	if err != nil {
-		return "", errors.New("give --state-dir, since there is no home directory for the gateway's files")
+		return "", fmt.Errorf("give --state-dir, or %w", err)
 	}
-	return filepath.Join(home, ".local", "state", "towline", "gateway"), nil
+	return filepath.Join(root, "gateway"), nil
 }
 
 // cautions returns what the operator should know. Beyond loopback, a secret that

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -50,6 +51,12 @@ func (h host) Start(ctx context.Context, dir string, policy Policy, lazy bool) (
 	sandbox, err := local.Start(ctx, daemon.Config{
 		Folder: filepath.Join(dir, workspaceDir), StateDir: filepath.Join(dir, stateDir),
 		Preset: policy.Preset, Rules: parsed, MaxDelta: h.Disk, Lazy: lazy, Hosted: true,
+		OnEvent: func(event daemon.Event) {
+			if event.Kind == daemon.EventWarning {
+				// As a field, since it may hold a tenant's text.
+				h.Log.Warn().Str("sandbox", filepath.Base(dir)).Str("warning", event.Message).Msg("a daemon warns")
+			}
+		},
 		Sandbox: runtime.Config{
 			Kind: runtime.Kind(h.Runtime), Image: h.Image, Hide: h.Hide, Mounts: h.Mounts, Env: h.Env,
 			Network: runtime.Network(h.Network), AllowHosts: h.AllowHosts,
@@ -88,13 +95,14 @@ func daemonPath(dir, name string) (string, error) {
 // What the runtime keeps in the daemon's state.
 const (
 	homePath  = "sandbox/home"
+	tmpPath   = "sandbox/tmp"
 	mountPath = "sandbox/mount"
 )
 
 func (h host) Fits(dir string) error {
 	paths := []string{filepath.Join(dir, workspaceDir)}
 	// The history is left out, or deleting a file would free nothing. It has its own bound.
-	for _, name := range []string{"workspace", "uploads", homePath, "sandbox/tmp"} {
+	for _, name := range []string{"workspace", "uploads", homePath, tmpPath} {
 		path, err := daemonPath(dir, name)
 		if err != nil {
 			return err
@@ -113,6 +121,36 @@ func (h host) Fits(dir string) error {
 		roots = append(roots, root)
 	}
 	return archive.Fits(h.Disk, roots...)
+}
+
+func (h host) Trim(ctx context.Context, dir string, policy Policy) error {
+	for parent, name := range map[string]string{filepath.Dir(tmpPath): filepath.Base(tmpPath), homePath: ".cache"} {
+		path, err := daemonPath(dir, parent)
+		if err != nil {
+			return err
+		}
+		root, err := openOwn(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if err := errors.Join(root.RemoveAll(name), root.Close()); err != nil {
+			return err
+		}
+	}
+	running, err := h.Start(ctx, dir, policy, true)
+	if err != nil {
+		return err
+	}
+	defer running.Close()
+	workspace := running.(box).Daemon.Workspace()
+	changes, err := workspace.Owner().Changes()
+	changes = slices.DeleteFunc(changes, func(change fsguard.Change) bool { return change.State != fsguard.SetAside })
+	if err == nil && len(changes) > 0 {
+		err = workspace.Discard(changes)
+	}
+	return err
 }
 
 // openOwn opens a directory whose mode the tenant can change, though not its place.

@@ -7,6 +7,8 @@ import (
 	"context"
 	"io"
 
+	"github.com/rs/zerolog"
+
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/protocol"
@@ -16,7 +18,7 @@ import (
 const maxRules = 1000
 
 // Config is the operator's settings for every sandbox. The fields are those of
-// the runtime package's Config, but for Disk.
+// the runtime package's Config, but for the last two.
 type Config struct {
 	Runtime, Image, Network string
 	AllowHosts, Mounts, Env []string
@@ -26,6 +28,8 @@ type Config struct {
 	Pids                    int
 	// Disk bounds the bytes of a sandbox's workspace, home and /tmp together.
 	Disk int64
+	// Log hears the daemons' warnings, which have no owner to go to.
+	Log zerolog.Logger
 }
 
 // Policy is all that a user chooses about a sandbox.
@@ -70,6 +74,9 @@ type Host interface {
 	Start(ctx context.Context, dir string, policy Policy, lazy bool) (Box, error)
 	// Fits returns [protocol.TooLarge] if the sandbox is over the disk limit.
 	Fits(dir string) error
+	// Trim deletes, from a sandbox that is not running, what takes room and is out of
+	// the file operations' reach: /tmp, ~/.cache and the changes that were set aside.
+	Trim(ctx context.Context, dir string, policy Policy) error
 	// Remove deletes a sandbox that is not running.
 	Remove(dir string) error
 }

@@ -68,7 +68,7 @@ func (s stream) Write(data []byte) (int, error) {
 // languages say how to run the code in the file $f, in the directory $d. The file
 // lies outside the workspace, so each is told to import from where it starts.
 var languages = map[string]struct{ file, run string }{
-	"python": {"main.py", `PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" python3 -u "$f"`},
+	"python": {"main.py", `PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" python3 -B -u "$f"`},
 	"node":   {"main.js", `node -e "eval(require('fs').readFileSync(process.argv[1], 'utf8'))" "$f"`},
 	// go run would turn every exit code into 1.
 	"go": {"main.go", `go build -o "$d/main" "$f" && "$d/main"`},
