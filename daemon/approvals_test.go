@@ -4,6 +4,7 @@ package daemon_test
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -163,9 +164,10 @@ func TestPauseHoldsRequestsAndProcesses(t *testing.T) {
 	r := start(t, daemon.Config{}, nil)
 	running := r.begin(`{"type":"shell.exec","id":"c","cmd":"echo began; read line; echo $line","open_stdin":true}`)
 	r.awaitOutput("began")
-	if err := r.Pause(); err != nil {
+	if err := errors.Join(r.Pause(), r.Pause()); err != nil {
 		t.Fatal(err)
 	}
+	equal(t, "events", len(r.seen(daemon.EventPaused)), 1)
 	held := r.begin(`{"type":"fs.write","path":"f","content":"x"}`)
 	r.ok(`{"type":"hello"}`)
 	select {

@@ -74,11 +74,10 @@ func (d *Daemon) Resume() error { return d.setPaused(false, EventResumed, (*runt
 func (d *Daemon) setPaused(paused bool, kind EventKind, apply func(*runtime.Sandbox) error) error {
 	d.pausing.Lock()
 	defer d.pausing.Unlock()
-	if !d.gate.setPaused(paused) {
-		return nil
+	if d.gate.setPaused(paused) {
+		d.emit(Event{Kind: kind})
 	}
-	d.emit(Event{Kind: kind})
-	return d.sandbox.ifStarted(apply)
+	return d.sandbox.ifStarted(apply) // even if nothing changed: the last try may have failed
 }
 
 // Stop cancels the running request with the given number, as in [Event.Request].

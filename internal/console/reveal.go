@@ -71,7 +71,7 @@ func reveal(text string) string {
 
 // shorten bounds what the timeline keeps of a text. The audit log has all of it.
 func shorten(text string) string {
-	const limit = 8 << 10
+	const limit = 4 << 10
 	if len(text) <= limit {
 		return text
 	}

@@ -3,6 +3,7 @@
 package ownercmd
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -151,10 +152,11 @@ func describeEvent(e daemon.Event, colours palette) string {
 		if e.Error != "" {
 			mark, outcome = colours.paint(red, "✗ "), append(outcome, string(e.Error))
 		}
+		outcome = append(outcome, describeEffects(e.Effects)...)
 		if e.Error == "" || e.Error == protocol.BadRequest || e.Error == protocol.Internal || e.Error == protocol.Unavailable {
 			outcome = append(outcome, safetext.Short(e.Message, 400))
 		}
-		return mark + request + "  " + colours.paint(faint, joined(append(outcome, describeEffects(e.Effects)...)))
+		return mark + request + "  " + colours.paint(faint, joined(outcome))
 	case daemon.EventChanges:
 		return "• " + e.Op + ": " + joined(append(describeEffects(e.Effects), message))
 	case daemon.EventRefused:
@@ -166,7 +168,7 @@ func describeEvent(e daemon.Event, colours palette) string {
 	case daemon.EventOffline:
 		return colours.paint(yellow, "○ ") + "offline, and trying again: " + message
 	case daemon.EventApproval:
-		return colours.paint(yellow, "? ") + fmt.Sprintf("approval %d waits for you: %s %s", e.Approval, e.Op, safetext.Short(e.Subject, subjectWidth))
+		return colours.paint(yellow, "? ") + fmt.Sprintf("approval %d waits for you: %s %s", e.Approval, cmp.Or(e.Op, "host"), safetext.Short(e.Subject, subjectWidth))
 	case daemon.EventDecision:
 		return fmt.Sprintf("• approval %d: %s", e.Approval, message)
 	case daemon.EventKilled:
@@ -182,6 +184,7 @@ func describeEvent(e daemon.Event, colours palette) string {
 }
 
 func describeEffects(e protocol.Effects) (parts []string) {
+	e.Changes = strings.ReplaceAll(e.Changes, "_", " ")
 	switch {
 	case e.ChangedCount > 3:
 		parts = append(parts, e.Changes+" "+count(e.ChangedCount, "path"))
