@@ -95,7 +95,7 @@ def gateway(binary, state, *options):
 
 
 def api(url, route, token, body=None):
-    data = None if body is None else json.dumps(body).encode()
+    data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(urllib.request.Request(f"{url}/api/v1/{route}", data, headers), timeout=PATIENCE) as response:

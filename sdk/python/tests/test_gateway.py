@@ -21,6 +21,23 @@ def test_a_token_and_rules(gateway_url, monkeypatch):
     assert support.sandboxes_of(gateway_url, "ann") == 0
 
 
+def test_a_user_id_beside_a_token_is_not_ignored(gateway_url):
+    with Sandbox.create(gateway_url, "fay", token=support.token_for(gateway_url, "root", "admin")):
+        assert support.sandboxes_of(gateway_url, "fay") == 1
+    with pytest.raises(PermissionError, match="another user"):
+        Sandbox.create(gateway_url, "fay", token=support.token_for(gateway_url, "gus"))
+
+
+def test_a_codebase(gateway_url, tmp_path):
+    (tmp_path / "main.py").write_text("print(42)")
+    archive = subprocess.check_output(["tar", "czf", "-", "-C", tmp_path, "."])
+    codebase = support.api(gateway_url, "codebases", support.token_for(gateway_url, "hal"), archive)["id"]
+    with Sandbox.create(base_url=gateway_url, user_id="hal", codebase_id=codebase) as sandbox:
+        assert sandbox.run("python3 main.py").stdout == "42\n"
+    with pytest.raises(FileNotFoundError, match="no codebase"):
+        Sandbox.create(gateway_url, "ida", codebase_id=codebase)
+
+
 def test_collection_and_exit_release(gateway_url):
     Sandbox.create(gateway_url, "bob").run("true")
     gc.collect()

@@ -140,6 +140,26 @@ def test_a_failed_start_says_why(tmp_path, local, monkeypatch):
         Sandbox.connect("anything")
 
 
+def test_the_options_of_connect_reach_the_binary(pairing, tmp_path):
+    with pytest.raises(ConnectionError, match="no plan"):
+        Sandbox.connect(pairing, plan="gold")
+    with pytest.raises(ConnectionError, match=r"absent\.pem"):
+        Sandbox.connect(pairing, ca_file=tmp_path / "absent.pem")
+    with pytest.raises(ConnectionError, match="signed out"):
+        Sandbox.connect(pairing, token_command="echo signed out >&2; exit 1")
+
+
+def test_connect_can_wait_for_the_daemon(tmp_path):
+    with support.daemon(tmp_path) as daemon:
+        pairing = daemon.ready["pairing"]
+    with pytest.raises(TimeoutError):
+        Sandbox.connect(pairing, wait=True, patience=0.5)
+    with ThreadPoolExecutor() as pool:
+        opening = pool.submit(Sandbox.connect, pairing, wait=True, plan="none")
+        with support.daemon(tmp_path), opening.result() as sandbox:
+            assert sandbox.list_files() == []
+
+
 def test_the_pairing_is_never_shown(pairing, monkeypatch, tmp_path):
     monkeypatch.setenv("TOWLINE_PAIRING", pairing)
     monkeypatch.setenv("TOWLINE_LOCAL", str(tmp_path))

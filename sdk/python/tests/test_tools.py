@@ -119,3 +119,11 @@ def test_the_example_agent_against_a_mock_model(tmp_path):
     for answer, (*_, expected) in zip(answers, script, strict=True):
         assert expected in answer
     assert (tmp_path / "main.py").read_text() == "print(1 + 1)\n"
+
+
+def test_grep_shows_the_match_in_a_long_line(local):
+    local.write_file("long", "a" * 5000 + "needle" + "b" * 5000)
+    [grep] = [tool for tool in local.tools() if tool.__name__ == "grep"]
+    found = grep("needle")
+    assert "aneedleb" in found
+    assert len(found) < 2000

@@ -32,7 +32,7 @@ class Gateway(Transport):
             raise ValueError("pass token=, or pass user_id= and set TOWLINE_ADMIN_KEY")
         self._client = Client(base_url, ca_file)
         self._user_id, self._token, self._patience = user_id, _credential(token or ""), patience
-        self._options, self._attached = encode(options), bool(options.get("pairing"))
+        self._options, self._attached = encode({**options, "user_id": user_id}), bool(options.get("pairing"))
         self._acquiring = threading.Lock()
         self._running: set[str] = set()
         self.sandbox_id: str | None = None

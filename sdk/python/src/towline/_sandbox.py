@@ -129,6 +129,7 @@ class AsyncSandbox:
 
         Give a user's `token`, or else `user_id` with TOWLINE_ADMIN_KEY set. The sandbox is
         empty, or starts from an uploaded codebase, or is the daemon that `pairing` names.
+        With an admin's `token` and a `user_id`, it is made for that user.
         """
         named = {"preset": preset, "rules": _listed(rules) or None, "codebase_id": codebase_id, "pairing": pairing}
         return await _open(lambda: Gateway(base_url, user_id, token, named, ca_file, patience), patience, task)

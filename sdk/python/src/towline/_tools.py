@@ -108,7 +108,8 @@ def build(sandbox: "AsyncSandbox", budget: int) -> list[Tool]:
             ignore_case: Match upper and lower case alike.
         """
         matches = await sandbox.grep(pattern, path, glob=glob or None, ignore_case=ignore_case)
-        rows = [f"{match.path}:{match.line}:{_cut(match.text, 400)}" for match in matches] or ["No matches."]
+        # The daemon has cut a long line around its match, which another cut could lose.
+        rows = [f"{match.path}:{match.line}:{match.text}" for match in matches] or ["No matches."]
         return _rows(rows, matches.truncated, budget, "narrow the pattern, path or glob")
 
     tools: list[Tool] = [run_command, run_code, read_file, write_file, edit_file, list_files, grep]
