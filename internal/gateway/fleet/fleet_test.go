@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -269,4 +270,43 @@ func TestWhatTheUserCannotDeleteDoesNotKeepASandboxFull(t *testing.T) {
 		wantCode(t, err, protocol.NoSpace)
 		wantOutput(t, f, id, "cat file ~/file; test -e "+fill+" || touch /tmp/x && echo fits", "kept\nkept\nfits\n")
 	}
+}
+
+func TestEverythingAtOnceLeavesNothingBehind(t *testing.T) {
+	f := open(t, settings(t))
+	id := create(t, f, Record{}).ID
+	var all sync.WaitGroup
+	var rounds atomic.Int32
+	for _, step := range []func() error{
+		func() error { _, err := run(t, f, id, "date > file"); return err },
+		func() error { _, err := f.Pause(t.Context(), id); return err },
+		func() error { _, err := f.Resume(t.Context(), id); return err },
+		func() error { f.sweep(time.Now().Add(2 * time.Hour)); _, err := f.Session(id); return err },
+		func() error {
+			archive, err := f.Export(t.Context(), id)
+			if err == nil {
+				archive.Close()
+				rounds.Add(1)
+			}
+			return err
+		},
+	} {
+		all.Go(func() {
+			for err := step(); !errors.Is(err, protocol.NotFound); err = step() {
+				if err != nil && !errors.Is(err, protocol.Conflict) && !errors.Is(err, protocol.Interrupted) && !errors.Is(err, agentlink.ErrClosed) {
+					t.Error(err)
+				}
+				time.Sleep(time.Millisecond)
+			}
+		})
+	}
+	testenv.Eventually(t, "some rounds", func() bool { return rounds.Load() >= 8 })
+	must(t, f.Release(id))
+	all.Wait()
+	testenv.Eventually(t, "no slot, record or file", func() bool {
+		var slots int
+		f.update(func() { slots = f.pool.slots })
+		left, _ := filepath.Glob(f.path("s*", "*"))
+		return slots == 0 && len(left) == 0
+	})
 }
