@@ -176,8 +176,8 @@ func (d *Daemon) ask(ctx context.Context, q *question) (err error) {
 	return err
 }
 
-func (d *Daemon) approveHost(ctx context.Context, host string) bool {
+func (d *Daemon) approveHost(ctx context.Context, host string) error {
 	q := &question{Approval: Approval{Kind: ApproveHosts, Subject: host}}
 	q.covers("this host and port")
-	return d.ask(ctx, q) == nil
+	return d.ask(ctx, q)
 }

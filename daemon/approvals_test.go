@@ -143,7 +143,7 @@ func TestApprovalShowsWhereALinkLeads(t *testing.T) {
 func TestWaitingForTheOwnerUsesNoTimeout(t *testing.T) {
 	testenv.Need(t, "curl")
 	const timeout = 5 * time.Second
-	for kind, decision := range map[daemon.ApprovalKind]daemon.Decision{daemon.ApproveCommands: allow, daemon.ApproveHosts: {}} {
+	for kind, decision := range map[daemon.ApprovalKind]daemon.Decision{daemon.ApproveCommands: allow, daemon.ApproveHosts: {Reason: "not that one"}} {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{kind}}, nil)
@@ -156,6 +156,7 @@ func TestWaitingForTheOwnerUsesNoTimeout(t *testing.T) {
 			}
 			res := <-done
 			equal(t, "result", res.Message+string(res.Stdout), "ended")
+			equal(t, "the reason is passed on", strings.Contains(res.Notice, decision.Reason), true)
 		})
 	}
 }

@@ -57,6 +57,10 @@ func (d *Daemon) startedSandbox(ctx context.Context) (*runtime.Sandbox, error) {
 	for _, note := range sandbox.Notes() {
 		d.emit(Event{Kind: EventWarning, Message: note})
 	}
+	// A pause that came while it started found nothing to freeze.
+	if d.gate.paused() != nil {
+		return sandbox, sandbox.Pause()
+	}
 	return sandbox, nil
 }
 

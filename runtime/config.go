@@ -89,8 +89,9 @@ type Config struct {
 	AllowHosts []string
 	// AllowRegistries adds the registries that the owner's npm, go and pip report.
 	AllowRegistries bool
-	// AskHost, if set, decides about a host:port that is not allowed. It may block until ctx ends.
-	AskHost func(ctx context.Context, host string) bool
+	// AskHost, if set, decides about a host:port that is not allowed: nil lets the
+	// connection through, and an error tells the command why not. It may block until ctx ends.
+	AskHost func(ctx context.Context, host string) error
 	// HostPorts are ports on the host's loopback that appear on the sandbox's.
 	HostPorts []int
 

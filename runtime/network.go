@@ -4,7 +4,6 @@ package runtime
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"net"
@@ -29,16 +28,7 @@ func openNetwork(ctx context.Context, c Config) (n network, err error) {
 	if n.proxied = c.usesProxy(); !n.proxied && (c.Network == NetworkHost || len(c.HostPorts) == 0) {
 		return n, nil
 	}
-	config := egress.Config{Allow: c.AllowHosts, HostPorts: c.HostPorts, Registries: c.AllowRegistries, Owner: c.owner()}
-	if c.AskHost != nil {
-		config.Ask = func(ctx context.Context, host string) (always bool, err error) {
-			if !c.AskHost(ctx, host) {
-				err = errors.New("the owner did not allow it")
-			}
-			return false, err
-		}
-	}
-	n.egress, err = egress.New(ctx, config)
+	n.egress, err = egress.New(ctx, egress.Config{Allow: c.AllowHosts, HostPorts: c.HostPorts, Registries: c.AllowRegistries, Owner: c.owner(), Ask: c.AskHost})
 	return n, err
 }
 

@@ -87,9 +87,9 @@ func testProxy(f *fixture) {
 	allowed, forwarded := f.hostServer(), f.hostServer()
 	f.config.AllowHosts, f.config.HostPorts = []string{fmt.Sprint("127.0.0.1:", allowed)}, []int{forwarded}
 	asked := make(chan string, 1)
-	f.config.AskHost = func(_ context.Context, host string) bool {
+	f.config.AskHost = func(_ context.Context, host string) error {
 		asked <- host
-		return false
+		return errors.New("not today")
 	}
 	f.start()
 	f.expect(f.Sandbox, fmt.Sprintf("curl -sf --noproxy '' http://127.0.0.1:%d", allowed), "from the host")

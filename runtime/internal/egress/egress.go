@@ -42,16 +42,15 @@ type Config struct {
 	// Owner supplies those programs, and the owner's own proxy and CA settings.
 	Owner toolchain.Owner
 	// Ask, if set, is called while connections to a blocked host:port wait. A nil
-	// error lets them through, and with always set, later ones too. An error's text
-	// reaches the agent. It must return once ctx ends, which it does when no
-	// connection waits any more.
-	Ask func(ctx context.Context, hostPort string) (always bool, err error)
+	// error lets them through, and another's text reaches the agent. It must return
+	// once ctx ends, which it does when no connection waits any more.
+	Ask func(ctx context.Context, hostPort string) error
 }
 
 // Proxy enforces a [Config] for the life of a session, over any number of
 // sandboxes. It is safe for concurrent use.
 type Proxy struct {
-	ask         func(context.Context, string) (bool, error)
+	ask         func(context.Context, string) error
 	upstreamFor func(*url.URL) (*url.URL, error)
 	roots       *x509.CertPool // for an https upstream; nil means the system's
 	ports       []int

@@ -133,12 +133,9 @@ func (p *Proxy) joinQuestion(t target) (*question, error) {
 	q := &question{answered: make(chan struct{}), waiting: 1, withdraw: withdraw}
 	p.questions[t] = q
 	p.running.Go(func() {
-		always, err := p.ask(ctx, t.String())
+		err := p.ask(ctx, t.String())
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if always && err == nil {
-			p.patterns = append(p.patterns, pattern{target: t})
-		}
 		p.dropQuestionLocked(t, q)
 		q.err = err
 		close(q.answered)

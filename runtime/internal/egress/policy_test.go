@@ -204,15 +204,15 @@ func TestRefusalsAreRecordedAndLookNothingUp(t *testing.T) {
 
 func TestTheOwnerDecides(t *testing.T) {
 	var asked []string
-	network := &fakeNetwork{names: map[string][]string{"once.test": {public}, "always.test": {public}, "inner.test": {"10.0.0.1"}}}
-	p := newProxy(t, Config{Ask: func(_ context.Context, host string) (bool, error) {
+	network := &fakeNetwork{names: map[string][]string{"once.test": {public}, "inner.test": {"10.0.0.1"}}}
+	p := newProxy(t, Config{Ask: func(_ context.Context, host string) error {
 		if asked = append(asked, host); host == "never.test:443" {
-			return true, errors.New("not that one")
+			return errors.New("not that one")
 		}
-		return host != "once.test:443", nil
+		return nil
 	}}, network)
 	for _, step := range [][2]string{
-		{"once.test", "<nil>"}, {"once.test", "<nil>"}, {"always.test", "<nil>"}, {"always.test", "<nil>"},
+		{"once.test", "<nil>"}, {"once.test", "<nil>"},
 		{"never.test", "not that one"}, {"never.test", "not that one"},
 		{"inner.test", "local or private"}, {"10.0.0.1", "--allow-host 10.0.0.1:443"}, {"localhost", "--host-port"},
 	} {
@@ -220,7 +220,7 @@ func TestTheOwnerDecides(t *testing.T) {
 			t.Errorf("%s: got %v, want %s", step[0], err, step[1])
 		}
 	}
-	want := "once.test:443 once.test:443 always.test:443 never.test:443 never.test:443 inner.test:443"
+	want := "once.test:443 once.test:443 never.test:443 never.test:443 inner.test:443"
 	if got := strings.Join(asked, " "); got != want {
 		t.Errorf("asked about %s, want %s", got, want)
 	}
@@ -229,14 +229,14 @@ func TestTheOwnerDecides(t *testing.T) {
 func TestWaitingConnectionsShareAQuestion(t *testing.T) {
 	var asked, withdrawn atomic.Int32
 	answer := make(chan struct{})
-	p := newProxy(t, Config{Ask: func(ctx context.Context, _ string) (bool, error) {
+	p := newProxy(t, Config{Ask: func(ctx context.Context, _ string) error {
 		asked.Add(1)
 		select {
 		case <-answer:
-			return false, nil
+			return nil
 		case <-ctx.Done():
 			withdrawn.Add(1)
-			return false, ctx.Err()
+			return ctx.Err()
 		}
 	}}, &fakeNetwork{})
 	host := target{"example.test", 443}

@@ -81,6 +81,7 @@ func run(socket string) error {
 	}
 	runtime.GOMAXPROCS(2)
 	go s.reap()
+	go shedProgram()
 	return s.serve()
 }
 
