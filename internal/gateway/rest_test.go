@@ -8,16 +8,28 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/http"
+	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/towline-dev/towline/internal/gateway/auth"
+	"github.com/towline-dev/towline/internal/gateway/hosted"
 	"github.com/towline-dev/towline/internal/testenv"
 )
 
 func TestExecute(t *testing.T) {
 	testenv.Need(t, "python3", "node", "go")
-	alice := start(t).as("alice", auth.User)
+	// With this machine's cache and a release's flags, Go need not compile its runtime again.
+	cache, err := exec.Command("go", "env", "GOCACHE").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	alice := start(t, func(c *Config) {
+		c.Fleet.Host, _ = hosted.New(hosted.Config{
+			Disk: 1 << 30, Mounts: []string{strings.TrimSpace(string(cache)) + ":/cache:rw"},
+			Env: []string{"GOCACHE=/cache", "GOFLAGS=-trimpath", "CGO_ENABLED=0"},
+		})
+	}).as("alice", auth.User)
 	id := alice.acquire(nil)
 	execute := func(fields object) answer {
 		fields["sandbox_id"] = id

@@ -85,8 +85,8 @@ def frozen(process):
         process.send_signal(signal.SIGCONT)
 
 
-def daemon(folder):
-    return server(os.environ["TOWLINE_BINARY"], "up", folder)
+def daemon(folder, *options):
+    return server(os.environ["TOWLINE_BINARY"], "up", folder, *options)
 
 
 def gateway(binary, state, *options):

@@ -5,6 +5,8 @@ import subprocess
 import pytest
 import support
 
+from towline import Sandbox
+
 
 def test_a_result(sandbox, here):
     sandbox.call("fs.mkdir", path=here)
@@ -69,8 +71,17 @@ PROGRAMS = {
 }
 
 
+@pytest.fixture
+def builder(tmp_path):
+    """A sandbox on tmp_path that shares the wheel's Go cache, so that Go need not compile its runtime again."""
+    cache = subprocess.check_output(["go", "env", "GOCACHE"], text=True).strip()
+    options = [f"--mount={cache}:/cache:rw", "--env=GOCACHE=/cache", "--env=GOFLAGS=-trimpath", "--env=CGO_ENABLED=0"]
+    with support.daemon(tmp_path, *options) as daemon, Sandbox.connect(daemon.ready["pairing"]) as sandbox:
+        yield sandbox
+
+
 @pytest.mark.parametrize("language", PROGRAMS)
-def test_run_code_leaves_no_file(local, tmp_path, language):
+def test_run_code_leaves_no_file(builder, tmp_path, language):
     if language != "python" and not shutil.which(language):
         support.missing(language)
     project = {
@@ -81,10 +92,10 @@ def test_run_code_leaves_no_file(local, tmp_path, language):
     for name, text in project.items():
         (tmp_path / name).write_text(text)
     # The comment makes the code longer than one argument may be.
-    result = local.run_code(PROGRAMS[language] + "x" * 200_000, language, timeout=None)
+    result = builder.run_code(PROGRAMS[language] + "x" * 200_000, language, timeout=None)
     assert (result.stderr, result.stdout, result.exit_code) == ("it's $x\n", "", 3)
     assert sorted(os.listdir(tmp_path)) == sorted(project)
-    assert local.run("ls /tmp").stdout.count("tmp.") == 0
+    assert builder.run("ls /tmp").stdout.count("tmp.") == 0
 
 
 def test_an_unknown_language(local):
