@@ -56,7 +56,7 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 	if home := owner.Getenv("HOME"); c.Hosted && home != "" {
 		toolsOwner.Private = append(toolsOwner.Private, home)
 	}
-	tools, err := toolsOwner.Discover(toolchain.Layout{System: systemDirs, Home: c.home(), Scratch: dirs.scratch + "/toolchain", Image: c.Kind == Docker})
+	tools, err := toolsOwner.Discover(toolchain.Layout{System: systemDirs, Home: c.home(), Scratch: dirs.scratch + "/toolchain", Image: c.Kind == Docker, Tenant: c.Hosted})
 	if err != nil {
 		return h, fmt.Errorf("look for toolchains: %w", err)
 	}

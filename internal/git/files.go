@@ -16,6 +16,7 @@ package git
 
 import (
 	"bytes"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -30,19 +31,35 @@ const (
 
 var byteOrderMark = []byte("\ufeff")
 
-// readSmall reads a regular file. It looks first, since opening a FIFO would block.
-func readSmall(fsys fs.FS, name string) ([]byte, error) {
+func readSmall(fsys fs.FS, name string) ([]byte, error) { return readUpTo(fsys, name, maxSmallFile) }
+
+// readUpTo reads a regular file. It looks first, since opening a FIFO would block,
+// and reads no more than the size that it saw: a link can lead to a file in /proc
+// that claims to be empty and never ends.
+func readUpTo(fsys fs.FS, name string, limit int64) ([]byte, error) {
 	info, err := fs.Lstat(fsys, name)
 	if err == nil && info.Mode()&fs.ModeSymlink != 0 {
 		info, err = fs.Stat(fsys, name)
 	}
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular() || info.Size() > limit:
+		return nil, &fs.PathError{Op: "read", Path: name, Err: fs.ErrInvalid}
+	case info.Size() == 0:
+		return []byte{}, nil
+	}
+	file, err := fsys.Open(name)
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || info.Size() > maxSmallFile {
-		return nil, &fs.PathError{Op: "read", Path: name, Err: fs.ErrInvalid}
+	defer file.Close()
+	content := make([]byte, info.Size())
+	n, err := io.ReadFull(file, content)
+	if err == io.EOF || err == io.ErrUnexpectedEOF {
+		err = nil // it has shrunk
 	}
-	return fs.ReadFile(fsys, name)
+	return content[:n], err
 }
 
 // firstLine returns the first line of a file, or "" if it cannot be read.

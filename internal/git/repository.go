@@ -1,6 +1,8 @@
 package git
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -52,15 +54,13 @@ func (r repository) settings() []setting {
 
 // hiddenTracked lists the hidden files in the index, as paths in the folder.
 func (r repository) hiddenTracked(folder string, hidden func(string) bool) ([]string, error) {
-	name := r.gitDir + "/index"
-	info, err := os.Stat(name)
+	content, err := readUpTo(host{}, r.gitDir+"/index", maxIndexSize)
 	if isAbsent(err) {
 		return nil, nil
 	}
-	if err == nil && (!info.Mode().IsRegular() || info.Size() > maxIndexSize) {
+	if errors.Is(err, fs.ErrInvalid) {
 		return nil, errDamagedIndex
 	}
-	content, err := os.ReadFile(name)
 	if err != nil {
 		return nil, err
 	}

@@ -27,6 +27,7 @@ const (
 type Layout struct {
 	System  []string // host directories that it shows already, such as /usr
 	Image   bool     // an image's own files stand in for those directories
+	Tenant  bool     // the folder is not the owner's, so it has no say in what is shown
 	Home    string   // its private $HOME, as seen inside
 	Scratch string   // a host directory for Discover's own files, out of the sandbox's reach
 }
@@ -48,8 +49,10 @@ func (o Owner) Discover(layout Layout) (Plan, error) {
 			path = append(path, filepath.Clean(dir))
 		}
 	}
-	for _, venv := range []string{".venv", "venv", "env"} {
-		s.addBaseInterpreter(filepath.Join(s.folder, venv))
+	if !layout.Tenant {
+		for _, venv := range []string{".venv", "venv", "env"} {
+			s.addBaseInterpreter(filepath.Join(s.folder, venv))
+		}
 	}
 	path = append(path, filepath.SplitList(standardPath)...)
 	if layout.Home != "" {
