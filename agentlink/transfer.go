@@ -223,9 +223,15 @@ func (c *Client) stage(ctx context.Context, write *protocol.Request, r io.Reader
 	defer cancel(nil)
 	sending, ctx := errgroup.WithContext(ctx)
 	sending.SetLimit(c.rangesInFlight())
-	hash := sha256.New()
+	hash, size, spare := sha256.New(), c.rangeSize(), make(chan []byte, c.rangesInFlight())
 	for ctx.Err() == nil {
-		part, err := readFull(r, make([]byte, c.rangeSize()))
+		var buffer []byte
+		select {
+		case buffer = <-spare:
+		default:
+			buffer = make([]byte, size)
+		}
+		part, err := readFull(r, buffer)
 		if err != nil {
 			cancel(err)
 			_ = sending.Wait() // its errors only echo this one
@@ -238,6 +244,10 @@ func (c *Client) stage(ctx context.Context, write *protocol.Request, r io.Reader
 		req := &protocol.Request{Type: protocol.OpUpload, Upload: write.Upload, Offset: write.Size, Content: part}
 		sending.Go(func() error {
 			_, err := c.Do(ctx, req)
+			select {
+			case spare <- buffer:
+			default:
+			}
 			return err
 		})
 		hash.Write(part)

@@ -141,7 +141,7 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 		d.gitOwner = git.LoadOwner(d.session.Folder)
 	}
 	d.uploads.dir = d.session.Path("uploads")
-	d.uploads.sweep(uploadLife)
+	d.uploads.sweepLocked(uploadLife)
 	workspace.MaxDelta, workspace.Background, workspace.OnEvent = config.MaxDelta, d.sandbox.active, d.workspaceEvent
 	workspace.Exclusive = config.Hosted
 	if d.workspace, err = fsguard.Open(workspace); err != nil {

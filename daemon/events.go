@@ -68,7 +68,8 @@ func (d *Daemon) emit(event Event) {
 		event.Subject = cut(event.Subject, protocol.MaxPath)
 	}
 	var err error
-	if !event.Routine || event.Kind != EventRequest {
+	// A request that only reads is logged once, by its result.
+	if event.Kind != EventRequest || !event.Routine && (&protocol.Request{Type: event.Op}).HasEffects() {
 		err = d.audit.Write(event)
 	}
 	if d.config.OnEvent != nil {

@@ -174,6 +174,15 @@ func TestUploadAppearsWholeOrNotAtAll(t *testing.T) {
 	r.ok(`{"type":"fs.upload","upload":"u","content":"abc"}`)
 	r.ok(install)
 	r.wantFile("f", "abcdef")
+
+	// Parts come in any order and again, and none reaches a file that was installed.
+	for _, part := range []string{`"offset":3,"content":"def-"`, `"content":"abc"`, `"offset":1,"content":"X"`} {
+		r.ok(`{"type":"fs.upload","upload":"u",` + part + `}`)
+	}
+	r.fails(protocol.Conflict, "nothing was written", install)
+	r.wantFile("f", "abcdef")
+	r.ok(`{"type":"fs.write","path":"f","upload":"u","size":6,"sha256":"` + sum("aXcdef") + `"}`)
+	r.wantFile("f", "aXcdef")
 	r.fails(protocol.NoSpace, "limit", `{"type":"fs.upload","upload":"v","offset":2000000,"content":"x"}`)
 }
 

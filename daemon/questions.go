@@ -4,7 +4,6 @@ package daemon
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"io"
 	"maps"
@@ -150,19 +149,11 @@ func (q *question) addContent(name, start string, size int64) {
 // addUpload shows the start of an upload. It checks the hash that the write will
 // check, so that the agent cannot swap the parts once they have been seen.
 func (d *Daemon) addUpload(ctx context.Context, q *question, c *call) error {
-	file, err := os.Open(d.uploads.path(c))
-	if err != nil {
-		return protocol.Errorf(protocol.BadRequest, "there is no upload %q; send its parts with fs.upload first", c.Upload)
-	}
-	defer file.Close()
-	content := &checkedReader{ctx: ctx, source: io.LimitReader(file, c.Size), hash: sha256.New(), want: c.SHA256}
-	start, err := io.ReadAll(io.LimitReader(content, shownContent))
-	if err != nil {
+	return d.uploads.checked(ctx, c, func(file *os.File) error {
+		start, err := io.ReadAll(io.LimitReader(file, min(c.Size, shownContent)))
+		q.addContent("content", string(start), c.Size)
 		return err
-	}
-	rest, err := io.Copy(io.Discard, content)
-	q.addContent("content", string(start), int64(len(start))+rest)
-	return err
+	})
 }
 
 // links lists each symbolic link that a file operation's paths lead through,

@@ -3,12 +3,11 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"hash"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -32,20 +31,38 @@ const (
 // uploads are large files on their way in. They stay out of the workspace until
 // they are whole, and on disk so that they survive a restart.
 type uploads struct {
-	dir      string
-	creating sync.Mutex
+	dir string
+
+	// mu also keeps parts out of a file that is being checked or taken.
+	mu      sync.Mutex
+	digests map[string]*digest // by path
+}
+
+func (u *uploads) digestLocked(path string) *digest {
+	if u.digests == nil {
+		u.digests = map[string]*digest{}
+	}
+	if u.digests[path] == nil {
+		u.digests[path] = &digest{Hash: sha256.New(), early: map[int64]int64{}}
+	}
+	return u.digests[path]
+}
+
+func (u *uploads) removeLocked(path string) error {
+	delete(u.digests, path)
+	return os.RemoveAll(path)
 }
 
 func (u *uploads) path(c *call) string {
 	return filepath.Join(u.dir, hashOf([]byte(c.Scope+"\x00"+c.Upload)))
 }
 
-// sweep drops the uploads that have been unused for so long, and measures the rest.
-func (u *uploads) sweep(unused time.Duration) (count int, size int64) {
+// sweepLocked drops the uploads that have been unused for so long, and measures the rest.
+func (u *uploads) sweepLocked(unused time.Duration) (count int, size int64) {
 	entries, _ := os.ReadDir(u.dir)
 	for _, entry := range entries {
 		info, err := entry.Info()
-		if err != nil || (time.Since(info.ModTime()) > unused && os.Remove(filepath.Join(u.dir, entry.Name())) == nil) {
+		if err != nil || (time.Since(info.ModTime()) > unused && u.removeLocked(filepath.Join(u.dir, entry.Name())) == nil) {
 			continue
 		}
 		count, size = count+1, size+info.Size()
@@ -53,30 +70,31 @@ func (u *uploads) sweep(unused time.Duration) (count int, size int64) {
 	return count, size
 }
 
-func (u *uploads) open(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+func (u *uploads) openLocked(path string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return file, err
 	}
-	u.creating.Lock()
-	defer u.creating.Unlock()
-	if count, _ := u.sweep(uploadLife); count >= maxUploads {
-		if count, _ = u.sweep(uploadStale); count >= maxUploads {
+	if count, _ := u.sweepLocked(uploadLife); count >= maxUploads {
+		if count, _ = u.sweepLocked(uploadStale); count >= maxUploads {
 			return nil, protocol.Errorf(protocol.Busy, "%d uploads are unfinished; finish or abandon one first", count)
 		}
 	}
 	if err := os.MkdirAll(u.dir, 0o700); err != nil {
 		return nil, err
 	}
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	delete(u.digests, path)
+	return os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 }
 
-func (d *Daemon) upload(_ context.Context, c *call) error {
+func (d *Daemon) upload(ctx context.Context, c *call) error {
+	d.uploads.mu.Lock()
+	defer d.uploads.mu.Unlock()
 	path := d.uploads.path(c)
 	if c.EOF {
-		return os.RemoveAll(path)
+		return d.uploads.removeLocked(path)
 	}
-	file, err := d.uploads.open(path)
+	file, err := d.uploads.openLocked(path)
 	if err != nil {
 		return err
 	}
@@ -90,51 +108,51 @@ func (d *Daemon) upload(_ context.Context, c *call) error {
 		return protocol.Errorf(protocol.BadRequest, "offset %d is more than %d bytes past what has arrived; send the earlier parts first", c.Offset, maxUploadGap)
 	}
 	if limit := d.config.MaxDelta; limit > 0 && growth > 0 {
-		if _, staged := d.uploads.sweep(uploadLife); staged+growth > limit {
+		if _, staged := d.uploads.sweepLocked(uploadLife); staged+growth > limit {
 			return protocol.Errorf(protocol.NoSpace, "the upload is larger than the owner's limit of %d bytes for uncommitted changes", limit)
 		}
 	}
-	_, err = file.WriteAt(c.Content, c.Offset)
-	return err
+	return d.uploads.digestLocked(path).write(ctx, file, c.Content, c.Offset)
 }
 
-func (d *Daemon) installUpload(ctx context.Context, c *call, name string, options fsguard.WriteOptions) error {
+// checked calls use with the upload that an fs.write names, if it has the given
+// size and hash. No part is written meanwhile.
+func (u *uploads) checked(ctx context.Context, c *call, use func(*os.File) error) error {
 	if c.SHA256 == "" {
 		return protocol.Errorf(protocol.BadRequest, `fs.write with "upload" needs the field "sha256", which shows that every part arrived`)
 	}
-	path := d.uploads.path(c)
-	file, err := os.Open(path)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	file, err := os.Open(u.path(c))
 	if errors.Is(err, fs.ErrNotExist) {
 		return protocol.Errorf(protocol.BadRequest, "there is no upload %q; send its parts with fs.upload first", c.Upload)
 	} else if err != nil {
 		return err
 	}
 	defer file.Close()
-	content := &checkedReader{ctx: ctx, source: io.LimitReader(file, c.Size), hash: sha256.New(), want: c.SHA256}
-	if err := c.record(d.workspace.Write(c.label(), name, content, options)); err != nil {
+	g := u.digestLocked(file.Name())
+	if err := g.catchUp(ctx, file, c.Size); err != nil {
+		return err
+	}
+	if g.size != c.Size || !strings.EqualFold(hex.EncodeToString(g.Sum(nil)), c.SHA256) {
+		return protocol.Errorf(protocol.Conflict, "the upload does not have the given size and sha256, so nothing was written; send its parts again")
+	}
+	return use(file)
+}
+
+func (d *Daemon) installUpload(ctx context.Context, c *call, name string, options fsguard.WriteOptions) error {
+	// Under a name that no request can give, no later part reaches the folder's inode.
+	taken := filepath.Join(d.uploads.dir, newHandle("taken"))
+	defer os.Remove(taken)
+	if err := d.uploads.checked(ctx, c, func(file *os.File) error {
+		delete(d.uploads.digests, file.Name())
+		return cmp.Or(os.Rename(file.Name(), taken), os.Truncate(taken, c.Size))
+	}); err != nil {
+		return err
+	}
+	if err := c.record(d.workspace.Adopt(c.label(), name, taken, options)); err != nil {
 		return err
 	}
 	c.result.SHA256 = strings.ToLower(c.SHA256)
-	os.Remove(path)
 	return nil
-}
-
-// checkedReader fails at its end unless what it read has the wanted hash.
-type checkedReader struct {
-	ctx    context.Context
-	source io.Reader
-	hash   hash.Hash
-	want   string
-}
-
-func (r *checkedReader) Read(p []byte) (int, error) {
-	if err := r.ctx.Err(); err != nil {
-		return 0, err
-	}
-	n, err := r.source.Read(p)
-	r.hash.Write(p[:n])
-	if err == io.EOF && !strings.EqualFold(hex.EncodeToString(r.hash.Sum(nil)), r.want) {
-		err = protocol.Errorf(protocol.Conflict, "the upload does not have the given size and sha256, so nothing was written; send its parts again")
-	}
-	return n, err
 }

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 	"github.com/towline-dev/towline/fsguard/rules"
 )
@@ -81,6 +82,20 @@ func (w *Workspace) Watch(ctx context.Context, dir, cursor string, limit int) (W
 // If a file operation takes effect but its commit fails, it returns both an error
 // and an Outcome that says the change is kept.
 func (w *Workspace) Write(label Label, path string, content io.Reader, options WriteOptions) (Outcome, error) {
+	if w.config.MaxDelta > 0 {
+		content = io.LimitReader(content, w.config.MaxDelta+1) // which is then refused
+	}
+	return w.put(label, path, options, func(perm uint32) (*delta.File, error) { return w.delta.Store(content, perm, nil) })
+}
+
+// Adopt is [Workspace.Write] without the copy. It may take the file at source even
+// if it then fails. That file must be on the filesystem of Config.StateDir, have no
+// other name, and not be open for writing.
+func (w *Workspace) Adopt(label Label, path, source string, options WriteOptions) (Outcome, error) {
+	return w.put(label, path, options, func(perm uint32) (*delta.File, error) { return w.delta.Adopt(source, perm) })
+}
+
+func (w *Workspace) put(label Label, path string, options WriteOptions, store func(perm uint32) (*delta.File, error)) (Outcome, error) {
 	// Refuse before taking what may be a great deal of content.
 	found, err := w.tree.View().Find(path, true)
 	if err != nil && (err != unix.ENOENT || found.Path == "") {
@@ -89,11 +104,8 @@ func (w *Workspace) Write(label Label, path string, content io.Reader, options W
 	if !overlay.IsDir(found.Stat.Mode) && w.tree.Level(found.Path, false) < rules.Write {
 		return Outcome{}, overlay.PathError("write", path, unix.EACCES)
 	}
-	if w.config.MaxDelta > 0 {
-		content = io.LimitReader(content, w.config.MaxDelta+1) // which is then refused
-	}
 	perm := uint32(options.Mode.Perm())
-	staged, err := w.delta.Store(content, cmp.Or(perm, found.Stat.Mode, 0o644), nil)
+	staged, err := store(cmp.Or(perm, found.Stat.Mode, 0o644))
 	if err != nil {
 		return Outcome{}, overlay.PathError("write", path, err)
 	}

@@ -26,7 +26,8 @@ type answer struct {
 	AccessToken string `json:"access_token"`
 	SandboxID   string `json:"sandbox_id"`
 	Stdout      string `json:"stdout"`
-	Warm        int    `json:"warm"`
+	// Warm is a count in stats, and true or false in acquire.
+	Warm any `json:"warm"`
 }
 
 func (b *bench) startGateway(pool, most int) (*api, error) {
@@ -92,7 +93,7 @@ func (a *api) acquirer(pool int) contender {
 		name: "Towline",
 		before: func(int) error {
 			for ; ; time.Sleep(5 * time.Millisecond) {
-				if stats, err := a.call("GET", "sandbox/stats"); err != nil || stats.Warm >= pool {
+				if stats, err := a.call("GET", "sandbox/stats"); err != nil || stats.Warm == float64(pool) {
 					return err
 				}
 			}

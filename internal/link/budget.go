@@ -51,6 +51,13 @@ func (b *Budget) Plan() Plan {
 	return b.planLocked()
 }
 
+// free reports whether sending never has to wait: there is no rate, and the server has not objected.
+func (b *Budget) free() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.planLocked().Rate == 0 && b.objected.IsZero()
+}
+
 func (b *Budget) planLocked() Plan {
 	if !b.known {
 		return Free

@@ -27,6 +27,8 @@ type Client struct {
 	config  ClientConfig
 	payload PayloadCap
 	wake    signal
+	turn    turn
+	life    context.Context
 	stop    context.CancelFunc
 	stopped chan struct{}
 
@@ -49,7 +51,7 @@ type Client struct {
 // NewClient returns a client that connects once its channel is up.
 func NewClient(config ClientConfig) *Client {
 	ctx, stop := context.WithCancel(context.Background())
-	c := &Client{config: config, wake: newSignal(), stop: stop, stopped: make(chan struct{})}
+	c := &Client{config: config, wake: newSignal(), turn: newTurn(), life: ctx, stop: stop, stopped: make(chan struct{})}
 	go c.run(ctx)
 	return c
 }
@@ -71,7 +73,11 @@ func (c *Client) Call(ctx context.Context, request Message) (result []byte, sent
 	c.numbers++
 	call.number = c.numbers
 	c.queue = append(c.queue, call)
+	cost := c.costLocked()
 	c.mu.Unlock()
+	if request.Len() <= smallMessage {
+		c.sendNow(ctx, cost)
+	}
 	c.wake.raise()
 
 	select {

@@ -65,6 +65,7 @@ const (
 
 func (c *Client) run(ctx context.Context) {
 	defer close(c.stopped)
+	defer c.turn.take() // for good
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for ctx.Err() == nil {
@@ -84,8 +85,23 @@ func (c *Client) run(ctx context.Context) {
 		}
 		// Calls that arrive during this wait join the same frame.
 		c.config.Budget.Wait(ctx, price)
+		c.turn.take()
 		c.send(ctx, cost)
+		c.turn.end()
 	}
+}
+
+// sendNow sends on the caller's goroutine, where there is no budget to wait for,
+// so that a request leaves before another thread has to wake.
+func (c *Client) sendNow(ctx context.Context, cost int) {
+	if !c.config.Budget.free() || !c.turn.try() {
+		return
+	}
+	defer c.turn.end()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.life, cancel)()
+	c.send(ctx, cost)
 }
 
 func (c *Client) send(ctx context.Context, cost int) {

@@ -137,3 +137,21 @@ func (s signal) wait(ctx context.Context, timer *time.Timer, until time.Time) {
 	case <-ctx.Done():
 	}
 }
+
+// turn is the right to send, which keeps frames in order. It is taken before its
+// owner's mutex, and is a channel since it is held while the network waits.
+type turn chan struct{}
+
+func newTurn() turn { return make(turn, 1) }
+
+func (t turn) take() { t <- struct{}{} }
+func (t turn) end()  { <-t }
+
+func (t turn) try() bool {
+	select {
+	case t <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}

@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -30,6 +31,10 @@ type peer struct {
 	life    context.Context
 	stop    context.CancelFunc
 	stopped chan struct{}
+	// standby reaches the one goroutine that may wait for the next request.
+	standby  chan job
+	standing atomic.Bool
+	turn     turn
 
 	// Each frame from the client pays for one in return. Others keep to its pace,
 	// and results that finish meanwhile share a frame.
@@ -80,7 +85,7 @@ func (p *peer) receiveLocked(f *frame, latest bool) {
 		}
 		if call.in.add(piece) && call.in.whole() {
 			p.server.serving++
-			go p.serve(p.server.trusted, call, call.in)
+			p.start(job{p.server.trusted, call, call.in})
 			call.in.data = nil
 		}
 		unfinished = unfinished || !call.in.whole()
@@ -126,6 +131,36 @@ func (p *peer) holding() (requests, results int) {
 	return requests, results
 }
 
+// job is a request that has arrived whole.
+type job struct {
+	ctx  context.Context
+	call *call
+	in   incoming
+}
+
+// start serves a request on a goroutine that has served one before if it can,
+// since growing a new stack takes longer than reading a small file.
+func (p *peer) start(first job) {
+	select {
+	case p.standby <- first:
+		return
+	default:
+	}
+	go func() {
+		for next := first; ; p.standing.Store(false) {
+			p.serve(next.ctx, next.call, next.in)
+			if next = (job{}); p.standing.Swap(true) {
+				return
+			}
+			select {
+			case next = <-p.standby:
+			case <-p.life.Done():
+				return
+			}
+		}
+	}()
+}
+
 func (p *peer) serve(ctx context.Context, call *call, in incoming) {
 	request, err := expand(in.data, in.compressed)
 	if err != nil {
@@ -140,8 +175,25 @@ func (p *peer) serve(ctx context.Context, call *call, in incoming) {
 		p.room.Release(reserved)
 	}
 	p.server.serving--
+	paced := p.pace > 0
 	p.server.mu.Unlock()
-	p.wake.raise()
+	// Sending from here saves waking another thread.
+	if paced || !p.turn.try() {
+		p.wake.raise()
+		return
+	}
+	defer p.turn.end()
+	if until := p.sendDue(p.life); time.Until(until) <= maxProbe {
+		p.wake.raise() // a pace began meanwhile
+	}
+}
+
+// sendDue sends frames until none is due, and returns when to look again.
+func (p *peer) sendDue(ctx context.Context) (until time.Time) {
+	for sent := true; sent && ctx.Err() == nil; {
+		until, sent = p.send(ctx)
+	}
+	return until
 }
 
 // answer returns a call's result, and the room that it has taken. A result's size
@@ -178,12 +230,14 @@ func (p *peer) wantsLocked(call *call) bool {
 
 func (p *peer) run(ctx context.Context) {
 	defer close(p.stopped)
+	defer p.turn.take() // for good
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for ctx.Err() == nil {
-		if until, sent := p.send(ctx); !sent {
-			p.wake.wait(ctx, timer, until)
-		}
+		p.turn.take()
+		until := p.sendDue(ctx)
+		p.turn.end()
+		p.wake.wait(ctx, timer, until)
 	}
 }
 

@@ -216,7 +216,7 @@ func (s *Server) admitLocked(pending int) *peer {
 	if len(s.peers) == maxPeers {
 		slices.MinFunc(slices.Collect(maps.Values(s.peers)), func(a, b *peer) int { return a.heard.Compare(b.heard) }).dropLocked()
 	}
-	p := &peer{conn: c, server: s, room: semaphore.NewWeighted(maxResults), wake: newSignal(), stopped: make(chan struct{})}
+	p := &peer{conn: c, server: s, room: semaphore.NewWeighted(maxResults), wake: newSignal(), turn: newTurn(), standby: make(chan job), stopped: make(chan struct{})}
 	p.life, p.stop = context.WithCancel(s.life)
 	s.peers[c.keys.id] = p
 	s.workers.Go(func() { p.run(p.life) })

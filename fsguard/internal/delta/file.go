@@ -47,7 +47,7 @@ func (f *File) UnmarshalJSON(data []byte) (err error) {
 	return err
 }
 
-// The next six methods make files. They are safe for concurrent use. The caller
+// The next seven methods make files. They are safe for concurrent use. The caller
 // either puts the file in an entry or abandons it.
 
 // Create makes an empty regular file, and opens it for reading and writing.
@@ -79,6 +79,26 @@ func (d *Delta) Store(r io.Reader, perm uint32, like *unix.Stat_t) (*File, error
 	}
 	if err == nil && like != nil {
 		err = d.Files.Utimes(f.Name(), like.Atim, like.Mtim)
+	}
+	if err != nil {
+		d.Abandon(f)
+		return nil, err
+	}
+	return f, nil
+}
+
+// Adopt moves in a regular file from elsewhere on the delta's filesystem.
+func (d *Delta) Adopt(source string, perm uint32) (*File, error) {
+	f := &File{id: d.lastID.Add(1)}
+	if err := unix.Renameat(unix.AT_FDCWD, source, d.Files.FD(), f.Name()); err != nil {
+		return nil, err
+	}
+	stat, err := d.Files.Lstat(f.Name())
+	if err == nil && (stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Nlink != 1) {
+		err = unix.EINVAL
+	}
+	if err == nil {
+		f.size, err = stat.Size, d.Files.Chmod(f.Name(), perm&0o777|0o600)
 	}
 	if err != nil {
 		d.Abandon(f)

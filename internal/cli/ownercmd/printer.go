@@ -4,6 +4,7 @@ package ownercmd
 
 import (
 	"cmp"
+	"bytes"
 	"fmt"
 	"io"
 	"slices"
@@ -24,6 +25,9 @@ const (
 	queuedBytes  = 16 << 20
 )
 
+// printPause lets events gather, so that a run of requests does not wake the printer for each.
+const printPause = 20 * time.Millisecond
+
 // printer shows the daemon's events, after what `up` says first.
 type printer struct {
 	out     io.Writer
@@ -31,7 +35,7 @@ type printer struct {
 	events  chan daemon.Event
 	bytes   atomic.Int64
 	skipped atomic.Int64
-	// printing is held for each line.
+	// printing is held for each write.
 	printing sync.Mutex
 	// approvals gets a signal once an approval has been announced.
 	approvals chan struct{}
@@ -98,28 +102,46 @@ func (p *printer) start(r ready) {
 	p.done = make(chan struct{})
 	go func() {
 		defer close(p.done)
-		colours := paletteFor(p.out)
 		for stopped := false; !stopped || len(p.events) > 0; {
 			select {
 			case <-p.stop:
 				stopped = true
 			case event := <-p.events:
-				p.printing.Lock()
-				if p.json {
-					_ = printJSON(p.out, event) // nobody is reading if this fails
-				} else if line := describeEvent(event, colours); line != "" {
-					fmt.Fprintln(p.out, colours.paint(faint, event.Time.Format(time.TimeOnly)), line)
-				}
-				p.printing.Unlock()
-				p.bytes.Add(-sizeOf(event))
-				p.announced(event)
-				if n := p.skipped.Load(); n > 0 && len(p.events) == 0 {
-					p.skipped.Add(-n)
-					p.warn(count(int(n), "event") + " not shown, because this output was not being read")
+				p.printFrom(event)
+				if len(p.events) == 0 {
+					time.Sleep(printPause)
 				}
 			}
 		}
 	}()
+}
+
+// printFrom prints an event and those queued behind it, in one write.
+func (p *printer) printFrom(first daemon.Event) {
+	events := []daemon.Event{first}
+	for range len(p.events) {
+		events = append(events, <-p.events)
+	}
+	var text bytes.Buffer
+	colours := paletteFor(p.out)
+	for _, event := range events {
+		if p.json {
+			_ = printJSON(&text, event) // an event holds nothing that JSON refuses
+		} else if line := describeEvent(event, colours); line != "" {
+			fmt.Fprintln(&text, colours.paint(faint, event.Time.Format(time.TimeOnly)), line)
+		}
+	}
+	p.printing.Lock()
+	_, _ = text.WriteTo(p.out) // nobody is reading if this fails
+	p.printing.Unlock()
+	for _, event := range events {
+		p.bytes.Add(-sizeOf(event))
+		p.announced(event)
+	}
+	if n := p.skipped.Load(); n > 0 && len(p.events) == 0 {
+		p.skipped.Add(-n)
+		p.warn(count(int(n), "event") + " not shown, because this output was not being read")
+	}
 }
 
 // close prints what is queued, unless the output has stalled.
