@@ -5,7 +5,9 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/towline-dev/towline/protocol"
 )
@@ -46,10 +48,35 @@ func (d *Daemon) batch(ctx context.Context, c *call) error {
 	return ctx.Err()
 }
 
+// encodedSize bounds the result's JSON. Counting a file's escapes is much quicker than making them.
 func encodedSize(res *protocol.Result) int {
-	data, _ := res.MarshalJSON() // a result holds nothing that JSON refuses
-	return len(data)
+	bare := *res
+	bare.Content = nil
+	data, _ := bare.MarshalJSON() // a result holds nothing that JSON refuses
+	const fieldNames = len(`,"content":"","encoding":"base64"`)
+	size := len(data) + fieldNames
+	if !utf8.Valid(res.Content) {
+		return size + base64.StdEncoding.EncodedLen(len(res.Content))
+	}
+	for _, b := range res.Content {
+		size += int(escapedSize[b])
+	}
+	return size
 }
+
+var escapedSize = func() (sizes [256]uint8) {
+	for b := range sizes {
+		switch sizes[b] = 1; {
+		case b == '\n' || b == '\t' || b == '\r' || b == '"' || b == '\\':
+			sizes[b] = 2
+		case b < ' ':
+			sizes[b] = 6
+		case b == 0xe2: // may begin U+2028 or U+2029
+			sizes[b] = 4
+		}
+	}
+	return sizes
+}()
 
 func withoutBulk(step *protocol.Request, res *protocol.Result) *protocol.Result {
 	if !step.HasEffects() {
