@@ -25,8 +25,8 @@ var errSlowReader = errors.New("the peer reads too slowly")
 // empty. If the queue stalls or passes 50 MB, the connection is closed.
 type Spool struct {
 	net.Conn
-	writeNow func([]byte) int
-	heard    atomic.Bool
+	readNow, writeNow func([]byte) int
+	heard             atomic.Bool
 
 	mu      sync.Mutex
 	queue   [][]byte
@@ -37,11 +37,18 @@ type Spool struct {
 
 // NewSpool wraps conn.
 func NewSpool(conn net.Conn) *Spool {
-	return &Spool{Conn: conn, writeNow: nonblockingWriter(conn)}
+	s := &Spool{Conn: conn}
+	s.readNow, s.writeNow = directIO(conn)
+	return s
 }
 
-func (s *Spool) Read(p []byte) (int, error) {
-	n, err := s.Conn.Read(p)
+func (s *Spool) Read(p []byte) (n int, err error) {
+	if s.readNow != nil {
+		n = s.readNow(p)
+	}
+	if n == 0 {
+		n, err = s.Conn.Read(p)
+	}
 	if n > 0 {
 		s.heard.Store(true)
 	}

@@ -1,8 +1,8 @@
-//go:build !unix
+//go:build !linux
 
 package wire
 
 import "net"
 
-// nonblockingWriter returns nil: here every write goes through the queue.
-func nonblockingWriter(net.Conn) func([]byte) int { return nil }
+// directIO returns nil: here every write goes through the queue.
+func directIO(net.Conn) (read, write func([]byte) int) { return nil, nil }
