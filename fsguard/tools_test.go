@@ -84,7 +84,7 @@ server.bind('s'); server.listen(); client.connect('s')"`, `echo again > p & cat 
 			`ln src/a src/hard; ln -s ../a src/d/soft; touch -d @9 src/a src/d; chmod 555 src/d; tar -C src -cf $ROOT/x.tar .; mkdir out; tar -C out -xf $ROOT/x.tar`,
 			`tar -C out -df $ROOT/x.tar; stat -c '%Y' out/a out/d; test out/a -ef out/hard`), false},
 		"make": {"make", files{"Makefile": "out: in\n\tcp in out\n", "in": "1"}, list(
-			`make`, `make`, `touch -d @9 out; make`, `make -q`), false},
+			`unset MAKELEVEL MAKEFLAGS; make; make; touch -d @9 out; make; make -q`), false},
 		"sqlite": {"sqlite3", nil, list(
 			`sqlite3 db 'pragma journal_mode=wal; create table t(x)'`,
 			`for w in 1 2; do (echo .timeout 60000; echo 'pragma synchronous=off;'; seq -f 'insert into t values(%g);' 500) | sqlite3 db & done; wait`,

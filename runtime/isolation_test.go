@@ -123,7 +123,8 @@ func testHelper(f *fixture) {
 		}
 	}
 	f.expect(f.Sandbox, `for signal in $(seq 31) 40 64; do kill -$signal 1; done; sleep 0.05; echo alive`, "alive\n")
-	f.expect(f.Sandbox, `grep -E '^Sig(Blk|Ign)' /proc/self/status`, "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n")
+	// Signals 32 and 33 are the C library's own, and its posix_spawn leaves them ignored under make.
+	f.expect(f.Sandbox, `for mask in $(grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -f2); do echo $((0x$mask & ~(3 << 31))); done`, "0\n0\n")
 	if f.Restarts() != 0 {
 		f.Error("a command ended the helper")
 	}

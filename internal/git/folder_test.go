@@ -1,12 +1,14 @@
 package git
 
 import (
+	"io/fs"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/towline-dev/towline/internal/testenv"
 )
@@ -74,3 +76,14 @@ func read(t *testing.T, dir, name string) []byte {
 }
 
 func isSecret(name string) bool { return path.Base(name) == ".env" || path.Ext(name) == ".key" }
+
+// endless is a file system whose files claim to be empty and never end, as some in /proc do.
+type endless struct{ fstest.MapFS }
+
+func (endless) Open(string) (fs.File, error) { panic("an empty file was opened") }
+
+func TestAFileIsReadNoFurtherThanItsSize(t *testing.T) {
+	if content, err := readSmall(endless{fstest.MapFS{"config": {}}}, "config"); err != nil || len(content) > 0 {
+		t.Errorf("got %q, %v", content, err)
+	}
+}
