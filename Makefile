@@ -17,6 +17,8 @@ demo:
 	$(BUILD) -o bin/ ./cmd/towline ./internal/demo/scripted-agent
 	@scripts/demo
 
+# install-needs puts Node there if the system's is too old.
+test: export PATH := $(CURDIR)/.tools/node/bin:$(PATH)
 test:
 	@scripts/install-needs test
 	go test $(TESTFLAGS) ./...

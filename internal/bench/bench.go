@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,7 @@ type bench struct {
 	// url and key name the user's own project, if the run measures one.
 	url, key string
 	quick    bool
+	machine  string
 	progress io.Writer
 
 	rows     []Row
@@ -50,7 +52,7 @@ type bench struct {
 // must be the first thing that the program does.
 func Main() int {
 	daemon.Init()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	if err := command().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "towline-bench:", err)
@@ -71,7 +73,10 @@ func command() *cobra.Command {
 		Use: "towline-bench", Short: "Measure Towline beside SSH, fuse-overlayfs and ripgrep",
 		Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if _, err := config.Apply(cmd.Flags(), os.LookupEnv); err != nil {
+			// TOWLINE_URL is there for `up`, and must not turn a run on the user's quota.
+			if _, err := config.Apply(cmd.Flags(), func(name string) (string, bool) {
+				return os.LookupEnv(strings.Replace(name, "TOWLINE_", "TOWLINE_BENCH_", 1))
+			}); err != nil {
 				return err
 			}
 			for _, name := range only {
@@ -105,7 +110,7 @@ func command() *cobra.Command {
 	return cmd
 }
 
-func (b *bench) run(dir string, chosen []suite) error {
+func (b *bench) run(dir string, chosen []suite) (err error) {
 	if b.bin == "" {
 		self, err := os.Executable()
 		if err != nil {
@@ -113,6 +118,10 @@ func (b *bench) run(dir string, chosen []suite) error {
 		}
 		b.bin = filepath.Dir(self)
 	}
+	if b.bin, err = filepath.Abs(b.bin); err != nil {
+		return err
+	}
+	b.machine = describeMachine(cmp.Or(dir, os.TempDir()))
 	for i, s := range chosen {
 		began := time.Now()
 		b.say("[%d/%d] %s", i+1, len(chosen), s.name)

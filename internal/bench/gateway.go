@@ -155,9 +155,11 @@ func (a *api) fill(first string, aim int) error {
 	b, live := a.b, []string{first}
 	for len(live) < aim {
 		sandbox, err := a.acquire()
-		if err != nil {
+		if sandbox == "" && b.ctx.Err() == nil {
 			b.say("  sandbox %d was refused: %v", len(live)+1, err)
 			break
+		} else if err != nil {
+			return err
 		}
 		live = append(live, sandbox)
 	}

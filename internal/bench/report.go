@@ -3,12 +3,14 @@
 package bench
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"html"
 	"io"
 	"math"
 	"os"
+	"os/exec"
 	"regexp"
 	"runtime"
 	"slices"
@@ -99,9 +101,9 @@ func (b *bench) report(out io.Writer, asJSON bool, chart string) error {
 	if asJSON {
 		encoder := json.NewEncoder(out)
 		encoder.SetIndent("", "  ")
-		return encoder.Encode(map[string]any{"version": version.String(), "machine": describeMachine(), "quick": b.quick, "rows": b.rows})
+		return encoder.Encode(map[string]any{"version": version.String(), "machine": b.machine, "quick": b.quick, "rows": b.rows})
 	}
-	fmt.Fprintf(out, "Towline %s on %s. Times are in milliseconds.\n", version.String(), describeMachine())
+	fmt.Fprintf(out, "Towline %s on %s. Times are in milliseconds.\n", version.String(), b.machine)
 	if b.quick {
 		fmt.Fprintln(out, "This was a quick run: the inputs were smaller than the rows say, and the figures mean little.")
 	}
@@ -132,7 +134,7 @@ func writeTable(out io.Writer, rows []Row) error {
 	return table.Flush()
 }
 
-func describeMachine() string {
+func describeMachine(scratch string) string {
 	var name unix.Utsname
 	_ = unix.Uname(&name) // it fails only on a bad pointer
 	processor := runtime.GOARCH
@@ -141,7 +143,9 @@ func describeMachine() string {
 		processor = string(found[1])
 	}
 	kernel, _, _ := strings.Cut(unix.ByteSliceToString(name.Release[:]), "-")
-	return fmt.Sprintf("%d cores (%s), Linux %s, %s", runtime.NumCPU(), processor, kernel, runtime.Version())
+	filesystem, _ := exec.Command("findmnt", "-no", "FSTYPE", "-T", scratch).Output()
+	return fmt.Sprintf("%d cores (%s), Linux %s, %s, %s", runtime.NumCPU(), processor, kernel,
+		cmp.Or(strings.TrimSpace(string(filesystem)), "an unknown filesystem"), runtime.Version())
 }
 
 // drawChart draws each ratio as a bar on a logarithmic scale, with a mark at its target.

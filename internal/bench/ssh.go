@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"encoding/pem"
 	"errors"
@@ -28,7 +29,7 @@ HostKey "%[2]s/key"
 AuthorizedKeysFile "%[2]s/key.pub"
 PidFile none
 StrictModes no
-UsePAM no
+UsePAM %[3]s
 PasswordAuthentication no
 KbdInteractiveAuthentication no
 PermitUserRC no
@@ -56,13 +57,18 @@ func (b *bench) startSSH() (*peerSSH, error) {
 	if err != nil {
 		return nil, err
 	}
+	usePAM := "no"
 	if me.Uid == "0" {
+		// Without PAM, sshd refuses an account whose password is locked.
+		if shadow, _ := os.ReadFile("/etc/shadow"); bytes.HasPrefix(shadow, []byte("root:!")) {
+			usePAM = "yes"
+		}
 		_ = os.MkdirAll("/run/sshd", 0o755) // sshd says so if it needs this and lacks it
 	}
 	if err := errors.Join(
 		os.WriteFile(b.path("key"), pem.EncodeToMemory(block), 0o600),
 		os.WriteFile(b.path("key.pub"), ssh.MarshalAuthorizedKey(signer.PublicKey()), 0o600),
-		os.WriteFile(b.path("sshd_config"), fmt.Appendf(nil, sshdConfig, address, b.scratch), 0o600),
+		os.WriteFile(b.path("sshd_config"), fmt.Appendf(nil, sshdConfig, address, b.scratch, usePAM), 0o600),
 	); err != nil {
 		return nil, err
 	}

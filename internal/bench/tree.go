@@ -37,12 +37,14 @@ type goTree struct {
 	relay *server
 	// answers holds what each walk prints natively.
 	answers map[string]string
+	// latest is the line in the touched file.
+	latest string
 	// mounts counts the sessions and overlays, so that each is new.
 	mounts int
 }
 
 func (b *bench) tree() (err error) {
-	t := &goTree{b: b, dir: b.path("src"), answers: map[string]string{}}
+	t := &goTree{b: b, dir: b.path("src"), answers: map[string]string{}, latest: "changed"}
 	if err := t.create(); err != nil {
 		return err
 	}
@@ -101,8 +103,9 @@ func (t *goTree) create() error {
 // walker runs a walk with shell, and checks what it prints.
 func (t *goTree) walker(name, script string, shell func(script string) (string, error)) contender {
 	return contender{name: name, do: func(int) error {
-		out, err := shell(scriptPrefix + script)
-		return errors.Join(err, same(out, t.answers[script]))
+		// The touched file shows a stale view, which the walk's own answer would not.
+		out, err := shell(scriptPrefix + script + " && read -r line < " + touched + ` && echo "$line"`)
+		return errors.Join(err, same(out, t.answers[script]+t.latest+"\n"))
 	}}
 }
 
@@ -114,11 +117,13 @@ func (t *goTree) warm(s *share) error {
 	}{
 		{"warm", nil},
 		{"after a commit", func(round int) error {
-			_, err := s.shell(fmt.Sprintf("echo agent %d > %s", round, touched))
+			t.latest = fmt.Sprint("agent ", round)
+			_, err := s.shell("echo " + t.latest + " > " + touched)
 			return err
 		}},
 		{"after an owner's edit", func(round int) error {
-			return os.WriteFile(filepath.Join(t.dir, touched), fmt.Appendln(nil, "owner", round), 0o644)
+			t.latest = fmt.Sprint("owner ", round)
+			return os.WriteFile(filepath.Join(t.dir, touched), fmt.Appendln(nil, t.latest), 0o644)
 		}},
 	} {
 		for _, walk := range walks {
@@ -179,27 +184,26 @@ func (t *goTree) untar(s *share) error {
 		return err
 	}
 	const untar, remove = "mkdir unpacked && tar --no-same-owner -xf .git/small.tar -C unpacked", "rm -r unpacked"
-	inFolder := func(want int) error {
-		out, err := b.shell(t.dir, "find unpacked -type f 2>/dev/null | wc -l")
+	holds := func(dir string, want int) error {
+		out, err := b.shell(b.scratch, `find "$1/unpacked" -type f 2>/dev/null | wc -l`, dir)
 		return errors.Join(err, same(strings.TrimSpace(out), fmt.Sprint(want)))
 	}
-	both := func(shell func(string) (string, error), between func() error) func(int) error {
-		return func(round int) error {
-			if _, err := shell(untar); err != nil {
-				return err
+	unpacker := func(name, dir string, shell func(string) (string, error)) contender {
+		return contender{name: name, after: func(int) error { return holds(dir, 0) }, do: func(round int) error {
+			_, err := shell(untar)
+			if err == nil && round == 0 { // which is not counted
+				err = holds(dir, b.size(3000, 50))
 			}
-			if round == 0 { // which is not counted
-				if err := between(); err != nil {
-					return err
-				}
+			if err == nil {
+				_, err = shell(remove)
 			}
-			_, err := shell(remove)
 			return err
-		}
+		}}
 	}
-	_, err = b.compare("Untar 3,000 files and remove them, committed", 2, 1, b.size(7, 1),
-		contender{name: "Towline", client: s.Client, do: both(s.shell, func() error { return inFolder(b.size(3000, 50)) }), after: func(int) error { return inFolder(0) }},
-		contender{name: "fuse-overlayfs", do: both(func(script string) (string, error) { return t.inOverlay(mount, script) }, func() error { return inFolder(0) })})
+	ours := unpacker("Towline", t.dir, s.shell)
+	ours.client = s.Client
+	_, err = b.compare("Untar 3,000 files and remove them, committed", 2, 1, b.size(7, 1), ours,
+		unpacker("fuse-overlayfs", mount, func(script string) (string, error) { return t.inOverlay(mount, script) }))
 	return err
 }
 

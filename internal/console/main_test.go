@@ -113,8 +113,15 @@ func (r *rig) write(path, content string) {
 // breach of the content policy.
 func (r *rig) open() {
 	r.t.Helper()
-	testenv.Need(r.t, "chromium")
-	path, _ := exec.LookPath("chromium")
+	var path string
+	for _, name := range []string{"google-chrome", "chromium-browser", "chromium"} {
+		if found, err := exec.LookPath(name); err == nil {
+			path = found
+		}
+	}
+	if path == "" {
+		testenv.Missing(r.t, "neither Chromium nor Chrome is on the PATH")
+	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WSURLReadTimeout(slowPatience),
 		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-sync", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))

@@ -73,9 +73,10 @@ func (c *Client) Call(ctx context.Context, request Message) (result []byte, sent
 	c.numbers++
 	call.number = c.numbers
 	c.queue = append(c.queue, call)
-	cost := c.costLocked()
+	// With other calls in the frame, this caller's giving up would cost them a resend.
+	cost, alone := c.costLocked(), len(c.queue) == 1 && c.conn != nil && len(c.conn.calls) == 0
 	c.mu.Unlock()
-	if request.Len() <= smallMessage {
+	if alone && request.Len() <= smallMessage {
 		c.sendNow(ctx, cost)
 	}
 	c.wake.raise()

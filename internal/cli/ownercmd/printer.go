@@ -3,8 +3,8 @@
 package ownercmd
 
 import (
-	"cmp"
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
