@@ -31,9 +31,10 @@ func traces(marker string) (found []string) {
 }
 
 // hang starts a script in the sandbox, and returns once it has run up to its final sleep.
+// It leaves a detached process, which alone has marker in its command line.
 func (m *machine) hang(script, marker string) *exec.Cmd {
 	m.t.Helper()
-	cmd := m.cmd(m.towline, "exec", "--", "bash", "-c", script+"; (exec -a "+marker+" setsid sleep 600) & echo ready; sleep 600")
+	cmd := m.cmd(m.towline, "exec", "--", "bash", "-c", script+`; setsid bash -c 'exec -a "$0" sleep 600' "$0$1" & echo ready; sleep 600`, marker[:8], marker[8:])
 	stdout, err := cmd.StdoutPipe()
 	must(m.t, err)
 	must(m.t, cmd.Start())
@@ -44,6 +45,7 @@ func (m *machine) hang(script, marker string) *exec.Cmd {
 	if line, _ := bufio.NewReader(stdout).ReadString('\n'); line != "ready\n" {
 		m.t.Fatalf("the command said %q", line)
 	}
+	testenv.Eventually(m.t, "the detached process runs", func() bool { return len(traces(marker)) > 0 })
 	return cmd
 }
 
@@ -54,13 +56,13 @@ func TestStoppingLeavesNoProcessOrMountAndLosesNothing(t *testing.T) {
 			first := m.up("--commit", "review")
 			m.call(`{"type":"fs.write","path":"acknowledged","content":"kept"}`)
 			m.hang("echo half > unfinished", marker)
-			if len(traces(m.folder)) == 0 || len(traces(marker)) == 0 {
+			if len(traces(m.folder)) == 0 {
 				t.Fatal("the check sees nothing even while the sandbox runs")
 			}
 			if code := first.stop(signal); signal == syscall.SIGINT && (code != 0 || len(traces(m.folder)) > 0) {
 				t.Errorf("exit code %d, and left: %v\n%s", code, traces(m.folder), first.output())
 			}
-			testenv.Eventually(t, "the sandbox is gone", func() bool { return len(traces(m.folder)) == 0 && len(traces(marker)) <= 1 })
+			testenv.Eventually(t, "the sandbox is gone", func() bool { return len(traces(m.folder)) == 0 && len(traces(marker)) == 0 })
 
 			if second := m.up(); second.Pairing != first.Pairing {
 				t.Error("the pairing changed")
@@ -108,7 +110,7 @@ func TestRevokeCutsOffAtOnce(t *testing.T) {
 	revoke := m.cmd(m.towline, "revoke")
 	fresh, err := revoke.Output()
 	must(t, err)
-	testenv.Eventually(t, "the running command is gone", func() bool { return len(traces(marker)) <= 1 })
+	testenv.Eventually(t, "the running command is gone", func() bool { return len(traces(marker)) == 0 })
 	out, err := m.cmd(m.towline, "exec", "--", "true").CombinedOutput()
 	if err == nil {
 		t.Fatal("the old pairing still works")
