@@ -5,10 +5,10 @@ package daemon
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/internal/owner"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -66,11 +66,7 @@ func (d *Daemon) diffChanges(_ context.Context, c *call) error {
 	if c.Commit == "" && c.Task == "" {
 		changes, err = ledger.Changes()
 	} else {
-		var commits []fsguard.Commit
-		commits, err = ledger.Select(selection)
-		for _, commit := range slices.Backward(commits) {
-			changes = append(changes, commit.Changes...)
-		}
+		_, changes, err = owner.Committed(ledger, selection)
 	}
 	if err != nil {
 		return err

@@ -134,12 +134,18 @@ func ExplainPaths(set *rules.Set, paths []string) []rules.Explanation {
 	return explanations
 }
 
+// Committed returns the selected commits, and their changes from the oldest on.
+func Committed(ledger fsguard.Ledger, s fsguard.Selection) (commits []fsguard.Commit, changes []fsguard.Change, err error) {
+	commits, err = ledger.Select(s)
+	for _, commit := range slices.Backward(commits) {
+		changes = append(changes, commit.Changes...)
+	}
+	return commits, changes, err
+}
+
 func pick(ledger fsguard.Ledger, req Request) (reply Reply, err error) {
 	if s := req.Selection; s.Commit != "" || s.Task != "" || !s.Since.IsZero() {
-		reply.Commits, err = ledger.Select(s)
-		for _, commit := range slices.Backward(reply.Commits) {
-			reply.Changes = append(reply.Changes, commit.Changes...)
-		}
+		reply.Commits, reply.Changes, err = Committed(ledger, s)
 	} else {
 		var all []fsguard.Change
 		all, err = ledger.Changes()
