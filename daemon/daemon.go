@@ -24,6 +24,7 @@ import (
 	"github.com/towline-dev/towline/internal/git"
 	"github.com/towline-dev/towline/internal/owner"
 	"github.com/towline-dev/towline/internal/session"
+	"github.com/towline-dev/towline/internal/subpath"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )
@@ -192,7 +193,7 @@ func (d *Daemon) policy() (session.Policy, error) {
 			return policy, err
 		}
 		for _, name := range names {
-			if inside, ok := session.Within(d.session.Folder, name); ok {
+			if inside, ok := subpath.Relative(name, d.session.Folder); ok {
 				policy.Settings = append(policy.Settings, inside)
 			}
 		}

@@ -19,7 +19,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/search"
-	"github.com/towline-dev/towline/internal/session"
+	"github.com/towline-dev/towline/internal/subpath"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -40,7 +40,7 @@ func (d *Daemon) relative(given string) (string, error) {
 		}
 	} else {
 		for _, root := range []string{d.session.Folder, protocol.Workspace} {
-			if inside, ok := session.Within(root, clean); ok {
+			if inside, ok := subpath.Relative(clean, root); ok {
 				return inside, nil
 			}
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 var errNoGroup = fmt.Errorf("%w: those set-aside changes are no longer there", ErrConflict)
@@ -27,7 +28,7 @@ var errNoGroup = fmt.Errorf("%w: those set-aside changes are no longer there", E
 // Under returns the changes at or beneath any of the paths, or all if there are none.
 func Under(changes []Change, paths ...string) []Change {
 	return slices.DeleteFunc(slices.Clone(changes), func(c Change) bool {
-		return len(paths) > 0 && !slices.ContainsFunc(paths, func(dir string) bool { return delta.Within(c.Path, dir) })
+		return len(paths) > 0 && !slices.ContainsFunc(paths, func(dir string) bool { return subpath.Within(c.Path, dir) })
 	})
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/beneath"
 	"github.com/towline-dev/towline/internal/git"
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 // sandboxPath is where commands see the workspace, besides the folder's own path.
@@ -132,7 +133,7 @@ func (c *Config) checkStateDirs(realFolder string) error {
 		if err != nil {
 			return err
 		}
-		if dir == "" || realFolder == "/" || delta.Within(realDir, realFolder) {
+		if dir == "" || realFolder == "/" || subpath.Within(realDir, realFolder) {
 			return fmt.Errorf("the state directory %q must lie outside the folder; set XDG_STATE_HOME to another place", dir)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/towline-dev/towline/internal/subpath"
 	"github.com/towline-dev/towline/runtime/internal/egress"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
@@ -69,7 +70,7 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 		if err != nil {
 			return h, err
 		}
-		if home := canonical(owner.Getenv("HOME")); m.Source == home || m.Writable && within(home, m.Source) {
+		if home := canonical(owner.Getenv("HOME")); m.Source == home || m.Writable && subpath.Within(home, m.Source) {
 			return h, fmt.Errorf("--mount %q: it would open the whole home directory; mount a narrower one", option)
 		}
 		tools.Mounts = append(tools.Mounts, m)

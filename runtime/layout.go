@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 // workspace is where the sandbox always finds the shared folder.
@@ -31,7 +33,7 @@ func (s *Sandbox) layout() ([]mount, error) {
 	var secrets []string
 	if c.Kind == Bwrap {
 		shown, secrets = systemMounts(c.Network)
-		shown = slices.DeleteFunc(shown, func(m mount) bool { return withinAny(m.source, guarded) || m.source == home })
+		shown = slices.DeleteFunc(shown, func(m mount) bool { return subpath.WithinAny(m.source, guarded) || m.source == home })
 		if err := cmp.Or(os.RemoveAll(s.dirs.etc()), os.Mkdir(s.dirs.etc(), 0o755), os.Symlink("../proc/self/mounts", s.dirs.etc()+"/mtab")); err != nil {
 			return nil, err
 		}
@@ -46,7 +48,7 @@ func (s *Sandbox) layout() ([]mount, error) {
 
 	// Nothing is mounted inside the workspace, and of two mounts at one place the last counts.
 	workspaces := slices.Compact([]string{workspace, c.dir()})
-	mounts = slices.DeleteFunc(append(masks, mounts...), func(m mount) bool { return withinAny(m.target, workspaces) })
+	mounts = slices.DeleteFunc(append(masks, mounts...), func(m mount) bool { return subpath.WithinAny(m.target, workspaces) })
 	for _, target := range workspaces {
 		mounts = append(mounts, mount{source: s.dirs.mountpoint, target: target, writable: true})
 	}
@@ -62,7 +64,7 @@ func (s *Sandbox) mask(shown []mount, hidden []string) (masks []mount, err error
 	for _, m := range shown {
 		var covered []string
 		for _, path := range hidden {
-			if path == m.source || !within(path, m.source) || withinAny(path, covered) {
+			if path == m.source || !subpath.Within(path, m.source) || subpath.WithinAny(path, covered) {
 				continue
 			}
 			covered = append(covered, path)
@@ -90,12 +92,12 @@ func (s *Sandbox) makeMountPoints(mounts []mount) (needed []mount, err error) {
 	for _, m := range mounts {
 		var parent mount
 		for _, earlier := range needed {
-			if within(m.target, earlier.target) {
+			if subpath.Within(m.target, earlier.target) {
 				parent = earlier
 			}
 		}
 		rest := strings.TrimPrefix(m.target, parent.target)
-		if within(parent.source, s.config.StateDir) {
+		if subpath.Within(parent.source, s.config.StateDir) {
 			err = makeMountPoint(parent.source, rest, m.source == s.dirs.mountpoint || isDir(m.source))
 		}
 		if err == nil && m.fixed && parent.source == s.dirs.etc() {
@@ -164,8 +166,4 @@ func isDir(path string) bool {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-func withinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(path, dir) })
 }

@@ -9,8 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
+	"github.com/towline-dev/towline/internal/subpath"
 	"github.com/towline-dev/towline/runtime/internal/cgroup"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
@@ -38,7 +38,7 @@ func (c Config) resolved() (_ Config, err error) {
 	}
 	c.StateDir, c.Folder = canonical(c.StateDir), canonical(c.Folder)
 	for _, needed := range append([]string{"/dev", "/proc", "/etc"}, essentialDirs...) {
-		if within(needed, c.Folder) {
+		if subpath.Within(needed, c.Folder) {
 			return c, fmt.Errorf("cannot share %s, since the sandbox needs %s for itself; share a narrower folder", c.Folder, needed)
 		}
 	}
@@ -56,7 +56,7 @@ func (c Config) owner() toolchain.Owner {
 // dir is the workspace's second path in the sandbox. Beneath /workspace it would
 // need a mount point among the owner's files.
 func (c Config) dir() string {
-	if c.Hosted || within(c.Folder, workspace) {
+	if c.Hosted || subpath.Within(c.Folder, workspace) {
 		return workspace
 	}
 	return c.Folder
@@ -65,7 +65,7 @@ func (c Config) dir() string {
 // home is the sandbox's $HOME.
 func (c Config) home() string {
 	const usual = "/home/towline"
-	if within(c.Folder, usual) || within(usual, c.Folder) {
+	if subpath.Within(c.Folder, usual) || subpath.Within(usual, c.Folder) {
 		return "/towline-home"
 	}
 	return usual
@@ -95,11 +95,6 @@ func makeStateDirs(root string) (stateDirs, error) {
 		}
 	}
 	return d, nil
-}
-
-// within reports whether path is dir or lies beneath it. Both are clean.
-func within(path, dir string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }
 
 // canonical makes a path absolute, and resolves as much of it as exists.

@@ -17,7 +17,7 @@ import (
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/safetext"
-	"github.com/towline-dev/towline/internal/session"
+	"github.com/towline-dev/towline/internal/subpath"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -75,7 +75,7 @@ func refusingRule(set *rules.Set, folder string, e daemon.Event) string {
 	}
 	name := path.Clean(e.Subject)
 	for _, root := range []string{folder, protocol.Workspace} {
-		if inside, ok := session.Within(root, name); ok {
+		if inside, ok := subpath.Relative(name, root); ok {
 			name = inside
 		}
 	}

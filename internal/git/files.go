@@ -104,8 +104,3 @@ func locate(folder, dir, name string) (string, bool) {
 	folder = path.Join("/", folder)
 	return relative(folder, absolute(path.Join(folder, dir), name))
 }
-
-// within reports whether name is dir or lies in it.
-func within(dir, name string) bool {
-	return dir == "." || strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/')
-}

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/towline-dev/towline/internal/pathglob"
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 // Holds judges the paths of one commit. It remembers what it has read, so make
@@ -118,7 +119,7 @@ func (h *Holds) WouldHold(name string) string {
 func toolReason(folded string) string {
 	for rest := folded; rest != ""; _, rest, _ = strings.Cut(rest, "/") {
 		// Packages ship such files by accident, and no tool looks for them there.
-		if within("node_modules", rest) || within("site-packages", rest) {
+		if subpath.Within(rest, "node_modules") || subpath.Within(rest, "site-packages") {
 			return ""
 		}
 		if strings.HasSuffix(rest, ".code-workspace") && !strings.Contains(rest, "/") {
@@ -140,7 +141,7 @@ var execStep = regexp.MustCompile(`(?m)^\s*(x|exec)\s`)
 func (h *Holds) judgeInGitDir(gitDir, name string) string {
 	inner := pathglob.Fold(strings.TrimPrefix(name, gitDir+"/"))
 	switch {
-	case within("hooks", inner):
+	case subpath.Within(inner, "hooks"):
 		if !strings.HasSuffix(inner, ".sample") {
 			return "git runs it as a hook"
 		}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 func TestInspect(t *testing.T) {
@@ -72,7 +74,7 @@ func TestHiddenInHistory(t *testing.T) {
 		if warning := HistoryWarning(paths, complete); !strings.Contains(warning, `"d/.env"`) || strings.Contains(warning, "\n") {
 			t.Errorf("warning: %q", warning)
 		}
-		if paths, _ := HiddenInHistory(t.Context(), dir, func(name string) bool { return isSecret(name) || within(".git", name) }); paths != nil {
+		if paths, _ := HiddenInHistory(t.Context(), dir, func(name string) bool { return isSecret(name) || subpath.Within(name, ".git") }); paths != nil {
 			t.Errorf("with .git hidden: %q", paths)
 		}
 		expired, cancel := context.WithCancel(t.Context())
@@ -109,7 +111,7 @@ func TestIgnoreAgreesWithGit(t *testing.T) {
 	ignore := NewIgnore(os.DirFS(dir), LoadOwner(dir).Ignores)
 	ignored := strings.Split(run(t, dir, "git ls-files -zoi --exclude-standard"), "\x00")
 	for name, content := range snapshot(t, dir) {
-		if content != "directory" && !within(".git", name) && ignore.Ignored(name, false) != slices.Contains(ignored, name) {
+		if content != "directory" && !subpath.Within(name, ".git") && ignore.Ignored(name, false) != slices.Contains(ignored, name) {
 			t.Errorf("%q: git says ignored is %v", name, slices.Contains(ignored, name))
 		}
 	}

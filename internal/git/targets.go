@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/towline-dev/towline/internal/pathglob"
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 // target is a held path, with its letter case folded.
@@ -19,7 +20,7 @@ var hookNames = strings.Fields(`applypatch-msg commit-msg prepare-commit-msg upd
 
 // covers includes the target's parents, since a link in place of one would move it.
 func (t target) covers(folded string) bool {
-	return within(t.path, folded) || within(folded, t.path)
+	return subpath.Within(folded, t.path) || subpath.Within(t.path, folded)
 }
 
 // targetFinder follows a repository's settings and links to the files of the
@@ -109,7 +110,7 @@ func (f *targetFinder) config(worktree, name string) {
 // hookPaths returns what to hold for a hooks directory: all of it, unless that
 // would be the whole worktree.
 func hookPaths(worktree, hooks string) (paths []string) {
-	if !within(hooks, worktree) {
+	if !subpath.Within(worktree, hooks) {
 		return []string{hooks}
 	}
 	for _, name := range hookNames {

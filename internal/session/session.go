@@ -19,6 +19,7 @@ import (
 
 	"github.com/towline-dev/towline/internal/beneath"
 	"github.com/towline-dev/towline/internal/statefile"
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 // DefaultName is the session of a folder that no name asks for.
@@ -85,14 +86,6 @@ func SettingsDir() (string, error) {
 // Resolve makes path absolute and follows the links in the part that exists.
 func Resolve(path string) (string, error) { return beneath.Resolve(path) }
 
-// Within returns path relative to dir, if it is dir or lies inside. Both must be clean.
-func Within(dir, path string) (string, bool) {
-	if path == dir {
-		return ".", true
-	}
-	return strings.CutPrefix(path, strings.TrimSuffix(dir, "/")+"/")
-}
-
 func (s Session) folderDir() string {
 	sum := sha256.Sum256([]byte(s.Folder))
 	return filepath.Join(s.Root, "folders", hex.EncodeToString(sum[:10]))
@@ -119,10 +112,10 @@ func (s Session) Names() []string {
 // Lock makes the session's directory and takes it for this process, until the
 // file is closed or the process dies.
 func (s Session) Lock() (*os.File, error) {
-	if _, inside := Within(s.Folder, s.Root); inside {
+	if subpath.Within(s.Root, s.Folder) {
 		return nil, fmt.Errorf("%s holds Towline's own state (%s), which the agent must not reach; share a folder inside it, or set XDG_STATE_HOME to a place outside", s.Folder, s.Root)
 	}
-	if _, inside := Within(s.Root, s.Folder); inside {
+	if subpath.Within(s.Folder, s.Root) {
 		return nil, fmt.Errorf("%s is part of Towline's own state and cannot be shared", s.Folder)
 	}
 	if err := s.checkLayout(); err != nil {

@@ -86,11 +86,6 @@ func Join(dir, name string) string {
 	return dir + "/" + name
 }
 
-// Within reports whether path is dir or lies beneath it.
-func Within(path, dir string) bool {
-	return dir == "." || strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == '/')
-}
-
 // Parents yields the directories above path, nearest first, without ".".
 func Parents(path string) iter.Seq[string] {
 	return func(yield func(string) bool) {

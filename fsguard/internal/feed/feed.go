@@ -19,10 +19,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/inotify"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 const (
@@ -169,7 +169,7 @@ func (f *Feed) read(path, cursor string, limit int) (page Page, polling bool, er
 		}
 	}
 	for ; at < end && (limit <= 0 || len(page.Events) < limit); at++ {
-		if event := f.events[at-f.first]; delta.Within(event.Path, path) {
+		if event := f.events[at-f.first]; subpath.Within(event.Path, path) {
 			page.Events = append(page.Events, event)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 // The methods here need the feed's mu.
@@ -153,7 +154,7 @@ func (f *Feed) compare(path string, now stamp) {
 	if !overlay.IsDir(now.mode) {
 		return
 	}
-	wanted := parent.deep || slices.ContainsFunc(f.roots, func(root string) bool { return delta.Within(root, path) })
+	wanted := parent.deep || slices.ContainsFunc(f.roots, func(root string) bool { return subpath.Within(root, path) })
 	if own == nil && wanted || own != nil && f.rewatch(path, own) {
 		f.scan(path, true)
 	}

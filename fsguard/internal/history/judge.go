@@ -15,6 +15,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/internal/merge"
 	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 const (
@@ -90,12 +91,7 @@ func (c *Change) check() error {
 
 // validPath is fs.ValidPath without its demand for UTF-8.
 func validPath(p string) bool {
-	return p != "." && p == path.Clean(p) && !path.IsAbs(p) && !within(p, "..") && !strings.ContainsRune(p, 0)
-}
-
-// within reports whether p is dir or lies beneath it.
-func within(p, dir string) bool {
-	return strings.HasPrefix(p, dir) && (len(p) == len(dir) || p[len(dir)] == '/')
+	return p != "." && p == path.Clean(p) && !path.IsAbs(p) && !subpath.Within(p, "..") && !strings.ContainsRune(p, 0)
 }
 
 func (j *judge) add(change Change) *entry {
@@ -132,7 +128,7 @@ func (j *judge) observe() error {
 			e.leave(Refused, errno.Error())
 		case err != nil:
 			return err
-		case within(strings.ToLower(e.path()), ScratchName):
+		case subpath.Within(strings.ToLower(e.path()), ScratchName):
 			e.leave(Refused, "that name is reserved")
 		case e.Before.isLeaf() && !e.After.exists():
 			leaving[e.Before.Ino] = e.path()

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/merge"
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 // Undo takes commits back by making a new one, which keeps what it displaces and
@@ -127,7 +128,7 @@ func (u *undoing) take(rec *record, undone map[name]bool) (found bool, err error
 func (u *undoing) covers(p string) bool {
 	return len(u.Paths) == 0 || slices.ContainsFunc(u.Paths, func(chosen string) bool {
 		chosen = path.Clean(chosen)
-		return chosen == "." || within(p, chosen)
+		return subpath.Within(p, chosen)
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 const maxLinks = 40 // as in Linux
@@ -153,7 +154,7 @@ func (v View) target(link Found) (target string, absolute bool, err error) {
 		return target, false, err
 	}
 	for _, alias := range v.tree.Aliases {
-		if delta.Within(target, alias) {
+		if subpath.Within(target, alias) {
 			return target[len(alias):], true, nil
 		}
 	}

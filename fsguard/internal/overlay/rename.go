@@ -7,6 +7,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 // move is one path that a rename carries along.
@@ -109,7 +110,7 @@ func (t *Tree) checkRename(from, to string, flags uint32) error {
 	if err := t.writable(to, isDir); err != nil || from == to {
 		return err
 	}
-	if delta.Within(to, from) {
+	if subpath.Within(to, from) {
 		return unix.EINVAL
 	}
 	target, err := t.peek(to)
@@ -122,7 +123,7 @@ func (t *Tree) checkRename(from, to string, flags uint32) error {
 		return &refusal{to}
 	case flags == unix.RENAME_NOREPLACE:
 		return unix.EEXIST
-	case delta.Within(from, to):
+	case subpath.Within(from, to):
 		return unix.ENOTEMPTY
 	case flags == unix.RENAME_EXCHANGE:
 		return nil

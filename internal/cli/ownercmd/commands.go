@@ -19,6 +19,7 @@ import (
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/internal/owner"
 	"github.com/towline-dev/towline/internal/session"
+	"github.com/towline-dev/towline/internal/subpath"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -91,14 +92,14 @@ func (t *target) paths(s session.Session, given []string) ([]string, error) {
 		if !filepath.IsAbs(full) {
 			full = filepath.Join(here, full)
 		}
-		inside, ok := session.Within(s.Folder, full)
+		inside, ok := subpath.Relative(full, s.Folder)
 		if !ok {
 			// The last name stays as it is: a link is a file of its own here.
 			parent, _ := session.Resolve(filepath.Dir(full))
-			inside, ok = session.Within(s.Folder, filepath.Join(parent, filepath.Base(full)))
+			inside, ok = subpath.Relative(filepath.Join(parent, filepath.Base(full)), s.Folder)
 		}
 		if !ok {
-			inside, ok = session.Within(protocol.Workspace, full)
+			inside, ok = subpath.Relative(full, protocol.Workspace)
 		}
 		if !ok {
 			return nil, fmt.Errorf("%s is outside the shared folder %s", path, s.Folder)

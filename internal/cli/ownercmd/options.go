@@ -19,6 +19,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/config"
 	"github.com/towline-dev/towline/internal/session"
+	"github.com/towline-dev/towline/internal/subpath"
 	"github.com/towline-dev/towline/runtime"
 )
 
@@ -108,7 +109,7 @@ func (o *upOptions) daemonConfig(s session.Session, settings config.Settings) (_
 	c.SettingsFiles = slices.DeleteFunc([]string{o.configFile, o.link.caFile}, func(file string) bool { return file == "" })
 	if file := o.link.refreshFile; file != "" {
 		resolved, err := session.Resolve(file)
-		if _, inside := session.Within(s.Folder, resolved); inside || err != nil {
+		if subpath.Within(resolved, s.Folder) || err != nil {
 			return c, nil, cmp.Or(err, fmt.Errorf("%s holds your login and is inside the shared folder; move it out", file))
 		}
 	}

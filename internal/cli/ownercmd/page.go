@@ -15,6 +15,7 @@ import (
 	"github.com/towline-dev/towline/internal/console"
 	"github.com/towline-dev/towline/internal/session"
 	"github.com/towline-dev/towline/internal/statefile"
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 const (
@@ -103,6 +104,5 @@ func writesInside(out any, folder string) bool {
 		return false
 	}
 	path, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", file.Fd()))
-	_, inside := session.Within(folder, path)
-	return inside
+	return subpath.Within(path, folder)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/towline-dev/towline/internal/config"
 	"github.com/towline-dev/towline/internal/session"
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 func serviceCommand() *cobra.Command {
@@ -82,7 +83,7 @@ func install(cmd *cobra.Command, s session.Session, o *upOptions, settings confi
 	}
 	for _, file := range []string{program, path} {
 		resolved, _ := session.Resolve(file)
-		if _, inside := session.Within(s.Folder, resolved); inside {
+		if subpath.Within(resolved, s.Folder) {
 			return "", fmt.Errorf("%s is inside the shared folder, where the agent could change what the service runs; move it out, or share another folder", file)
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 const (
@@ -109,7 +111,7 @@ func (s *survey) addPathEntry(dir string) bool {
 		// The sandbox has it already, under the rules.
 		s.addBaseInterpreter(filepath.Dir(dir))
 		return true
-	case err != nil || within(s.home, resolved):
+	case err != nil || subpath.Within(s.home, resolved):
 		return false
 	case s.inSystem(dir) && s.inSystem(resolved):
 		return true
@@ -177,7 +179,7 @@ func (s *survey) addInstallation(root string) bool {
 		s.show(filepath.Join(root, "lib/node_modules"))
 		for _, dir := range find(root, "lib/python3*") {
 			// Programs from `pip install --user` look for their code under $HOME.
-			if s.show(dir) && !within(s.home, resolved) {
+			if s.show(dir) && !subpath.Within(s.home, resolved) {
 				s.env["PYTHONUSERBASE"] = root
 			}
 		}
@@ -204,7 +206,7 @@ func (s *survey) addInstallation(root string) bool {
 // isCommonPrefix reports whether root is one that tools share with the owner's
 // data, so that its share and lib are not a toolchain's alone.
 func (s *survey) isCommonPrefix(root string) bool {
-	return within(s.home, root) || root == canonical(filepath.Join(s.home, ".local"))
+	return subpath.Within(s.home, root) || root == canonical(filepath.Join(s.home, ".local"))
 }
 
 // addRustup shows the compilers that the programs in ~/.cargo/bin hand over to.
@@ -249,7 +251,7 @@ func (s *survey) addBaseInterpreter(venv string) {
 // whether path is there inside.
 func (s *survey) show(path string) bool {
 	source, err := resolve(path, s.folder)
-	if err != nil || within(s.home, source) || within(s.folder, source) || overlaps(path, "/workspace") ||
+	if err != nil || subpath.Within(s.home, source) || subpath.Within(s.folder, source) || overlaps(path, "/workspace") ||
 		slices.ContainsFunc(s.private, func(dir string) bool { return overlaps(source, dir) }) {
 		return false
 	}
@@ -261,10 +263,10 @@ func (s *survey) show(path string) bool {
 	return true
 }
 
-func (s *survey) inSystem(path string) bool { return withinAny(path, s.layout.System) }
+func (s *survey) inSystem(path string) bool { return subpath.WithinAny(path, s.layout.System) }
 
 func (s *survey) visible(path string) bool {
-	return s.inSystem(path) || within(path, s.folder) || within(path, s.owner.Folder) || s.mounted(path)
+	return s.inSystem(path) || subpath.Within(path, s.folder) || subpath.Within(path, s.owner.Folder) || s.mounted(path)
 }
 
 func (s *survey) mounted(path string) bool {

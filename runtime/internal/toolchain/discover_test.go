@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/towline-dev/towline/internal/subpath"
 	"github.com/towline-dev/towline/internal/testenv"
 )
 
@@ -127,7 +128,7 @@ func TestToolsWorkAndSecretsStayOut(t *testing.T) {
 		t.Errorf("the sandbox sees:\n%s", leaks)
 	}
 	for dir := range strings.SplitSeq(inside(t, plan, "echo $PATH"), ":") {
-		if !filepath.IsAbs(dir) || within(home, dir) {
+		if !filepath.IsAbs(dir) || subpath.Within(home, dir) {
 			t.Errorf("the PATH inside holds %q", dir)
 		}
 	}

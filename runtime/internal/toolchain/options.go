@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 // maxVariable is the kernel's bound on one entry of an environment.
@@ -50,7 +52,7 @@ func (o Owner) parseMount(option string) (Mount, error) {
 	if mount.Source, err = o.Resolve(source); err != nil {
 		return mount, err
 	}
-	if within(canonical(o.Folder), mount.Source) {
+	if subpath.Within(canonical(o.Folder), mount.Source) {
 		return mount, errors.New("it holds the shared folder, and would show it without its rules; mount a narrower directory")
 	}
 	for _, private := range o.Private {
@@ -69,11 +71,11 @@ func (o Owner) parseMount(option string) (Mount, error) {
 	return mount, nil
 }
 
-func overlaps(a, b string) bool { return within(a, b) || within(b, a) }
+func overlaps(a, b string) bool { return subpath.Within(a, b) || subpath.Within(b, a) }
 
 // expandHome does what a shell would have done, for options from a config file.
 func (o Owner) expandHome(path string) string {
-	if home := o.Getenv("HOME"); home != "" && within(path, "~") {
+	if home := o.Getenv("HOME"); home != "" && subpath.Within(path, "~") {
 		return home + path[1:]
 	}
 	return path

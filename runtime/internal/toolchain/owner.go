@@ -19,6 +19,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/subpath"
 )
 
 // maxLinks is the kernel's own bound on the symbolic links in one path.
@@ -66,7 +68,7 @@ func resolve(path, folder string) (string, error) {
 		if next == at {
 			continue
 		}
-		if within(next, folder) {
+		if subpath.Within(next, folder) {
 			return "", ErrInFolder
 		}
 		info, err := os.Lstat(next)
@@ -145,16 +147,6 @@ func (o Owner) neutralEnviron() []string {
 		}
 	}
 	return environ
-}
-
-// within reports whether path is dir or lies beneath it. Both must be clean.
-func within(path, dir string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
-func withinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(path, dir) })
 }
 
 // canonical resolves as much of a trusted path as exists.
