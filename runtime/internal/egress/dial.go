@@ -3,24 +3,19 @@
 package egress
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
-	"golang.org/x/net/proxy"
 
+	"github.com/towline-dev/towline/internal/tunnel"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
@@ -30,8 +25,6 @@ const (
 	attemptDelay = 250 * time.Millisecond
 )
 
-var upstreamPorts = map[string]string{"http": "80", "https": "443", "socks5": "1080", "socks5h": "1080"}
-
 // upstreamSettings reads the owner's own proxy variables.
 func upstreamSettings(owner toolchain.Owner) httpproxy.Config {
 	get := func(name string) string { return cmp.Or(owner.Getenv(name), owner.Getenv(strings.ToLower(name))) }
@@ -40,20 +33,6 @@ func upstreamSettings(owner toolchain.Owner) httpproxy.Config {
 		HTTPSProxy: cmp.Or(get("HTTPS_PROXY"), get("ALL_PROXY")),
 		NoProxy:    get("NO_PROXY"),
 	}
-}
-
-// parseUpstream reads a proxy variable, whose scheme is optional. Its error does
-// not quote the text, which may hold a password.
-func parseUpstream(text string) (*url.URL, error) {
-	if !strings.Contains(text, "://") {
-		text = "http://" + text
-	}
-	address, err := url.Parse(text)
-	if err != nil || address.Hostname() == "" || upstreamPorts[address.Scheme] == "" || strings.Trim(address.Path, "/") != "" ||
-		address.RawQuery != "" || address.Fragment != "" {
-		return nil, errors.New("HTTP_PROXY, HTTPS_PROXY or ALL_PROXY is not an http, https or socks5 URL; percent-encode any password in it")
-	}
-	return address, nil
 }
 
 // A route is the way to a target that passed every check.
@@ -86,18 +65,13 @@ func (p *Proxy) connect(ctx context.Context, r route) (net.Conn, error) {
 	if r.upstream == nil {
 		return p.dialFirst(ctx, r.addrs)
 	}
-	address := net.JoinHostPort(r.upstream.Hostname(), cmp.Or(r.upstream.Port(), upstreamPorts[r.upstream.Scheme]))
-	conn, err := p.dial(ctx, address)
+	direct := func(ctx context.Context, _, address string) (net.Conn, error) { return p.dial(ctx, address) }
+	// It is asked for the name and not the address, since proxies filter by name.
+	conn, err := tunnel.Dialer{Proxy: r.upstream, Roots: p.roots, Direct: direct}.Dial(ctx, r.target.String())
 	if err != nil {
-		return nil, fmt.Errorf("the owner's proxy does not answer: %w", err)
+		return nil, fmt.Errorf("through the owner's own proxy: %w", err)
 	}
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	tunnel, err := p.tunnelThrough(conn, r)
-	if err != nil {
-		conn.Close()
-		return nil, fmt.Errorf("the owner's proxy did not connect: %w", err)
-	}
-	return tunnel, nil
+	return conn, nil
 }
 
 // dialFirst races the addresses, so that broken IPv6 costs a moment, not a timeout.
@@ -137,40 +111,3 @@ func (p *Proxy) dialFirst(ctx context.Context, addrs []netip.AddrPort) (net.Conn
 	}
 	return nil, err
 }
-
-// tunnelThrough asks the owner's proxy for the target by name, since proxies
-// filter by name. Nothing that it says in refusal is passed on but the status.
-func (p *Proxy) tunnelThrough(conn net.Conn, r route) (net.Conn, error) {
-	if strings.HasPrefix(r.upstream.Scheme, "socks5") {
-		socks, err := proxy.FromURL(r.upstream, dialled{conn})
-		if err == nil {
-			_, err = socks.Dial("tcp", r.target.String())
-		}
-		return conn, err
-	}
-	if r.upstream.Scheme == "https" {
-		conn = tls.Client(conn, &tls.Config{ServerName: r.upstream.Hostname(), RootCAs: p.roots})
-	}
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: r.target.String()}, Host: r.target.String(), Header: http.Header{}}
-	if user := r.upstream.User; user != nil {
-		password, _ := user.Password()
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
-	}
-	if err := request.Write(conn); err != nil {
-		return nil, err
-	}
-	reader := bufio.NewReader(io.LimitReader(conn, maxHeaderBytes))
-	response, err := http.ReadResponse(reader, request)
-	if err != nil {
-		return nil, errors.New("its answer was not HTTP")
-	}
-	if response.StatusCode/100 != 2 {
-		return nil, fmt.Errorf("it answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
-	}
-	return withBuffered(conn, reader), nil
-}
-
-// dialled is a dialer whose connection is made already.
-type dialled struct{ conn net.Conn }
-
-func (d dialled) Dial(_, _ string) (net.Conn, error) { return d.conn, nil }

@@ -22,6 +22,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/towline-dev/towline/internal/tunnel"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
@@ -134,7 +135,7 @@ func (p *Proxy) useUpstream(owner toolchain.Owner) error {
 		if text == "" {
 			continue
 		}
-		upstream, err := parseUpstream(text)
+		upstream, err := tunnel.ParseProxy(text)
 		if err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/towline-dev/towline/internal/tunnel"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
@@ -40,7 +41,7 @@ func DirectEnv(owner toolchain.Owner) []string {
 	settings := upstreamSettings(owner)
 	var env []string
 	for _, variable := range [][2]string{{"HTTP_PROXY", settings.HTTPProxy}, {"HTTPS_PROXY", settings.HTTPSProxy}} {
-		if upstream, err := parseUpstream(variable[1]); err == nil {
+		if upstream, err := tunnel.ParseProxy(variable[1]); err == nil {
 			env = append(env, bothCases(variable[0], upstream.Scheme+"://"+upstream.Host)...)
 		}
 	}

@@ -205,7 +205,7 @@ func TestTheOwnersProxyIsUsedAndItsPasswordKept(t *testing.T) {
 		}
 		for line, want := range map[string]string{
 			"GET http://outer.test/x": "upstream fetched http://outer.test/x", "CONNECT inner.test:443": "local or private",
-			"GET http://broken.test/": "HTTP/1.1 503", "CONNECT broken.test:443": "answered 503",
+			"GET http://broken.test/": "HTTP/1.1 503", "CONNECT broken.test:443": "answered HTTP 503",
 		} {
 			if got := ask(t, address, line); !strings.Contains(got, want) || strings.Contains(got, encode("owner:CAN@RY")) {
 				t.Errorf("%s through %s: got %s", line, upstream, got)
