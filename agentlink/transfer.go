@@ -4,8 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"sync"
@@ -217,13 +216,13 @@ func (c *Client) Upload(ctx context.Context, path string, r io.Reader, options .
 	return outcome, err
 }
 
-// stage sends r to the upload that write names, and gives write its size and hash.
+// stage sends r to the upload that write names, and gives write its size and checksum.
 func (c *Client) stage(ctx context.Context, write *protocol.Request, r io.Reader) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	sending, ctx := errgroup.WithContext(ctx)
 	sending.SetLimit(c.rangesInFlight())
-	hash, size, spare := sha256.New(), c.rangeSize(), make(chan []byte, c.rangesInFlight())
+	checksum, size, spare := crc32.NewIEEE(), c.rangeSize(), make(chan []byte, c.rangesInFlight())
 	for ctx.Err() == nil {
 		var buffer []byte
 		select {
@@ -238,9 +237,10 @@ func (c *Client) stage(ctx context.Context, write *protocol.Request, r io.Reader
 			return err
 		}
 		if len(part) == 0 {
-			write.SHA256 = hex.EncodeToString(hash.Sum(nil))
+			write.CRC32 = new(checksum.Sum32())
 			return sending.Wait()
 		}
+		checksum.Write(part)
 		req := &protocol.Request{Type: protocol.OpUpload, Upload: write.Upload, Offset: write.Size, Content: part}
 		sending.Go(func() error {
 			_, err := c.Do(ctx, req)
@@ -250,7 +250,6 @@ func (c *Client) stage(ctx context.Context, write *protocol.Request, r io.Reader
 			}
 			return err
 		})
-		hash.Write(part)
 		write.Size += int64(len(part))
 	}
 	_ = sending.Wait() // the cause is its first error, or the caller's

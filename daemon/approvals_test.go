@@ -3,7 +3,6 @@
 package daemon_test
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"strings"
@@ -110,16 +109,26 @@ func TestApprovalShowsWhatReadsTheInput(t *testing.T) {
 	equal(t, "the output", string((<-command).Stdout), "ran\n")
 }
 
-func TestApprovalShowsAnUpload(t *testing.T) {
+func TestApprovalHoldsAnUploadToWhatItShowed(t *testing.T) {
 	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveWrites}}, nil)
-	write := func(content string) string {
-		return fmt.Sprintf(`{"type":"fs.write","path":"f","upload":"u","size":4,"sha256":"%x"}`, sha256.Sum256([]byte(content)))
+	const seen, twin = "plumless", "buckeroo" // they have the same checksum
+	upload := func(content string) { r.ok(`{"type":"fs.upload","upload":"u","content":"` + content + `"}`) }
+	upload(seen)
+	r.fails(protocol.Conflict, "crc32", install("whatever"))
+
+	done := r.begin(install(seen))
+	asked := r.asked()
+	upload(twin)
+	equal(t, "allowing", r.Decide(asked.ID, allow), nil)
+	if res := <-done; res.Error != protocol.Conflict || !strings.Contains(res.Message, "after the owner had seen it") {
+		t.Errorf("the swapped upload got %q: %s", res.Error, res.Message)
 	}
-	r.ok(`{"type":"fs.upload","upload":"u","content":"seen"}`)
-	r.fails(protocol.Conflict, "sha256", write("evil"))
-	approval, _ := r.answered(write("seen"), allow)
-	equal(t, "shown", fmt.Sprint(approval.Details), "[{content seen}]")
-	r.wantFile("f", "seen")
+	r.wantFile("f", absent)
+
+	upload(seen)
+	approval, _ := r.answered(install(seen), allow)
+	equal(t, "shown", fmt.Sprint(approval.Details), "[{content plumless}]")
+	r.wantFile("f", seen)
 }
 
 func TestApprovalShowsWhereALinkLeads(t *testing.T) {

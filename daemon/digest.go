@@ -9,10 +9,11 @@ import (
 	"os"
 )
 
-// digest is the hash of an upload's first bytes. Taking it as the parts arrive
-// leaves nothing to read again at the end.
+// digest is the checksum of an upload's first bytes. Taking it as the parts arrive
+// leaves nothing to read again at the end. It only has to notice a missing part,
+// since the link guards each against tampering; SHA-256 would take a third of the time.
 type digest struct {
-	hash.Hash
+	hash.Hash32
 	size int64
 	// early holds the lengths of the parts that overtook others, by offset.
 	early map[int64]int64

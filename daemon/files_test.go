@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"slices"
@@ -163,25 +164,31 @@ func TestSettingsInTheFolderAreNeverWritable(t *testing.T) {
 	r.ok(`{"type":"fs.write","path":"conf/other","content":""}`)
 }
 
+// install is the request that makes the file f of the upload u, which should hold content.
+func install(content string) string {
+	return fmt.Sprintf(`{"type":"fs.write","path":"f","upload":"u","size":%d,"crc32":%d}`, len(content), crc32.ChecksumIEEE([]byte(content)))
+}
+
 func TestUploadAppearsWholeOrNotAtAll(t *testing.T) {
 	r := start(t, daemon.Config{MaxDelta: 1 << 20}, map[string]string{"f": "old"})
-	install := `{"type":"fs.write","path":"f","upload":"u","size":6,"sha256":"` + sum("abcdef") + `"}`
-	r.fails(protocol.BadRequest, "no upload", install)
+	whole := install("abcdef")
+	r.fails(protocol.BadRequest, "crc32", `{"type":"fs.write","path":"f","upload":"u","size":6}`)
+	r.fails(protocol.BadRequest, "no upload", whole)
 	r.ok(`{"type":"fs.upload","upload":"u","offset":3,"content":"def"}`)
-	r.fails(protocol.Conflict, "nothing was written", install)
+	r.fails(protocol.Conflict, "nothing was written", whole)
 	r.wantFile("f", "old")
 	r.restart()
 	r.ok(`{"type":"fs.upload","upload":"u","content":"abc"}`)
-	r.ok(install)
+	r.ok(whole)
 	r.wantFile("f", "abcdef")
 
 	// Parts come in any order and again, and none reaches a file that was installed.
 	for _, part := range []string{`"offset":3,"content":"def-"`, `"content":"abc"`, `"offset":1,"content":"X"`} {
 		r.ok(`{"type":"fs.upload","upload":"u",` + part + `}`)
 	}
-	r.fails(protocol.Conflict, "nothing was written", install)
+	r.fails(protocol.Conflict, "nothing was written", whole)
 	r.wantFile("f", "abcdef")
-	r.ok(`{"type":"fs.write","path":"f","upload":"u","size":6,"sha256":"` + sum("aXcdef") + `"}`)
+	r.ok(install("aXcdef"))
 	r.wantFile("f", "aXcdef")
 	r.fails(protocol.NoSpace, "limit", `{"type":"fs.upload","upload":"v","offset":2000000,"content":"x"}`)
 }

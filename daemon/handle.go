@@ -24,6 +24,8 @@ type call struct {
 	result *protocol.Result
 	// command is set by shell.exec, and keeps its output until the result is reported.
 	command *liveCommand
+	// shown is the start of an upload as the owner saw it in an approval.
+	shown string
 }
 
 type operation func(*Daemon, context.Context, *call) error

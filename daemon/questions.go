@@ -5,7 +5,6 @@ package daemon
 import (
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path"
@@ -146,12 +145,11 @@ func (q *question) addContent(name, start string, size int64) {
 	q.addIf(size > shownContent, "not shown", fmt.Sprintf("%d more bytes", size-shownContent))
 }
 
-// addUpload shows the start of an upload. It checks the hash that the write will
-// check, so that the agent cannot swap the parts once they have been seen.
+// addUpload shows the start of an upload, which the write must then find unchanged.
 func (d *Daemon) addUpload(ctx context.Context, q *question, c *call) error {
-	return d.uploads.checked(ctx, c, func(file *os.File) error {
-		start, err := io.ReadAll(io.LimitReader(file, min(c.Size, shownContent)))
-		q.addContent("content", string(start), c.Size)
+	return d.uploads.checked(ctx, c, func(file *os.File) (err error) {
+		c.shown, err = startOf(file, min(c.Size, shownContent))
+		q.addContent("content", c.shown, c.Size)
 		return err
 	})
 }

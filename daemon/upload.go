@@ -5,13 +5,12 @@ package daemon
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
+	"hash/crc32"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -43,7 +42,7 @@ func (u *uploads) digestLocked(path string) *digest {
 		u.digests = map[string]*digest{}
 	}
 	if u.digests[path] == nil {
-		u.digests[path] = &digest{Hash: sha256.New(), early: map[int64]int64{}}
+		u.digests[path] = &digest{Hash32: crc32.NewIEEE(), early: map[int64]int64{}}
 	}
 	return u.digests[path]
 }
@@ -116,10 +115,10 @@ func (d *Daemon) upload(ctx context.Context, c *call) error {
 }
 
 // checked calls use with the upload that an fs.write names, if it has the given
-// size and hash. No part is written meanwhile.
+// size and checksum. No part is written meanwhile.
 func (u *uploads) checked(ctx context.Context, c *call, use func(*os.File) error) error {
-	if c.SHA256 == "" {
-		return protocol.Errorf(protocol.BadRequest, `fs.write with "upload" needs the field "sha256", which shows that every part arrived`)
+	if c.CRC32 == nil {
+		return protocol.Errorf(protocol.BadRequest, `fs.write with "upload" needs the field "crc32", which shows that every part arrived`)
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -134,8 +133,8 @@ func (u *uploads) checked(ctx context.Context, c *call, use func(*os.File) error
 	if err := g.catchUp(ctx, file, c.Size); err != nil {
 		return err
 	}
-	if g.size != c.Size || !strings.EqualFold(hex.EncodeToString(g.Sum(nil)), c.SHA256) {
-		return protocol.Errorf(protocol.Conflict, "the upload does not have the given size and sha256, so nothing was written; send its parts again")
+	if g.size != c.Size || g.Sum32() != *c.CRC32 {
+		return protocol.Errorf(protocol.Conflict, "the upload does not have the given size and crc32, so nothing was written; send its parts again")
 	}
 	return use(file)
 }
@@ -145,14 +144,18 @@ func (d *Daemon) installUpload(ctx context.Context, c *call, name string, option
 	taken := filepath.Join(d.uploads.dir, newHandle("taken"))
 	defer os.Remove(taken)
 	if err := d.uploads.checked(ctx, c, func(file *os.File) error {
+		if start, err := startOf(file, int64(len(c.shown))); err != nil || start != c.shown {
+			return cmp.Or(err, error(protocol.Errorf(protocol.Conflict, "the upload changed after the owner had seen it, so nothing was written")))
+		}
 		delete(d.uploads.digests, file.Name())
 		return cmp.Or(os.Rename(file.Name(), taken), os.Truncate(taken, c.Size))
 	}); err != nil {
 		return err
 	}
-	if err := c.record(d.workspace.Adopt(c.label(), name, taken, options)); err != nil {
-		return err
-	}
-	c.result.SHA256 = strings.ToLower(c.SHA256)
-	return nil
+	return c.record(d.workspace.Adopt(c.label(), name, taken, options))
+}
+
+func startOf(file *os.File, size int64) (string, error) {
+	start, err := io.ReadAll(io.NewSectionReader(file, 0, size))
+	return string(start), err
 }

@@ -42,10 +42,11 @@ type Request struct {
 	IfVersion string `json:"if_version,omitzero"`
 	// Upload is a name that the client picks for a staged file: fs.upload puts
 	// Content at Offset in it, and fs.write installs it in place of Content once
-	// it has the given Size and SHA256. An fs.upload with EOF abandons it.
-	Upload string `json:"upload,omitzero"`
-	Size   int64  `json:"size,omitzero"`
-	SHA256 string `json:"sha256,omitzero"`
+	// it has the given Size and CRC32 (IEEE, as in zlib), which show that no part
+	// is missing. An fs.upload with EOF abandons it.
+	Upload string  `json:"upload,omitzero"`
+	Size   int64   `json:"size,omitzero"`
+	CRC32  *uint32 `json:"crc32,omitzero"`
 	// Depth is how many levels fs.list descends; zero means one.
 	Depth int `json:"depth,omitzero"`
 	// Recursive lets fs.remove take a directory with all that it holds.

@@ -173,7 +173,7 @@ func (r *Request) checkEnv() *Error {
 
 func (r *Request) checkHashes() *Error {
 	for _, f := range [...]struct{ name, value string }{
-		{"if_match", r.IfMatch}, {"if_none_match", r.IfNoneMatch}, {"sha256", r.SHA256},
+		{"if_match", r.IfMatch}, {"if_none_match", r.IfNoneMatch},
 	} {
 		if f.value == "" {
 			continue

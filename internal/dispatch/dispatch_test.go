@@ -50,14 +50,14 @@ func TestRepeatJoinsTheRunningRequest(t *testing.T) {
 func TestBodyOfAWriteIsItsContentNotItsStagingName(t *testing.T) {
 	simulate(t, relay.Config{}, func(w *world) {
 		d := w.startDaemon()
-		write := func(id, content, upload, digit string) *protocol.Result {
-			return d.Do(w.Context(), &protocol.Request{Type: protocol.OpWrite, ID: id, Path: "f", Content: []byte(content), Upload: upload, SHA256: strings.Repeat(digit, 64)})
+		write := func(id, content, upload string, checksum uint32) *protocol.Result {
+			return d.Do(w.Context(), &protocol.Request{Type: protocol.OpWrite, ID: id, Path: "f", Content: []byte(content), Upload: upload, CRC32: &checksum})
 		}
-		w.want(write("1", "a", "", ""), "")
-		w.want(write("1", "b", "", ""), protocol.Conflict)
-		w.want(write("2", "", "first", "a"), "")
-		w.want(write("2", "", "retry", "a"), "")
-		w.want(write("2", "", "first", "b"), protocol.Conflict)
+		w.want(write("1", "a", "", 0), "")
+		w.want(write("1", "b", "", 0), protocol.Conflict)
+		w.want(write("2", "", "first", 1), "")
+		w.want(write("2", "", "retry", 1), "")
+		w.want(write("2", "", "first", 2), protocol.Conflict)
 	})
 }
 

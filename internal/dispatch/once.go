@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"runtime/debug"
-	"strings"
 	"syscall"
 
 	"github.com/towline-dev/towline/internal/journal"
@@ -238,9 +237,9 @@ func keyOf(req *protocol.Request) journal.Digest {
 func fingerprintOf(req *protocol.Request) journal.Digest {
 	bare := *req
 	bare.Content = nil
-	// A retried upload is staged under a new name, and its hash says the same.
-	if bare.SHA256 != "" && bare.Upload != "" {
-		bare.Upload = strings.ToLower(bare.SHA256)
+	// A retried upload is staged under a new name, and its size and checksum say the same.
+	if bare.CRC32 != nil && bare.Upload != "" {
+		bare.Upload = "staged"
 	}
 	header, _ := bare.MarshalJSON()
 	hash := sha256.New()

@@ -1,8 +1,8 @@
 """Moves files of any size, in parts that each fit one message."""
 
 import errno
-import hashlib
 import secrets
+import zlib
 
 from ._link import Link
 from ._wire import AnyPath, Message, decode_bytes, encode_bytes, encode_path
@@ -36,13 +36,13 @@ async def write(link: Link, path: AnyPath, data: memoryview, mode: int | None) -
     if len(data) <= PART:
         return await link.call("fs.write", path, mode=mode, **encode_bytes(bytes(data)))
     encode_path(path)  # fails before the parts are sent rather than after
-    upload, digest = secrets.token_hex(12), hashlib.sha256()
+    upload, checksum = secrets.token_hex(12), 0
     try:
         for offset in range(0, len(data), PART):
             part = bytes(data[offset : offset + PART])
-            digest.update(part)
+            checksum = zlib.crc32(part, checksum)
             await link.call("fs.upload", upload=upload, offset=offset, **encode_bytes(part))
-        return await link.call("fs.write", path, mode=mode, upload=upload, size=len(data), sha256=digest.hexdigest())
+        return await link.call("fs.write", path, mode=mode, upload=upload, size=len(data), crc32=checksum)
     except BaseException:
         link.send({"type": "fs.upload", "upload": upload, "eof": True})
         raise
