@@ -105,19 +105,62 @@ func ExampleHub_Open() {
 	// Output: <nil> online
 }
 
-// This joins a private channel on a server with its own certificate authority.
+// A private channel admits only those whom the project's policy names.
 func ExampleWithToken() {
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM([]byte(os.Getenv("CA_PEM")))
-	token := func(context.Context) (string, error) {
-		current, err := os.ReadFile("/run/secrets/access-token") // kept fresh by another program
-		return strings.TrimSpace(string(current)), err
-	}
-	client, err := agentlink.Connect(context.Background(), os.Getenv("TOWLINE_PAIRING"), agentlink.WithToken(token), agentlink.WithRootCAs(roots))
+	owner, stop := localtest.Example(nil, localtest.Private) // in place of `towline up --private`
+	defer stop()
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	_, err := agentlink.Connect(ctx, owner.Pairing)
+	fmt.Println(errors.Is(err, agentlink.ErrRefused))
+
+	currentToken := localtest.Token // in place of your own, which asks Supabase Auth
+	client, err := agentlink.Connect(ctx, owner.Pairing, agentlink.WithToken(currentToken))
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer client.Close()
+	fmt.Println(client.State())
+	// Output:
+	// true
+	// online
+}
+
+// A self-hosted server may have a certificate authority of its own.
+func ExampleWithRootCAs() {
+	owner, stop := localtest.Example(nil) // in place of `towline up`
+	defer stop()
+	front, pairing := owner.BehindTLS()
+	defer front.Close()
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	roots := x509.NewCertPool()
+	roots.AddCert(front.Certificate())
+	client, err := agentlink.Connect(ctx, pairing, agentlink.WithRootCAs(roots))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	fmt.Println(client.State())
+	// Output: online
+}
+
+func ExampleWithPlain() {
+	owner, stop := localtest.Example(localtest.Files{"main.py": "import os"}, localtest.Plain) // in place of `towline up --plain`
+	defer stop()
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	client, err := agentlink.Connect(ctx, owner.Pairing, agentlink.WithPlain())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	source, err := client.ReadFile(ctx, "main.py")
+	fmt.Println(string(source), err)
+	// Output: import os <nil>
 }
 
 type emptyFolder struct{}

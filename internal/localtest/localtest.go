@@ -9,9 +9,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/daemon"
@@ -57,7 +63,7 @@ func Start(t testing.TB, files Files, configure ...func(*daemon.Config)) *Sandbo
 func StartPaired(t testing.TB, files Files) *Sandbox {
 	t.Helper()
 	s := Start(t, files)
-	if err := s.pair(relay.Config{}, false); err != nil {
+	if err := s.pair(relay.Config{}); err != nil {
 		t.Fatal(err)
 	}
 	return s
@@ -67,14 +73,14 @@ func StartPaired(t testing.TB, files Files) *Sandbox {
 func StartPlain(t testing.TB, files Files) *Sandbox {
 	t.Helper()
 	s := Start(t, files)
-	if err := s.pair(relay.Config{Quota: relay.Free}, true); err != nil {
+	if err := s.pair(relay.Config{Quota: relay.Free}, Plain); err != nil {
 		t.Fatal(err)
 	}
 	return s
 }
 
 // Example is StartPaired for an example, which has no test to fail.
-func Example(files Files) (s *Sandbox, stop func()) {
+func Example(files Files, modes ...Mode) (s *Sandbox, stop func()) {
 	must := func(err error) {
 		if err != nil {
 			panic(err)
@@ -84,7 +90,7 @@ func Example(files Files) (s *Sandbox, stop func()) {
 	must(err)
 	s, err = start(root, files)
 	must(err)
-	must(s.pair(relay.Config{}, false))
+	must(s.pair(relay.Config{}, modes...))
 	return s, func() { must(errors.Join(s.stop(), os.RemoveAll(root))) }
 }
 
@@ -103,7 +109,22 @@ func start(root string, files Files, configure ...func(*daemon.Config)) (*Sandbo
 	return &Sandbox{Client: sandbox.Client, Folder: config.Folder, local: sandbox}, nil
 }
 
-func (s *Sandbox) pair(server relay.Config, plain bool) (err error) {
+// Mode changes how a daemon is paired.
+type Mode func(*pairing.Pairing)
+
+// Plain is `towline up --plain`.
+func Plain(p *pairing.Pairing) { p.Plain = true }
+
+// Private is `towline up --private`.
+func Private(p *pairing.Pairing) { p.Private = true }
+
+// Token returns an access token that the relay accepts.
+func Token(context.Context) (string, error) {
+	claims := jwt.MapClaims{"role": "authenticated", "exp": time.Now().Add(time.Hour).Unix()}
+	return jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte("unchecked"))
+}
+
+func (s *Sandbox) pair(server relay.Config, modes ...Mode) (err error) {
 	server.Listen = "127.0.0.1:0"
 	if s.Relay, err = relay.Start(server); err != nil {
 		return err
@@ -112,9 +133,26 @@ func (s *Sandbox) pair(server relay.Config, plain bool) (err error) {
 	if err != nil {
 		return err
 	}
-	p.Plain = plain
+	for _, mode := range modes {
+		mode(&p)
+	}
 	s.Pairing = p.Encode()
-	return s.local.Daemon.Listen(context.Background(), daemon.Link{Pairing: s.Pairing})
+	link := daemon.Link{Pairing: s.Pairing}
+	if p.Private {
+		link.Token = Token
+	}
+	return s.local.Daemon.Listen(context.Background(), link)
+}
+
+// BehindTLS puts a server with a self-signed certificate before the relay, and
+// returns it with the pairing that leads through it.
+func (s *Sandbox) BehindTLS() (*httptest.Server, string) {
+	// Both are our own, and so parse.
+	behind, _ := url.Parse(s.Relay.URL())
+	p, _ := pairing.Parse(s.Pairing)
+	front := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(behind))
+	p.URL = front.URL
+	return front, p.Encode()
 }
 
 func (s *Sandbox) stop() error {
