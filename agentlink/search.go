@@ -14,6 +14,8 @@ type Search struct {
 	Path string
 	// Limit bounds the answers; zero means the daemon's default.
 	Limit int
+	// MaxBytes bounds their size, though one always fits; zero means all that a message holds.
+	MaxBytes int64
 	// Ignored includes the files that git ignores.
 	Ignored bool
 
@@ -26,12 +28,12 @@ type Search struct {
 
 func (s Search) request(op string) *protocol.Request {
 	return &protocol.Request{
-		Type: op, Pattern: s.Pattern, Path: s.Path, Limit: s.Limit, Ignored: s.Ignored,
+		Type: op, Pattern: s.Pattern, Path: s.Path, Limit: s.Limit, Length: s.MaxBytes, Ignored: s.Ignored,
 		Glob: s.Glob, Context: s.Context, IgnoreCase: s.IgnoreCase, Literal: s.Literal, Binary: s.Binary,
 	}
 }
 
-// Grep searches file contents at the daemon, and reports whether the limit cut the answer.
+// Grep searches file contents at the daemon, and reports whether a limit cut the answer.
 func (c *Client) Grep(ctx context.Context, s Search) (matches []protocol.Match, truncated bool, err error) {
 	res, err := c.Do(ctx, s.request(protocol.OpGrep))
 	if err != nil {
@@ -40,7 +42,7 @@ func (c *Client) Grep(ctx context.Context, s Search) (matches []protocol.Match, 
 	return res.Matches, res.Truncated, nil
 }
 
-// Glob finds files by name at the daemon, and reports whether the limit cut the answer.
+// Glob finds files by name at the daemon, and reports whether a limit cut the answer.
 func (c *Client) Glob(ctx context.Context, s Search) (paths []string, truncated bool, err error) {
 	res, err := c.Do(ctx, s.request(protocol.OpGlob))
 	if err != nil {

@@ -198,7 +198,7 @@ func (d *Daemon) query(c *call) (search.Query, error) {
 	dir, err := d.relative(c.Path)
 	query := search.Query{
 		Dir: dir, Pattern: c.Pattern, Glob: c.Glob, IgnoreCase: c.IgnoreCase, Literal: c.Literal, Context: c.Context,
-		Ignored: c.Ignored, Binary: c.Binary, Limit: cmp.Or(c.Limit, defaultMatches), GlobalIgnores: d.gitOwner.Ignores,
+		Ignored: c.Ignored, Binary: c.Binary, Limit: cmp.Or(c.Limit, defaultMatches), Length: c.Length, GlobalIgnores: d.gitOwner.Ignores,
 	}
 	// Models write whole paths as globs; any other leading slash anchors as in gitignore.
 	if inside, outside := d.relative(c.Glob); path.IsAbs(c.Glob) && outside == nil {

@@ -25,8 +25,8 @@ type Request struct {
 	// Offset is a position in a file (fs.read, fs.upload) or in a connection's
 	// stream (net.read, net.write). A net.read also acknowledges all before it.
 	Offset int64 `json:"offset,omitzero"`
-	// Length bounds the bytes that fs.read, proc.read or net.read returns. Zero
-	// means all of the file, or a default amount of the stream.
+	// Length bounds the bytes that fs.read, fs.grep, fs.glob, proc.read or net.read
+	// returns. Zero means all of the file or search, or a default amount of the stream.
 	Length int64 `json:"length,omitzero"`
 	// Content is the data of fs.write, fs.upload, proc.write and net.write.
 	Content []byte `json:"-"`

@@ -138,8 +138,12 @@ func nothingFound(sentence string, ignored bool) string {
 	return sentence + " Files that git ignores were skipped; set ignored to include them."
 }
 
+// searchRoom keeps a search from sending far more than can be shown. It is generous,
+// since a match takes more room as JSON than as text.
+func (r *run) searchRoom() int64 { return 8 * int64(r.room) }
+
 func (r *run) glob(ctx context.Context, in globInput) error {
-	paths, truncated, err := r.client.Glob(ctx, agentlink.Search{Pattern: in.Pattern, Path: in.Path, Ignored: in.Ignored, Limit: mostListed})
+	paths, truncated, err := r.client.Glob(ctx, agentlink.Search{Pattern: in.Pattern, Path: in.Path, Ignored: in.Ignored, Limit: mostListed, MaxBytes: r.searchRoom()})
 	if err == nil {
 		r.sayList(len(paths), truncated, nothingFound("Nothing matches; a directory does only if the pattern ends in /.", in.Ignored), "Narrow the pattern or the path.", func(i int) string { return visible(paths[i]) })
 	}
@@ -163,7 +167,7 @@ func (r *run) grep(ctx context.Context, in grepInput) error {
 	}
 	matches, truncated, err := r.client.Grep(ctx, agentlink.Search{
 		Pattern: in.Pattern, Path: in.Path, Glob: in.Glob, IgnoreCase: in.IgnoreCase, Literal: in.Literal,
-		Context: in.Context, Ignored: in.Ignored, Limit: min(cmp.Or(in.Limit, defaultMatches), mostListed),
+		Context: in.Context, Ignored: in.Ignored, Limit: min(cmp.Or(in.Limit, defaultMatches), mostListed), MaxBytes: r.searchRoom(),
 	})
 	if err != nil {
 		return err

@@ -16,8 +16,9 @@ import (
 
 // In plain mode a result is one broadcast, so output has smaller defaults.
 const (
-	plainOutput = 64 << 10 // of each stream of shell.exec
-	plainRead   = 32 << 10 // of proc.read and net.read; it fits however it is escaped
+	plainOutput = 64 << 10  // of each stream of shell.exec
+	plainRead   = 32 << 10  // of proc.read and net.read; it fits however it is escaped
+	plainSearch = 128 << 10 // of fs.grep and fs.glob
 )
 
 // plainServer answers requests that are JSON broadcasts. It is a link.Endpoint.
@@ -127,6 +128,8 @@ func setPlainDefaults(req *protocol.Request) {
 		req.Limit = plainOutput
 	case (req.Type == protocol.OpProcRead || req.Type == protocol.OpNetRead) && req.Length == 0:
 		req.Length = plainRead
+	case (req.Type == protocol.OpGrep || req.Type == protocol.OpGlob) && req.Length == 0:
+		req.Length = plainSearch
 	}
 	for _, step := range req.Requests {
 		setPlainDefaults(step)

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/towline-dev/towline/protocol"
 )
@@ -29,7 +30,7 @@ type found struct {
 	size    int
 }
 
-func (f *found) over(limit int) bool { return len(f.matches) > limit || f.size > maxResultSize }
+func (f *found) over(q *Query) bool { return q.exceeded(len(f.matches), f.size) }
 
 func (f *found) add(m protocol.Match) {
 	const overhead = 64 // of a match in JSON
@@ -45,7 +46,7 @@ func (f *found) add(m protocol.Match) {
 // Grep finds the lines that match q.Pattern, in the files that match q.Glob. It
 // reads text as package textfile does, and takes any file with a NUL character
 // for binary. As in ripgrep, \w, \d, \s and \b know all of Unicode.
-// A line longer than [MaxLine] is cut around its match.
+// A line longer than maxLine is cut around its match.
 func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, truncated bool, err error) {
 	pattern, err := compile(&q)
 	if err != nil {
@@ -61,9 +62,10 @@ func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, t
 	defer cancel()
 
 	// The walk sends each batch to inOrder and then to work, and closes both.
-	// A full inOrder holds it back, which bounds the results that wait.
+	// It ends once the finished batches fill a result, which bounds what waits.
 	workers := min(runtime.GOMAXPROCS(0), maxWorkers)
-	inOrder, work := make(chan *batch, 4*workers), make(chan *batch, 4*workers)
+	inOrder, work := make(chan *batch, 4*workers), make(chan *batch)
+	var count, size atomic.Int64
 	var walkErr error
 	running.Go(func() {
 		defer close(inOrder)
@@ -79,6 +81,10 @@ func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, t
 			}
 		}
 		walkErr = walk(ctx, fsys, &q, filter, func(name string, kind fs.FileMode) error {
+			if q.exceeded(int(count.Load()), int(size.Load())) {
+				names = nil
+				return fs.SkipAll
+			}
 			if kind.IsRegular() {
 				if names = append(names, name); len(names) == batchSize {
 					send()
@@ -92,12 +98,14 @@ func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, t
 		running.Go(func() {
 			s := newScanner(pattern, &q)
 			for b := range work {
-				for i := 0; i < len(b.names) && b.err == nil && !b.found.over(q.limit()); i++ {
+				for i := 0; i < len(b.names) && b.err == nil && !b.found.over(&q); i++ {
 					// Having asked for one file, the caller should hear that it is withheld.
 					if err := s.scanFile(ctx, fsys, b.names[i], &b.found); !passOver(err) || b.names[i] == q.Dir {
 						b.err = err
 					}
 				}
+				count.Add(int64(len(b.found.matches)))
+				size.Add(int64(b.found.size))
 				close(b.done)
 			}
 		})
@@ -107,7 +115,7 @@ func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, t
 	for b := range inOrder {
 		<-b.done
 		for _, m := range b.found.matches {
-			if all.add(m); all.over(q.limit()) {
+			if all.add(m); all.over(&q) {
 				return all.matches[:len(all.matches)-1], true, nil
 			}
 		}

@@ -16,8 +16,8 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
-// MaxLine bounds the bytes that a result shows of one line.
-const MaxLine = 1000
+// maxLine bounds the bytes that a result shows of one line.
+const maxLine = 1000
 
 const (
 	firstBuffer = 128 << 10
@@ -95,7 +95,7 @@ func (s *scanner) scanFile(ctx context.Context, fsys fs.FS, name string, results
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if last || s.found.over(s.query.limit()) && len(s.found.matches[len(s.found.matches)-1].After) == s.context {
+		if last || s.found.over(s.query) && len(s.found.matches[len(s.found.matches)-1].After) == s.context {
 			for _, m := range s.found.matches {
 				results.add(m)
 			}
@@ -139,7 +139,7 @@ func (s *scanner) scanLines(data []byte, last bool) {
 		s.needleAt[i] = -1
 	}
 	counted := 0
-	for from := 0; from < len(data) && !s.found.over(s.query.limit()); {
+	for from := 0; from < len(data) && !s.found.over(s.query); {
 		start, end, ok := s.nextMatch(data, from)
 		if !ok {
 			break
@@ -217,16 +217,16 @@ func (s *scanner) lastLines(data []byte) (lines []string) {
 }
 
 func (s *scanner) matchText(line []byte) string {
-	if len(line) <= MaxLine {
+	if len(line) <= maxLine {
 		return lineText(line, 0)
 	}
-	return lineText(line, max(s.automaton.find(line)-MaxLine/2, 0))
+	return lineText(line, max(s.automaton.find(line)-maxLine/2, 0))
 }
 
-// lineText returns up to MaxLine bytes from an offset in a line, as valid UTF-8.
+// lineText returns up to maxLine bytes from an offset in a line, as valid UTF-8.
 func lineText(line []byte, from int) string {
 	line = bytes.TrimSuffix(line, []byte{'\r'})
-	end := min(from+MaxLine, len(line))
+	end := min(from+maxLine, len(line))
 	for i := 1; i < utf8.UTFMax; i++ {
 		if from > 0 && !utf8.RuneStart(line[from]) {
 			from--

@@ -7,6 +7,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -20,8 +21,8 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
-// DefaultLimit bounds the matches or paths of a query that sets no limit.
-const DefaultLimit = 1000
+// defaultLimit bounds the matches or paths of a query that sets no limit.
+const defaultLimit = 1000
 
 // maxResultSize keeps a result within one message.
 const maxResultSize = protocol.MaxContent
@@ -52,15 +53,17 @@ type Query struct {
 	Ignored    bool
 	Binary     bool
 	Limit      int
+	// Length bounds the result's size as JSON, though one match or path always
+	// fits. Zero means all that a message holds.
+	Length int64
 	// GlobalIgnores is the content of the owner's global ignore file.
 	GlobalIgnores []byte
 }
 
-func (q *Query) limit() int {
-	if q.Limit <= 0 {
-		return DefaultLimit
-	}
-	return min(q.Limit, protocol.MaxEntries)
+// exceeded reports whether count matches or paths, of size bytes in all, are too many.
+func (q *Query) exceeded(count, size int) bool {
+	return count > min(cmp.Or(q.Limit, defaultLimit), protocol.MaxEntries) ||
+		count > 1 && int64(size) > min(cmp.Or(q.Length, maxResultSize), maxResultSize)
 }
 
 // Glob lists the files whose paths match q.Pattern, or the directories if it
@@ -77,7 +80,7 @@ func Glob(ctx context.Context, fsys fs.FS, q Query) (paths []string, truncated b
 		if kind.IsDir() != strings.HasSuffix(q.Pattern, "/") {
 			return nil
 		}
-		if size += sizeInJSON(name); len(paths) == q.limit() || size > maxResultSize {
+		if size += sizeInJSON(name); q.exceeded(len(paths)+1, size) {
 			truncated = true
 			return fs.SkipAll
 		}

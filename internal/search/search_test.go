@@ -161,7 +161,26 @@ func TestLongLines(t *testing.T) {
 	if len(matches) != 2 || err != nil || matches[0].Line != 2 || matches[1].Line != 3 {
 		t.Fatalf("%.100v, %v", matches, err)
 	}
-	if text := matches[0].Text; strings.Trim(text, "…é") != "hit" || len(text) > MaxLine+10 {
+	if text := matches[0].Text; strings.Trim(text, "…é") != "hit" || len(text) > maxLine+10 {
 		t.Errorf("the long line came as %q", text)
+	}
+}
+
+func TestLengthBoundsAResult(t *testing.T) {
+	contents := map[string]string{}
+	for i := range 500 {
+		contents[fmt.Sprintf("file-%03d", i)] = strings.Repeat("\"hit\"\n", 3)
+	}
+	for _, length := range []int64{1, 300, 4000} {
+		matches, cut, err := Grep(t.Context(), files(contents), Query{Pattern: "hit", Context: 1, Length: length})
+		encoded, _ := json.Marshal(matches)
+		if err != nil || !cut || matches[0].Path != "file-000" || len(matches) > 1 && len(encoded) > int(length) || len(encoded) < int(length)/3 {
+			t.Errorf("grep within %d gave %d matches in %d bytes, cut: %v, %v", length, len(matches), len(encoded), cut, err)
+		}
+		paths, cut, err := Glob(t.Context(), files(contents), Query{Pattern: "file-*", Length: length})
+		encoded, _ = json.Marshal(paths)
+		if err != nil || !cut || paths[0] != "file-000" || len(paths) > 1 && len(encoded) > int(length) || len(encoded) < int(length)/3 {
+			t.Errorf("glob within %d gave %d paths in %d bytes, cut: %v, %v", length, len(paths), len(encoded), cut, err)
+		}
 	}
 }
