@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -53,8 +54,9 @@ type Config struct {
 	// SettingsFiles name the files that this configuration came from. The agent
 	// can never write them, so that it cannot loosen its next session.
 	SettingsFiles []string
-	// Review makes every change wait for the owner to apply it.
-	Review bool
+	// Commit says when changes reach the folder. Empty means as at the session's
+	// last start, so that leaving it out cannot land what waits for review.
+	Commit CommitMode
 	// MaxDelta bounds the bytes that are not yet committed. Zero means no bound.
 	MaxDelta int64
 
@@ -77,6 +79,15 @@ type Config struct {
 	// of the agent's requests, so it must not block or call the daemon.
 	OnEvent func(Event)
 }
+
+// CommitMode says when the agent's changes reach the folder.
+type CommitMode string
+
+// A new session's mode is CommitAuto.
+const (
+	CommitAuto   CommitMode = "auto"   // before the request's result is sent
+	CommitReview CommitMode = "review" // when the owner applies them
+)
 
 // Daemon is one running session. It is safe for concurrent use.
 type Daemon struct {
@@ -114,6 +125,9 @@ type Daemon struct {
 func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	d := &Daemon{config: config, started: time.Now()}
 	if d.session, err = session.Locate(config.StateDir, config.Folder, config.Name); err != nil {
+		return nil, err
+	}
+	if d.config.Commit, err = commitMode(config.Commit, d.session); err != nil {
 		return nil, err
 	}
 	policy, err := d.policy()
@@ -181,8 +195,23 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	return d, nil
 }
 
+func commitMode(given CommitMode, s session.Session) (CommitMode, error) {
+	if given == CommitAuto || given == CommitReview {
+		return given, nil
+	} else if given != "" {
+		return "", fmt.Errorf("there is no commit mode %q; use %s or %s", given, CommitAuto, CommitReview)
+	}
+	last, err := s.Policy()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	} else if last.Review {
+		return CommitReview, nil
+	}
+	return CommitAuto, nil
+}
+
 func (d *Daemon) policy() (session.Policy, error) {
-	policy := session.Policy{Preset: d.config.Preset, Rules: d.config.Rules, Review: d.config.Review}
+	policy := session.Policy{Preset: d.config.Preset, Rules: d.config.Rules, Review: d.config.Commit == CommitReview}
 	settings := append([]string{}, d.config.SettingsFiles...)
 	if dir, err := session.SettingsDir(); err == nil {
 		settings = append(settings, dir)

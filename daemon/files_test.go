@@ -236,3 +236,23 @@ func TestEventsHoldNoContent(t *testing.T) {
 		t.Errorf("events hold content: %s", text)
 	}
 }
+
+func TestReviewLastsUntilAnotherModeIsGiven(t *testing.T) {
+	r := start(t, daemon.Config{Commit: daemon.CommitReview}, nil)
+	r.ok(`{"type":"fs.write","path":"f","content":"unreviewed"}`)
+	r.config.Commit = ""
+	r.restart()
+	r.ok(`{"type":"shell.exec","cmd":"true"}`)
+	equal(t, "the mode", r.Status().CommitMode, "review")
+	r.wantFile("f", absent)
+
+	r.config.Commit = daemon.CommitAuto
+	r.restart()
+	r.ok(`{"type":"shell.exec","cmd":"true"}`)
+	r.wantFile("f", "unreviewed")
+
+	r.config.Commit = "manual"
+	if _, err := daemon.Start(t.Context(), r.config); err == nil || !strings.Contains(err.Error(), "auto or review") {
+		t.Errorf("an unknown mode gave %v", err)
+	}
+}

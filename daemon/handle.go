@@ -185,7 +185,7 @@ func (d *Daemon) describe() *protocol.Hello {
 	sandbox := d.sandboxConfig()
 	hello := &protocol.Hello{
 		Protocol: protocol.Version, Daemon: version.String(), OS: goruntime.GOOS, Arch: goruntime.GOARCH,
-		Runtime: string(sandbox.Kind), Folder: d.session.Folder, CommitMode: "auto",
+		Runtime: string(sandbox.Kind), Folder: d.session.Folder, CommitMode: string(d.config.Commit),
 		Network: string(sandbox.Network), AllowedHosts: sandbox.AllowHosts, Operations: protocol.Operations(),
 		Limits: map[string]int64{
 			"message_bytes": protocol.MaxMessage, "content_bytes": protocol.MaxContent, "output_bytes": protocol.DefaultOutput,
@@ -195,9 +195,6 @@ func (d *Daemon) describe() *protocol.Hello {
 	}
 	if d.config.Hosted {
 		hello.Folder = protocol.Workspace
-	}
-	if d.config.Review {
-		hello.CommitMode = "review"
 	}
 	if running := d.sandbox.current.Load(); running != nil {
 		hello.AllowedHosts = running.AllowedHosts()

@@ -247,7 +247,7 @@ func TestResultsSayWhatBecameOfChanges(t *testing.T) {
 		t.Error("the undo left the file")
 	}
 
-	m = newModel(t, nil, func(c *daemon.Config) { c.Review = true })
+	m = newModel(t, nil, func(c *daemon.Config) { c.Commit = daemon.CommitReview })
 	m.sees("shell_exec", `{"cmd":"touch b"}`, `not in the owner's folder until they approve: b`)
 }
 

@@ -125,7 +125,7 @@ func TestPageApproves(t *testing.T) {
 }
 
 func TestPageAppliesOnlyWhatItShowed(t *testing.T) {
-	r := start(t, daemon.Config{Review: true}, map[string]string{"a.txt": "one\ntwo\n"})
+	r := start(t, daemon.Config{Commit: daemon.CommitReview}, map[string]string{"a.txt": "one\ntwo\n"})
 	r.write("a.txt", "one\nshown\n")
 	r.open()
 	r.see("#waiting", "1")
@@ -215,7 +215,7 @@ func TestPageAsksAboutHostsAndKeepsWhatWouldBeLost(t *testing.T) {
 }
 
 func TestPageDrawsLittleOfMuch(t *testing.T) {
-	r := start(t, daemon.Config{Review: true}, nil)
+	r := start(t, daemon.Config{Commit: daemon.CommitReview}, nil)
 	r.open()
 	for i := 1; i <= 10_000; i++ {
 		r.console.Record(daemon.Event{Kind: daemon.EventResult, Request: int64(-i), Op: protocol.OpRead, Subject: fmt.Sprintf("file-%d.go", i)})

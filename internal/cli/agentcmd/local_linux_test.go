@@ -27,12 +27,15 @@ func TestLocalKeepsTheOwnersSettings(t *testing.T) {
 		return finish(t, cmd, "")
 	}
 
-	got := run("rule = ['none:in-file']\ncommit = 'review'\nallow-host = ['example.com']\npids = 99", "ls; touch first")
-	if got.stdout != "open\n" || !strings.Contains(got.stderr, "ignores pids") {
+	got := run("rule = ['none:in-file']\ncommit = 'review'\nallow-host = ['example.com']\nenv = ['SEEN=yes']", "ls; echo $SEEN; touch first")
+	if got.stdout != "open\nyes\n" {
 		t.Errorf("with rules in the config file: %+v", got)
 	}
 	if got := run("", "touch second"); got.code != 0 || !strings.Contains(got.stderr, "towline apply") {
 		t.Errorf("in a session that was last in review: %+v", got)
+	}
+	if got := run("max-delta = '1M'", "head -c 2000000 /dev/zero >large"); got.code != 1 || !strings.Contains(got.stderr, "No space left") {
+		t.Errorf("with a limit: %+v", got)
 	}
 	if got := run("approve = ['commands']\ncommit = 'auto'", "touch third"); got.code != exitFailed || !strings.Contains(got.stderr, "nobody to ask") {
 		t.Errorf("with approvals: %+v", got)

@@ -59,7 +59,7 @@ func (r ready) printText(out io.Writer) {
 	fmt.Fprintf(out, "Sharing %s as /workspace\n\n", colours.paint(bold, safetext.Line(status.Folder)))
 	row("Rules", r.describeRules(status.Preset))
 	row("Hidden", describeHidden(status.Folder, r.daemon.Workspace().Rules()))
-	if r.config.Review {
+	if status.CommitMode == string(daemon.CommitReview) {
 		row("Changes", "wait for you: towline diff, then towline apply")
 	} else {
 		row("Changes", "land as they are made; towline undo takes them back")

@@ -85,14 +85,40 @@ func (o *upOptions) load(cmd *cobra.Command) (config.Settings, error) {
 	return config.Apply(cmd.Flags(), os.LookupEnv)
 }
 
+// LocalConfig is what `up` would start on dir with the given options and the owner's
+// settings, which must hold however the folder is shared.
+func LocalConfig(dir string, options []string) (c daemon.Config, warnings []string, err error) {
+	cmd := withUpOptions(&cobra.Command{SilenceErrors: true, SilenceUsage: true},
+		func(_ *cobra.Command, _ string, o *upOptions, _ pageOptions, settings config.Settings) error {
+			s, err := session.Locate("", dir, o.name)
+			if err != nil {
+				return err
+			}
+			if c, warnings, err = o.daemonConfig(s, settings); err != nil {
+				return err
+			}
+			// With nobody to ask about a host, it is refused.
+			if c.Approve = slices.DeleteFunc(c.Approve, func(kind daemon.ApprovalKind) bool { return kind == daemon.ApproveHosts }); len(c.Approve) > 0 {
+				return fmt.Errorf("%s asks for approvals, and --local has nobody to ask; run `towline up`, and use its pairing", settings.Source("approve"))
+			}
+			return nil
+		})
+	cmd.SetArgs(append([]string{}, options...)) // nil would mean this process's own
+	err = cmd.Execute()
+	return c, warnings, err
+}
+
 // daemonConfig also returns what the owner should know about how it differs
 // from the session's last start.
 func (o *upOptions) daemonConfig(s session.Session, settings config.Settings) (_ daemon.Config, warnings []string, err error) {
 	c := daemon.Config{
-		Folder: s.Folder, Name: s.Name, Preset: o.preset, Review: o.commit == "review", MaxDelta: o.maxDelta,
+		Folder: s.Folder, Name: s.Name, Preset: o.preset, MaxDelta: o.maxDelta,
 		Sandbox: o.sandbox, ApprovalTimeout: o.approvalTimeout,
 	}
 	c.Sandbox.Kind, c.Sandbox.Network = runtime.Kind(o.kind), runtime.Network(o.network)
+	if settings.Source("commit") != "" {
+		c.Commit = daemon.CommitMode(o.commit)
+	}
 	if o.approvalTimeout <= 0 || o.sandbox.MaxRunning <= 0 {
 		return c, nil, errors.New("--approval-timeout and --max-commands must be above zero")
 	}
@@ -119,10 +145,6 @@ func (o *upOptions) daemonConfig(s session.Session, settings config.Settings) (_
 		return c, nil, nil
 	} else if err != nil {
 		return c, nil, err
-	}
-	// Forgetting the option must not land what was waiting for review.
-	if settings.Source("commit") == "" {
-		c.Review = last.Review
 	}
 	if settings.Source("preset") == "" && cmp.Or(last.Preset, rules.DefaultPreset) != c.Preset {
 		warnings = append(warnings, fmt.Sprintf("this session last ran with --preset %s, and now has %s", last.Preset, c.Preset))
