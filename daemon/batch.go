@@ -18,7 +18,7 @@ const batchRoom = protocol.MaxMessage - 4<<20
 
 func (d *Daemon) batch(ctx context.Context, c *call) error {
 	c.result.Results = make([]*protocol.Result, len(c.Requests))
-	room := batchRoom
+	room := resultRoom{left: batchRoom}
 	var skipped error
 	for i, given := range c.Requests {
 		step := *given
@@ -35,9 +35,7 @@ func (d *Daemon) batch(ctx context.Context, c *call) error {
 			continue
 		}
 		res := d.handle(ctx, &step)
-		if size := encodedSize(res); size <= room {
-			room -= size
-		} else {
+		if !room.take(&step, res) {
 			res = withoutBulk(&step, res)
 		}
 		c.result.Results[i] = res
@@ -46,6 +44,33 @@ func (d *Daemon) batch(ctx context.Context, c *call) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// resultRoom counts a batch's results against one message. Measuring a read costs a
+// quarter as much as making it, so reads count at their worst until room runs short.
+type resultRoom struct {
+	left       int
+	unmeasured []*protocol.Result
+	reserved   int
+}
+
+func (r *resultRoom) take(step *protocol.Request, res *protocol.Result) bool {
+	const longestEscape, otherFields = 6, 512
+	worst := longestEscape*(len(res.Content)+len(res.ID)) + otherFields
+	if step.Type == protocol.OpRead && res.OK && r.reserved+worst <= r.left {
+		r.unmeasured, r.reserved = append(r.unmeasured, res), r.reserved+worst
+		return true
+	}
+	for _, earlier := range r.unmeasured {
+		r.left -= encodedSize(earlier)
+	}
+	r.unmeasured, r.reserved = nil, 0
+	size := encodedSize(res)
+	if size > r.left {
+		return false
+	}
+	r.left -= size
+	return true
 }
 
 // encodedSize bounds the result's JSON. Counting a file's escapes is much quicker than making them.

@@ -18,3 +18,20 @@ func TestEncodedSizeIsACloseBound(t *testing.T) {
 		}
 	}
 }
+
+func TestRoomAdmitsWhatMeasuringEachResultWould(t *testing.T) {
+	step := &protocol.Request{Type: protocol.OpRead}
+	for _, piece := range []string{"a", "\x00", "\xff"} {
+		res := &protocol.Result{
+			ID: strings.Repeat("\x01", protocol.MaxName), OK: true, Content: []byte(strings.Repeat(piece, 1000)),
+			Size: new(int64(1 << 62)), SHA256: hashOf(nil), Version: strings.Repeat("f", 50),
+		}
+		room, taken := resultRoom{left: 100_000}, 0
+		for room.take(step, res) {
+			taken++
+		}
+		if want := 100_000 / encodedSize(res); taken != want {
+			t.Errorf("%q: %d results were admitted, want %d", piece, taken, want)
+		}
+	}
+}
