@@ -14,7 +14,7 @@ type Search struct {
 	Path string
 	// Limit bounds the answers; zero means the daemon's default.
 	Limit int
-	// MaxBytes bounds their size, though one always fits; zero means all that a message holds.
+	// MaxBytes bounds their size, though one always fits; zero means the daemon's default.
 	MaxBytes int64
 	// Ignored includes the files that git ignores.
 	Ignored bool

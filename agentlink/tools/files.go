@@ -138,12 +138,20 @@ func nothingFound(sentence string, ignored bool) string {
 	return sentence + " Files that git ignores were skipped; set ignored to include them."
 }
 
-// searchRoom keeps a search from sending far more than can be shown. It is generous,
-// since a match takes more room as JSON than as text.
-func (r *run) searchRoom() int64 { return 8 * int64(r.room) }
+// search keeps find from sending far more than can be shown. It is generous, since a
+// match takes more room as JSON than as text, and repeats its neighbours' context.
+func search[T any](ctx context.Context, room int, find func(context.Context, agentlink.Search) ([]T, bool, error), s agentlink.Search) ([]T, bool, error) {
+	s.MaxBytes = int64(min(room, protocol.MaxContent)) * int64(8+2*min(max(s.Context, 0), protocol.MaxContext))
+	found, truncated, err := find(ctx, s)
+	if errors.Is(err, protocol.TooLarge) { // for one broadcast, which plain mode's default fits
+		s.MaxBytes = 0
+		return find(ctx, s)
+	}
+	return found, truncated, err
+}
 
 func (r *run) glob(ctx context.Context, in globInput) error {
-	paths, truncated, err := r.client.Glob(ctx, agentlink.Search{Pattern: in.Pattern, Path: in.Path, Ignored: in.Ignored, Limit: mostListed, MaxBytes: r.searchRoom()})
+	paths, truncated, err := search(ctx, r.room, r.client.Glob, agentlink.Search{Pattern: in.Pattern, Path: in.Path, Ignored: in.Ignored, Limit: mostListed})
 	if err == nil {
 		r.sayList(len(paths), truncated, nothingFound("Nothing matches; a directory does only if the pattern ends in /.", in.Ignored), "Narrow the pattern or the path.", func(i int) string { return visible(paths[i]) })
 	}
@@ -165,9 +173,9 @@ func (r *run) grep(ctx context.Context, in grepInput) error {
 	if strings.Contains(in.Glob, ",*") && !strings.ContainsAny(in.Glob, "{!") { // a list such as *.go,*.md
 		in.Glob = "{" + in.Glob + "}"
 	}
-	matches, truncated, err := r.client.Grep(ctx, agentlink.Search{
+	matches, truncated, err := search(ctx, r.room, r.client.Grep, agentlink.Search{
 		Pattern: in.Pattern, Path: in.Path, Glob: in.Glob, IgnoreCase: in.IgnoreCase, Literal: in.Literal,
-		Context: in.Context, Ignored: in.Ignored, Limit: min(cmp.Or(in.Limit, defaultMatches), mostListed), MaxBytes: r.searchRoom(),
+		Context: in.Context, Ignored: in.Ignored, Limit: min(cmp.Or(in.Limit, defaultMatches), mostListed),
 	})
 	if err != nil {
 		return err

@@ -201,6 +201,22 @@ func TestReadingManyFilesFetchesOnlyTheirStarts(t *testing.T) {
 	}
 }
 
+func TestSearchesFitABroadcastWhateverTheBudget(t *testing.T) {
+	plain := localtest.StartPlain(t, localtest.Files{"f": strings.Repeat(strings.Repeat("hit ", 200)+"\n", 1000)})
+	client, err := agentlink.Connect(localtest.Patient(t), plain.Pairing, agentlink.WithWait())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	m := &model{plain, t, tools.Set{Client: client, Budget: 64_000, Conversation: "c"}}
+	m.sees("grep", `{"pattern":"hit","limit":1000}`, `^f:1:hit .*Only the first`)
+}
+
+func TestGrepShowsAllThatFitsThoughContextsOverlap(t *testing.T) {
+	m := newModel(t, localtest.Files{"f": strings.Repeat(strings.Repeat("hit ", 15)+"\n", 150)})
+	m.sees("grep", `{"pattern":"hit","context":20}`, `\nf:150:[hit ]+$`)
+}
+
 func TestOutputIsPlainText(t *testing.T) {
 	m := newModel(t, nil)
 	input, _ := json.Marshal(map[string]string{"cmd": `printf '\033[1;31mred\033[0m\033]0;title\007\n10%%\r100%%\r\n\303\251\377\000z'; exit 3`})
