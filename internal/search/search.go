@@ -29,7 +29,8 @@ const maxResultSize = protocol.MaxContent
 
 // sizeInJSON is about what text takes in a list, where a control character has six bytes.
 func sizeInJSON(text string) int {
-	size := len(text) + len(`"",`)
+	// The two Unicode separators grow from three bytes to six.
+	size := len(text) + len(`"",`) + 3*(strings.Count(text, "\u2028")+strings.Count(text, "\u2029"))
 	for i := range len(text) {
 		if b := text[i]; b == '"' || b == '\\' || b == '\t' {
 			size++

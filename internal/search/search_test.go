@@ -169,7 +169,7 @@ func TestLongLines(t *testing.T) {
 func TestLengthBoundsAResult(t *testing.T) {
 	contents := map[string]string{}
 	for i := range 500 {
-		contents[fmt.Sprintf("file-%03d", i)] = strings.Repeat("\"hit\"\n", 3)
+		contents[fmt.Sprintf("file-%03d", i)] = strings.Repeat("\"hit\""+strings.Repeat("\u2028\u2029", 10)+"\n", 3)
 	}
 	for _, length := range []int64{1, 300, 4000} {
 		matches, cut, err := Grep(t.Context(), files(contents), Query{Pattern: "hit", Context: 1, Length: length})
