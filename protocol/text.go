@@ -150,6 +150,8 @@ func kindName(kind reflect.Kind) string {
 		return "true or false"
 	case reflect.Float64:
 		return "a number"
+	case reflect.Uint32:
+		return "an unsigned 32-bit number"
 	case reflect.Slice:
 		return "an array"
 	case reflect.Map, reflect.Struct:
