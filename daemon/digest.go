@@ -11,7 +11,7 @@ import (
 
 // digest is the checksum of an upload's first bytes. Taking it as the parts arrive
 // leaves nothing to read again at the end. It only has to notice a missing part,
-// since the link guards each against tampering; SHA-256 would take a third of the time.
+// since the link guards each against tampering; SHA-256 would be a third of an upload's cost.
 type digest struct {
 	hash.Hash32
 	size int64
