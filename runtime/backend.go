@@ -53,6 +53,8 @@ type mount struct {
 	writable       bool
 	// fixed marks a file for which a copy would do.
 	fixed bool
+	// optional marks a toolchain, which the owner may remove before a restart.
+	optional bool
 }
 
 // shmSize bounds the sandbox's /dev/shm, in bytes. Its files count as memory that no

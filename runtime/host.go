@@ -65,6 +65,9 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 	h = host{kind: c.Kind, user: append(locale(c.Kind), tools.Env...)}
 	h.chosen = []string{"HOME=" + c.home(), "USER=" + name, "LOGNAME=" + name, "GIT_OPTIONAL_LOCKS=0"}
 
+	for _, m := range tools.Mounts {
+		h.mounts = append(h.mounts, mount{source: m.Source, target: m.Target, optional: true})
+	}
 	for _, option := range c.Mounts {
 		m, err := owner.ParseMount(option)
 		if err != nil {
@@ -73,9 +76,6 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 		if home := canonical(owner.Getenv("HOME")); m.Source == home || m.Writable && subpath.Within(home, m.Source) {
 			return h, fmt.Errorf("--mount %q: it would open the whole home directory; mount a narrower one", option)
 		}
-		tools.Mounts = append(tools.Mounts, m)
-	}
-	for _, m := range tools.Mounts {
 		h.mounts = append(h.mounts, mount{source: m.Source, target: m.Target, writable: m.Writable})
 	}
 	if c.Network == NetworkHost || c.usesProxy() {

@@ -112,6 +112,41 @@ func testIsolation(f *fixture) {
 		"CapPrm:\t0000000000000000\nCapEff:\t0000000000000000\nNoNewPrivs:\t1\n")
 }
 
+func testToolchainChanges(f *fixture) {
+	home := canonical(f.TempDir())
+	versions := home + "/.pyenv/versions"
+	for _, path := range []string{
+		"/.pyenv/shims/tool", "/.cargo/bin/tool", "/jdk/bin/tool", "/jdk/release", "/jdk/lib/modules", "/.pyenv/versions/old/bin/tool",
+		"/.pyenv/versions/3/bin/tool", "/.pyenv/versions/3/etc/tool", "/.pyenv/versions/3/envs/web/bin/tool",
+	} {
+		f.write(home+path, "#!/bin/sh\necho works\n")
+	}
+	f.write(versions+"/3/.condarc", "CANARY")
+	f.write(home+"/private/notes", "CANARY")
+	f.must(errors.Join(os.Symlink("3/envs/web", versions+"/web"), os.Symlink(home+"/private", versions+"/3/out")))
+	f.Setenv("HOME", home)
+	f.Setenv("PATH", fmt.Sprintf("%s/.pyenv/shims:%[1]s/.cargo/bin:%[1]s/jdk/bin:%s", home, os.Getenv("PATH")))
+	f.start()
+
+	// The owner signs in to registries, and saves an existing file as editors do.
+	for _, path := range []string{
+		"/.cargo/credentials.toml", "/jdk/.netrc", "/.pyenv/versions/3/pip.conf", "/.pyenv/versions/3/etc/npmrc",
+		"/.pyenv/versions/3/envs/web/pip.conf", "/.pyenv/versions/old/etc/npmrc", "/saved",
+	} {
+		f.write(home+path, "CANARY")
+	}
+	f.must(os.Rename(home+"/saved", versions+"/3/.condarc"))
+	script := "cd " + quote(home) + "; jdk/release; cd .pyenv/versions; 3/bin/tool; 3/etc/tool; web/bin/tool; grep -Rsl CANARY ../..; true"
+	f.expect(f.Sandbox, script, strings.Repeat("works\n", 4))
+
+	// An uninstalled version does not keep the next sandbox from starting.
+	f.must(os.RemoveAll(versions + "/old"))
+	box := f.current.Load()
+	f.must(syscall.Kill(f.helperPid(), syscall.SIGKILL))
+	f.await("the sandbox ends", box.stopped)
+	f.expect(f.Sandbox, script, strings.Repeat("works\n", 4))
+}
+
 func testHelper(f *fixture) {
 	f.expect(f.Sandbox, "cat /proc/1/comm", "towline-helper\n")
 	// Descriptor 3 is the listing's own.

@@ -39,9 +39,10 @@ func (s *Sandbox) layout() ([]mount, error) {
 		}
 		own = append(own, mount{source: s.dirs.etc(), target: "/etc"})
 	}
-	mounts := slices.Concat(shown, own, s.host.mounts)
+	given := slices.DeleteFunc(slices.Clone(s.host.mounts), func(m mount) bool { return m.optional && !exists(m.source) })
+	mounts := slices.Concat(shown, own, given)
 
-	masks, err := s.mask(slices.Concat(shown, s.host.mounts), slices.Concat(guarded, secrets, []string{home}))
+	masks, err := s.mask(slices.Concat(shown, given), slices.Concat(guarded, secrets, []string{home}))
 	if err != nil {
 		return nil, err
 	}

@@ -43,6 +43,7 @@ var ownCases = []struct {
 	run  func(*fixture)
 }{
 	{"Isolation", testIsolation},
+	{"ToolchainChanges", testToolchainChanges},
 	{"Nested", testNested},
 	{"Hosted", testHosted},
 	{"Limits", testLimits},

@@ -284,12 +284,11 @@ func (s *survey) plan() (Plan, error) {
 		if s.mounted(filepath.Dir(target)) {
 			continue
 		}
-		mount := Mount{Source: s.shown[target], Target: target}
-		covers, err := coverCredentials(mount, s.layout.Scratch)
+		mounts, err := withoutCredentials(Mount{Source: s.shown[target], Target: target}, s.layout.Scratch)
 		if err != nil {
 			return Plan{}, err
 		}
-		plan.Mounts = append(append(plan.Mounts, mount), covers...)
+		plan.Mounts = append(plan.Mounts, mounts...)
 	}
 	for _, target := range slices.DeleteFunc(s.blanks, s.visible) {
 		blank, err := makeBlank(s.layout.Scratch, true)

@@ -4,6 +4,7 @@ package toolchain
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -131,6 +132,23 @@ func TestToolsWorkAndSecretsStayOut(t *testing.T) {
 		if !filepath.IsAbs(dir) || subpath.Within(home, dir) {
 			t.Errorf("the PATH inside holds %q", dir)
 		}
+	}
+}
+
+func TestManyVersionsAreMountedWholeAndCovered(t *testing.T) {
+	files := map[string]string{
+		".pyenv/shims/python": "#!/bin/sh", ".pyenv/versions/0/etc/npmrc": "CANARY", ".pyenv/versions/0/envs/web/pip.conf": "CANARY",
+	}
+	for i := range maxStandInMounts + 1 {
+		files[fmt.Sprintf(".pyenv/versions/%d/bin/python", i)] = "#!/bin/sh\necho works"
+	}
+	owner, _ := newHome(t, "~/.pyenv/shims", files)
+	plan := discover(t, owner)
+	if len(plan.Mounts) != 4 {
+		t.Errorf("got %d mounts, want shims, versions and two covers", len(plan.Mounts))
+	}
+	if got := inside(t, plan, "cd $PYENV_ROOT; versions/0/bin/python; grep -Rls CANARY . || true"); got != "works" {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -66,7 +66,7 @@ var binNames = []string{"bin", "sbin", "shims", ".bin", "condabin"}
 // secretDirs, under the owner's home, show nothing whatever the PATH says.
 var secretDirs = []string{".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store", ".local/share/keyrings"}
 
-// credentialNames are covered where they turn up in a directory that is shown.
+// credentialNames are hidden where they turn up in a directory that is shown.
 var credentialNames = []string{
 	".npmrc", "npmrc", ".yarnrc*", "pip.conf", ".pypirc", ".condarc", "uv.toml", ".netrc",
 	"credentials", "credentials.*", ".git-credentials", ".git", ".env", ".env.*", "*.key", "id_rsa", "id_ecdsa", "id_ed25519",
