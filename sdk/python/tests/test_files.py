@@ -4,6 +4,7 @@ import random
 from datetime import datetime, timezone
 
 import pytest
+import support
 
 from towline import Sandbox, _transfer
 
@@ -33,6 +34,14 @@ def test_a_file_larger_than_one_message(sandbox, here):
     assert (sandbox.read_bytes(here / "big") == content) is True
     [entry] = sandbox.list_entries(here)
     assert (entry.size, entry.mode) == (len(content), 0o755)
+
+
+def test_a_file_larger_than_a_plain_broadcast(tmp_path):
+    content = b"\x01" * (1 << 20) + random.Random(1).randbytes(1 << 20)
+    with support.daemon(tmp_path, "--plain") as daemon, Sandbox.connect(daemon.ready["pairing"]) as sandbox:
+        sandbox.write_file("big", content)
+        assert ((tmp_path / "big").read_bytes() == content) is True
+        assert (sandbox.read_bytes("big") == content) is True
 
 
 def test_a_read_never_mixes_two_versions(local, tmp_path, monkeypatch):
