@@ -28,7 +28,7 @@ func Main() int {
 	// A second signal then ends a shutdown that is stuck.
 	context.AfterFunc(ctx, stop)
 
-	err := rootCommand().ExecuteContext(ctx)
+	cmd, err := rootCommand().ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
@@ -39,7 +39,7 @@ func Main() int {
 	if errors.As(err, &coded) {
 		return coded.ExitCode()
 	}
-	return 1
+	return agentcmd.FailureCode(cmd)
 }
 
 func rootCommand() *cobra.Command {

@@ -32,6 +32,15 @@ const (
 	exitBrokenPipe  = 141
 )
 
+// FailureCode is the exit code for an error of cmd that names none, such as a bad
+// option. Where cmd passes on a remote command's code, 1 would look like that.
+func FailureCode(cmd *cobra.Command) int {
+	if name := cmd.Name(); name == "exec" || name == "shell" {
+		return exitFailed
+	}
+	return 1
+}
+
 type exitError struct {
 	code  int
 	cause error

@@ -33,11 +33,10 @@ func (t *target) useLocal(cmd *cobra.Command, do func(context.Context, *agentlin
 }
 
 func (t *target) upOptions() (options []string) {
-	if t.local.name != "" {
-		options = append(options, "--name", t.local.name)
-	}
-	if t.local.preset != "" {
-		options = append(options, "--preset", t.local.preset)
+	for name, value := range map[string]string{"--name": t.local.name, "--preset": t.local.preset, "--commit": t.local.commit} {
+		if value != "" {
+			options = append(options, name, value)
+		}
 	}
 	for _, rule := range t.local.rules {
 		options = append(options, "--rule", rule)

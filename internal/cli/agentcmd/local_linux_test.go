@@ -43,4 +43,11 @@ func TestLocalKeepsTheOwnersSettings(t *testing.T) {
 	if landed, _ := os.ReadDir(folder); len(landed) != 3 {
 		t.Errorf("the folder holds %v", landed)
 	}
+
+	cmd := towline(t, "", "exec", "--local", folder, "--commit", "auto", "true")
+	cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+state, "XDG_CONFIG_HOME="+state)
+	got = finish(t, cmd, "")
+	if _, err := os.Stat(filepath.Join(folder, "first")); err != nil {
+		t.Errorf("after leaving review: %v, %+v", err, got)
+	}
 }

@@ -31,8 +31,8 @@ type target struct {
 	plain, wait                             bool
 
 	local struct {
-		folder, name, preset string
-		rules                []string
+		folder, name, preset, commit string
+		rules                        []string
 	}
 }
 
@@ -52,6 +52,7 @@ func (t *target) addLocalFlags(cmd *cobra.Command) {
 	flags.StringVar(&t.local.folder, "local", "", "start a guarded sandbox on this `folder`, with no pairing (Linux)")
 	flags.StringVar(&t.local.name, "name", "", "with --local, the `name` of the session, to have several on one folder")
 	flags.StringVar(&t.local.preset, "preset", "", "with --local, the `rules` to start from (default develop)")
+	flags.StringVar(&t.local.commit, "commit", "", "with --local, the `mode`: auto, or review to have changes wait for towline apply (default: as last time)")
 	flags.StringArrayVar(&t.local.rules, "rule", nil, "with --local, a further rule as `LEVEL:GLOB` (repeats)")
 }
 
@@ -66,7 +67,7 @@ func (t *target) use(cmd *cobra.Command, do func(context.Context, *agentlink.Cli
 		return t.useLocal(cmd, do)
 	}
 	// Ignoring these would let someone believe in rules that are not there.
-	for _, name := range []string{"preset", "rule"} {
+	for _, name := range []string{"preset", "rule", "commit"} {
 		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && os.Getenv("TOWLINE_"+strings.ToUpper(name)) == "" {
 			return fmt.Errorf("--%s needs --local; the rules of a paired folder are its owner's to set", name)
 		}
