@@ -219,7 +219,7 @@ func (t *transaction) conclude() error {
 // discard removes a commit that has displaced nothing.
 func (s *Store) discard(seq uint64) error {
 	if s.apart {
-		if err := s.folder.RemoveAll(ScratchName); err != nil {
+		if err := s.removeScratch(); err != nil {
 			return err
 		}
 	}

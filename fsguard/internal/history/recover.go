@@ -129,6 +129,9 @@ func (s *Store) salvage(seq uint64, dir File) error {
 			}
 		}
 	}
+	if dir.Root == s.folder {
+		return s.removeScratch()
+	}
 	return dir.remove()
 }
 

@@ -5,6 +5,7 @@ package history
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -97,7 +98,24 @@ func (t *transaction) releaseScratch() error {
 			return err
 		}
 	}
-	return t.folder.RemoveAll(ScratchName)
+	return t.removeScratch()
+}
+
+// removeScratch removes ScratchName if it can. NFS and many FUSE filesystems keep a
+// deleted file under a name such as .nfs0001 for as long as it is open. That must
+// not stop commits, so the directory then stays, out of git's sight, until the next.
+func (s *Store) removeScratch() error {
+	if s.folder.RemoveAll(ScratchName) == nil {
+		return nil
+	}
+	files, err := s.folder.ReadDir(ScratchName)
+	for _, file := range files {
+		if !strings.HasPrefix(file.Name, ".") {
+			err = errors.Join(err, s.folder.RemoveAll(ScratchName+"/"+file.Name))
+		}
+	}
+	_ = File{s.folder, ScratchName + "/.gitignore"}.write(0o600, []byte("*\n")) // it may be there already
+	return err
 }
 
 // clearScratch keeps what a commit that this store knows nothing of has left in
