@@ -12,6 +12,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -212,7 +213,15 @@ func (w *Workspace) Remove(label Label, path string, recursive bool) (Outcome, e
 // Rename moves a file or a directory as rename(2) does, and makes the parents of
 // its new name. All that moves must be writable under both names.
 func (w *Workspace) Rename(label Label, from, to string) (Outcome, error) {
-	return w.operate("rename", from, label, func(tx *overlay.Tx) ([]string, error) { return tx.Rename(from, to) })
+	var paths []string
+	outcome, err := w.operate("rename", from, label, func(tx *overlay.Tx) (_ []string, err error) {
+		paths, err = tx.Rename(from, to)
+		return paths, err
+	})
+	if err == nil && filepath.Base(paths[1]) != filepath.Base(to) {
+		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The folder ignores letter case, so %q keeps its spelling. To change that, rename it to another name, and back once that is committed.", paths[1]))
+	}
+	return outcome, err
 }
 
 func one(path string, err error) ([]string, error) { return []string{path}, err }

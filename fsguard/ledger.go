@@ -216,7 +216,7 @@ func (l Ledger) Undo(s Selection) (Outcome, error) {
 		return Outcome{}, err
 	}
 	defer w.end(tx)
-	selection := history.Selection{Commit: s.Commit, Task: s.Task, Since: s.Since, Paths: s.Paths}
+	selection := history.Selection{Commit: s.Commit, Task: s.Task, Since: s.Since, Paths: s.Paths, Stored: w.tree.Stored}
 	label := history.Label{Session: w.ownerSession(), Summary: "undo"}
 	if l.agent {
 		holds := w.newHolds(w.tree.Bare())

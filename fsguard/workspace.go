@@ -101,7 +101,8 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 	if err := config.checkStateDirs(realFolder); err != nil {
 		return err
 	}
-	if err := w.adaptRules(ctx); err != nil {
+	letterCase := caseOf(w.folder)
+	if err := w.adaptRules(ctx, letterCase); err != nil {
 		return err
 	}
 	if w.history, err = history.Open(w.folder, config.HistoryDir, history.Options{}); err != nil {
@@ -116,7 +117,7 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 	}
 	w.tree, err = overlay.New(overlay.Config{
 		Folder: w.folder, Delta: w.delta, Rules: config.Rules, MaxDelta: config.MaxDelta, ShareRenamed: !config.Review, Exclusive: config.Exclusive,
-		Aliases: []string{config.Folder, realFolder, sandboxPath},
+		Aliases: []string{config.Folder, realFolder, sandboxPath}, Case: letterCase,
 		Changed: w.changed, Warn: w.warn, Refused: func(path string) { w.events.send(Event{Refused: path}) },
 	})
 	if err != nil {
@@ -141,14 +142,14 @@ func (c *Config) checkStateDirs(realFolder string) error {
 }
 
 // adaptRules adds what the folder itself calls for to the owner's rules.
-func (w *Workspace) adaptRules(ctx context.Context) (err error) {
+func (w *Workspace) adaptRules(ctx context.Context, letterCase overlay.Case) (err error) {
 	set := w.config.Rules
 	if set == nil {
 		if set, err = rules.New(rules.DefaultPreset); err != nil {
 			return err
 		}
 	}
-	if ignoresCase(w.folder) {
+	if letterCase != overlay.MindsCase {
 		set = set.FoldCase()
 	}
 	report := git.Inspect(ctx, w.config.Folder, nil)
@@ -159,29 +160,32 @@ func (w *Workspace) adaptRules(ctx context.Context) (err error) {
 	return nil
 }
 
-// ignoresCase finds out, without writing, whether the folder ignores letter case.
-func ignoresCase(folder *beneath.Root) bool {
+// caseOf finds out, without writing, whether the folder ignores letter case.
+func caseOf(folder *beneath.Root) overlay.Case {
 	entries, _ := folder.ReadDir(".")
 	for _, entry := range entries {
 		other := strings.Map(swapCase, entry.Name)
 		if _, err := folder.Lstat(entry.Name); err == nil && other != entry.Name && !strings.ContainsRune(other, '\uFFFD') {
 			_, err := folder.Lstat(other)
 			listed := func(e beneath.DirEntry) bool { return e.Name == other }
-			return err == nil && !slices.ContainsFunc(entries, listed)
+			if err != nil || slices.ContainsFunc(entries, listed) {
+				return overlay.MindsCase
+			}
+			return overlay.IgnoresCase
 		}
 	}
 	// With no name to try, only a filesystem that is known to mind case is trusted to.
 	const casefoldFlag = 0x40000000
-	flags, _ := unix.IoctlGetUint32(folder.FD(), unix.FS_IOC_GETFLAGS)
-	var fs unix.Statfs_t
-	if flags&casefoldFlag != 0 || unix.Fstatfs(folder.FD(), &fs) != nil {
-		return true
+	if flags, _ := unix.IoctlGetUint32(folder.FD(), unix.FS_IOC_GETFLAGS); flags&casefoldFlag != 0 {
+		return overlay.IgnoresCase
 	}
+	var fs unix.Statfs_t
+	_ = unix.Fstatfs(folder.FD(), &fs) // which leaves the type unknown
 	switch uint32(fs.Type) {
 	case unix.EXT4_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC:
-		return false
+		return overlay.MindsCase
 	}
-	return true
+	return overlay.MayIgnoreCase
 }
 
 func swapCase(r rune) rune {

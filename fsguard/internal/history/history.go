@@ -230,6 +230,9 @@ type Selection struct {
 	// Allow, if set, is asked about each path. Those it denies are left alone
 	// and reported as Refused.
 	Allow func(path string, isDir bool) bool
+	// Stored, if set, gives the folder's spelling of a path, so that commits which
+	// spelt one file differently are wound back together.
+	Stored func(path string) string
 }
 
 // Conflict is a version of the owner's that a commit displaced. It never expires.

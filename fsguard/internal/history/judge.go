@@ -119,7 +119,6 @@ func (j *judge) sort() {
 
 // observe notes what the folder holds at each path.
 func (j *judge) observe() error {
-	leaving := map[uint64]string{}
 	for _, e := range j.record.entries {
 		var err error
 		e.Before, err = File{j.folder, e.path()}.identify()
@@ -130,14 +129,6 @@ func (j *judge) observe() error {
 			return err
 		case subpath.Within(strings.ToLower(e.path()), ScratchName):
 			e.leave(Refused, "that name is reserved")
-		case e.Before.isLeaf() && !e.After.exists():
-			leaving[e.Before.Ino] = e.path()
-		}
-	}
-	// Where a folder ignores case, renaming "a" to "A" finds the old file at the new name.
-	for _, e := range j.record.entries {
-		if old, ok := leaving[e.Before.Ino]; ok && e.installs() && !e.change.Base.exists() && strings.EqualFold(old, e.path()) {
-			e.Before = Identity{}
 		}
 	}
 	return nil

@@ -132,22 +132,30 @@ func (u *undoing) covers(p string) bool {
 	})
 }
 
+func (u *undoing) stored(e *entry) string {
+	if u.Stored == nil {
+		return e.path()
+	}
+	return u.Stored(e.path())
+}
+
 func (u *undoing) skip(e *entry, reason string) {
-	u.skipped[e.path()] = Outcome{Path: e.path(), Status: Refused, Reason: reason, Before: e.After, After: e.After}
+	u.skipped[u.stored(e)] = Outcome{Path: e.path(), Status: Refused, Reason: reason, Before: e.After, After: e.After}
 }
 
 func (u *undoing) stepBack(seq uint64, e *entry) error {
-	r := u.paths[e.path()]
+	p := u.stored(e)
+	r := u.paths[p]
 	if r == nil {
-		place := File{u.folder, e.path()}
+		place := File{u.folder, p}
 		now, err := place.identify()
 		if err != nil {
 			return err
 		}
 		r = &rewind{start: now, Identity: now, file: place, ignored: e.Ignored}
-		u.paths[e.path()] = r
+		u.paths[p] = r
 	}
-	if _, skipped := u.skipped[e.path()]; skipped || r.stuck {
+	if _, skipped := u.skipped[p]; skipped || r.stuck {
 		return nil
 	}
 	old := rewind{Identity: e.Before}

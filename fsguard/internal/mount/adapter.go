@@ -55,7 +55,9 @@ func (a *adapter) entry(out *fuse.EntryOut) func(overlay.Attr, error) fuse.Statu
 		if err == nil {
 			timeout := a.fill(&attr, &out.Attr)
 			out.NodeId = attr.ID
-			out.SetEntryTimeout(timeout)
+			if !attr.Aliased {
+				out.SetEntryTimeout(timeout)
+			}
 			out.SetAttrTimeout(timeout)
 		}
 		return a.status(err)

@@ -81,6 +81,9 @@ func (m *Mount) sync(thorough bool) {
 		m.t.mu.Unlock()
 		return
 	}
+	if overflowed || len(events) > 0 {
+		m.t.spellings.reset()
+	}
 	for _, event := range events {
 		for _, dir := range slices.Clone(m.watches[event.Watch]) {
 			if event.Name == "" {
@@ -168,6 +171,7 @@ func (m *Mount) recheck(dir *node, base string, listing, written bool) {
 		dir.listing = nil
 		m.queue(notice{node: dir.id, content: true})
 	}
+	base, _ = m.spell(dir, base)
 	n := dir.children[base]
 	if n == nil {
 		if _, remembered := dir.absent[base]; remembered {

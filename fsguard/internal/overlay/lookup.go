@@ -4,6 +4,7 @@ package overlay
 
 import (
 	"errors"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -22,6 +23,9 @@ type Attr struct {
 	Stat unix.Stat_t
 	// Watched means that the kernel will be told promptly when this goes stale.
 	Watched bool
+	// Aliased means that the name has other spellings, of which the kernel cannot
+	// be told, so it must not remember the name.
+	Aliased bool
 }
 
 // Errno turns the error of a request into its answer, and reports a refusal.
@@ -47,20 +51,27 @@ func (m *Mount) dir(id uint64) (*node, string, error) {
 
 // Lookup finds a name. Unless it is missing, the kernel then holds its node
 // until [Mount.Forget].
-func (m *Mount) Lookup(dir uint64, base string) (Attr, error) {
+func (m *Mount) Lookup(dir uint64, asked string) (Attr, error) {
 	m.t.mu.Lock()
 	defer m.t.mu.Unlock()
 	parent, path, err := m.dir(dir)
 	if err != nil {
 		return Attr{}, err
 	}
-	if len(base) > maxName {
+	if len(asked) > maxName {
 		return Attr{}, unix.ENAMETOOLONG
+	}
+	base, ok := m.spell(parent, asked)
+	if !ok {
+		return Attr{}, unix.ENOENT
 	}
 	path = delta.Join(path, base)
 	stat, err := m.t.peek(path)
 	if err == nil {
 		if attr, visible := m.enter(parent, base, path, &stat); visible {
+			if n, name := m.nodes[attr.ID], (notice{dir: dir, name: asked}); attr.Aliased && !slices.Contains(n.spelt, name) {
+				n.spelt = append(n.spelt, name)
+			}
 			return attr, nil
 		}
 		m.t.Refused(path)
@@ -68,7 +79,7 @@ func (m *Mount) Lookup(dir uint64, base string) (Attr, error) {
 		return Attr{}, err
 	}
 	m.orphan(parent, base)
-	if _, unwatched := m.unwatched[parent]; unwatched || len(parent.absent) >= maxAbsent {
+	if _, unwatched := m.unwatched[parent]; unwatched || m.t.Case != MindsCase || len(parent.absent) >= maxAbsent {
 		return Attr{}, unix.ENOENT
 	}
 	if parent.absent == nil {
@@ -104,7 +115,7 @@ func (m *Mount) enter(parent *node, base, path string, stat *unix.Stat_t) (_ Att
 
 // describe turns a file's stat into its node's attributes.
 func (m *Mount) describe(n *node, path string, stat *unix.Stat_t) Attr {
-	attr := Attr{ID: n.id, Watched: true}
+	attr := Attr{ID: n.id, Watched: true, Aliased: m.t.Case != MindsCase}
 	if len(n.names) > 0 {
 		if n.directory == nil && m.update(n, path, stat, false) {
 			m.notifySoon()

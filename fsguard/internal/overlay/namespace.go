@@ -9,21 +9,25 @@ import (
 )
 
 // in runs a change to a name in a directory.
-func (m *Mount) in(dir uint64, base string, do func(c *change, parent *node, path string) error) error {
+func (m *Mount) in(dir uint64, base string, do func(c *change, parent *node, base, path string) error) error {
 	m.t.lock()
 	defer m.t.unlock()
 	parent, path, err := m.dir(dir)
 	if err != nil {
 		return err
 	}
+	base, ok := m.spell(parent, base)
+	if !ok {
+		return &refusal{delta.Join(path, base)}
+	}
 	c := m.t.newChange()
 	defer c.done()
-	return do(c, parent, delta.Join(path, base))
+	return do(c, parent, base, delta.Join(path, base))
 }
 
 // Make makes a file of any type but a device. Target is for a symbolic link.
 func (m *Mount) Make(dir uint64, base string, mode uint32, target string) (attr Attr, err error) {
-	err = m.in(dir, base, func(c *change, parent *node, path string) error {
+	err = m.in(dir, base, func(c *change, parent *node, base, path string) error {
 		fd, err := c.make(path, mode, target)
 		if err == nil {
 			err = c.apply()
@@ -82,7 +86,7 @@ func (m *Mount) made(parent *node, base, path string) (Attr, error) {
 // Link gives a file another name. The file must be writable, or the new name
 // would make it so.
 func (m *Mount) Link(id, dir uint64, base string) (attr Attr, err error) {
-	err = m.in(dir, base, func(c *change, parent *node, path string) error {
+	err = m.in(dir, base, func(c *change, parent *node, base, path string) error {
 		if err := m.t.vacant(path, false); err != nil {
 			return err
 		}
@@ -112,7 +116,7 @@ func (m *Mount) Link(id, dir uint64, base string) (attr Attr, err error) {
 
 // Remove is unlink, or with isDir, rmdir.
 func (m *Mount) Remove(dir uint64, base string, isDir bool) error {
-	return m.in(dir, base, func(c *change, parent *node, path string) error {
+	return m.in(dir, base, func(c *change, parent *node, base, path string) error {
 		found, err := m.t.View().see(path)
 		switch {
 		case err != nil:
@@ -147,10 +151,14 @@ func (m *Mount) Rename(dir uint64, base string, newDir uint64, newBase string, f
 			return err
 		}
 	}
-	return m.in(dir, base, func(c *change, _ *node, path string) error {
+	return m.in(dir, base, func(c *change, _ *node, _, path string) error {
 		target, targetPath, err := m.dir(newDir)
 		if err != nil {
 			return err
+		}
+		newBase, ok := m.spell(target, newBase)
+		if !ok {
+			return &refusal{delta.Join(targetPath, newBase)}
 		}
 		target.listing = nil
 		return c.rename(path, delta.Join(targetPath, newBase), flags)

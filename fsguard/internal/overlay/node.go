@@ -29,6 +29,8 @@ type node struct {
 	// which only those who have it open can reach.
 	names []name
 	level rules.Level
+	// spelt holds the spellings by which the kernel has reached it.
+	spelt []notice
 
 	// ino is the number reported, which stays the same through copy-up and commit.
 	ino uint64
@@ -187,6 +189,9 @@ func (m *Mount) orphan(parent *node, base string) {
 	}
 	if m.inodes[n.ino] == n {
 		delete(m.inodes, n.ino)
+	}
+	for _, name := range n.spelt {
+		m.queue(name) // or the kernel would hold the node, and so its file, indefinitely
 	}
 	m.unback(n)
 	delete(m.mappable, n)

@@ -91,7 +91,7 @@ func (v View) find(path string, follow bool) (Found, error) {
 	if err := Check(path); err != nil {
 		return Found{}, err
 	}
-	if !v.tree.masked(path) {
+	if v.tree.Case == MindsCase && !v.tree.masked(path) {
 		// The folder refuses a link among the parents, so these answers mean there is none.
 		stat, err := v.tree.probe(v.tree.Folder, path, path)
 		if err == unix.ENOENT {
@@ -114,6 +114,10 @@ func (v View) find(path string, follow bool) (Found, error) {
 			}
 			dir, _ = delta.Split(dir)
 			continue
+		}
+		name, ok := v.tree.spell(dir, name)
+		if !ok {
+			return Found{}, unix.ENOENT
 		}
 		found, err := v.see(delta.Join(dir, name))
 		switch {

@@ -46,6 +46,7 @@ type Config struct {
 	ShareRenamed bool
 	// Exclusive means that the folder needs no watching.
 	Exclusive bool
+	Case      Case
 
 	// Changed hears of each path that is changed in the delta.
 	Changed func(path string)
@@ -57,11 +58,12 @@ type Config struct {
 // Tree is the folder as the agent sees it. It is safe for concurrent use.
 type Tree struct {
 	Config
-	dev     uint64 // the folder's device
-	opened  unix.Timespec
-	indexes indexCache
-	writers writers
-	secrets secretLinks
+	dev       uint64 // the folder's device
+	opened    unix.Timespec
+	indexes   indexCache
+	writers   writers
+	secrets   secretLinks
+	spellings spellings
 	// bare is the folder alone, with no delta and no rules. It is nil in itself.
 	bare *Tree
 	// refusals counts the writes that MaxDelta has stopped.
@@ -196,7 +198,11 @@ func (t *Tree) list(dir string) ([]beneath.DirEntry, error) {
 		return entries, nil
 	}
 	entries = slices.DeleteFunc(entries, func(entry beneath.DirEntry) bool {
-		_, found := changed[entry.Name]
+		name := entry.Name
+		if t.Case == IgnoresCase {
+			name, _ = t.spell(dir, name) // the owner may have respelt it
+		}
+		_, found := changed[name]
 		return found
 	})
 	for name := range changed {

@@ -27,6 +27,7 @@ func (t *Tree) Begin() (*Tx, error) {
 		t.writer.Unlock()
 		return nil, unix.ESHUTDOWN
 	}
+	t.spellings.reset()
 	return &Tx{t: t}, nil
 }
 
@@ -238,6 +239,7 @@ func (tx *Tx) Landed(outcomes []history.Outcome) error {
 			t.sightings.add(outcome.After)
 		}
 	}
+	t.spellings.reset()
 	err := t.Delta.Clear(paths)
 	for _, path := range linked {
 		t.landedLink(path)
