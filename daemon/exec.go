@@ -77,7 +77,7 @@ func (c *call) settle(changes *fsguard.Command, exit runtime.Exit, runErr error)
 		if err := c.record(changes.Commit()); err != nil {
 			// The command did run, and its output and exit code matter most.
 			c.result.Changes = protocol.Kept
-			c.notice(fmt.Sprintf("Its changes stay in the workspace, because they could not be committed: %v.", err))
+			c.notice(fmt.Sprintf("The command ran, but its commit failed: %v.", err))
 		}
 		return nil
 	case c.Shell != "":

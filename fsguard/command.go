@@ -229,7 +229,7 @@ func (w *Workspace) commitQuiet(closing bool) {
 	default:
 		outcome, err := w.disposeAll(tx, Label{Summary: "background processes"})
 		if err != nil {
-			w.warn("What background processes wrote could not be committed: " + err.Error() + ".")
+			w.warn("The commit of what background processes wrote failed: " + err.Error() + ".")
 		} else if outcome.State != "" {
 			w.events.send(Event{Background: &outcome})
 		}

@@ -73,7 +73,7 @@ func (w *Workspace) dispose(tx *overlay.Tx, label Label, paths []string) (Outcom
 				w.dirty[path] = struct{}{}
 			}
 			outcome = outcomeOf(Kept, ready)
-			err = errors.Join(fmt.Errorf("the changes are kept in the workspace, but could not be committed: %w", err), tx.Do(w.delta.End))
+			err = errors.Join(fmt.Errorf("the changes stay in the workspace, uncommitted: %w", err), tx.Do(w.delta.End))
 		}
 	}
 	if outcome.Held = leaves(held); len(held) > 0 {
