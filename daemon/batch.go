@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/towline-dev/towline/internal/jsonsize"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -73,7 +74,7 @@ func (r *resultRoom) take(step *protocol.Request, res *protocol.Result) bool {
 	return true
 }
 
-// encodedSize bounds the result's JSON. Counting a file's escapes is much quicker than making them.
+// encodedSize bounds the result's JSON, without encoding its content.
 func encodedSize(res *protocol.Result) int {
 	bare := *res
 	bare.Content = nil
@@ -83,25 +84,8 @@ func encodedSize(res *protocol.Result) int {
 	if !utf8.Valid(res.Content) {
 		return size + base64.StdEncoding.EncodedLen(len(res.Content))
 	}
-	for _, b := range res.Content {
-		size += int(escapedSize[b])
-	}
-	return size
+	return size + jsonsize.Text(res.Content)
 }
-
-var escapedSize = func() (sizes [256]uint8) {
-	for b := range sizes {
-		switch sizes[b] = 1; {
-		case b == '\n' || b == '\t' || b == '\r' || b == '"' || b == '\\':
-			sizes[b] = 2
-		case b < ' ':
-			sizes[b] = 6
-		case b == 0xe2: // may begin U+2028 or U+2029
-			sizes[b] = 4
-		}
-	}
-	return sizes
-}()
 
 func withoutBulk(step *protocol.Request, res *protocol.Result) *protocol.Result {
 	if !step.HasEffects() {

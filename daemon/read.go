@@ -25,7 +25,7 @@ import (
 
 const (
 	defaultEntries = 10_000
-	defaultMatches = 1000
+	defaultEvents  = 1000
 	// readAttempts is how often a read starts over because the file changed under it.
 	readAttempts = 3
 )
@@ -198,7 +198,7 @@ func (d *Daemon) query(c *call) (search.Query, error) {
 	dir, err := d.relative(c.Path)
 	query := search.Query{
 		Dir: dir, Pattern: c.Pattern, Glob: c.Glob, IgnoreCase: c.IgnoreCase, Literal: c.Literal, Context: c.Context,
-		Ignored: c.Ignored, Binary: c.Binary, Limit: cmp.Or(c.Limit, defaultMatches), Length: c.Length, GlobalIgnores: d.gitOwner.Ignores,
+		Ignored: c.Ignored, Binary: c.Binary, Limit: c.Limit, Length: c.Length, GlobalIgnores: d.gitOwner.Ignores,
 	}
 	// Models write whole paths as globs; any other leading slash anchors as in gitignore.
 	if inside, outside := d.relative(c.Glob); path.IsAbs(c.Glob) && outside == nil {
@@ -244,7 +244,7 @@ func (d *Daemon) watch(ctx context.Context, c *call) error {
 	}
 	waiting, stop := c.waiting(ctx)
 	defer stop()
-	seen, err := d.workspace.Watch(waiting, dir, c.Cursor, cmp.Or(c.Limit, defaultMatches))
+	seen, err := d.workspace.Watch(waiting, dir, c.Cursor, cmp.Or(c.Limit, defaultEvents))
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"syscall"
 
 	"github.com/towline-dev/towline/internal/git"
+	"github.com/towline-dev/towline/internal/jsonsize"
 	"github.com/towline-dev/towline/internal/pathglob"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -27,19 +28,8 @@ const defaultLimit = 1000
 // maxResultSize keeps a result within one message.
 const maxResultSize = protocol.MaxContent
 
-// sizeInJSON is about what text takes in a list, where a control character has six bytes.
-func sizeInJSON(text string) int {
-	// The two Unicode separators grow from three bytes to six.
-	size := len(text) + len(`"",`) + 3*(strings.Count(text, "\u2028")+strings.Count(text, "\u2029"))
-	for i := range len(text) {
-		if b := text[i]; b == '"' || b == '\\' || b == '\t' {
-			size++
-		} else if b < ' ' {
-			size += 5
-		}
-	}
-	return size
-}
+// sizeInJSON is what text takes in a list.
+func sizeInJSON(text string) int { return jsonsize.Text(text) + len(`"",`) }
 
 // Query holds the options of fs.grep and fs.glob; see [protocol.Request].
 type Query struct {
