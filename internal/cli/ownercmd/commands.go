@@ -33,11 +33,6 @@ func Commands() []*cobra.Command {
 		approveCommand(), denyCommand(), pauseCommand(), resumeCommand(), revokeCommand(), serviceCommand(), doctorCommand(),
 	}
 	for _, cmd := range commands {
-		// Whatever reads up's config file must know all of up's options.
-		if flags := cmd.Flags(); flags.Lookup("config") != nil && flags.Lookup("console") == nil {
-			new(pageOptions).addFlags(flags)
-			flags.Lookup("console").Hidden, flags.Lookup("no-secrets").Hidden = true, true
-		}
 		completeOptions(cmd)
 	}
 	return commands

@@ -34,6 +34,7 @@ type upOptions struct {
 	approve                          []string
 	approvalTimeout                  time.Duration
 	link                             linkOptions
+	page                             pageOptions
 	json                             bool
 
 	// given holds the options that were typed on the command line.
@@ -72,6 +73,7 @@ func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 
 	o.link.addFlags(flags)
 	flags.BoolVar(&o.json, "json", false, "print JSON")
+	o.page.addFlags(flags)
 }
 
 func hideAllBut(flags *pflag.FlagSet, shown ...string) {
@@ -89,7 +91,7 @@ func (o *upOptions) load(cmd *cobra.Command) (config.Settings, error) {
 // settings, which must hold however the folder is shared.
 func LocalConfig(dir string, options []string) (c daemon.Config, warnings []string, err error) {
 	cmd := withUpOptions(&cobra.Command{SilenceErrors: true, SilenceUsage: true},
-		func(_ *cobra.Command, _ string, o *upOptions, _ pageOptions, settings config.Settings) error {
+		func(_ *cobra.Command, _ string, o *upOptions, settings config.Settings) error {
 			s, err := session.Locate("", dir, o.name)
 			if err != nil {
 				return err

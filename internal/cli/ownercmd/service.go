@@ -35,7 +35,7 @@ func installCommand() *cobra.Command {
 		Use:     "install [DIR]",
 		Short:   "Write a unit that runs towline up with these options",
 		Example: "  towline service install ~/code/app --commit review --pair",
-	}, func(cmd *cobra.Command, dir string, o *upOptions, _ pageOptions, settings config.Settings) error {
+	}, func(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) error {
 		s, err := session.Locate("", dir, o.name)
 		if err != nil {
 			return err

@@ -26,8 +26,8 @@ The same folder and --name resume the same session and pairing.`,
 		Example: `  towline up
   towline up ~/code/app --commit review --rule none:/data --allow-registries
   towline up --url https://PROJECT.supabase.co --key sb_publishable_...`,
-	}, func(cmd *cobra.Command, dir string, o *upOptions, watch pageOptions, settings config.Settings) error {
-		err := up(cmd, dir, o, watch, settings)
+	}, func(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) error {
+		err := up(cmd, dir, o, settings)
 		if errors.Is(err, context.Canceled) && cmd.Context().Err() != nil {
 			return nil
 		}
@@ -36,12 +36,10 @@ The same folder and --name resume the same session and pairing.`,
 }
 
 // withUpOptions gives cmd the folder and the options that `up` takes.
-func withUpOptions(cmd *cobra.Command, run func(*cobra.Command, string, *upOptions, pageOptions, config.Settings) error) *cobra.Command {
+func withUpOptions(cmd *cobra.Command, run func(*cobra.Command, string, *upOptions, config.Settings) error) *cobra.Command {
 	var o upOptions
-	var watch pageOptions
 	var settings config.Settings
 	o.addFlags(cmd.Flags())
-	watch.addFlags(cmd.Flags())
 	dir := cmd.Flags().StringP("dir", "C", ".", "the `folder`, if DIR is not given")
 	cmd.Args, cmd.ValidArgsFunction = cobra.MaximumNArgs(1), cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
 	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -49,12 +47,12 @@ func withUpOptions(cmd *cobra.Command, run func(*cobra.Command, string, *upOptio
 		return err
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return run(cmd, folderArgument(args, *dir), &o, watch, settings)
+		return run(cmd, folderArgument(args, *dir), &o, settings)
 	}
 	return cmd
 }
 
-func up(cmd *cobra.Command, dir string, o *upOptions, watch pageOptions, settings config.Settings) (err error) {
+func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) (err error) {
 	ctx, stop := context.WithCancel(cmd.Context())
 	defer stop()
 	// A reader that leaves, as head does, must not kill the daemon in mid-commit.
@@ -83,7 +81,7 @@ func up(cmd *cobra.Command, dir string, o *upOptions, watch pageOptions, setting
 		printer.warn(warning)
 	}
 	// The port is taken before any sandbox runs, which on the host's network could take it first.
-	page, err := watch.listen(s)
+	page, err := o.page.listen(s)
 	if err != nil {
 		return err
 	}
@@ -133,12 +131,12 @@ func up(cmd *cobra.Command, dir string, o *upOptions, watch pageOptions, setting
 	if conn.changed {
 		printer.warn("the pairing is not the one from this session's last start; give the agent the new one")
 	}
-	first := ready{daemon: d, config: daemonConfig, connection: conn, noSecrets: watch.noSecrets}
+	first := ready{daemon: d, config: daemonConfig, connection: conn, noSecrets: o.page.noSecrets}
 	if page != nil {
 		if err := savePageRecord(s, page); err != nil {
 			return err
 		}
-		first.console, first.hideConsole = page.Link(), watch.noSecrets || writesInside(cmd.OutOrStdout(), s.Folder)
+		first.console, first.hideConsole = page.Link(), o.page.noSecrets || writesInside(cmd.OutOrStdout(), s.Folder)
 	}
 	printer.start(first)
 	if in, ok := cmd.InOrStdin().(*os.File); ok && isTerminal(in) && isTerminal(cmd.ErrOrStderr()) {
