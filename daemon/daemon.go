@@ -25,6 +25,7 @@ import (
 	"github.com/towline-dev/towline/internal/git"
 	"github.com/towline-dev/towline/internal/owner"
 	"github.com/towline-dev/towline/internal/session"
+	"github.com/towline-dev/towline/internal/statefile"
 	"github.com/towline-dev/towline/internal/subpath"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
@@ -213,7 +214,7 @@ func commitMode(given CommitMode, s session.Session) (CommitMode, error) {
 func (d *Daemon) policy() (session.Policy, error) {
 	policy := session.Policy{Preset: d.config.Preset, Rules: d.config.Rules, Review: d.config.Commit == CommitReview}
 	settings := append([]string{}, d.config.SettingsFiles...)
-	if dir, err := session.SettingsDir(); err == nil {
+	if dir, err := statefile.SettingsDir(); err == nil {
 		settings = append(settings, dir)
 	}
 	for _, path := range settings {

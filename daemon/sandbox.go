@@ -10,7 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/towline-dev/towline/internal/session"
+	"github.com/towline-dev/towline/internal/statefile"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )
@@ -81,7 +81,7 @@ func (d *Daemon) sandboxConfig() runtime.Config {
 	config.Folder, config.StateDir = d.session.Folder, d.session.Path("sandbox")
 	config.Hosted = d.config.Hosted
 	config.Hide = append(slices.Clone(config.Hide), d.session.Root)
-	if settings, err := session.SettingsDir(); err == nil {
+	if settings, err := statefile.SettingsDir(); err == nil {
 		config.Hide = append(config.Hide, settings)
 	}
 	config.Files = map[string][]byte{"/etc/gitconfig": d.gitOwner.Config(gitIgnores), gitIgnores: d.gitOwner.Ignores}

@@ -64,27 +64,12 @@ func Locate(root, folder, name string) (Session, error) {
 		}
 	}
 	s := Session{Name: name}
-	if s.Folder, err = Resolve(folder); err != nil {
+	if s.Folder, err = beneath.Resolve(folder); err != nil {
 		return Session{}, err
 	}
-	s.Root, err = Resolve(root)
+	s.Root, err = beneath.Resolve(root)
 	return s, err
 }
-
-// SettingsDir returns the directory of the owner's own settings.
-func SettingsDir() (string, error) {
-	if dir := os.Getenv("XDG_CONFIG_HOME"); filepath.IsAbs(dir) {
-		return filepath.Join(dir, "towline"), nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", errors.New("set HOME or XDG_CONFIG_HOME, so that Towline can find its settings")
-	}
-	return filepath.Join(home, ".config", "towline"), nil
-}
-
-// Resolve makes path absolute and follows the links in the part that exists.
-func Resolve(path string) (string, error) { return beneath.Resolve(path) }
 
 func (s Session) folderDir() string {
 	sum := sha256.Sum256([]byte(s.Folder))

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/beneath"
 	"github.com/towline-dev/towline/internal/pairing"
 )
 
@@ -56,7 +57,7 @@ func TestRefusesANewerLayout(t *testing.T) {
 }
 
 func TestALinkLeadsToTheSameSession(t *testing.T) {
-	dir, _ := Resolve(t.TempDir())
+	dir, _ := beneath.Resolve(t.TempDir())
 	real, link := filepath.Join(dir, "real"), filepath.Join(dir, "link")
 	if err := errors.Join(os.Mkdir(real, 0o700), os.Symlink("real", link)); err != nil {
 		t.Fatal(err)

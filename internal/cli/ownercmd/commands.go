@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/internal/beneath"
 	"github.com/towline-dev/towline/internal/owner"
 	"github.com/towline-dev/towline/internal/session"
 	"github.com/towline-dev/towline/internal/subpath"
@@ -77,7 +78,7 @@ func (t *target) session() (session.Session, error) {
 // paths makes the owner's paths relative to the shared folder. Those of the
 // agent, under /workspace, are understood too.
 func (t *target) paths(s session.Session, given []string) ([]string, error) {
-	here, err := session.Resolve(t.dir)
+	here, err := beneath.Resolve(t.dir)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +91,7 @@ func (t *target) paths(s session.Session, given []string) ([]string, error) {
 		inside, ok := subpath.Relative(full, s.Folder)
 		if !ok {
 			// The last name stays as it is: a link is a file of its own here.
-			parent, _ := session.Resolve(filepath.Dir(full))
+			parent, _ := beneath.Resolve(filepath.Dir(full))
 			inside, ok = subpath.Relative(filepath.Join(parent, filepath.Base(full)), s.Folder)
 		}
 		if !ok {

@@ -17,8 +17,10 @@ import (
 
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/beneath"
 	"github.com/towline-dev/towline/internal/config"
 	"github.com/towline-dev/towline/internal/session"
+	"github.com/towline-dev/towline/internal/statefile"
 	"github.com/towline-dev/towline/internal/subpath"
 	"github.com/towline-dev/towline/runtime"
 )
@@ -44,7 +46,7 @@ type upOptions struct {
 func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 	o.preset, o.commit, o.maxDelta = rules.DefaultPreset, "auto", defaultMaxDelta
 	o.kind, o.network = string(runtime.Bwrap), string(runtime.NetworkNone)
-	if dir, err := session.SettingsDir(); err == nil {
+	if dir, err := statefile.SettingsDir(); err == nil {
 		o.configFile = filepath.Join(dir, "config.toml")
 	}
 	flags.SortFlags = false
@@ -136,7 +138,7 @@ func (o *upOptions) daemonConfig(s session.Session, settings config.Settings) (_
 	}
 	c.SettingsFiles = slices.DeleteFunc([]string{o.configFile, o.link.caFile}, func(file string) bool { return file == "" })
 	if file := o.link.refreshFile; file != "" {
-		resolved, err := session.Resolve(file)
+		resolved, err := beneath.Resolve(file)
 		if subpath.Within(resolved, s.Folder) || err != nil {
 			return c, nil, cmp.Or(err, fmt.Errorf("%s holds your login and is inside the shared folder; move it out", file))
 		}

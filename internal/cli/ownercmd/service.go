@@ -16,8 +16,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/towline-dev/towline/internal/beneath"
 	"github.com/towline-dev/towline/internal/config"
 	"github.com/towline-dev/towline/internal/session"
+	"github.com/towline-dev/towline/internal/statefile"
 	"github.com/towline-dev/towline/internal/subpath"
 )
 
@@ -82,7 +84,7 @@ func install(cmd *cobra.Command, s session.Session, o *upOptions, settings confi
 		return "", err
 	}
 	for _, file := range []string{program, path} {
-		resolved, _ := session.Resolve(file)
+		resolved, _ := beneath.Resolve(file)
 		if subpath.Within(resolved, s.Folder) {
 			return "", fmt.Errorf("%s is inside the shared folder, where the agent could change what the service runs; move it out, or share another folder", file)
 		}
@@ -187,7 +189,7 @@ func unitQuote(text string) string {
 }
 
 func unitPath(folder, name string) (string, error) {
-	settings, err := session.SettingsDir()
+	settings, err := statefile.SettingsDir()
 	label := regexp.MustCompile(`[^A-Za-z0-9]+`).ReplaceAllString(filepath.Base(folder), "_")
 	sum := sha256.Sum256([]byte(folder + "\x00" + cmp.Or(name, session.DefaultName)))
 	return filepath.Join(filepath.Dir(settings), "systemd", "user", fmt.Sprintf("towline-%.40s-%x.service", label, sum[:4])), err
@@ -201,7 +203,7 @@ func uninstallCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			folder, err := session.Resolve(folderArgument(args, t.dir)) // it may be gone by now
+			folder, err := beneath.Resolve(folderArgument(args, t.dir)) // it may be gone by now
 			if err != nil {
 				return err
 			}
