@@ -43,7 +43,10 @@ func (a *adapter) fill(attr *overlay.Attr, out *fuse.Attr) time.Duration {
 		Mtime: uint64(stat.Mtim.Sec), Mtimensec: uint32(stat.Mtim.Nsec),
 		Ctime: uint64(stat.Ctim.Sec), Ctimensec: uint32(stat.Ctim.Nsec),
 	}
-	if attr.Watched {
+	switch {
+	case attr.Fleeting:
+		return 0
+	case attr.Watched:
 		return watchedTimeout
 	}
 	return unwatchedTimeout

@@ -31,6 +31,9 @@ type notice struct {
 }
 
 func (m *Mount) queue(n notice) {
+	if n.node == RootID && !m.entered {
+		return
+	}
 	if _, queued := m.queued[n]; !queued {
 		m.queued[n] = struct{}{}
 		m.notices = append(m.notices, n)

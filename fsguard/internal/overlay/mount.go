@@ -30,6 +30,11 @@ type Mount struct {
 	queued    map[notice]struct{}
 	warned    map[string]bool
 	detached  bool
+	// entered means that the kernel has looked inside the root, so it holds the
+	// root's mode. It starts with none, and drops an answer that crosses a notice,
+	// which would lock the first process out. So until then it is told nothing of
+	// the root, and may cache nothing.
+	entered bool
 
 	// notifying is held from taking events until the kernel has been told of them.
 	notifying sync.Mutex

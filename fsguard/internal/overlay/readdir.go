@@ -28,6 +28,7 @@ var offsetSeed = maphash.MakeSeed()
 func (m *Mount) ReadDir(id, offset uint64, add func(entry Dirent, lookup func() Attr) bool) error {
 	m.t.mu.Lock()
 	defer m.t.mu.Unlock()
+	m.entered = true
 	dir, path, err := m.dir(id)
 	if err != nil {
 		return err
