@@ -95,7 +95,8 @@ func (w *Watcher) Remove(watch int) {
 	_ = w.conn.Control(func(self uintptr) { _, _ = unix.InotifyRmWatch(int(self), uint32(watch)) })
 }
 
-// Drain returns the events queued so far, and whether the kernel dropped any.
+// Drain returns the events queued so far, merged into one for each name, and
+// whether the kernel dropped any.
 func (w *Watcher) Drain() (events []Event, overflowed bool) {
 	if w == nil {
 		return nil, false
@@ -124,7 +125,23 @@ func (w *Watcher) Drain() (events []Event, overflowed bool) {
 			}
 		}
 	})
-	return events, overflowed
+	return merge(events), overflowed
+}
+
+// merge works in place, and keeps each name where it first came.
+func merge(events []Event) []Event {
+	merged, at := events[:0], map[Event]int{}
+	for _, event := range events {
+		name := Event{Watch: event.Watch, Name: event.Name}
+		if i, found := at[name]; found {
+			merged[i].Listing = merged[i].Listing || event.Listing
+			merged[i].Written = merged[i].Written || event.Written
+		} else {
+			at[name] = len(merged)
+			merged = append(merged, event)
+		}
+	}
+	return merged
 }
 
 // Close returns once ready is no longer running.
