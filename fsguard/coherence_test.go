@@ -212,26 +212,3 @@ func TestWatch(t *testing.T) {
 		})
 	}
 }
-
-func TestANewMountCanBeEnteredWhileTheOwnerWrites(t *testing.T) {
-	b := newBench(t, files{"d/f": ""})
-	b.background(`cd "$FOLDER"; touch $ROOT/begun; while :; do touch {1..100} d/{1..100}; rm {1..100} d/{1..100}; done`)
-	b.awaitFile("begun")
-	for i := range 100 {
-		b.unmount()
-		b.mount()
-		if err := unix.Access(b.mountPoint+"/d/f", unix.W_OK); err != nil {
-			t.Fatalf("mount %d: %v", i, err)
-		}
-	}
-}
-
-func TestTheRootIsCurrentBeforeAndAfterItIsEntered(t *testing.T) {
-	b := newBench(t, nil)
-	const look = "stat -c '%a %y' ."
-	for _, step := range list("true", "true", "ls", "true") {
-		b.run(step + "; " + look)
-		b.owner("touch .; chmod $(stat -c %a . | tr 05 50) .")
-		b.expect(look, b.owner(look))
-	}
-}

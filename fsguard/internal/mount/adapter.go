@@ -34,7 +34,8 @@ func (a *adapter) by(pid uint32) *overlay.Mount {
 	return a.nodes
 }
 
-func (a *adapter) fill(attr *overlay.Attr, out *fuse.Attr) time.Duration {
+// fill also returns how long the kernel may trust the name, and the attributes.
+func (a *adapter) fill(attr *overlay.Attr, out *fuse.Attr) (forName, forAttr time.Duration) {
 	stat := &attr.Stat
 	*out = fuse.Attr{
 		Ino: stat.Ino, Mode: stat.Mode, Nlink: uint32(stat.Nlink), Owner: a.owner,
@@ -43,25 +44,27 @@ func (a *adapter) fill(attr *overlay.Attr, out *fuse.Attr) time.Duration {
 		Mtime: uint64(stat.Mtim.Sec), Mtimensec: uint32(stat.Mtim.Nsec),
 		Ctime: uint64(stat.Ctim.Sec), Ctimensec: uint32(stat.Ctim.Nsec),
 	}
-	switch {
-	case attr.Fleeting:
-		return 0
-	case attr.Watched:
-		return watchedTimeout
+	timeout := unwatchedTimeout
+	if attr.Watched {
+		timeout = watchedTimeout
 	}
-	return unwatchedTimeout
+	if !attr.Aliased {
+		forName = timeout
+	}
+	if !attr.Hushed {
+		forAttr = timeout
+	}
+	return forName, forAttr
 }
 
 // entry returns the function that writes a named node into out.
 func (a *adapter) entry(out *fuse.EntryOut) func(overlay.Attr, error) fuse.Status {
 	return func(attr overlay.Attr, err error) fuse.Status {
 		if err == nil {
-			timeout := a.fill(&attr, &out.Attr)
+			forName, forAttr := a.fill(&attr, &out.Attr)
 			out.NodeId = attr.ID
-			if !attr.Aliased {
-				out.SetEntryTimeout(timeout)
-			}
-			out.SetAttrTimeout(timeout)
+			out.SetEntryTimeout(forName)
+			out.SetAttrTimeout(forAttr)
 		}
 		return a.status(err)
 	}
@@ -80,7 +83,8 @@ func (a *adapter) GetAttr(_ cancel, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.
 func (a *adapter) getAttr(id uint64, out *fuse.AttrOut) fuse.Status {
 	attr, err := a.nodes.GetAttr(id)
 	if err == nil {
-		out.SetTimeout(a.fill(&attr, &out.Attr))
+		_, forAttr := a.fill(&attr, &out.Attr)
+		out.SetTimeout(forAttr)
 	}
 	return a.status(err)
 }

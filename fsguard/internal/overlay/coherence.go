@@ -31,13 +31,22 @@ type notice struct {
 }
 
 func (m *Mount) queue(n notice) {
-	if n.node == RootID && !m.entered {
+	if node := m.nodes[n.node]; node != nil && node.hush.on {
 		return
 	}
 	if _, queued := m.queued[n]; !queued {
 		m.queued[n] = struct{}{}
 		m.notices = append(m.notices, n)
 	}
+}
+
+// dropNode makes the kernel ask about a node again, even one that it is only now learning of.
+func (m *Mount) dropNode(n *node, content bool) {
+	drop := notice{node: n.id, content: content}
+	if len(n.names) > 0 {
+		drop.dir, drop.name = n.names[0].parent.id, n.names[0].name
+	}
+	m.queue(drop)
 }
 
 // dropName makes the kernel look a path up again.
@@ -90,7 +99,8 @@ func (m *Mount) sync(thorough bool) {
 	for _, event := range events {
 		for _, dir := range slices.Clone(m.watches[event.Watch]) {
 			if event.Name == "" {
-				m.queue(notice{node: dir.id})
+				stat, _ := m.t.peek(m.path(dir))
+				m.updateDir(dir, &stat)
 			} else if e := m.t.Delta.Get(m.pathOf(name{dir, event.Name})); e == nil || e.IsDir() {
 				m.recheck(dir, event.Name, event.Listing, event.Written)
 			}
@@ -191,12 +201,23 @@ func (m *Mount) recheck(dir *node, base string, listing, written bool) {
 		m.queue(notice{dir: dir.id, name: base})
 		m.queue(notice{node: n.id})
 	case n.directory != nil:
-		m.queue(notice{node: n.id, dir: dir.id, name: base})
+		m.updateDir(n, &stat)
 		if m.rewatch(n, path) {
 			m.rescan(n, false)
 		}
 	default:
 		m.update(n, path, &stat, written)
+	}
+}
+
+// updateDir has the kernel ask for a directory's attributes again. Only a new mode
+// is worth a hush, which costs a request for each path that leads through it.
+func (m *Mount) updateDir(n *node, stat *unix.Stat_t) {
+	if IsDir(stat.Mode) && stat.Mode != n.seen.mode {
+		n.seen.mode = stat.Mode
+		m.dropAndHush(n)
+	} else {
+		m.dropNode(n, false)
 	}
 }
 
@@ -217,7 +238,7 @@ func (m *Mount) update(n *node, path string, stat *unix.Stat_t, written bool) bo
 	if n.handle != nil && !n.handle.writable {
 		m.handles.close(n) // it may be the marked copy of a git index
 	}
-	m.queue(notice{node: n.id, content: true, dir: n.names[0].parent.id, name: n.names[0].name})
+	m.dropAndHush(n)
 	return true
 }
 

@@ -43,6 +43,7 @@ func (m *Mount) acquire(id uint64, mappable bool) (*handle, error) {
 	if n.level < rules.Read {
 		return nil, &refusal{m.path(n)}
 	}
+	n.hush.end()
 	if mappable && len(n.names) > 0 {
 		m.mappable[n] = struct{}{}
 	}
@@ -234,6 +235,7 @@ func (m *Mount) writer(id uint64, x extent, mappable bool) (*handle, *delta.File
 	if err != nil {
 		return nil, nil, err
 	}
+	n.hush.end()
 	if e == nil {
 		return n.handle.acquire(), nil, nil
 	}

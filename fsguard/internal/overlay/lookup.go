@@ -23,8 +23,8 @@ type Attr struct {
 	Stat unix.Stat_t
 	// Watched means that the kernel will be told promptly when this goes stale.
 	Watched bool
-	// Fleeting means that it will not be told at all, so it must ask each time.
-	Fleeting bool
+	// Hushed means that it will not be told of new attributes, so it must ask each time.
+	Hushed bool
 	// Aliased means that the name has other spellings, of which the kernel cannot
 	// be told, so it must not remember the name.
 	Aliased bool
@@ -56,11 +56,11 @@ func (m *Mount) dir(id uint64) (*node, string, error) {
 func (m *Mount) Lookup(dir uint64, asked string) (Attr, error) {
 	m.t.mu.Lock()
 	defer m.t.mu.Unlock()
-	m.entered = true
 	parent, path, err := m.dir(dir)
 	if err != nil {
 		return Attr{}, err
 	}
+	parent.hush.end() // the kernel has just checked its mode
 	if len(asked) > maxName {
 		return Attr{}, unix.ENAMETOOLONG
 	}
@@ -118,7 +118,7 @@ func (m *Mount) enter(parent *node, base, path string, stat *unix.Stat_t) (_ Att
 
 // describe turns a file's stat into its node's attributes.
 func (m *Mount) describe(n *node, path string, stat *unix.Stat_t) Attr {
-	attr := Attr{ID: n.id, Watched: true, Fleeting: !m.entered, Aliased: m.t.Case != MindsCase}
+	attr := Attr{ID: n.id, Watched: true, Aliased: m.t.Case != MindsCase}
 	if len(n.names) > 0 {
 		if n.directory == nil && m.update(n, path, stat, false) {
 			m.notifySoon()
@@ -126,6 +126,7 @@ func (m *Mount) describe(n *node, path string, stat *unix.Stat_t) Attr {
 		_, unwatched := m.unwatched[n.names[0].parent]
 		attr.Watched = !unwatched
 	}
+	attr.Hushed = n.hush.lasts()
 	attr.Stat = *stat
 	attr.Stat.Ino = n.ino
 	// Opening a file sends no request, so its mode must say what the rules allow.
@@ -183,6 +184,7 @@ func (m *Mount) Readlink(id uint64) (string, error) {
 	if n == nil {
 		return "", unix.ESTALE
 	}
+	n.hush.end()
 	path, _ := m.current(n)
 	switch {
 	case path == "" && n.target != "":

@@ -30,11 +30,6 @@ type Mount struct {
 	queued    map[notice]struct{}
 	warned    map[string]bool
 	detached  bool
-	// entered means that the kernel has looked inside the root, so it holds the
-	// root's mode. It starts with none, and drops an answer that crosses a notice,
-	// which would lock the first process out. So until then it is told nothing of
-	// the root, and may cache nothing.
-	entered bool
 
 	// notifying is held from taking events until the kernel has been told of them.
 	notifying sync.Mutex
@@ -64,6 +59,7 @@ func (t *Tree) Attach() (*Mount, error) {
 		m.watcher, _ = inotify.New(func() { m.sync(false) }) // without it, every directory is unwatched
 	}
 	m.root = m.newNode(".", &stat, t.Level(".", true))
+	m.root.hush.on = true
 	m.rewatch(m.root, ".")
 	t.mount = m
 	return m, nil

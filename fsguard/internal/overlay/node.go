@@ -39,6 +39,7 @@ type node struct {
 	// A commit changes a file's ctime, which would make git read it again. So while
 	// its ctime is landedCtime, the one in seen is reported.
 	landedCtime int64
+	hush        hush
 
 	handle *handle
 	// pinned keeps handle open until the kernel forgets the node.

@@ -28,11 +28,11 @@ var offsetSeed = maphash.MakeSeed()
 func (m *Mount) ReadDir(id, offset uint64, add func(entry Dirent, lookup func() Attr) bool) error {
 	m.t.mu.Lock()
 	defer m.t.mu.Unlock()
-	m.entered = true
 	dir, path, err := m.dir(id)
 	if err != nil {
 		return err
 	}
+	dir.hush.end()
 	if offset == 0 || dir.listing == nil {
 		if dir.listing, err = m.listing(dir, path); err != nil {
 			return err

@@ -107,5 +107,9 @@ func (m *Mount) setDirAttr(n *node, u Update) error {
 	if u.Mtime.Nsec != unix.UTIME_OMIT {
 		t.Delta.Untouch(path)
 	}
-	return c.apply()
+	if err := c.apply(); err != nil {
+		return err
+	}
+	n.seen.mode = e.Mode
+	return nil
 }
