@@ -99,8 +99,7 @@ func (m *Mount) sync(thorough bool) {
 	for _, event := range events {
 		for _, dir := range slices.Clone(m.watches[event.Watch]) {
 			if event.Name == "" {
-				stat, _ := m.t.peek(m.path(dir))
-				m.updateDir(dir, &stat)
+				m.recheckDir(dir)
 			} else if e := m.t.Delta.Get(m.pathOf(name{dir, event.Name})); e == nil || e.IsDir() {
 				m.recheck(dir, event.Name, event.Listing, event.Written)
 			}
@@ -108,6 +107,7 @@ func (m *Mount) sync(thorough bool) {
 	}
 	if overflowed {
 		m.warnOnce("The folder changed faster than inotify could report, so the sandbox's caches were checked in full. Raising the sysctl fs.inotify.max_queued_events avoids the delay.")
+		m.recheckDir(m.root)
 		m.rescan(m.root, true)
 	} else if thorough {
 		for _, dir := range slices.Collect(maps.Keys(m.unwatched)) {
@@ -208,6 +208,12 @@ func (m *Mount) recheck(dir *node, base string, listing, written bool) {
 	default:
 		m.update(n, path, &stat, written)
 	}
+}
+
+// recheckDir is recheck for a directory's own attributes.
+func (m *Mount) recheckDir(n *node) {
+	stat, _ := m.t.peek(m.path(n)) // if it is gone, its parent has an event too
+	m.updateDir(n, &stat)
 }
 
 // updateDir has the kernel ask for a directory's attributes again. Only a new mode

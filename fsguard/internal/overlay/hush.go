@@ -12,7 +12,8 @@ const hushTime = time.Second
 // that crosses a notice, and checks access or ends a read by what it held before,
 // which for a new root is no permission at all. So a hushed node gets no notices,
 // and needs none: its attributes may not be cached, and the request that would
-// cache its content ends the hush.
+// cache its content ends the hush. A process that has the node open can so end it
+// early, and the next answer is then at risk again.
 type hush struct {
 	on bool
 	// answered is when the kernel was first given the new attributes.
