@@ -1,5 +1,5 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-LDFLAGS := -s -w -X github.com/towline-dev/towline/internal/version.stamped=$(VERSION)
+LDFLAGS := -s -w -X github.com/towline-dev/towline/internal/text/version.stamped=$(VERSION)
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)'
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 GOLANGCI_VERSION := 2.12.2
@@ -14,7 +14,7 @@ build:
 
 demo:
 	@scripts/install-needs demo
-	$(BUILD) -o bin/ ./cmd/towline ./internal/demo/scripted-agent
+	$(BUILD) -o bin/ ./cmd/towline ./cmd/towline/internal/demo/scripted-agent
 	@scripts/demo
 
 # install-needs puts Node there if the system's is too old.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/towline-dev/towline/internal/link"
-	"github.com/towline-dev/towline/internal/realtime"
+	"github.com/towline-dev/towline/internal/wire/link"
+	"github.com/towline-dev/towline/internal/wire/realtime"
 )
 
 // Connect returns a client once a round trip to the pairing's daemon has worked.

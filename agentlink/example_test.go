@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/agentlink"
-	"github.com/towline-dev/towline/internal/localtest"
+	"github.com/towline-dev/towline/internal/testkit/localtest"
 	"github.com/towline-dev/towline/protocol"
 )
 

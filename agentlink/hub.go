@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/towline-dev/towline/internal/link"
-	"github.com/towline-dev/towline/internal/pairing"
-	"github.com/towline-dev/towline/internal/realtime"
+	"github.com/towline-dev/towline/internal/wire/link"
+	"github.com/towline-dev/towline/internal/wire/pairing"
+	"github.com/towline-dev/towline/internal/wire/realtime"
 )
 
 // Hub holds many sessions. Those of one project share sockets, a hundred to

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/agentlink"
-	"github.com/towline-dev/towline/internal/localtest"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/localtest"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/protocol"
 )
 

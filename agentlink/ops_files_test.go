@@ -19,7 +19,7 @@ import (
 	"testing/iotest"
 
 	"github.com/towline-dev/towline/agentlink"
-	"github.com/towline-dev/towline/internal/localtest"
+	"github.com/towline-dev/towline/internal/testkit/localtest"
 	"github.com/towline-dev/towline/protocol"
 )
 

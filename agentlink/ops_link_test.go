@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/towline-dev/towline/agentlink"
-	"github.com/towline-dev/towline/internal/localtest"
-	"github.com/towline-dev/towline/internal/relay"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/localtest"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
+	"github.com/towline-dev/towline/internal/wire/relay"
 )
 
 func connectTo(t *testing.T, box *localtest.Sandbox) *agentlink.Client {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/daemon"
-	"github.com/towline-dev/towline/internal/localtest"
+	"github.com/towline-dev/towline/internal/testkit/localtest"
 	"github.com/towline-dev/towline/protocol"
 )
 

@@ -1,6 +1,6 @@
 package agentlink
 
-import "github.com/towline-dev/towline/internal/pairing"
+import "github.com/towline-dev/towline/internal/wire/pairing"
 
 // PairingConfig says where a new session is to meet.
 type PairingConfig struct {

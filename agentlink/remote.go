@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/towline-dev/towline/internal/link"
-	"github.com/towline-dev/towline/internal/pairing"
-	"github.com/towline-dev/towline/internal/realtime"
+	"github.com/towline-dev/towline/internal/wire/link"
+	"github.com/towline-dev/towline/internal/wire/pairing"
+	"github.com/towline-dev/towline/internal/wire/realtime"
 	"github.com/towline-dev/towline/protocol"
 )
 

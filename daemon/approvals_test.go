@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/daemon"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/protocol"
 )
 

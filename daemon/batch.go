@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"github.com/towline-dev/towline/internal/jsonsize"
+	"github.com/towline-dev/towline/internal/text/jsonsize"
 	"github.com/towline-dev/towline/protocol"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/internal/owner"
+	"github.com/towline-dev/towline/internal/state/owner"
 	"github.com/towline-dev/towline/protocol"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/towline-dev/towline/daemon"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/internal/owner"
+	"github.com/towline-dev/towline/internal/state/owner"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )

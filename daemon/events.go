@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/internal/owner"
+	"github.com/towline-dev/towline/internal/state/owner"
 	"github.com/towline-dev/towline/protocol"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/internal/relay"
+	"github.com/towline-dev/towline/internal/wire/relay"
 	"github.com/towline-dev/towline/protocol"
 )
 

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/towline-dev/towline/internal/version"
+	"github.com/towline-dev/towline/internal/text/version"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )

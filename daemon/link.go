@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/towline-dev/towline/internal/dispatch"
-	"github.com/towline-dev/towline/internal/pairing"
-	"github.com/towline-dev/towline/internal/realtime"
-	"github.com/towline-dev/towline/internal/session"
+	"github.com/towline-dev/towline/internal/state/session"
+	"github.com/towline-dev/towline/internal/wire/dispatch"
+	"github.com/towline-dev/towline/internal/wire/pairing"
+	"github.com/towline-dev/towline/internal/wire/realtime"
 	"github.com/towline-dev/towline/protocol"
 )
 

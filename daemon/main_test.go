@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/towline-dev/towline/daemon"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/protocol"
 )
 

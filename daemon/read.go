@@ -18,8 +18,8 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/internal/search"
-	"github.com/towline-dev/towline/internal/subpath"
+	"github.com/towline-dev/towline/internal/disk/search"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 	"github.com/towline-dev/towline/protocol"
 )
 

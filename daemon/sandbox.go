@@ -10,7 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/towline-dev/towline/internal/statefile"
+	"github.com/towline-dev/towline/internal/disk/statefile"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )

@@ -12,8 +12,8 @@ import (
 	"syscall"
 
 	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/internal/owner"
-	"github.com/towline-dev/towline/internal/textfile"
+	"github.com/towline-dev/towline/internal/disk/textfile"
+	"github.com/towline-dev/towline/internal/state/owner"
 	"github.com/towline-dev/towline/protocol"
 )
 

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 // bin holds the built programs.

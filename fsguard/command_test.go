@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 func TestCommandCommits(t *testing.T) {

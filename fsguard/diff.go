@@ -18,7 +18,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
-	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
 // side is one version of a path. Its content is a file's data or a link's target.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 func newRepository(t *testing.T, content files, options ...option) *bench {

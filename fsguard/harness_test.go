@@ -20,7 +20,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/fsguard/rules"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 	"github.com/towline-dev/towline/fsguard/rules"
-	"github.com/towline-dev/towline/internal/beneath"
-	"github.com/towline-dev/towline/internal/git"
+	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/disk/git"
 )
 
 // inDelta drops the paths that have no entry.

@@ -18,7 +18,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/fsguard/rules"
-	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
 // These tests use the mount from the process that serves it. That is safe only with

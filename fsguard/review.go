@@ -20,7 +20,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
-	"github.com/towline-dev/towline/internal/subpath"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
 var errNoGroup = fmt.Errorf("%w: those set-aside changes are no longer there", ErrConflict)

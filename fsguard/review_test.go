@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 func TestLostUpdate(t *testing.T) {

@@ -20,9 +20,9 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/mount"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 	"github.com/towline-dev/towline/fsguard/rules"
-	"github.com/towline-dev/towline/internal/beneath"
-	"github.com/towline-dev/towline/internal/git"
-	"github.com/towline-dev/towline/internal/subpath"
+	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/disk/git"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
 // sandboxPath is where commands see the workspace, besides the folder's own path.

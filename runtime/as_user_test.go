@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 // This file's name makes its tests the first, so that all the others run beside them.

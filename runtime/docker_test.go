@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 // The suite that both backends share covers what commands can do. These tests

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 // inBoth runs a test on plain commands and in a stateful shell.

@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/towline-dev/towline/internal/subpath"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 	"github.com/towline-dev/towline/runtime/internal/egress"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/towline-dev/towline/internal/subpath"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
 // workspace is where the sandbox always finds the shared folder.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/runtime/internal/cgroup"
 )
 

@@ -10,7 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/towline-dev/towline/internal/subpath"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 	"github.com/towline-dev/towline/runtime/internal/cgroup"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )

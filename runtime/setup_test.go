@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 // testNested puts what must stay hidden inside what is shown: a system directory

@@ -5,7 +5,7 @@ package runtime
 import (
 	"testing"
 
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 // Cases that take a running sandbox with default settings, and share it.

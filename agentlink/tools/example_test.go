@@ -10,7 +10,7 @@ import (
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/agentlink/tools"
-	"github.com/towline-dev/towline/internal/localtest"
+	"github.com/towline-dev/towline/internal/testkit/localtest"
 )
 
 // From a pairing to a working coding agent. askModel stands for any vendor's

@@ -10,7 +10,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/towline-dev/towline/internal/textfile"
+	"github.com/towline-dev/towline/internal/disk/textfile"
 )
 
 // A model API refuses a whole conversation that holds one image beyond its

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/towline-dev/towline/internal/textfile"
+	"github.com/towline-dev/towline/internal/disk/textfile"
 	"github.com/towline-dev/towline/protocol"
 )
 

@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/towline-dev/towline/internal/bench"
+	"github.com/towline-dev/towline/cmd/towline-bench/internal/bench"
 )
 
 func main() { os.Exit(bench.Main()) }

@@ -19,8 +19,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/towline-dev/towline/api/gatewayv1"
-	"github.com/towline-dev/towline/internal/localtest"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/localtest"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 func TestTheManualsExamples(t *testing.T) {

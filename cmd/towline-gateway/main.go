@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/towline-dev/towline/internal/gateway/gatewaycmd"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/gatewaycmd"
 )
 
 func main() { os.Exit(gatewaycmd.Main()) }

@@ -21,9 +21,9 @@ import (
 
 	pb "github.com/towline-dev/towline/api/gatewayv1"
 	"github.com/towline-dev/towline/daemon"
-	"github.com/towline-dev/towline/internal/localtest"
-	"github.com/towline-dev/towline/internal/pairing"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/localtest"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
+	"github.com/towline-dev/towline/internal/wire/pairing"
 )
 
 const adminKey = "an admin key that is long enough to use"

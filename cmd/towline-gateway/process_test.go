@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	pb "github.com/towline-dev/towline/api/gatewayv1"
-	"github.com/towline-dev/towline/internal/localtest"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/localtest"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 // mentioning counts the processes whose command line or mount table holds text.
@@ -130,7 +130,7 @@ func TestBadSettingsNameTheirFix(t *testing.T) {
 func TestTheOwnersBinaryLinksNoneOfThis(t *testing.T) {
 	linked, err := exec.Command("go", "list", "-deps", "../towline").Output()
 	must(t, err)
-	for _, name := range []string{"internal/gateway", "connectrpc.com", "google.golang.org/", "prometheus"} {
+	for _, name := range []string{"cmd/towline-gateway", "connectrpc.com", "google.golang.org/", "prometheus"} {
 		if bytes.Contains(linked, []byte(name)) {
 			t.Errorf("towline links %s", name)
 		}

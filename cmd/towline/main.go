@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/towline-dev/towline/internal/cli"
+	"github.com/towline-dev/towline/cmd/towline/internal/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

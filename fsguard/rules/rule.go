@@ -14,8 +14,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/towline-dev/towline/internal/pathglob"
-	"github.com/towline-dev/towline/internal/suggest"
+	"github.com/towline-dev/towline/internal/disk/pathglob"
+	"github.com/towline-dev/towline/internal/text/suggest"
 )
 
 // Level is how much the agent may do with a path. Each includes the one before.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/towline-dev/towline/internal/pathglob"
+	"github.com/towline-dev/towline/internal/disk/pathglob"
 )
 
 // Set is a preset and the rules after it. It never changes, and is safe for

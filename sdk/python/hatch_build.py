@@ -45,7 +45,7 @@ class Binary(BuildHookInterface):
         if platform not in TAGS:
             raise ValueError(f"there is no wheel for {platform}; the platforms are {', '.join(TAGS)}")
         self.stage = tempfile.TemporaryDirectory()
-        stamp = f"-s -w -X github.com/towline-dev/towline/internal/version.stamped={VERSION}"
+        stamp = f"-s -w -X github.com/towline-dev/towline/internal/text/version.stamped={VERSION}"
         subprocess.run(
             ["go", "build", "-trimpath", "-ldflags", stamp, "-o", self.stage.name, "./cmd/towline"],
             cwd=REPOSITORY,

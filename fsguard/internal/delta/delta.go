@@ -22,7 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/history"
-	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
 // Entry is what a path has become. It is never changed once it has been Set.

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
 const (

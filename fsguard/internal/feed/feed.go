@@ -21,8 +21,8 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/internal/inotify"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
-	"github.com/towline-dev/towline/internal/beneath"
-	"github.com/towline-dev/towline/internal/subpath"
+	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
 const (

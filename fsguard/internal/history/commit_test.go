@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 // Between them, these scripts use every kind of step.

@@ -5,7 +5,7 @@ package history
 import (
 	"time"
 
-	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
 // expireLocked drops what is over the limits. Each commit is visited at most

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/towline-dev/towline/internal/beneath"
-	"github.com/towline-dev/towline/internal/git"
+	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/disk/git"
 )
 
 // gitLockPatience is how long the owner's git gets to release a lock.

@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/towline-dev/towline/internal/beneath"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 // tester is what *testing.T and *rapid.T share.

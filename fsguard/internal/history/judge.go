@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/merge"
-	"github.com/towline-dev/towline/internal/beneath"
-	"github.com/towline-dev/towline/internal/subpath"
+	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
 // writebackWindow is longer than the kernel leaves data unwritten.

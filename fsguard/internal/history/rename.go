@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
 // renameWith reports offered as false on a filesystem that lacks the flag, as NFS does.

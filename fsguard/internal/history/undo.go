@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/merge"
-	"github.com/towline-dev/towline/internal/subpath"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
 // Undo takes commits back by making a new one, which keeps what it displaces and

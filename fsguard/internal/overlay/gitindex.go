@@ -14,7 +14,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/rules"
-	"github.com/towline-dev/towline/internal/git"
+	"github.com/towline-dev/towline/internal/disk/git"
 )
 
 // maxIndex bounds a git index that is read to be marked: some four million files.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/rules"
-	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
 // maxAbsent bounds the missing names that the kernel may remember in a directory.

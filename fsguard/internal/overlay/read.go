@@ -13,8 +13,8 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/rules"
-	"github.com/towline-dev/towline/internal/beneath"
-	"github.com/towline-dev/towline/internal/subpath"
+	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
 const maxLinks = 40 // as in Linux

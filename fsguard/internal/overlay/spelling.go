@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
-	"github.com/towline-dev/towline/internal/beneath"
-	"github.com/towline-dev/towline/internal/pathglob"
+	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/disk/pathglob"
 )
 
 // Where a folder ignores letter case, one file answers to many paths, while the

@@ -25,7 +25,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/rules"
-	"github.com/towline-dev/towline/internal/beneath"
+	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
 const maxName = 255

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 func check(t *testing.T, err error) {

@@ -23,7 +23,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 

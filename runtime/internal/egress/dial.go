@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/towline-dev/towline/internal/tunnel"
+	"github.com/towline-dev/towline/internal/wire/tunnel"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 

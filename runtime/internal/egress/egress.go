@@ -22,7 +22,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/towline-dev/towline/internal/tunnel"
+	"github.com/towline-dev/towline/internal/wire/tunnel"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 

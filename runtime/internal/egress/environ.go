@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/towline-dev/towline/internal/tunnel"
+	"github.com/towline-dev/towline/internal/wire/tunnel"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/towline-dev/towline/internal/subpath"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/towline-dev/towline/internal/subpath"
-	"github.com/towline-dev/towline/internal/testenv"
+	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 var system = []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc"}

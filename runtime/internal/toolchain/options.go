@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/towline-dev/towline/internal/subpath"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
 // maxVariable is the kernel's bound on one entry of an environment.

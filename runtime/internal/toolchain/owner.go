@@ -20,7 +20,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/towline-dev/towline/internal/subpath"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
 // maxLinks is the kernel's own bound on the symbolic links in one path.

@@ -1,0 +1,125 @@
+// Package fleet keeps the gateway's sessions and codebases: on disk, so that they
+// outlive it, and running, within its limits. It does not know who is asking.
+//
+// A session is running, idle or paused. The last two have no process and no
+// connection; [Fleet.Use] wakes an idle one, and only [Fleet.Resume] a paused one.
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/hosted"
+	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/protocol"
+)
+
+// Config describes a fleet. No limit has a default here.
+type Config struct {
+	// Dir holds all the state.
+	Dir string
+	// Host is nil when the gateway only attaches daemons.
+	Host hosted.Host
+	// Preset is that of a session that names none, and so of the warm pool.
+	Preset string
+	// The pool holds PoolMin sandboxes, and grows towards PoolMax while it runs dry.
+	PoolMin, PoolMax int
+	// MaxSandboxes bounds the hosted sandboxes that run, the warm ones included.
+	MaxSandboxes int
+	// MaxSessions and MaxCodebases bound what one user has.
+	MaxSessions, MaxCodebases int
+	// An unused session goes idle after IdleTimeout, and is destroyed after
+	// IdleRetention more. Zero means never.
+	IdleTimeout, IdleRetention time.Duration
+	Log                        zerolog.Logger
+}
+
+// Fleet is safe for concurrent use.
+type Fleet struct {
+	config Config
+	hub    *agentlink.Hub
+	lock   *os.File
+	// life ends at Close, which then waits for background.
+	life       context.Context
+	endLife    context.CancelFunc
+	background sync.WaitGroup
+
+	mu        sync.Mutex
+	sessions  map[string]*session
+	codebases map[string]*codebase
+	pool      pool
+}
+
+// Open loads the state, and fills the warm pool in the background. It fails if a
+// sandbox cannot be started.
+func Open(ctx context.Context, config Config) (_ *Fleet, err error) {
+	config.Preset = cmp.Or(config.Preset, rules.DefaultPreset)
+	f := &Fleet{config: config, hub: agentlink.NewHub(), sessions: map[string]*session{}, codebases: map[string]*codebase{}}
+	f.pool = pool{target: config.PoolMin, changed: make(chan struct{}, 1)}
+	if f.lock, err = lockState(config.Dir); err != nil {
+		return nil, err
+	}
+	f.life, f.endLife = context.WithCancel(context.Background())
+	if err = f.load(); err == nil && config.Host != nil {
+		err = f.startPool(ctx)
+	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	f.background.Go(f.sweepForever)
+	return f, nil
+}
+
+// Close stops every sandbox and keeps every session.
+func (f *Fleet) Close() error {
+	f.endLife()
+	f.background.Wait()
+	f.mu.Lock()
+	sessions, warm := slices.Collect(maps.Values(f.sessions)), f.pool.warm
+	f.pool.warm = nil
+	f.mu.Unlock()
+	var all sync.WaitGroup
+	for _, s := range sessions {
+		all.Go(func() {
+			s.change.Lock()
+			defer s.change.Unlock()
+			if s.client != nil {
+				f.report(f.stop(s), "stopping a session")
+			}
+		})
+	}
+	for _, w := range warm {
+		all.Go(func() { f.discard(w) })
+	}
+	all.Wait()
+	return errors.Join(f.hub.Close(), f.lock.Close())
+}
+
+// Config returns the fleet's settings.
+func (f *Fleet) Config() Config { return f.config }
+
+// report logs an error that no caller is waiting for.
+func (f *Fleet) report(err error, doing string) {
+	if err != nil {
+		f.config.Log.Error().Err(err).Msg(doing)
+	}
+}
+
+var errStopping = protocol.Errorf(protocol.Unavailable, "the gateway is stopping; try again when it is back")
+
+func (f *Fleet) needHost() error {
+	if f.config.Host == nil {
+		return protocol.Errorf(protocol.Unavailable, "this gateway only attaches daemons by their pairing: hosting a sandbox needs Linux and --runtime bwrap or docker")
+	}
+	return nil
+}

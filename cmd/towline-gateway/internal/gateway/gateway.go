@@ -1,0 +1,102 @@
+// Package gateway serves sandboxes over HTTP: REST as api/openapi.yaml describes
+// it, and gRPC as api/gatewayv1 does. This package is the two spellings and the
+// door before them. Beneath it, service decides who may do what, fleet keeps the
+// sessions, and hosted runs the sandboxes. docs/gateway.md is the manual.
+package gateway
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/towline-dev/towline/api"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/fleet"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/service"
+	"github.com/towline-dev/towline/internal/text/version"
+	"github.com/towline-dev/towline/protocol"
+)
+
+// Config describes a gateway. The command line holds the defaults.
+type Config struct {
+	Fleet fleet.Config
+	// AdminKey may be empty, and then no token is issued.
+	AdminKey string
+	// Secret signs tokens. If it is empty, one is made and kept with the state.
+	Secret    string
+	TokenLife time.Duration
+	// AllowRealtime lists the servers whose pairings a user may attach.
+	AllowRealtime []string
+	// OpenMetrics lets anyone read /metrics, not only admins.
+	OpenMetrics bool
+
+	// One user may send Rate requests a second and have MaxRequests in flight.
+	// MaxUpload bounds the bytes of a body.
+	Rate, MaxRequests int
+	MaxUpload         int64
+}
+
+// Gateway is an [http.Handler]. For gRPC its server must speak HTTP/2.
+type Gateway struct {
+	config  Config
+	log     zerolog.Logger
+	service *service.Service
+	limits  limits
+	metrics *metrics
+	mux     *http.ServeMux
+	// routes are the REST patterns, as the OpenAPI file must list them.
+	routes []string
+}
+
+// Open loads the state and starts the warm pool.
+func Open(ctx context.Context, config Config) (*Gateway, error) {
+	sessions, err := fleet.Open(ctx, config.Fleet)
+	if err != nil {
+		return nil, err
+	}
+	authority := auth.Authority{AdminKey: config.AdminKey, Secret: []byte(config.Secret), Life: config.TokenLife}
+	if config.Secret == "" {
+		if authority.Secret, err = sessions.Secret(); err != nil {
+			sessions.Close()
+			return nil, err
+		}
+	}
+	g := &Gateway{
+		config: config, log: config.Fleet.Log, mux: http.NewServeMux(), metrics: newMetrics(sessions),
+		service: &service.Service{Fleet: sessions, Authority: authority, AllowRealtime: config.AllowRealtime},
+		limits:  limits{rate: config.Rate, inFlight: config.MaxRequests},
+	}
+	g.route("GET /health", anyone, func(w http.ResponseWriter, _ *http.Request) error {
+		return writeJSON(w, map[string]string{"status": "ok", "version": version.String()})
+	})
+	g.route("GET /openapi.yaml", anyone, func(w http.ResponseWriter, _ *http.Request) error {
+		w.Header().Set("Content-Type", "application/yaml")
+		_, err := io.WriteString(w, api.OpenAPI)
+		return err
+	})
+	readers := adminsOnly
+	if config.OpenMetrics {
+		readers = anyone
+	}
+	g.route("GET /metrics", readers, g.metrics.serve)
+	g.addREST()
+	g.addRPC()
+	g.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		g.writeError(w, r, protocol.Errorf(protocol.NotFound, "there is no route %.16s %.200q; GET /openapi.yaml lists them", r.Method, r.URL.Path))
+	})
+	return g, nil
+}
+
+// ServeHTTP implements [http.Handler].
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// A tenant's file must never be taken for a page of the gateway's.
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	g.mux.ServeHTTP(w, r)
+}
+
+// Close interrupts the requests in flight, stops every sandbox and keeps every session.
+func (g *Gateway) Close() error { return g.service.Fleet.Close() }

@@ -1,0 +1,153 @@
+// Package gatewaycmd is the towline-gateway command.
+package gatewaycmd
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	stdlog "log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/gateway"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/hosted"
+	"github.com/towline-dev/towline/internal/text/safetext"
+	"github.com/towline-dev/towline/internal/text/version"
+)
+
+const (
+	// drainTime is how long the requests in flight get to finish at a shutdown.
+	drainTime = 5 * time.Second
+	// Each mount's server keeps threads blocked in the kernel, and Go ends a
+	// program that has more than 10,000.
+	baseThreads, threadsPerSandbox = 10_000, 64
+)
+
+// Main runs the gateway and returns the exit code. It must be the first thing
+// that the program does.
+func Main() int {
+	hosted.Init()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends a shutdown that is stuck
+	if err := command().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "towline-gateway:", safetext.Block(err.Error()))
+		return 1
+	}
+	return 0
+}
+
+func command() *cobra.Command {
+	var o options
+	cmd := &cobra.Command{
+		Use:   "towline-gateway",
+		Short: "Serve sandboxes over REST and gRPC",
+		Long: `Serve sandboxes over REST and gRPC: ones that it hosts, and remote daemons by their pairing.
+
+  export TOWLINE_ADMIN_KEY=$(openssl rand -hex 32)
+  towline-gateway
+
+Every long option also has a variable: --max-sandboxes is TOWLINE_MAX_SANDBOXES.`,
+		Version: version.String(), Args: cobra.NoArgs, SilenceErrors: true, SilenceUsage: true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := o.complete(cmd.Flags()); err != nil {
+				return err
+			}
+			return o.serve(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
+		},
+	}
+	o.register(cmd.Flags())
+	return cmd
+}
+
+func (o *options) serve(ctx context.Context, stdout, stderr io.Writer) error {
+	if !o.json {
+		stderr = zerolog.ConsoleWriter{Out: stderr, NoColor: true, TimeFormat: time.DateTime}
+	}
+	log := zerolog.New(stderr).With().Timestamp().Logger()
+	listener, url, err := o.openListener()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	loopback := listener.Addr().(*net.TCPAddr).IP.IsLoopback()
+	warnings, err := o.cautions(loopback)
+	if err != nil {
+		return err
+	}
+	o.gateway.OpenMetrics = o.metrics == "open" || o.metrics == "auto" && loopback
+	o.gateway.Fleet.Log, o.host.Log = log, log
+	if o.host.Runtime != "none" {
+		debug.SetMaxThreads(baseThreads + threadsPerSandbox*min(o.gateway.Fleet.MaxSandboxes, 1<<20))
+		if o.gateway.Fleet.Host, err = hosted.New(o.host); err != nil {
+			return err
+		}
+	}
+	handler, err := gateway.Open(ctx, o.gateway)
+	if err != nil {
+		return err
+	}
+
+	server := &http.Server{
+		Handler: handler, Protocols: new(http.Protocols), ErrorLog: stdlog.New(log, "", 0),
+		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 64 << 10,
+	}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+
+	if err = o.announce(stdout, url); err == nil {
+		for _, warning := range warnings {
+			log.Warn().Msg(warning)
+		}
+		select {
+		case err = <-failed:
+		case <-ctx.Done():
+		}
+	}
+	draining, cancel := context.WithTimeout(context.Background(), drainTime)
+	defer cancel()
+	if server.Shutdown(draining) != nil {
+		server.Close()
+	}
+	return errors.Join(err, handler.Close())
+}
+
+func (o *options) openListener() (_ net.Listener, url string, err error) {
+	var certificate tls.Certificate
+	if o.tlsCert != "" {
+		if certificate, err = tls.LoadX509KeyPair(o.tlsCert, o.tlsKey); err != nil {
+			return nil, "", fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+	}
+	listener, err := net.Listen("tcp", o.listen)
+	if err != nil {
+		return nil, "", fmt.Errorf("%w; name another address with --listen HOST:PORT", err)
+	}
+	if o.tlsCert == "" {
+		return listener, "http://" + listener.Addr().String(), nil
+	}
+	secure := &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
+	return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
+}
+
+func (o *options) announce(stdout io.Writer, url string) error {
+	if o.json {
+		return json.NewEncoder(stdout).Encode(map[string]string{"event": "ready", "url": url})
+	}
+	_, err := fmt.Fprintf(stdout, "The gateway is at %s, with its state in %s. Ctrl-C stops it and keeps its sessions.\n", url, o.gateway.Fleet.Dir)
+	return err
+}

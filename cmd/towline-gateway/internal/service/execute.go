@@ -1,0 +1,99 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/towline-dev/towline/agentlink"
+	pb "github.com/towline-dev/towline/api/gatewayv1"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
+	"github.com/towline-dev/towline/protocol"
+)
+
+// Output hears a command's output as it comes. The stream is "stdout" or "stderr".
+type Output func(stream string, data []byte) error
+
+// Run runs a command or a piece of code. With an output, the Exit repeats none of
+// it. After [protocol.Timeout] the Exit has the output so far.
+func (s *Service) Run(ctx context.Context, req *pb.ExecuteRequest, output Output) (exit agentlink.Exit, err error) {
+	exit.Code = -1
+	if _, err := s.session(ctx, req.SandboxId, writes); err != nil {
+		return exit, err
+	}
+	if !(req.Timeout >= 0 && req.Timeout <= protocol.MaxTimeout) { // NaN too
+		return exit, protocol.Errorf(protocol.BadRequest, `the field "timeout" must be from 0 to %d seconds`, protocol.MaxTimeout)
+	}
+	command := agentlink.Command{Dir: req.Cwd, Env: req.Env, Timeout: seconds(cmp.Or(req.Timeout, protocol.DefaultTimeout))}
+	if command.Cmd, err = script(req); err != nil {
+		return exit, err
+	}
+	if req.Stdin != "" {
+		command.Stdin = strings.NewReader(req.Stdin)
+	}
+	if output != nil {
+		named := auth.From(ctx).Key != ""
+		command.Stdout, command.Stderr = stream{"stdout", output, named}, stream{"stderr", output, named}
+	}
+	err = s.use(ctx, req.SandboxId, writes, command.Timeout, func(ctx context.Context, client *agentlink.Client) (err error) {
+		exit, err = client.Exec(ctx, command)
+		return err
+	})
+	if output != nil {
+		exit.Stdout, exit.Stderr, exit.Truncated = nil, nil, false
+	}
+	return exit, err
+}
+
+// TimedOut reports whether Run's error is the command's own timeout, which is a
+// result like any other.
+func TimedOut(err error) bool { return errors.Is(err, protocol.Timeout) }
+
+type stream struct {
+	name   string
+	output Output
+	// lasting lets the command run on when nobody hears it.
+	lasting bool
+}
+
+func (s stream) Write(data []byte) (int, error) {
+	if err := s.output(s.name, data); err != nil && !s.lasting {
+		return 0, errors.Join(context.Canceled, err)
+	}
+	return len(data), nil
+}
+
+// languages say how to run the code in the file $f, in the directory $d. The file
+// lies outside the workspace, so each is told to import from where it starts.
+var languages = map[string]struct{ file, run string }{
+	"python": {"main.py", `PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" python3 -B -u "$f"`},
+	"node":   {"main.js", `node -e "eval(require('fs').readFileSync(process.argv[1], 'utf8'))" "$f"`},
+	// go run would turn every exit code into 1.
+	"go": {"main.go", `go build -o "$d/main" "$f" && "$d/main"`},
+}
+
+var languageAliases = map[string]string{
+	"python3": "python", "py": "python", "javascript": "node", "js": "node", "nodejs": "node", "golang": "go", "sh": "bash", "shell": "bash",
+}
+
+// script depends on the request alone, so that a retry is the same request.
+func script(req *pb.ExecuteRequest) (string, error) {
+	name := strings.ToLower(req.Language)
+	name = cmp.Or(languageAliases[name], name)
+	language, known := languages[name]
+	code := strings.TrimPrefix(req.Code, "\ufeff")
+	switch {
+	case (req.Command == "") == (req.Code == ""):
+		return "", protocol.Errorf(protocol.BadRequest, `give either "command", or "code" with "language"`)
+	case req.Command != "":
+		return req.Command, nil
+	case name == "bash":
+		return strings.ReplaceAll(code, "\r\n", "\n"), nil
+	case !known:
+		return "", protocol.Errorf(protocol.BadRequest, `the field "language" is %.32q and must be python, node, go or bash`, req.Language)
+	}
+	quoted := "'" + strings.ReplaceAll(code, "'", `'\''`) + "'"
+	return fmt.Sprintf("d=$(mktemp -d) || exit\ntrap 'rm -rf \"$d\"' EXIT\nf=$d/%s\nprintf %%s %s > \"$f\" && %s", language.file, quoted, language.run), nil
+}

@@ -1,0 +1,53 @@
+package agentcmd
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/towline-dev/towline/internal/testkit/testenv"
+)
+
+func TestLocalKeepsTheOwnersSettings(t *testing.T) {
+	testenv.Need(t, "bwrap")
+	folder, state, settings := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "config.toml")
+	save := func(path, content string) {
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, name := range []string{"in-file", "in-flag", "open"} {
+		save(filepath.Join(folder, name), "")
+	}
+	run := func(toml, script string) outcome {
+		save(settings, toml)
+		cmd := towline(t, "", "exec", "--local", folder, "--rule", "none:in-flag", "sh", "-c", script)
+		cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+state, "TOWLINE_CONFIG="+settings)
+		return finish(t, cmd, "")
+	}
+
+	got := run("rule = ['none:in-file']\ncommit = 'review'\nallow-host = ['example.com']\nenv = ['SEEN=yes']", "ls; echo $SEEN; touch first")
+	if got.stdout != "open\nyes\n" {
+		t.Errorf("with rules in the config file: %+v", got)
+	}
+	if got := run("", "touch second"); got.code != 0 || !strings.Contains(got.stderr, "towline apply") {
+		t.Errorf("in a session that was last in review: %+v", got)
+	}
+	if got := run("max-delta = '1M'", "head -c 2000000 /dev/zero >large"); got.code != 1 || !strings.Contains(got.stderr, "No space left") {
+		t.Errorf("with a limit: %+v", got)
+	}
+	if got := run("approve = ['commands']\ncommit = 'auto'", "touch third"); got.code != exitFailed || !strings.Contains(got.stderr, "nobody to ask") {
+		t.Errorf("with approvals: %+v", got)
+	}
+	if landed, _ := os.ReadDir(folder); len(landed) != 3 {
+		t.Errorf("the folder holds %v", landed)
+	}
+
+	cmd := towline(t, "", "exec", "--local", folder, "--commit", "auto", "true")
+	cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+state, "XDG_CONFIG_HOME="+state)
+	got = finish(t, cmd, "")
+	if _, err := os.Stat(filepath.Join(folder, "first")); err != nil {
+		t.Errorf("after leaving review: %v, %+v", err, got)
+	}
+}

@@ -1,0 +1,86 @@
+package agentcmd
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/agentlink/tools"
+	"github.com/towline-dev/towline/cmd/towline/internal/mcpserver"
+)
+
+const (
+	tokenVariable = "TOWLINE_MCP_TOKEN"
+	shortestToken = 16
+)
+
+func mcpCommand() *cobra.Command {
+	var target target
+	var set tools.Set
+	var address, tokenFile string
+	cmd := &cobra.Command{
+		Use:   "mcp",
+		Short: "Offer the agent tools as an MCP server",
+		Long: `Serves the tools on standard input and output, or with --http as streamable HTTP.
+An HTTP client must bear a token: the one in --token-file or ` + tokenVariable + `,
+or else a new one, which is printed.`,
+		Example: "  towline mcp --local .\n  towline mcp --pairing-file pairing.txt --http 8931",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if address == "" {
+				return target.use(cmd, func(ctx context.Context, client *agentlink.Client) error {
+					set.Client = client
+					return mcpserver.Serve(ctx, set, cmd.InOrStdin(), cmd.OutOrStdout())
+				})
+			}
+			token, err := secretFrom(tokenFile, tokenVariable)
+			if err != nil {
+				return fmt.Errorf("--token-file: %w", err)
+			}
+			if token != "" && len(token) < shortestToken {
+				return fmt.Errorf("the token has %d characters and needs at least %d, since it lets its bearer run commands", len(token), shortestToken)
+			}
+			listener, err := net.Listen("tcp", onLoopback(address))
+			if err != nil {
+				return err
+			}
+			defer listener.Close()
+			return target.use(cmd, func(ctx context.Context, client *agentlink.Client) error {
+				set.Client = client
+				fmt.Fprintf(cmd.OutOrStdout(), "MCP server at http://%s/mcp\n", listener.Addr())
+				if token == "" {
+					token = rand.Text()
+					fmt.Fprintf(cmd.OutOrStdout(), "Authorization: Bearer %s\n", token)
+				}
+				if !namesLoopback(listener.Addr().String()) {
+					note(cmd.ErrOrStderr(), "this address is not loopback and the server has no TLS; put a proxy that has in front of it")
+				}
+				return serveHTTP(ctx, listener, mcpserver.Handler(ctx, set, token))
+			})
+		},
+	}
+	cmd.Flags().StringVar(&address, "http", "", "serve HTTP on this `[HOST:]PORT`; the host is 127.0.0.1 unless given")
+	cmd.Flags().StringVar(&tokenFile, "token-file", "", "`file` that holds the token for --http")
+	cmd.Flags().IntVar(&set.Budget, "budget", 0, "the most `bytes` of text in a tool's result (default 32000)")
+	target.addFlags(cmd)
+	target.addLocalFlags(cmd)
+	return cmd
+}
+
+// onLoopback completes an address that names no host.
+func onLoopback(address string) string {
+	if !strings.Contains(address, ":") {
+		address = ":" + address
+	}
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return address // for Listen to explain
+	}
+	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port)
+}

@@ -1,0 +1,245 @@
+//go:build linux
+
+package console
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
+	"github.com/towline-dev/towline/internal/wire/pairing"
+	"github.com/towline-dev/towline/internal/wire/relay"
+	"github.com/towline-dev/towline/protocol"
+)
+
+func TestPageWatchesAndStopsTheAgent(t *testing.T) {
+	r := start(t, daemon.Config{}, map[string]string{".env": "KEY=1", "src/a.go": ""})
+	r.open()
+	r.see("#no-rows", "Waiting for the agent")
+
+	result := r.send(protocol.Request{
+		Type: protocol.OpExec, ID: "streamed", OpenStdin: true,
+		Cmd: `printf '\033[32m<img src=x>\033[0m\033]0;title\a\n'; read; echo second >&2; exit 3`,
+	})
+	r.see(".output .green", "<img src=x>")
+	r.see(".output", `\x1b]0;title\x07`)
+	r.see(".row", "running")
+	r.send(protocol.Request{Type: protocol.OpProcWrite, Target: "streamed", Content: []byte("\n")})()
+	result()
+	r.see(".output .stderr", "second")
+	r.see(".outcome", "exit 3")
+	if r.count("#rows img") > 0 {
+		t.Error("output became markup")
+	}
+
+	result = r.exec("echo begun; sleep 600")
+	r.see(".output", "begun")
+	r.click(".stop")
+	if res := result(); res.Error != protocol.Canceled {
+		t.Errorf("the stopped command gave %+v", res)
+	}
+
+	r.send(protocol.Request{Type: protocol.OpProcStart, Cmd: "echo serving on $((40+2)); sleep 600"})()
+	r.click("#processes summary")
+	r.see("#processes .output", "serving on 42")
+	r.click("#processes button")
+	r.until("the process has gone", func() bool { return r.count("#processes li") == 0 })
+	r.see(".row", "you killed")
+
+	r.click("#pause")
+	r.see("#state", "Paused")
+	result = r.send(protocol.Request{Type: protocol.OpRead, Path: ".env"})
+	r.see(".row:last-child", "running")
+	r.click("#pause")
+	result()
+	r.see(".row.bad", "none by the rule none:.env*")
+
+	r.do(chromedp.KeyEvent("3"))
+	r.see(".leaf:has(.level.none)", "none:.env*")
+	r.click("#tree summary")
+	r.see(".branch .branch .name.write", "a.go")
+}
+
+func TestPageRevokes(t *testing.T) {
+	server, err := relay.Start(relay.Config{})
+	must(t, err)
+	t.Cleanup(func() { server.Close() })
+	old, err := pairing.Mint(server.URL(), server.Key(), "")
+	must(t, err)
+	r := start(t, daemon.Config{}, nil)
+	must(t, r.daemon.Listen(t.Context(), daemon.Link{Pairing: old.Encode()}))
+	r.open()
+	r.see("#state", "Online")
+	r.click("#revoke")
+	r.click("dialog .confirm")
+	r.see("dialog", "no longer works")
+	if now, err := pairing.Parse(r.text(".secret")); err != nil || now.Session != old.Session || now.Encode() == old.Encode() {
+		t.Errorf("the page shows no new pairing: %v", err)
+	}
+	must(t, r.console.Close())
+	r.see("#state", "Stopped")
+}
+
+func TestPageApproves(t *testing.T) {
+	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveCommands}}, nil)
+	r.open()
+	result := r.exec("echo allowed")
+	r.see("#asked", "echo allowed")
+	place := func() string {
+		return evaluate[string](r, `JSON.stringify(document.getElementById("allow").getBoundingClientRect())`)
+	}
+	first := place()
+	r.click("#allow")
+	if res := result(); string(res.Stdout) != "allowed\n" {
+		t.Errorf("the allowed command gave %+v", res)
+	}
+
+	// This one clicks in the same task in which the question appears.
+	evaluate[bool](r, `new MutationObserver((_, o) => (o.disconnect(), document.getElementById("allow").click())).observe(document.getElementById("asked"), {childList: true}) ?? true`)
+	result = r.exec("ls #\u202e" + strings.Repeat("\n", 500) + strings.Repeat(" ", 900) + "touch hidden")
+	r.see("#asked", "ls #\\u{202e}\n⟨499 blank lines⟩\n ⟨900 blanks⟩ touch hidden")
+	r.until("it can be answered", func() bool { return r.count(`#deny[aria-disabled="false"]`) == 1 })
+	r.do(chromedp.Blur("#asked"), chromedp.KeyEvent("a"), chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent("not now"), chromedp.KeyEvent(kb.Enter))
+	if res := result(); res.Error != protocol.Denied || !strings.Contains(res.Message, "not now") {
+		t.Errorf("the denied command gave %+v", res)
+	}
+
+	long := strings.Repeat("true\n", 200) + "echo end"
+	result = r.exec(long)
+	r.see("#scope", "Scroll to the end")
+	r.until("only denying is possible", func() bool { return r.count(`#deny[aria-disabled="false"]`) == 1 })
+	if r.count(`#answer button[aria-disabled="true"]`) != 2 || place() != first {
+		t.Errorf("a long command can be allowed unread, or moved the button from %s to %s", first, place())
+	}
+	r.do(chromedp.Focus("#asked"), chromedp.KeyEvent(kb.End))
+	r.click("#always")
+	if once, again := result(), r.exec(long)(); !once.OK || !again.OK {
+		t.Errorf("always gave %+v, then %+v", once, again)
+	}
+}
+
+func TestPageAppliesOnlyWhatItShowed(t *testing.T) {
+	r := start(t, daemon.Config{Commit: daemon.CommitReview}, map[string]string{"a.txt": "one\ntwo\n"})
+	r.write("a.txt", "one\nshown\n")
+	r.open()
+	r.see("#waiting", "1")
+	r.click("#tab-changes")
+	r.see(".line.deleted", "- two")
+	r.see(".line.added", "+ shown")
+
+	r.write("a.txt", "one\nswapped\n")
+	r.write("b.txt", "later\n")
+	r.see("#freshness", "newer changes")
+	r.click(".heading .apply")
+	r.told("no longer the one that was shown")
+	if r.read("a.txt") != "one\ntwo\n" || r.read("b.txt") != "" {
+		t.Fatal("something that was not shown was applied")
+	}
+
+	r.click("#refresh")
+	r.see(".line.added", "+ swapped")
+	r.click(".file .apply")
+	r.told("Applied a.txt")
+	if r.read("a.txt") != "one\nswapped\n" || r.read("b.txt") != "" {
+		t.Fatal("applying one file did not land just that file")
+	}
+	r.click(".commit .undo")
+	r.see("#commits", "undone")
+	if got := r.read("a.txt"); got != "one\ntwo\n" {
+		t.Errorf("after undo the file holds %q", got)
+	}
+	r.click(".file .discard")
+	r.click("dialog .confirm")
+	r.see("#groups", "Nothing waits")
+
+	r.exec(`echo latin > $'caf\xe9<b>.txt'; echo kept > z.txt`)()
+	r.click("#refresh")
+	r.see(".group .name", `caf\xe9<b>.txt`)
+	r.see(".line.added", "+ latin")
+	r.click(".heading .apply")
+	r.see("#groups", "Nothing waits")
+	if r.read("caf\xe9<b>.txt") != "latin\n" {
+		t.Fatal("the name that is not UTF-8 did not land")
+	}
+	r.click(".commit summary")
+	r.click(".nested .undo")
+	r.told("Undid caf")
+	if r.read("caf\xe9<b>.txt") != "" || r.read("z.txt") != "kept\n" {
+		t.Error("undoing one file did not take back just that file")
+	}
+}
+
+func TestPageAsksAboutHostsAndKeepsWhatWouldBeLost(t *testing.T) {
+	testenv.Need(t, "curl")
+	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveHosts}}, map[string]string{"both.txt": "first\n"})
+	r.open()
+	result := r.exec("curl -s https://asked.invalid/")
+	r.see("#question", "Connect to this host?")
+	r.see("#asked", "asked.invalid:443")
+	r.click("#deny")
+	if res := result(); !strings.Contains(res.Notice, "asked.invalid") {
+		t.Errorf("the denied connection gave %+v", res)
+	}
+	r.see("#rows", "the owner denied this")
+
+	result = r.send(protocol.Request{Type: protocol.OpExec, ID: "slow", OpenStdin: true, Cmd: "echo agent > both.txt; echo written; read"})
+	r.see(".output", "written")
+	r.save("both.txt", "owner\n")
+	r.send(protocol.Request{Type: protocol.OpProcWrite, Target: "slow", Content: []byte("\n")})()
+	result()
+	r.see(".note", "you changed too")
+
+	result = r.exec("echo half > half.txt; echo halfway; sleep 600")
+	r.see(".output", "halfway")
+	r.click(".stop")
+	result()
+	r.do(chromedp.KeyEvent("2"))
+	r.see(".group.set_aside .line.added", "+ half")
+	r.see(".group.conflict .line.added", "+ owner")
+	if r.read("half.txt") != "" || r.read("both.txt") != "agent\n" {
+		t.Fatalf("the folder holds %q and %q", r.read("half.txt"), r.read("both.txt"))
+	}
+	r.do(chromedp.Focus(".group.set_aside .heading .apply"), chromedp.KeyEvent(kb.Enter))
+	r.told("Applied half.txt")
+	r.click(".group.conflict .file .apply")
+	r.told("Restored both.txt")
+	if r.read("half.txt") != "half\n" || r.read("both.txt") != "owner\n" {
+		t.Errorf("the folder holds %q and %q", r.read("half.txt"), r.read("both.txt"))
+	}
+}
+
+func TestPageDrawsLittleOfMuch(t *testing.T) {
+	r := start(t, daemon.Config{Commit: daemon.CommitReview}, nil)
+	r.open()
+	for i := 1; i <= 10_000; i++ {
+		r.console.Record(daemon.Event{Kind: daemon.EventResult, Request: int64(-i), Op: protocol.OpRead, Subject: fmt.Sprintf("file-%d.go", i)})
+		if i%2000 == 0 {
+			r.see(".row:last-child", fmt.Sprintf("file-%d.go", i))
+		}
+	}
+	r.see("#total", "10,000 events")
+	r.click("#earlier")
+	r.see(".row:first-child", "file-9701.go")
+	r.do(chromedp.SendKeys("#search", "file-17.go"))
+	r.see("#rows", "file-17.go")
+
+	if res := r.exec(`for i in $(seq 5000); do echo $i > f$i; done`)(); res.ChangedCount != 5000 {
+		t.Fatalf("making the files gave %+v", res)
+	}
+	r.click("#tab-changes")
+	r.see(".group h2", "5,000")
+	if n := r.count("*"); n > 5000 {
+		t.Errorf("the page has %d elements", n)
+	}
+	r.click(".heading .apply")
+	r.see("#commits", "5,000 paths")
+	if entries, _ := os.ReadDir(r.folder); len(entries) < 5000 {
+		t.Errorf("%d files landed", len(entries))
+	}
+}

@@ -1,0 +1,95 @@
+// Package mcpserver offers the tools of agentlink/tools over the Model Context
+// Protocol, on standard input and output or on streamable HTTP.
+package mcpserver
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/towline-dev/towline/agentlink/tools"
+	"github.com/towline-dev/towline/internal/text/version"
+	"github.com/towline-dev/towline/protocol"
+)
+
+const instructions = "These tools work in a folder that its owner shares, under the owner's rules: some files may be hidden or read-only. " +
+	"Paths are relative to the folder. Each result says what became of its changes."
+
+const (
+	// idleSession is how long an HTTP session outlives its last request.
+	idleSession = 24 * time.Hour
+	// firstStateless is the revision of MCP that dropped sessions.
+	firstStateless = "2026-07-28"
+)
+
+// newServer returns a server whose calls end when ctx does.
+func newServer(ctx context.Context, set tools.Set) *mcp.Server {
+	server := mcp.NewServer(&mcp.Implementation{Name: "towline", Title: "Towline", Version: version.String()}, &mcp.ServerOptions{
+		Instructions: instructions,
+		// The list never changes, so no client need hold a request open to hear of that.
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+	})
+	handle := func(call context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		call, cancel := context.WithCancel(call)
+		defer cancel()
+		defer context.AfterFunc(ctx, cancel)()
+		progress, stop := reportProgress(call, req)
+		result := set.Call(call, tools.Call{Name: req.Params.Name, Input: req.Params.Arguments, Progress: progress})
+		stop()
+		content := []mcp.Content{&mcp.TextContent{Text: result.Text}}
+		if result.Image != nil {
+			content = append(content, &mcp.ImageContent{Data: result.Image, MIMEType: result.MediaType})
+		}
+		return &mcp.CallToolResult{Content: content, IsError: result.IsError}, nil
+	}
+	for _, tool := range tools.List() {
+		server.AddTool(&mcp.Tool{
+			Name: tool.Name, Description: tool.Description, InputSchema: tool.Schema,
+			Annotations: &mcp.ToolAnnotations{
+				ReadOnlyHint: tool.ReadOnly, IdempotentHint: tool.ReadOnly,
+				DestructiveHint: new(!tool.ReadOnly), OpenWorldHint: new(tool.RunsCode),
+			},
+		}, handle)
+	}
+	return server
+}
+
+// Serve answers one client on a pair of streams, until its input or ctx ends.
+func Serve(ctx context.Context, set tools.Set, in io.Reader, out io.Writer) error {
+	if err := newServer(ctx, set).Run(ctx, &stdio{in: in, out: out}); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// Handler serves streamable HTTP to bearers of token. Its calls end when ctx does.
+func Handler(ctx context.Context, set tools.Set, token string) http.Handler {
+	server := newServer(ctx, set)
+	streamable := func(stateless bool) http.Handler {
+		return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
+			Stateless: stateless, SessionTimeout: idleSession, MaxRequestBodyBytes: protocol.MaxMessage, PropagateRequestCancellation: true,
+		})
+	}
+	// Older clients need a session to cancel a call, and newer ones cannot have one.
+	withSessions, withoutSessions := streamable(false), streamable(true)
+	want := sha256.Sum256([]byte(token))
+	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		got := sha256.Sum256([]byte(given))
+		switch {
+		case token == "" || !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1:
+			w.Header().Set("WWW-Authenticate", `Bearer realm="towline"`)
+			http.Error(w, "send the header Authorization: Bearer TOKEN, with the token of towline mcp", http.StatusUnauthorized)
+		case r.Header.Get("Mcp-Protocol-Version") >= firstStateless:
+			withoutSessions.ServeHTTP(w, r)
+		default:
+			withSessions.ServeHTTP(w, r)
+		}
+	}))
+}

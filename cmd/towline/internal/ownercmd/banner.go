@@ -1,0 +1,181 @@
+//go:build linux
+
+package ownercmd
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/text/safetext"
+)
+
+// ready is what `up` says first, once an agent can connect.
+type ready struct {
+	daemon     *daemon.Daemon
+	config     daemon.Config
+	connection *connection
+	// console is the link to the owner's page.
+	console string
+	// noSecrets leaves out the pairing, and hideConsole that link.
+	noSecrets, hideConsole bool
+}
+
+func (r ready) printJSON(out io.Writer) {
+	p := r.connection.pairing
+	encoded := p.Encode()
+	if r.noSecrets {
+		encoded = ""
+	}
+	if r.hideConsole {
+		r.console = ""
+	}
+	_ = printJSON(out, struct { // nobody is reading if this fails
+		Event   string `json:"event"`
+		Pairing string `json:"pairing"`
+		Session string `json:"session"`
+		URL     string `json:"url"`
+		Key     string `json:"key"`
+		Console string `json:"console"`
+		Folder  string `json:"folder"`
+	}{"ready", encoded, p.Session, p.URL, p.Key, r.console, r.config.Folder})
+}
+
+func printRow(out io.Writer, name, text string) {
+	if text != "" {
+		fmt.Fprintf(out, "  %s %s\n", paletteFor(out).paint(faint, fmt.Sprintf("%-9s", name)), text)
+	}
+}
+
+func (r ready) printText(out io.Writer) {
+	colours, status, p := paletteFor(out), r.daemon.Status(), r.connection.pairing
+	row := func(name, text string) { printRow(out, name, text) }
+	fmt.Fprintf(out, "Sharing %s as /workspace\n\n", colours.paint(bold, safetext.Line(status.Folder)))
+	row("Rules", r.describeRules(status.Preset))
+	row("Hidden", describeHidden(status.Folder, r.daemon.Workspace().Rules()))
+	if status.CommitMode == string(daemon.CommitReview) {
+		row("Changes", "wait for you: towline diff, then towline apply")
+	} else {
+		row("Changes", "land as they are made; towline undo takes them back")
+	}
+	if waiting, _ := r.daemon.Workspace().Owner().Changes(); len(waiting) > 0 {
+		row("Waiting", count(len(waiting), "change")+" from before; see towline diff")
+	}
+	row("Sandbox", status.Runtime+", "+r.describeNetwork(status))
+	row("Mounts", some(r.config.Sandbox.Mounts, 5))
+	var asked []string
+	for _, kind := range r.config.Approve {
+		asked = append(asked, string(kind))
+	}
+	row("Approvals", strings.Join(asked, ", "))
+	row("Link", r.describeLink())
+	if r.hideConsole {
+		r.console = "towline status --show console prints its link"
+	}
+	row("Console", r.console)
+
+	switch {
+	case r.connection.saved.Given:
+		fmt.Fprint(out, "\nPaired with the agent's server. towline revoke cuts it off.\n")
+	case r.noSecrets:
+		fmt.Fprint(out, "\ntowline status --show pairing prints the pairing for the agent.\n")
+	case p.Plain:
+		fmt.Fprintf(out, "\nBroadcast requests as event \"request\", and listen for \"result\":\n\n  url      %s\n  key      %s\n  channel  %s\n\nOr from a terminal:\n", p.URL, p.Key, p.Topic())
+	default:
+		fmt.Fprint(out, "\nGive this pairing to the agent, and to nobody else. To try it from another terminal:\n")
+	}
+	if !r.connection.saved.Given && !r.noSecrets {
+		fmt.Fprintf(out, "\n  export TOWLINE_PAIRING=%s\n  towline exec -- ls\n", p.Encode())
+	}
+	fmt.Fprint(out, "\n", colours.paint(faint, "Requests appear below. Ctrl-C stops sharing."), "\n")
+}
+
+func (r ready) describeRules(preset string) string {
+	var extra []string
+	for _, rule := range r.config.Rules {
+		extra = append(extra, rule.String())
+	}
+	if len(extra) == 0 {
+		return "preset " + preset
+	}
+	return "preset " + preset + ", then " + some(extra, 8)
+}
+
+func (r ready) describeNetwork(status daemon.Status) (text string) {
+	switch {
+	case status.Network == "host":
+		return "with this machine's whole network"
+	case len(status.AllowedHosts) > 0:
+		text = "network only to " + some(status.AllowedHosts, 8)
+	case status.Network == "proxy":
+		text = "network only to hosts that you approve"
+	default:
+		text = "no network"
+	}
+	for _, port := range r.config.Sandbox.HostPorts {
+		text += fmt.Sprintf(", your port %d", port)
+	}
+	return text
+}
+
+func (r ready) describeLink() string {
+	p, text := r.connection.pairing, "encrypted end to end"
+	if p.Plain {
+		text = "plain JSON, not encrypted"
+	}
+	if p.Private {
+		text += ", on a private channel"
+	}
+	if r.connection.relay != nil {
+		return text + ", through a relay that only this machine can reach (--url names another)"
+	}
+	return text + ", through " + safetext.Line(p.URL)
+}
+
+// describeHidden names the hidden files near the top of the folder. It looks no
+// further, so that starting takes no longer in a large one.
+func describeHidden(folder string, set *rules.Set) string {
+	const maxEntries = 1000
+	var hidden []string
+	seen, dirs := 0, []string{"."}
+	for ; len(dirs) > 0 && seen < maxEntries; dirs = dirs[1:] {
+		dir, err := os.Open(filepath.Join(folder, dirs[0]))
+		if err != nil {
+			continue
+		}
+		entries, _ := dir.ReadDir(maxEntries - seen)
+		dir.Close()
+		seen += len(entries) + 10 // opening costs more than an entry
+		for _, entry := range entries {
+			name := path.Join(dirs[0], entry.Name())
+			switch isHidden := set.Level(name, entry.IsDir()) == rules.None; {
+			case isHidden && entry.IsDir():
+				hidden = append(hidden, name+"/")
+			case isHidden:
+				hidden = append(hidden, name)
+			case entry.IsDir() && entry.Name() != ".git" && entry.Name() != "node_modules":
+				dirs = append(dirs, name)
+			}
+		}
+	}
+	var patterns []string
+	for _, rule := range set.Rules() {
+		if rule.Level == rules.None {
+			patterns = append(patterns, rule.Pattern)
+		}
+	}
+	slices.Sort(hidden)
+	switch {
+	case len(patterns) == 0:
+		return "nothing"
+	case len(hidden) == 0:
+		return "whatever matches " + some(patterns, 4) + " (see towline explain)"
+	}
+	return some(hidden, 8) + "; and whatever else matches " + some(patterns, 3) + " (see towline explain)"
+}

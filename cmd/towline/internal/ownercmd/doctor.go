@@ -1,0 +1,94 @@
+//go:build linux
+
+package ownercmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/internal/state/config"
+	"github.com/towline-dev/towline/protocol"
+	"github.com/towline-dev/towline/runtime"
+)
+
+func doctorCommand() *cobra.Command {
+	kind := string(runtime.Bwrap)
+	var image string
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check that this machine can share a folder, and say how to fix what it lacks",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			sandbox := runtime.Config{Kind: runtime.Kind(kind), Image: image}
+			out, failed := cmd.OutOrStdout(), false
+			colours := paletteFor(out)
+			show := func(f runtime.Finding) {
+				mark := colours.paint(green, "ok  ")
+				if !f.OK && f.Optional {
+					mark = colours.paint(yellow, "note")
+				} else if !f.OK {
+					mark, failed = colours.paint(red, "FAIL"), true
+				}
+				fmt.Fprintf(out, "%s  %s: %s\n", mark, f.Name, indented(f.Detail))
+				if !f.OK && f.Fix != "" {
+					fmt.Fprintf(out, "      Fix: %s\n", indented(f.Fix))
+				}
+			}
+			for _, finding := range runtime.Check(cmd.Context(), sandbox) {
+				show(finding)
+			}
+			if !failed {
+				trial := runtime.Finding{Name: "trial", OK: true, Detail: "a command ran in a temporary folder, its file was committed, and .env stayed hidden"}
+				if err := tryOut(cmd.Context(), sandbox); err != nil {
+					trial.OK, trial.Detail = false, err.Error()
+				}
+				show(trial)
+			}
+			if failed {
+				return errors.New("this machine cannot share a folder until that is fixed")
+			}
+			_, err := fmt.Fprintln(out, "This machine can share a folder: towline up DIR")
+			return err
+		},
+	}
+	cmd.Flags().Var(config.Choice(&kind, "bwrap", "docker"), "runtime", "the sandbox to check")
+	cmd.Flags().StringVar(&image, "image", "", "the Docker `image` to check")
+	return cmd
+}
+
+func indented(text string) string {
+	return strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n      ")
+}
+
+// tryOut does the main job once, which finds whatever the single checks miss.
+func tryOut(ctx context.Context, sandbox runtime.Config) error {
+	scratch, err := os.MkdirTemp("", "towline-doctor-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	folder := filepath.Join(scratch, "folder")
+	if err := errors.Join(os.Mkdir(folder, 0o700), os.WriteFile(filepath.Join(folder, ".env"), nil, 0o600)); err != nil {
+		return err
+	}
+	d, err := daemon.Start(ctx, daemon.Config{Folder: folder, StateDir: filepath.Join(scratch, "state"), Sandbox: sandbox})
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	res := d.Do(ctx, &protocol.Request{Type: protocol.OpExec, ID: "doctor", Cmd: "test ! -e .env && echo ok > made", Timeout: 30})
+	if err := res.Err(); err != nil {
+		return err
+	}
+	if _, err := os.Stat(filepath.Join(folder, "made")); err != nil {
+		return fmt.Errorf("a trial command exited with %d and left no file: %s", *res.ExitCode, res.Stderr)
+	}
+	return nil
+}

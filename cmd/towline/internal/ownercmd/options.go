@@ -1,0 +1,166 @@
+//go:build linux
+
+package ownercmd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/disk/statefile"
+	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/state/config"
+	"github.com/towline-dev/towline/internal/state/session"
+	"github.com/towline-dev/towline/runtime"
+)
+
+const defaultMaxDelta = 32 << 30
+
+// upOptions are all that `up` takes, from flags, variables and the config file alike.
+type upOptions struct {
+	name, configFile, preset, commit string
+	maxDelta                         int64
+	kind, network                    string
+	sandbox                          runtime.Config
+	approve                          []string
+	approvalTimeout                  time.Duration
+	link                             linkOptions
+	page                             pageOptions
+	json                             bool
+
+	// given holds the options that were typed on the command line.
+	given map[string]bool
+}
+
+func (o *upOptions) addFlags(flags *pflag.FlagSet) {
+	o.preset, o.commit, o.maxDelta = rules.DefaultPreset, "auto", defaultMaxDelta
+	o.kind, o.network = string(runtime.Bwrap), string(runtime.NetworkNone)
+	if dir, err := statefile.SettingsDir(); err == nil {
+		o.configFile = filepath.Join(dir, "config.toml")
+	}
+	flags.SortFlags = false
+	flags.StringVar(&o.name, "name", "", "the `session`'s name, for several on one folder")
+	flags.StringVar(&o.configFile, "config", o.configFile, "a TOML `file` with any of these options")
+	flags.Var(config.Choice(&o.preset, rules.Presets()...), "preset", "the rules to start from")
+	flags.StringArray("rule", nil, "a rule as `LEVEL:GLOB`, where LEVEL is none, view, read or write; the last match wins (repeats)")
+	flags.Var(config.Choice(&o.commit, "auto", "review"), "commit", "whether changes land by themselves or wait for towline apply; the session remembers it")
+	flags.Var(config.Size(&o.maxDelta), "max-delta", "the most that may wait uncommitted; 0 is no limit")
+	flags.StringSliceVar(&o.approve, "approve", nil, "ask before `commands`, writes (and commands) or hosts that are not allowed (repeats)")
+	flags.DurationVar(&o.approvalTimeout, "approval-timeout", 10*time.Minute, "deny what you have not answered by then")
+
+	box := &o.sandbox
+	flags.Var(config.Choice(&o.kind, "bwrap", "docker"), "runtime", "what isolates commands")
+	flags.StringVar(&box.Image, "image", "", "the `image` for --runtime docker")
+	flags.Var(config.Size(&box.Memory), "memory", "limit the sandbox's memory, such as 2G")
+	flags.Float64Var(&box.CPUs, "cpus", 0, "limit the sandbox to this `number` of processors")
+	flags.IntVar(&box.Pids, "pids", 0, "limit the sandbox to this `number` of processes and threads")
+	flags.IntVar(&box.MaxRunning, "max-commands", runtime.DefaultMaxRunning, "answer busy past this `number` of running commands")
+	flags.Var(config.Choice(&o.network, "none", "host"), "net", "the sandbox's network")
+	flags.StringSliceVar(&box.AllowHosts, "allow-host", nil, "let commands reach this `host`, such as example.com or *.example.com (repeats)")
+	flags.BoolVar(&box.AllowRegistries, "allow-registries", false, "let commands reach the registries that your npm, go and pip use")
+	flags.IntSliceVar(&box.HostPorts, "host-port", nil, "let commands reach this `port` of your machine (repeats)")
+	flags.StringArrayVar(&box.Mounts, "mount", nil, "show commands another `path`, as SOURCE[:TARGET][:ro|rw] (repeats)")
+	flags.StringArrayVar(&box.Env, "env", nil, "give commands a `variable`, as NAME=value or as NAME for your own value (repeats)")
+
+	o.link.addFlags(flags)
+	flags.BoolVar(&o.json, "json", false, "print JSON")
+	o.page.addFlags(flags)
+}
+
+func hideAllBut(flags *pflag.FlagSet, shown ...string) {
+	flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = !slices.Contains(shown, flag.Name) })
+}
+
+// load completes the options from the variables and the config file.
+func (o *upOptions) load(cmd *cobra.Command) (config.Settings, error) {
+	o.given = map[string]bool{}
+	cmd.Flags().Visit(func(flag *pflag.Flag) { o.given[flag.Name] = true })
+	return config.Apply(cmd.Flags(), os.LookupEnv)
+}
+
+// LocalConfig is what `up` would start on dir with the given options and the owner's
+// settings, which must hold however the folder is shared.
+func LocalConfig(dir string, options []string) (c daemon.Config, warnings []string, err error) {
+	cmd := withUpOptions(&cobra.Command{SilenceErrors: true, SilenceUsage: true},
+		func(_ *cobra.Command, _ string, o *upOptions, settings config.Settings) error {
+			s, err := session.Locate("", dir, o.name)
+			if err != nil {
+				return err
+			}
+			if c, warnings, err = o.daemonConfig(s, settings); err != nil {
+				return err
+			}
+			// With nobody to ask about a host, it is refused.
+			if c.Approve = slices.DeleteFunc(c.Approve, func(kind daemon.ApprovalKind) bool { return kind == daemon.ApproveHosts }); len(c.Approve) > 0 {
+				return fmt.Errorf("%s asks for approvals, and --local has nobody to ask; run `towline up`, and use its pairing", settings.Source("approve"))
+			}
+			return nil
+		})
+	cmd.SetArgs(append([]string{}, options...)) // nil would mean this process's own
+	err = cmd.Execute()
+	return c, warnings, err
+}
+
+// daemonConfig also returns what the owner should know about how it differs
+// from the session's last start.
+func (o *upOptions) daemonConfig(s session.Session, settings config.Settings) (_ daemon.Config, warnings []string, err error) {
+	c := daemon.Config{
+		Folder: s.Folder, Name: s.Name, Preset: o.preset, MaxDelta: o.maxDelta,
+		Sandbox: o.sandbox, ApprovalTimeout: o.approvalTimeout,
+	}
+	c.Sandbox.Kind, c.Sandbox.Network = runtime.Kind(o.kind), runtime.Network(o.network)
+	if settings.Source("commit") != "" {
+		c.Commit = daemon.CommitMode(o.commit)
+	}
+	if o.approvalTimeout <= 0 || o.sandbox.MaxRunning <= 0 {
+		return c, nil, errors.New("--approval-timeout and --max-commands must be above zero")
+	}
+	for _, kind := range o.approve {
+		var checked string
+		if err := config.Choice(&checked, "commands", "writes", "hosts").Set(kind); err != nil {
+			return c, nil, fmt.Errorf("%s: %w", settings.Source("approve"), err)
+		}
+		c.Approve = append(c.Approve, daemon.ApprovalKind(checked))
+	}
+	if c.Rules, err = settings.Rules(); err != nil {
+		return c, nil, err
+	}
+	c.SettingsFiles = slices.DeleteFunc([]string{o.configFile, o.link.caFile}, func(file string) bool { return file == "" })
+	if file := o.link.refreshFile; file != "" {
+		resolved, err := beneath.Resolve(file)
+		if subpath.Within(resolved, s.Folder) || err != nil {
+			return c, nil, cmp.Or(err, fmt.Errorf("%s holds your login and is inside the shared folder; move it out", file))
+		}
+	}
+
+	last, err := s.Policy()
+	if errors.Is(err, fs.ErrNotExist) {
+		return c, nil, nil
+	} else if err != nil {
+		return c, nil, err
+	}
+	if settings.Source("preset") == "" && cmp.Or(last.Preset, rules.DefaultPreset) != c.Preset {
+		warnings = append(warnings, fmt.Sprintf("this session last ran with --preset %s, and now has %s", last.Preset, c.Preset))
+	}
+	var dropped []string
+	for _, old := range last.Rules {
+		if old.Level != rules.Write && !slices.ContainsFunc(c.Rules, func(r rules.Rule) bool { return r.String() == old.String() }) {
+			dropped = append(dropped, old.String())
+		}
+	}
+	if len(dropped) > 0 {
+		warnings = append(warnings, "this session last ran with rules that it no longer has: "+some(dropped, 10))
+	}
+	return c, warnings, nil
+}

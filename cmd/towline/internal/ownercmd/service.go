@@ -1,0 +1,228 @@
+//go:build linux
+
+package ownercmd
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/disk/statefile"
+	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/state/config"
+	"github.com/towline-dev/towline/internal/state/session"
+)
+
+func serviceCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "service", Short: "Keep a folder shared, as a systemd user service", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(installCommand(), uninstallCommand())
+	return cmd
+}
+
+func installCommand() *cobra.Command {
+	return withUpOptions(&cobra.Command{
+		Use:     "install [DIR]",
+		Short:   "Write a unit that runs towline up with these options",
+		Example: "  towline service install ~/code/app --commit review --pair",
+	}, func(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) error {
+		s, err := session.Locate("", dir, o.name)
+		if err != nil {
+			return err
+		}
+		if _, _, err := o.daemonConfig(s, settings); err != nil {
+			return err
+		}
+		path, err := install(cmd, s, o, settings)
+		if err != nil {
+			return err
+		}
+		unit := filepath.Base(path)
+		if o.json {
+			return printJSON(cmd.OutOrStdout(), map[string]string{"unit": unit, "path": path})
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), `Wrote %s
+To start it now and at each login:
+
+  systemctl --user daemon-reload
+  systemctl --user enable %s
+  systemctl --user restart %[2]s
+
+Then, in the folder, "towline status --show pairing" prints the pairing, and "--show console" your page's link.
+"loginctl enable-linger" keeps it running while you are logged out.
+`, path, unit)
+		return err
+	})
+}
+
+func folderArgument(args []string, otherwise string) string {
+	if len(args) > 0 {
+		return args[0]
+	}
+	return otherwise
+}
+
+func install(cmd *cobra.Command, s session.Session, o *upOptions, settings config.Settings) (string, error) {
+	path, err := unitPath(s.Folder, s.Name)
+	if err != nil {
+		return "", err
+	}
+	program, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	for _, file := range []string{program, path} {
+		resolved, _ := beneath.Resolve(file)
+		if subpath.Within(resolved, s.Folder) {
+			return "", fmt.Errorf("%s is inside the shared folder, where the agent could change what the service runs; move it out, or share another folder", file)
+		}
+	}
+	args, err := serviceArguments(s.Folder, settings)
+	if err != nil {
+		return "", err
+	}
+	text, err := unitText(program, args, os.LookupEnv)
+	if err != nil {
+		return "", err
+	}
+	if o.link.pair {
+		if err := rememberPairing(cmd, s); err != nil {
+			return "", err
+		}
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return "", err
+	}
+	return path, os.WriteFile(path, []byte(text), 0o600)
+}
+
+// rememberPairing does the work of --pair now, since a service has nobody to ask.
+func rememberPairing(cmd *cobra.Command, s session.Session) error {
+	lock, err := s.Lock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	p, err := readPairing(cmd.Context(), cmd.InOrStdin(), cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	return s.SaveLink(session.Link{Pairing: p.Encode(), Given: true})
+}
+
+// serviceArguments repeats what came from options and variables. The service reads
+// the config file itself, at each start.
+func serviceArguments(folder string, settings config.Settings) ([]string, error) {
+	here, err := os.Getwd()
+	args := []string{"up", folder, "--no-secrets"}
+	for _, s := range settings {
+		if s.Source != "--"+s.Name && s.Source != config.Variable(s.Name) || slices.Contains([]string{"dir", "pair", "json", "no-secrets"}, s.Name) {
+			continue
+		}
+		isPath := slices.Contains([]string{"config", "ca-file", "refresh-token-file", "mount"}, s.Name)
+		if isPath && s.Value != "" && !strings.ContainsAny(s.Value[:1], "/~") {
+			s.Value = here + "/" + s.Value
+		}
+		args = append(args, "--"+s.Name+"="+s.Value)
+	}
+	return args, err
+}
+
+func unitText(program string, args []string, lookupEnv func(string) (string, bool)) (string, error) {
+	if strings.ContainsFunc(program, func(r rune) bool { return r < ' ' || strings.ContainsRune("\"'\\\x7f", r) }) {
+		return "", fmt.Errorf("systemd cannot run %q, for the quote, backslash or control character in its path; move it", program)
+	}
+	var environment strings.Builder
+	// PATH decides which toolchains the sandbox has.
+	for _, name := range []string{"PATH", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "SUPABASE_URL", "SUPABASE_KEY"} {
+		if value, _ := lookupEnv(name); value != "" {
+			fmt.Fprintf(&environment, "Environment=%s\n", unitQuote(name+"="+value))
+		}
+	}
+	command := unitQuote(":" + program) // the colon keeps systemd from expanding $
+	for _, arg := range args {
+		command += " " + unitQuote(arg)
+	}
+	return fmt.Sprintf(`# Written by "towline service install", which overwrites changes.
+[Unit]
+Description=Towline, sharing a folder with an agent
+
+[Service]
+ExecStart=%s
+%sRestart=on-failure
+RestartSec=5
+# The daemon ends its sandbox in order, and makes cgroups for its limits.
+KillMode=mixed
+Delegate=yes
+
+[Install]
+WantedBy=default.target
+`, command, &environment), nil
+}
+
+// unitQuote makes text one word of a unit file, with no specifiers in it.
+func unitQuote(text string) string {
+	var out strings.Builder
+	for _, b := range []byte(text) {
+		switch {
+		case b == '%':
+			out.WriteString("%%")
+		case b < ' ' || b > '~' || b == '"' || b == '\\':
+			fmt.Fprintf(&out, `\x%02x`, b)
+		default:
+			out.WriteByte(b)
+		}
+	}
+	return `"` + out.String() + `"`
+}
+
+func unitPath(folder, name string) (string, error) {
+	settings, err := statefile.SettingsDir()
+	label := regexp.MustCompile(`[^A-Za-z0-9]+`).ReplaceAllString(filepath.Base(folder), "_")
+	sum := sha256.Sum256([]byte(folder + "\x00" + cmp.Or(name, session.DefaultName)))
+	return filepath.Join(filepath.Dir(settings), "systemd", "user", fmt.Sprintf("towline-%.40s-%x.service", label, sum[:4])), err
+}
+
+func uninstallCommand() *cobra.Command {
+	var t target
+	return t.addFlags(&cobra.Command{
+		Use:               "uninstall [DIR]",
+		Short:             "Remove a folder's unit; its session and history stay",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			folder, err := beneath.Resolve(folderArgument(args, t.dir)) // it may be gone by now
+			if err != nil {
+				return err
+			}
+			path, err := unitPath(folder, t.name)
+			if err != nil {
+				return err
+			}
+			if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+				return fmt.Errorf("%s has no service; give the DIR and --name that it was installed with", folder)
+			} else if err != nil {
+				return err
+			}
+			unit := filepath.Base(path)
+			os.Remove(filepath.Join(filepath.Dir(path), "default.target.wants", unit)) // there if it was enabled
+			if t.json {
+				return printJSON(cmd.OutOrStdout(), map[string]string{"unit": unit, "path": path})
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Removed %s\nIf it is running, it goes on sharing until you stop it:\n\n  systemctl --user stop %s\n  systemctl --user daemon-reload\n", path, unit)
+			return err
+		},
+	})
+}

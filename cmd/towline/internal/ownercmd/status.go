@@ -1,0 +1,176 @@
+//go:build linux
+
+package ownercmd
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/state/config"
+	"github.com/towline-dev/towline/internal/state/owner"
+	"github.com/towline-dev/towline/internal/state/session"
+	"github.com/towline-dev/towline/internal/text/safetext"
+)
+
+var waitingStates = []fsguard.State{fsguard.Pending, fsguard.Held, fsguard.SetAside, fsguard.Conflict}
+
+// report is what `status` prints. It holds no secret, so it can go into a bug report.
+type report struct {
+	Running    bool   `json:"running"`
+	Folder     string `json:"folder"`
+	Name       string `json:"name"`
+	Preset     string `json:"preset"`
+	CommitMode string `json:"commit_mode"`
+	// Waiting counts the changes that are not in the folder.
+	Waiting map[fsguard.State]int `json:"waiting"`
+	*daemon.Status
+}
+
+func statusCommand() *cobra.Command {
+	var t target
+	var show string
+	cmd := t.addFlags(&cobra.Command{
+		Use:   "status",
+		Short: "Say how a shared folder stands, and what waits for you",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s, err := t.session()
+			if err != nil {
+				return err
+			}
+			if show != "" {
+				return t.showSecret(cmd, s, show)
+			}
+			r, err := t.gather(cmd, s)
+			if err != nil {
+				return err
+			}
+			if t.json {
+				return printJSON(cmd.OutOrStdout(), r)
+			}
+			r.print(cmd.OutOrStdout())
+			return nil
+		},
+	})
+	cmd.Flags().Var(config.Choice(&show, "pairing", "console"), "show", "print only the pairing, or the console's link")
+	return cmd
+}
+
+func (t *target) daemonStatus(cmd *cobra.Command) (status daemon.Status, err error) {
+	reply, err := t.do(cmd, owner.Request{Verb: owner.Status}, nil)
+	if err == nil {
+		err = json.Unmarshal(reply.Status, &status)
+	}
+	return status, err
+}
+
+func (t *target) gather(cmd *cobra.Command, s session.Session) (report, error) {
+	r := report{Folder: s.Folder, Name: s.Name, CommitMode: "auto", Waiting: map[fsguard.State]int{}}
+	if status, err := t.daemonStatus(cmd); err == nil {
+		r.Running, r.Status = true, &status
+	} else if !errors.Is(err, owner.ErrNotRunning) {
+		return r, err
+	}
+	policy, err := s.Policy()
+	if err != nil {
+		return r, err
+	}
+	if r.Preset = cmp.Or(policy.Preset, rules.DefaultPreset); policy.Review {
+		r.CommitMode = "review"
+	}
+	reply, err := t.do(cmd, owner.Request{Verb: owner.Changes, States: waitingStates}, nil)
+	for _, state := range waitingStates {
+		r.Waiting[state] = 0
+	}
+	for _, change := range reply.Changes {
+		r.Waiting[change.State]++
+	}
+	return r, err
+}
+
+func (t *target) showSecret(cmd *cobra.Command, s session.Session, which string) error {
+	var secret string
+	if which == "pairing" {
+		link, err := s.Link()
+		if secret = link.Pairing; secret == "" {
+			return cmp.Or(err, errors.New("this session has no pairing; `towline up` makes one"))
+		}
+	} else {
+		status, err := t.daemonStatus(cmd)
+		if err != nil {
+			return err
+		}
+		record, err := loadPageRecord(s)
+		if secret = record.Link; record.PID != status.PID {
+			return cmp.Or(err, errors.New("this session runs without a console; start it with `towline up --console on`"))
+		}
+	}
+	if t.json {
+		return printJSON(cmd.OutOrStdout(), map[string]string{which: secret})
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), secret)
+	return err
+}
+
+func (r report) print(out io.Writer) {
+	colours := paletteFor(out)
+	row := func(name, text string) { printRow(out, name, text) }
+	state := colours.paint(yellow, "is not being shared") + "; towline up resumes it"
+	if r.Running {
+		state = fmt.Sprintf("%s since %s, by process %d", colours.paint(green, "is shared"), r.Started.Local().Format(time.DateTime), r.PID)
+	}
+	fmt.Fprintf(out, "%s %s\n\n", colours.paint(bold, safetext.Line(r.Folder)), state)
+	row("Session", fmt.Sprintf("%s, preset %s, commit %s", r.Name, r.Preset, r.CommitMode))
+	var waiting []string
+	for _, state := range waitingStates {
+		if n := r.Waiting[state]; n > 0 {
+			how := strings.TrimSuffix("towline diff "+owner.Flag(state), " "+owner.Flag(fsguard.Pending))
+			waiting = append(waiting, fmt.Sprintf("%d %s (%s)", n, strings.ReplaceAll(string(state), "_", " "), how))
+		}
+	}
+	row("Changes", cmp.Or(joined(waiting), "none wait for you"))
+	if !r.Running {
+		return
+	}
+	if r.Paused {
+		row("Paused", colours.paint(yellow, "requests wait for towline resume"))
+	}
+	row("Sandbox", r.Runtime+", network "+r.Network)
+	row("Link", describeConnection(r.Status))
+	row("Requests", fmt.Sprint(r.Requests))
+	for _, process := range r.Processes {
+		if process.Running {
+			row("Process", safetext.Short(cmp.Or(process.Cmd, "a shell"), 100))
+		}
+	}
+	if len(r.Approvals) > 0 {
+		row("Waiting", colours.paint(yellow, count(len(r.Approvals), "approval")+"; see towline approve"))
+	}
+	if r.URL != "" {
+		row("Secrets", "towline status --show pairing, or --show console")
+	}
+}
+
+func describeConnection(status *daemon.Status) string {
+	if status.URL == "" {
+		return "none; the agent runs in that process"
+	}
+	parts := []string{"online at " + safetext.Line(status.URL), count(int(status.Messages), "message") + " used"}
+	if !status.Online {
+		parts[0] = "offline: " + cmp.Or(safetext.Line(status.Offline), "still connecting")
+	}
+	if status.RoundTripSeconds > 0 {
+		parts = append(parts, "round trip "+took(status.RoundTripSeconds))
+	}
+	return joined(parts)
+}

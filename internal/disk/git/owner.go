@@ -1,0 +1,121 @@
+package git
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/towline-dev/towline/internal/disk/pathglob"
+)
+
+// Owner is the part of the owner's global git settings that the sandbox gets.
+// The rest, with its credential helpers and tokens, stays out.
+type Owner struct {
+	Name, Email string
+	// Ignores is the content of the global ignore file.
+	Ignores []byte
+}
+
+// LoadOwner reads the owner's global settings as they apply in a folder, given
+// by its absolute path. What is missing or unreadable is left empty.
+func LoadOwner(folder string) Owner {
+	global := loadGlobal(folder)
+	ignores := cmp.Or(lastValue(global.settings, "core.excludesfile"), path.Join(configHome(), "git/ignore"))
+	owner := Owner{
+		Name:  cmp.Or(os.Getenv("GIT_AUTHOR_NAME"), lastValue(global.settings, "user.name")),
+		Email: cmp.Or(os.Getenv("GIT_AUTHOR_EMAIL"), lastValue(global.settings, "user.email"), os.Getenv("EMAIL")),
+	}
+	// A file of the folder's is the rules' to give or withhold.
+	ignores = absolute(folder, ignores)
+	if _, inFolder := relative(realPath(folder), realPath(ignores)); !inFolder {
+		owner.Ignores, _ = readSmall(host{}, ignores)
+	}
+	return owner
+}
+
+// Config returns a global config file for the sandbox. ignoresPath is where
+// the sandbox finds Ignores; if it is empty, git looks in ~/.config/git/ignore.
+func (o Owner) Config(ignoresPath string) []byte {
+	var out []byte
+	// The folder's files may belong to another user than the sandbox's.
+	for _, s := range [][3]string{
+		{"user", "name", o.Name}, {"user", "email", o.Email},
+		{"core", "excludesFile", ignoresPath}, {"safe", "directory", "*"},
+	} {
+		if s[2] != "" {
+			out = fmt.Appendf(out, "[%s]\n\t%s = %s\n", s[0], s[1], quoteValue(s[2]))
+		}
+	}
+	return out
+}
+
+// hostConfig is a series of config files on the host, with their includes.
+type hostConfig struct {
+	gitDir   string
+	files    []string
+	settings []setting
+}
+
+func configHome() string { return cmp.Or(os.Getenv("XDG_CONFIG_HOME"), absolute("/", "~/.config")) }
+
+func loadGlobal(folder string) *hostConfig {
+	config := &hostConfig{gitDir: path.Join(folder, ".git")}
+	if repo, ok := enclosingRepository(folder); ok {
+		config.gitDir = repo.gitDir
+	}
+	if only, ok := os.LookupEnv("GIT_CONFIG_GLOBAL"); ok {
+		config.read(only)
+	} else {
+		config.read(path.Join(configHome(), "git/config"))
+		config.read(absolute("/", "~/.gitconfig"))
+	}
+	return config
+}
+
+func (c *hostConfig) read(name string) {
+	if name == "" || len(c.files) == maxConfigs {
+		return
+	}
+	c.files = append(c.files, name)
+	content, _ := readSmall(host{}, name)
+	settings, _ := parseConfig(content)
+	for _, s := range settings {
+		if !s.isInclude() {
+			c.settings = append(c.settings, s)
+		} else if s.value != "" && (s.subsection == "" || c.applies(s.subsection, path.Dir(name))) {
+			c.read(absolute(path.Dir(name), s.value))
+		}
+	}
+}
+
+// applies judges an includeIf condition. Only gitdir conditions are known.
+func (c *hostConfig) applies(condition, dir string) bool {
+	kind, pattern, _ := strings.Cut(condition, ":")
+	if strings.HasSuffix(pattern, "/") {
+		pattern += "**"
+	}
+	if strings.HasPrefix(pattern, "~/") || strings.HasPrefix(pattern, "./") {
+		pattern = absolute(dir, pattern)
+	} else if !path.IsAbs(pattern) {
+		pattern = "**/" + pattern
+	}
+	gitDir := c.gitDir
+	if kind == "gitdir/i" {
+		pattern, gitDir = pathglob.Fold(pattern), pathglob.Fold(gitDir)
+	} else if kind != "gitdir" {
+		return false
+	}
+	glob, err := pathglob.Compile(pattern)
+	return err == nil && glob.Match(pathglob.Split(nil, gitDir), true)
+}
+
+// realPath resolves the links in a path on the host, if it exists.
+func realPath(name string) string {
+	if resolved, err := filepath.EvalSymlinks(name); err == nil {
+		return filepath.ToSlash(resolved)
+	}
+	return name
+}

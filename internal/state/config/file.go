@@ -1,0 +1,264 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+	"github.com/spf13/pflag"
+
+	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/disk/textfile"
+)
+
+const (
+	fileVersion = 1
+	maxFileSize = 1 << 20
+)
+
+// Load reads the settings in a config file, in their order, and changes no
+// flag. An error starts with the file and line, and gives the likely fix.
+func Load(name string, flags *pflag.FlagSet) (Settings, error) {
+	text, err := readText(name)
+	if err != nil {
+		return nil, err
+	}
+	// The decoder knows all of TOML's rules, and only the parser knows lines.
+	var document map[string]any
+	if err := toml.Unmarshal([]byte(text), &document); err != nil {
+		return nil, syntaxError(name, text, err)
+	}
+	if version, ok := document["version"].(int64); ok && version > fileVersion {
+		return nil, fmt.Errorf("%s has version %d, and this Towline reads version %d; upgrade Towline", name, version, fileVersion)
+	}
+	f := &file{name: name, flags: flags}
+	for f.parser.Reset([]byte(text)); f.parser.NextExpression(); {
+		if err := f.expression(f.parser.Expression()); err != nil {
+			return nil, err
+		}
+	}
+	if err := errors.Join(f.parser.Error(), f.endRule()); err != nil {
+		return nil, err
+	}
+	return f.settings, nil
+}
+
+func readText(name string) (string, error) {
+	var content []byte
+	file, err := os.Open(name)
+	if err == nil {
+		defer file.Close()
+		content, err = io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot read the config file: %w", err)
+	}
+	text, _, ok := textfile.Decode(content)
+	if !ok || len(content) > maxFileSize {
+		return "", fmt.Errorf("%s is not a config file: it must be TOML text of at most %d KiB", name, maxFileSize>>10)
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
+}
+
+func syntaxError(name, text string, err error) error {
+	message := strings.TrimPrefix(err.Error(), "toml: ")
+	decodeErr, ok := errors.AsType[*toml.DecodeError](err)
+	if !ok {
+		return fmt.Errorf("%s: %s", name, message)
+	}
+	number, _ := decodeErr.Position()
+	lines := strings.Split(text, "\n")
+	line := strings.TrimSpace(lines[min(max(number, 1), len(lines))-1])
+	key, value, assigns := strings.Cut(line, "=")
+	value, fix := strings.TrimSpace(value), ""
+	switch {
+	case strings.Contains(message, "already"):
+		fix = "give each key once, with an array for several values"
+	case strings.ContainsAny(line, "“”‘’"):
+		fix = `use straight quotes (")`
+	case strings.ContainsRune(line, '\u00a0'):
+		fix = "replace the no-break space with a plain one"
+	case strings.Contains(line, `\`):
+		fix = "put text that has a backslash in single quotes"
+	case !assigns && strings.Contains(line, ": "):
+		fix = "write key = value"
+	case strings.HasPrefix(line, `"`):
+		fix = "put a comma between the values of an array"
+	case strings.EqualFold(value, "true") || strings.EqualFold(value, "false"):
+		fix = "write " + strings.ToLower(value)
+	case value != "" && !strings.ContainsAny(value, `"'[{`):
+		// The value is left out, since it could be a secret.
+		fix = fmt.Sprintf(`text needs quotes: %.64s = "…"`, strings.TrimSpace(key))
+	default:
+		fix = "check the quotes, commas and brackets up to here"
+	}
+	return fmt.Errorf("%s:%d: %s; %s", name, number, message, fix)
+}
+
+// file is a config file being read.
+type file struct {
+	name     string
+	flags    *pflag.FlagSet
+	parser   unstable.Parser
+	settings Settings
+	// rule is the rule table being read, or nil.
+	rule *ruleTable
+}
+
+type ruleTable struct {
+	source         string
+	level, pattern Setting
+}
+
+// source returns the file and line of a node, or of fallback if it has no place.
+func (f *file) source(node *unstable.Node, fallback string) string {
+	if node.Raw.Length == 0 {
+		return fallback
+	}
+	return fmt.Sprintf("%s:%d", f.name, f.parser.Shape(node.Raw).Start.Line)
+}
+
+// key returns a node's key as a flag would spell it, and where it is.
+func (f *file) key(node *unstable.Node) (name, source string) {
+	var parts []string
+	for it := node.Key(); it.Next(); {
+		parts, source = append(parts, string(it.Node().Data)), f.source(it.Node(), f.name)
+	}
+	if name = strings.ToLower(strings.ReplaceAll(strings.Join(parts, "."), "_", "-")); name == "rules" {
+		name = ruleFlag
+	}
+	return name, source
+}
+
+func (f *file) expression(node *unstable.Node) error {
+	name, source := f.key(node)
+	switch {
+	case node.Kind == unstable.KeyValue && f.rule != nil:
+		return f.ruleField(node)
+	case node.Kind == unstable.KeyValue:
+		return f.assignment(name, source, node.Value())
+	case name != ruleFlag || f.flags.Lookup(ruleFlag) == nil:
+		return fmt.Errorf("%s: there is no table %.64q; settings go at the top of the file, and the only table is [[rule]]", source, name)
+	case node.Kind == unstable.Table:
+		return fmt.Errorf("%s: write [[rule]], with two brackets, above each rule", source)
+	}
+	err := f.endRule()
+	f.rule = &ruleTable{source: source}
+	return err
+}
+
+func (f *file) keys() (names []string) {
+	f.flags.VisitAll(func(flag *pflag.Flag) {
+		if !isAction(flag) && flag.Name != configFlag {
+			names = append(names, flag.Name)
+		}
+	})
+	return append(names, "version")
+}
+
+func (f *file) assignment(name, source string, value *unstable.Node) error {
+	flag := f.flags.Lookup(name)
+	switch {
+	case name == "version":
+		if string(value.Data) != strconv.Itoa(fileVersion) {
+			return fmt.Errorf("%s: write version = %d, or leave it out", source, fileVersion)
+		}
+		return nil
+	case name == "level" || name == "pattern":
+		return fmt.Errorf("%s: %s belongs to a rule; put [[rule]] above it", source, name)
+	case flag == nil || isAction(flag) || name == configFlag:
+		return fmt.Errorf("%s: there is no setting %.64q%s", source, name,
+			cmp.Or(didYouMean(name, f.keys()), "; the settings are "+strings.Join(f.keys(), ", ")))
+	}
+	if _, repeats := flag.Value.(pflag.SliceValue); !repeats {
+		if earlier := f.settings.Source(name); earlier != "" {
+			return fmt.Errorf("%s: %s is already set at %s; keep one of them", source, name, earlier)
+		}
+	} else if value.Kind == unstable.Array {
+		for it := value.Children(); it.Next(); {
+			if err := f.value(flag, f.source(it.Node(), source), it.Node()); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return f.value(flag, source, value)
+}
+
+func (f *file) value(flag *pflag.Flag, source string, node *unstable.Node) error {
+	text, kind := string(node.Data), flag.Value.Type()
+	switch {
+	case node.Kind == unstable.InlineTable && flag.Name == ruleFlag:
+		f.rule = &ruleTable{source: source}
+		for it := node.Children(); it.Next(); {
+			if err := f.ruleField(it.Node()); err != nil {
+				return err
+			}
+		}
+		return f.endRule()
+	case kind == "bool" && node.Kind != unstable.Bool:
+		return fmt.Errorf("%s: %s takes true or false, without quotes", source, flag.Name)
+	case node.Kind == unstable.Array:
+		return fmt.Errorf("%s: %s takes one value here, not an array; remove the brackets", source, flag.Name)
+	case node.Kind == unstable.Integer:
+		number, _ := strconv.ParseInt(text, 0, 64) // the decoder has checked it
+		text = strconv.FormatInt(number, 10)
+	case node.Kind == unstable.Float:
+		text = strings.ReplaceAll(text, "_", "")
+	case node.Kind != unstable.String && kind != "bool":
+		return fmt.Errorf("%s: %s takes %s", source, flag.Name, cmp.Or(describeType(kind), "text in quotes"))
+	}
+	return f.add(Setting{flag.Name, text, source})
+}
+
+func (f *file) add(s Setting) (err error) {
+	switch s.Name {
+	case ruleFlag:
+		_, err = rules.Parse(s.Value, s.Source)
+	case presetFlag:
+		_, err = rules.New(s.Value)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.Source, err)
+	}
+	f.settings = append(f.settings, s)
+	return nil
+}
+
+func (f *file) ruleField(node *unstable.Node) error {
+	name, source := f.key(node)
+	field := map[string]*Setting{"level": &f.rule.level, "pattern": &f.rule.pattern}[name]
+	switch {
+	case field == nil && (f.flags.Lookup(name) != nil || name == "version"):
+		return fmt.Errorf("%s: here %s is part of a rule; move it above the first [[rule]]", source, name)
+	case field == nil:
+		return fmt.Errorf("%s: a rule has a level and a pattern, and no %.64q%s", source, name, didYouMean(name, []string{"level", "pattern"}))
+	case field.Source != "":
+		return fmt.Errorf("%s: %s is already set at %s; start another [[rule]]", source, name, field.Source)
+	case node.Value().Kind != unstable.String:
+		return fmt.Errorf("%s: %s takes one text in quotes", source, name)
+	}
+	*field = Setting{name, string(node.Value().Data), source}
+	return nil
+}
+
+func (f *file) endRule() error {
+	rule := f.rule
+	if f.rule = nil; rule == nil {
+		return nil
+	}
+	if rule.level.Source == "" || rule.pattern.Source == "" {
+		return fmt.Errorf(`%s: a rule needs both a level and a pattern, such as level = "none" and pattern = "*.pem"`, rule.source)
+	}
+	level, err := rules.ParseLevel(rule.level.Value)
+	if err != nil {
+		return fmt.Errorf("%s: %w", rule.level.Source, err)
+	}
+	return f.add(Setting{ruleFlag, level.String() + ":" + rule.pattern.Value, rule.pattern.Source})
+}

@@ -1,0 +1,223 @@
+package realtime
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+)
+
+const (
+	joinTimeout  = 15 * time.Second
+	tokenTimeout = 30 * time.Second
+)
+
+// join is one attempt at a channel and, if it succeeds, the stay that follows.
+type join struct {
+	channel *Channel
+	conn    *conn
+	ref     string
+	life    context.Context // ends with the stay, whose end is its cause
+	end     context.CancelCauseFunc
+
+	accepted chan struct{} // closed by the socket's reader
+	quota    Quota         // set before accepted is closed
+	refused  atomic.Bool
+	token    atomic.Value // the latest string sent
+	since    time.Time    // when the stay began; the channel's goroutine owns it
+
+	// The socket's reader owns these.
+	answered bool
+	presence presenceTable
+}
+
+func newJoin(ch *Channel, c *conn) *join {
+	life, end := context.WithCancelCause(c.life)
+	j := &join{channel: ch, conn: c, ref: c.nextRef(), life: life, end: end, accepted: make(chan struct{})}
+	j.token.Store("")
+	return j
+}
+
+// run joins, stays for as long as it can, and says why it could not stay longer.
+func (j *join) run(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { j.end(ErrClosed) })()
+	defer j.end(ErrNotJoined)
+	config := j.channel.config
+
+	var request wire.Join
+	request.Config.Private = config.Private
+	request.Config.Broadcast.Ack = true // or an oversize broadcast would vanish in silence
+	request.Config.Presence.Key = config.PresenceKey
+	request.Config.Presence.Enabled = config.OnPresence != nil
+	if config.Token != nil {
+		token, err := j.fetchToken()
+		if err != nil {
+			return err
+		}
+		request.AccessToken = token
+		j.token.Store(token)
+	}
+
+	defer j.conn.attach(j.channel.topic, j)()
+	j.push(j.ref, wire.EventJoin, request)
+	if j.awaitAnswer() {
+		j.since = time.Now()
+		j.channel.report(State{Joined: true, Binary: j.conn.Version == wire.V2, Quota: j.quota})
+		j.stay()
+	}
+	if !j.refused.Load() {
+		j.push(j.conn.nextRef(), wire.EventLeave, wire.Empty)
+	}
+	return context.Cause(j.life)
+}
+
+// awaitAnswer reports whether the join was accepted. The server takes a
+// socket's joins in turn and spends 5 seconds on each refusal, so the deadline
+// holds only while it answers none of them.
+func (j *join) awaitAnswer() bool {
+	for {
+		before := j.conn.joinReplies.Load()
+		select {
+		case <-j.accepted:
+			return true
+		case <-j.life.Done():
+			return false
+		case <-time.After(joinTimeout):
+			if j.conn.joinReplies.Load() == before {
+				j.end(j.conn.dialer.unreachable(errors.New("the join got no answer")))
+			}
+		}
+	}
+}
+
+// stay keeps the token and the presence entry current until the join ends.
+func (j *join) stay() {
+	var renew, track <-chan time.Time
+	if j.channel.config.Token != nil {
+		renew = time.After(untilRenewal(j.currentToken()))
+	}
+	tracks := rate.NewLimiter(rate.Every(trackInterval), trackBurst)
+	if j.channel.trackedState() != nil {
+		j.channel.askToTrack()
+	}
+	for {
+		select {
+		case <-j.life.Done():
+			return
+		case <-renew:
+			// After a failure the old token still serves, and the next try comes sooner.
+			if token, err := j.fetchToken(); err == nil && j.token.Swap(token) != token {
+				j.push(j.conn.nextRef(), wire.EventAccessToken, wire.Token{AccessToken: token})
+			}
+			renew = time.After(untilRenewal(j.currentToken()))
+		case <-j.channel.retrack:
+			if track == nil {
+				track = time.After(tracks.Reserve().Delay())
+			}
+		case <-track:
+			track = nil
+			j.push(j.conn.nextRef(), wire.EventPresence, trackRequest(j.channel.trackedState()))
+		}
+	}
+}
+
+func (j *join) currentToken() string { return j.token.Load().(string) }
+
+func (j *join) fetchToken() (string, error) {
+	ctx, cancel := context.WithTimeout(j.life, tokenTimeout)
+	defer cancel()
+	token, err := j.channel.config.Token(ctx)
+	switch {
+	case j.life.Err() != nil:
+		return "", context.Cause(j.life)
+	case err != nil:
+		return "", fmt.Errorf("%w: %w", ErrNoToken, err)
+	case token == "" || len(token) > MaxToken:
+		return "", fmt.Errorf("%w: the source gave an empty token, or one longer than 64 KiB", ErrNoToken)
+	}
+	return token, nil
+}
+
+func (j *join) push(ref, event string, payload any) {
+	frame := wire.Frame{JoinRef: j.ref, Ref: ref, Topic: j.channel.topic, Event: event, Payload: wire.Marshal(payload)}
+	if err := j.conn.Write(frame); err != nil {
+		j.conn.fail(err)
+	}
+}
+
+// handle acts on one frame of the channel's topic, on the socket's reader.
+// Frames of an earlier join of the topic can still arrive, and must not end this one.
+func (j *join) handle(frame wire.Frame) {
+	config := &j.channel.config
+	switch {
+	case frame.JoinRef != "" && frame.JoinRef != j.ref:
+	case frame.Event == wire.EventReply:
+		j.handleReply(frame)
+	case frame.Event == wire.EventClose, frame.Event == wire.EventError:
+		if frame.Ref == j.ref {
+			j.end(channelError(""))
+		}
+	case !j.answered:
+	case frame.Event == wire.EventBroadcast:
+		j.conn.delivered = true
+		if event, payload := frame.Broadcast(); config.OnMessage != nil && j.life.Err() == nil {
+			config.OnMessage(Message{Event: event, Payload: payload, Binary: frame.Raw})
+		}
+	case frame.Event == wire.EventSystem:
+		var notice wire.System
+		if json.Unmarshal(frame.Payload, &notice) == nil && notice.Status == "error" && notice.Extension == "system" {
+			j.endFor(notice.Message)
+		}
+	case config.OnPresence != nil && j.presence.apply(frame):
+		config.OnPresence(j.presence.snapshot())
+	}
+}
+
+func (j *join) handleReply(frame wire.Frame) {
+	var reply wire.Reply
+	if json.Unmarshal(frame.Payload, &reply) != nil {
+		return
+	}
+	switch {
+	case frame.Ref == j.ref && !j.answered:
+		j.answered = true
+		j.conn.joinReplies.Add(1)
+		if reply.Status != "ok" {
+			j.refused.Store(true)
+			j.endFor(reply.Reason())
+			return
+		}
+		var response wire.Joined
+		if json.Unmarshal(reply.Response, &response) == nil && response.Limits != nil {
+			j.quota = Quota{true, max(response.Limits.MessagesPerSecond, 0), max(response.Limits.MaxPayload, 0)}
+		}
+		j.channel.current.Store(j) // here, so that the first delivery can be answered
+		close(j.accepted)
+	case !j.answered || reply.Status == "ok":
+	case strings.Contains(reply.Reason(), "payload_size_exceeded"):
+		j.object(ErrPayloadTooLarge)
+	case reply.Reason() == "unmatched topic":
+		j.endFor(reply.Reason()) // the server lost the channel, and the close never came
+	}
+}
+
+func (j *join) endFor(reason string) {
+	err := channelError(reason, j.conn.dialer.Key, j.currentToken())
+	if errors.Is(err, ErrTooManyMessages) {
+		j.object(err)
+	}
+	j.end(err)
+}
+
+func (j *join) object(err error) {
+	if notify := j.channel.config.OnObjection; notify != nil {
+		notify(err)
+	}
+}

@@ -1,0 +1,85 @@
+package relay
+
+import (
+	"encoding/json"
+
+	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+)
+
+// broadcast hands a push to the channel's other members, on the sender's
+// goroutine and straight from its read buffer.
+func (s *socket) broadcast(push wire.Frame) {
+	r := s.relay
+	r.mu.Lock()
+	sender := s.addresseeLocked(push)
+	if sender == nil {
+		r.mu.Unlock()
+		return
+	}
+	var buffer [4]*member
+	receivers := buffer[:0]
+	oversize := r.config.Quota.exceededBy(push)
+	if oversize {
+		r.stats.Oversize++
+	} else {
+		for _, m := range r.rooms[sender.room] {
+			if m != sender || m.self {
+				receivers = append(receivers, m)
+			}
+		}
+	}
+	r.stats.Broadcasts++
+	r.stats.Bytes += len(push.Payload)
+	r.stats.Deliveries += len(receivers)
+	r.meters.messages.add(1 + len(receivers))
+	overRate, faults := r.meters.messages.over(r.config.Quota.MessagesPerSecond), r.faults
+	r.mu.Unlock()
+
+	for _, m := range receivers {
+		if faults == nil {
+			m.deliver(push)
+		} else {
+			faults.deliver(m, push)
+		}
+		if overRate {
+			m.closeForRate()
+		}
+	}
+	switch {
+	case !sender.ack:
+	case oversize:
+		s.reply(push, "error", json.RawMessage(`"payload_size_exceeded"`))
+	case push.Ref != "": // an "ok" that names no push tells the client nothing
+		s.reply(push, "ok", wire.Empty)
+	}
+}
+
+// deliver sends a push on, in the form that m's wire version calls for.
+func (m *member) deliver(push wire.Frame) {
+	frame := wire.Frame{Topic: push.Topic, Event: wire.EventBroadcast, Payload: push.Payload}
+	switch {
+	case m.gone.Load():
+		return
+	case push.Kind == wire.Text:
+	case m.socket.Version == wire.V2:
+		frame.Kind, frame.Name, frame.Raw = wire.Delivery, push.Name, push.Raw
+	case push.Raw:
+		return // version 1.0.0 has no form for bytes
+	default:
+		var err error
+		if frame.Payload, err = wire.WrapBroadcast(push.Name, push.Payload); err != nil {
+			return
+		}
+	}
+	m.socket.send(frame)
+}
+
+func (m *member) closeForRate() {
+	r := m.socket.relay
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !m.gone.Load() {
+		r.stats.RateCloses++
+		m.shutDownLocked("Too many messages per second")
+	}
+}

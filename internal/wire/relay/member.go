@@ -1,0 +1,157 @@
+package relay
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+)
+
+const tooManyJoins = "ClientJoinRateLimitReached: Too many joins per second"
+
+// member is one socket's join of one channel.
+type member struct {
+	socket      *socket
+	room        roomKey
+	joinRef     string
+	self, ack   bool
+	presenceKey string
+	gone        atomic.Bool
+
+	// The relay's mutex guards these.
+	expiry        *time.Timer     // of its token
+	tracked       json.RawMessage // its presence entry
+	presenceSince time.Time
+	presenceCalls int // since presenceSince
+}
+
+func (s *socket) join(frame wire.Frame) {
+	r := s.relay
+	if !strings.HasPrefix(frame.Topic, wire.TopicPrefix) {
+		s.refuse(frame, "unmatched topic")
+		return
+	}
+	r.mu.Lock()
+	replaced := s.members[frame.Topic]
+	if replaced != nil {
+		replaced.removeLocked()
+	}
+	reason := s.joinLocked(frame)
+	r.mu.Unlock()
+
+	if reason != "" {
+		if r.config.SlowRefusals {
+			r.pause(joinPause)
+		}
+		frame.JoinRef = cmp.Or(frame.JoinRef, frame.Ref)
+		s.refuse(frame, reason)
+	}
+	if replaced != nil {
+		replaced.sendClose() // after the reply, as Supabase does
+	}
+	if reason == tooManyJoins {
+		s.Close(websocket.CloseGoingAway)
+	}
+}
+
+// joinLocked adds a member and tells it so, or returns the reason not to.
+func (s *socket) joinLocked(frame wire.Frame) (reason string) {
+	r := s.relay
+	var request wire.Join
+	_ = json.Unmarshal(frame.Payload, &request) // a badly typed field keeps its default
+	config := request.Config
+	m := &member{
+		socket: s, room: roomKey{frame.Topic, config.Private}, joinRef: cmp.Or(frame.JoinRef, frame.Ref),
+		self: config.Broadcast.Self, ack: config.Broadcast.Ack, presenceKey: cmp.Or(config.Presence.Key, rand.Text()),
+	}
+	switch {
+	case m.name() == "":
+		return "TopicNameRequired: You must provide a topic name"
+	case max(len(frame.Topic), len(m.joinRef), len(m.presenceKey)) > wire.MaxField:
+		return "A topic, ref or presence key may have at most 255 bytes"
+	case r.meters.joins.over(r.config.Quota.JoinsPerSecond):
+		return tooManyJoins
+	case len(s.members) >= wire.MaxChannels:
+		return "ChannelRateLimitReached: Too many channels"
+	}
+	r.meters.joins.add(1)
+	if code, text := m.authorizeLocked(request.AccessToken); code != "" {
+		return code + ": " + text
+	}
+
+	// The reply goes first, so that no delivery can overtake it.
+	frame.JoinRef = m.joinRef
+	limits := wire.Limits{MessagesPerSecond: r.config.Quota.MessagesPerSecond, MaxPayload: r.config.Quota.MaxPayload}
+	response := wire.Joined{Limits: &limits}
+	if r.config.HideQuota {
+		response.Limits = nil
+	}
+	s.reply(frame, "ok", wire.Marshal(response))
+	s.members[frame.Topic] = m
+	r.rooms[m.room] = append(slices.Clip(r.rooms[m.room]), m)
+	r.stats.Joins++
+	if config.Presence.Enabled {
+		m.sendPresenceStateLocked()
+	}
+	return ""
+}
+
+func (m *member) name() string { return strings.TrimPrefix(m.room.topic, wire.TopicPrefix) }
+
+// handleLocked acts on any push but a broadcast.
+func (m *member) handleLocked(frame wire.Frame) {
+	switch frame.Event {
+	case wire.EventLeave:
+		m.socket.reply(frame, "ok", wire.Empty)
+		m.removeLocked()
+		m.sendClose()
+	case wire.EventPresence:
+		m.handlePresenceLocked(frame)
+	case wire.EventAccessToken:
+		var request wire.Token
+		if json.Unmarshal(frame.Payload, &request) != nil || !m.socket.relay.isAccessToken(request.AccessToken) {
+			return
+		}
+		if code, text := m.authorizeLocked(request.AccessToken); code != "" {
+			m.shutDownLocked(text)
+		}
+	default:
+		m.socket.relay.meters.messages.add(1)
+	}
+}
+
+// shutDownLocked ends the channel from the server's side. The socket lives on.
+func (m *member) shutDownLocked(message string) {
+	if m.gone.Load() {
+		return
+	}
+	m.removeLocked()
+	notice := wire.System{Extension: "system", Status: "error", Message: message, Channel: m.name()}
+	m.socket.send(wire.Frame{JoinRef: m.joinRef, Topic: m.room.topic, Event: wire.EventSystem, Payload: wire.Marshal(notice)})
+	m.sendClose()
+}
+
+func (m *member) sendClose() {
+	m.socket.send(wire.Frame{JoinRef: m.joinRef, Ref: m.joinRef, Topic: m.room.topic, Event: wire.EventClose, Payload: wire.Empty})
+}
+
+func (m *member) removeLocked() {
+	r := m.socket.relay
+	m.gone.Store(true)
+	if m.expiry != nil {
+		m.expiry.Stop()
+	}
+	delete(m.socket.members, m.room.topic)
+	r.rooms[m.room] = slices.DeleteFunc(slices.Clone(r.rooms[m.room]), func(other *member) bool { return other == m })
+	if len(r.rooms[m.room]) == 0 {
+		delete(r.rooms, m.room)
+	}
+	m.trackLocked(nil)
+}

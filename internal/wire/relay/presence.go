@@ -1,0 +1,85 @@
+package relay
+
+import (
+	"encoding/json"
+	"strconv"
+	"time"
+
+	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+)
+
+const (
+	presenceWindow   = 30 * time.Second
+	maxPresenceCalls = 5 // in each window, under a quota
+	tooManyPresences = "Too many presence messages per second"
+)
+
+func (m *member) handlePresenceLocked(frame wire.Frame) {
+	r := m.socket.relay
+	quota := r.config.Quota
+	if time.Since(m.presenceSince) >= presenceWindow {
+		m.presenceSince, m.presenceCalls = time.Now(), 0
+	}
+	m.presenceCalls++
+
+	var request wire.Envelope
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(frame.Payload, &request) // anything else is an unknown event
+	switch {
+	case quota.PresencePerSecond > 0 && m.presenceCalls > maxPresenceCalls:
+		m.shutDownLocked("Client presence rate limit exceeded")
+	case request.Event == "untrack":
+		m.socket.reply(frame, "ok", wire.Empty)
+		m.trackLocked(nil)
+	case request.Event != "track":
+		m.socket.refuse(frame, "Unknown presence event")
+	case quota.exceededBy(frame):
+		m.shutDownLocked("Track message size exceeded")
+	case r.meters.presence.over(quota.PresencePerSecond):
+		m.shutDownLocked(tooManyPresences)
+	case json.Unmarshal(request.Payload, &fields) != nil || fields == nil:
+		m.socket.refuse(frame, "Presence track payload must be a map")
+	default:
+		r.meters.presence.add(1)
+		r.refs++
+		fields["phx_ref"] = wire.Marshal(strconv.Itoa(r.refs))
+		m.socket.reply(frame, "ok", wire.Empty)
+		m.trackLocked(wire.Marshal(fields))
+	}
+}
+
+// trackLocked replaces m's entry, or removes it for nil, and tells the room.
+func (m *member) trackLocked(entry json.RawMessage) {
+	if m.tracked == nil && entry == nil {
+		return
+	}
+	only := func(entry json.RawMessage) wire.Presences {
+		if entry == nil {
+			return wire.Presences{}
+		}
+		return wire.Presences{m.presenceKey: {Metas: []json.RawMessage{entry}}}
+	}
+	diff := wire.Marshal(wire.PresenceDiff{Joins: only(entry), Leaves: only(m.tracked)})
+	m.tracked = entry
+	r := m.socket.relay
+	for _, other := range r.rooms[m.room] {
+		r.meters.presence.add(1)
+		other.socket.send(wire.Frame{Topic: m.room.topic, Event: wire.EventPresenceDiff, Payload: diff})
+	}
+}
+
+func (m *member) sendPresenceStateLocked() {
+	r := m.socket.relay
+	if r.meters.presence.over(r.config.Quota.PresencePerSecond) {
+		m.shutDownLocked(tooManyPresences)
+		return
+	}
+	r.meters.presence.add(1)
+	state := wire.Presences{}
+	for _, other := range r.rooms[m.room] {
+		if other.tracked != nil {
+			state[other.presenceKey] = wire.Metas{Metas: append(state[other.presenceKey].Metas, other.tracked)}
+		}
+	}
+	m.socket.send(wire.Frame{JoinRef: m.joinRef, Topic: m.room.topic, Event: wire.EventPresenceState, Payload: wire.Marshal(state)})
+}
