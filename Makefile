@@ -7,7 +7,7 @@ GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
-.PHONY: build demo test bench lint cross dist wheels clean
+.PHONY: build demo test bench lint compat cross dist wheels clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -40,6 +40,9 @@ lint: $(GOLANGCI)
 
 $(GOLANGCI):
 	@scripts/install-linter $(GOLANGCI_VERSION) $@
+
+compat:
+	scripts/check-api
 
 cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
