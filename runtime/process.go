@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -57,9 +56,9 @@ type Process struct {
 	started time.Time
 	output  *Output
 	done    chan struct{}
-	// stopping is closed to rule out further restarts.
-	stopping chan struct{}
-	stopOnce sync.Once
+	// mayRestart ends with stopRestarting, or with the sandbox.
+	mayRestart     context.Context
+	stopRestarting context.CancelFunc
 	// writing has an element while a Write is under way.
 	writing chan struct{}
 
@@ -79,8 +78,9 @@ func (s *Sandbox) Spawn(ctx context.Context, config ProcessConfig) (*Process, er
 	p := &Process{
 		sandbox: s, id: "proc_" + strings.ToLower(rand.Text()[:10]), started: time.Now(), config: config,
 		output: newOutput(s.dirs.output, processRing, false),
-		done:   make(chan struct{}), stopping: make(chan struct{}), writing: make(chan struct{}, 1),
+		done:   make(chan struct{}), writing: make(chan struct{}, 1),
 	}
+	p.mayRestart, p.stopRestarting = context.WithCancel(s.open)
 	// Only one call is inside enter at a time, so the room cannot be taken meanwhile.
 	err := s.enter(ctx, func(box *instance) error {
 		if err := s.makeRoom(); err != nil {
@@ -95,6 +95,7 @@ func (s *Sandbox) Spawn(ctx context.Context, config ProcessConfig) (*Process, er
 		return nil
 	})
 	if err != nil {
+		p.stopRestarting()
 		return nil, err
 	}
 	s.background(p.supervise)
@@ -143,7 +144,7 @@ func (s *Sandbox) Process(id string) *Process {
 func (p *Process) startIn(box *instance) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if closed(p.stopping) {
+	if p.mayRestart.Err() != nil {
 		return ErrEnded
 	}
 	r, err := p.sandbox.start(box, p.config, true, p.output)
@@ -159,6 +160,7 @@ func (p *Process) startIn(box *instance) error {
 
 func (p *Process) supervise() {
 	defer close(p.done)
+	defer p.stopRestarting()
 	for delay := firstRestartDelay; ; delay = min(2*delay, lastRestartDelay) {
 		r, config := p.current()
 		began := time.Now()
@@ -178,13 +180,11 @@ func (p *Process) restart(failed *run, delay time.Duration) bool {
 	_ = failed.box.helper.Kill(unix.SIGKILL, 0, failed.job.Tag)
 	select {
 	case <-time.After(delay):
-	case <-p.stopping:
-		return false
-	case <-p.sandbox.open.Done():
+	case <-p.mayRestart.Done():
 		return false
 	}
-	err := p.sandbox.enter(context.Background(), p.startIn)
-	if err != nil && !errors.Is(err, ErrEnded) {
+	err := p.sandbox.enter(p.mayRestart, p.startIn)
+	if err != nil && p.mayRestart.Err() == nil {
 		p.output.write(stderr, fmt.Appendf(nil, "towline: not restarted: %v\n", err))
 	}
 	return err == nil

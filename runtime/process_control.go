@@ -66,7 +66,7 @@ func (p *Process) Signal(name string) error {
 	}
 	ends := signal == unix.SIGTERM || signal == unix.SIGKILL
 	if ends || signal == unix.SIGINT {
-		p.stopOnce.Do(func() { close(p.stopping) })
+		p.stopRestarting()
 	}
 	r, _ := p.current()
 	if ends {

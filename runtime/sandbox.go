@@ -157,6 +157,40 @@ func (s *Sandbox) Resume() error {
 	return s.unlessGone(s.current.Load().helper.Resume())
 }
 
+// KillAll kills every process in the sandbox, however it was started, and returns once
+// all are gone. Running commands end with SIGKILL, shells end, and background processes
+// do not restart. The sandbox stays usable, and paused if it was.
+//
+// A call that has not yet started its command, such as one that waits for Resume, is not
+// affected: cancel its context first. Do not hold a lock that the mount's server needs,
+// since a process cannot end while it waits for the server's answer.
+func (s *Sandbox) KillAll() error {
+	processes, err := s.killAll()
+	if err != nil {
+		return err
+	}
+	for _, p := range processes {
+		<-p.done
+	}
+	return nil
+}
+
+// killAll returns the background processes that it ended.
+func (s *Sandbox) killAll() ([]*Process, error) {
+	s.life.Lock()
+	defer s.life.Unlock()
+	processes := s.Processes()
+	for _, p := range processes {
+		p.stopRestarting()
+	}
+	box := s.current.Load()
+	err := box.helper.KillAll()
+	if errors.Is(err, helper.ErrGone) {
+		<-box.stopped // the kernel is ending them with the sandbox
+	}
+	return processes, s.unlessGone(err)
+}
+
 // unlessGone drops an error that only says that there were no processes to act on.
 func (s *Sandbox) unlessGone(err error) error {
 	if s.open.Err() != nil {

@@ -31,6 +31,8 @@ var sharedCases = []struct {
 	{"Restart", testRestart},
 	{"Dial", testDial},
 	{"Pause", testPause},
+	{"PauseReachesEveryProcess", testPauseReachesEveryProcess},
+	{"KillAll", testKillAll},
 	{"Helper", testHelper},
 	{"Kernel", testKernel},
 	{"PlainSh", testPlainSh},
@@ -61,7 +63,7 @@ func runSuite(t *testing.T, config Config) {
 		t.Run(c.name, func(t *testing.T) {
 			f := *shared
 			f.T = t
-			defer f.killAll()
+			defer f.reset()
 			c.run(&f)
 		})
 	}
@@ -70,8 +72,9 @@ func runSuite(t *testing.T, config Config) {
 	}
 }
 
-func (f *fixture) killAll() {
-	f.run("kill -KILL -1")
+func (f *fixture) reset() {
+	f.must(f.KillAll())
+	f.must(f.Resume())
 	testenv.Eventually(f, "the sandbox is idle", func() bool { return !f.Active() && f.shells.Load() == 0 })
 }
 

@@ -197,6 +197,12 @@ func (c *Client) Kill(signal syscall.Signal, spare int, tags ...Tag) error {
 	return err
 }
 
+// KillAll kills every process but the helper, and returns once they are dead.
+func (c *Client) KillAll() error {
+	_, err := c.ask(request{Op: opKillAll}, 0)
+	return err
+}
+
 // Signal signals a job that still runs: its process group, or it alone.
 func (c *Client) Signal(job *Job, signal syscall.Signal, group bool) error {
 	_, err := c.ask(request{Op: opSignal, Pid: job.Pid, Signal: signal, Flag: group}, 0)

@@ -46,8 +46,8 @@ type server struct {
 	wire *wire
 	// forked wakes the reaper, which sleeps while there is no child.
 	forked chan struct{}
-	// paused lists what Pause stopped, parents first. Only serve uses it.
-	paused []int
+	// pauser is used only by serve's goroutine.
+	pauser pauser
 
 	mu      sync.Mutex
 	limited bool
@@ -81,7 +81,6 @@ func run(socket string) error {
 	}
 	runtime.GOMAXPROCS(2)
 	go s.reap()
-	go shedProgram()
 	return s.serve()
 }
 
@@ -133,12 +132,14 @@ func (s *server) answer(req request) {
 		r, err = s.hello(req.Flag)
 	case opKill:
 		s.kill(req.Signal, req.Pid, req.Tags)
+	case opKillAll:
+		err = s.killAll()
 	case opSignal:
 		err = s.signal(req.Pid, req.Signal, req.Flag)
 	case opPause:
-		err = s.pause()
+		err = s.pauser.pause()
 	case opResume:
-		s.resume()
+		s.pauser.resume()
 	case opActive:
 		r.Flag = len(processes()) > 0
 	case opStage:

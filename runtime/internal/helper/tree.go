@@ -73,48 +73,34 @@ func (s *server) kill(signal syscall.Signal, spare int, tags []Tag) {
 	}
 }
 
-// pause stops parents before their children, and resume goes the other way, so a
-// shell with job control never sees its job stopped.
-func (s *server) pause() error {
-	seen := map[int]bool{}
-	for start := time.Now(); time.Since(start) < settle; time.Sleep(time.Millisecond) {
-		all := processes()
-		moving := map[int]bool{}
-		for _, p := range all {
-			// One that waits in the kernel stops before it runs again.
-			if p.state != 'T' && p.state != 't' && (p.state != 'D' || !seen[p.pid]) {
-				moving[p.pid] = true
-			}
-		}
-		if len(moving) == 0 {
-			return nil
-		}
-		// A child may keep waking its parent, so in the end the order is given up.
-		inOrder := time.Since(start) < settle/2
-		for _, p := range all {
-			if moving[p.pid] && (!moving[p.parent] || !inOrder) {
-				_ = unix.Kill(p.pid, unix.SIGSTOP) // it may have exited
-				if !seen[p.pid] {
-					seen[p.pid] = true
-					s.paused = append(s.paused, p.pid)
-				}
-			}
-		}
-	}
-	return errors.New("some processes would not stop")
+// signalAll signals every process of the sandbox but the helper. The kernel does that
+// in one step, and includes a child that is being forked. A walk through /proc would
+// miss a process that keeps forking and exiting.
+func signalAll(signal syscall.Signal) {
+	_ = unix.Kill(-1, signal) // fails only if there is no process
 }
 
-func (s *server) resume() {
-	for _, pid := range slices.Backward(s.paused) {
-		_ = unix.Kill(pid, unix.SIGCONT) // it may have been killed meanwhile
+func (s *server) killAll() error {
+	s.pauser = pauser{}
+	signalAll(unix.SIGKILL)
+	deadline := time.Now().Add(settle)
+	for len(processes()) > 0 {
+		if time.Now().After(deadline) {
+			return errors.New("some processes were killed, but are stuck in the kernel")
+		}
+		time.Sleep(time.Millisecond)
 	}
-	s.paused = nil
+	return nil
 }
+
+
 
 type process struct {
 	pid, parent int
 	state       byte
 }
+
+func (p process) isStopped() bool { return p.state == 'T' || p.state == 't' }
 
 // processes lists the live processes, without the helper.
 func processes() []process {

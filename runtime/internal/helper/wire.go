@@ -23,6 +23,7 @@ const (
 	opHello op = iota + 1
 	opStart
 	opKill
+	opKillAll
 	opSignal
 	opPause
 	opResume
