@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/internal/text/version"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
@@ -192,6 +193,11 @@ func (d *Daemon) describe() *protocol.Hello {
 			"batch_steps": protocol.MaxBatch, "timeout_seconds": protocol.MaxTimeout,
 			"commands": int64(sandbox.MaxRunning), "shells": runtime.MaxShells, "processes": runtime.MaxProcesses,
 		},
+	}
+	for _, name := range hello.Operations {
+		if ops.Of(name).SelectsByTask {
+			hello.TaskSelects = append(hello.TaskSelects, name)
+		}
 	}
 	if d.config.Hosted {
 		hello.Folder = protocol.Workspace

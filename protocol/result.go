@@ -1,6 +1,9 @@
 package protocol
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Result answers the request with the same ID. Nil slices and pointers are left
 // out of its JSON; empty ones are kept.
@@ -69,6 +72,12 @@ type Result struct {
 	Commits []Commit `json:"commits,omitzero"`
 	// Diff answers changes.diff, in unified format.
 	Diff string `json:"diff,omitzero"`
+
+	// Unknown is as in [Request.Unknown].
+	Unknown map[string]json.RawMessage `json:"-"`
+	// originals holds the JSON of each known member, such as "entries", that has
+	// unknown members further down. It is written back unless its field has changed.
+	originals map[string]json.RawMessage
 }
 
 // What can become of a request's changes: the values of [Effects.Changes].
@@ -111,6 +120,9 @@ type Hello struct {
 	AllowedHosts []string         `json:"allowed_hosts,omitzero"`
 	Limits       map[string]int64 `json:"limits"`
 	Operations   []string         `json:"operations"`
+	// TaskSelects lists the operations in which "task" selects commits. A client
+	// must not fill in its default label there.
+	TaskSelects []string `json:"task_selects,omitzero"`
 }
 
 // Entry describes a file.

@@ -38,7 +38,8 @@ func decodeBytes(field string, text *string, encoding string) ([]byte, *Error) {
 		}
 		return data, nil
 	}
-	return nil, Errorf(BadRequest, `the encoding of %q is %.32q; use "base64", or leave it out for text`, field, encoding)
+	return nil, Errorf(BadRequest, `the encoding of %q is %.32q; use "base64", or leave it out for text`,
+		field, encoding)
 }
 
 // escapePath writes each byte that is not UTF-8 as NUL and two hexadecimal
@@ -69,8 +70,10 @@ func unescapePath(path string) string {
 	for i := 0; i < len(path); i++ {
 		c := path[i]
 		if c == 0 && i+3 <= len(path) {
-			if n, err := strconv.ParseUint(path[i+1:i+3], 16, 8); err == nil && n >= utf8.RuneSelf {
-				c, i = byte(n), i+2
+			n, err := strconv.ParseUint(path[i+1:i+3], 16, 8)
+			if err == nil && n >= utf8.RuneSelf {
+				c = byte(n)
+				i += 2
 			}
 		}
 		out.WriteByte(c)
@@ -81,7 +84,10 @@ func unescapePath(path string) string {
 // withPaths returns a copy of r with convert applied to every path in it.
 func (r *Result) withPaths(convert func(string) string) Result {
 	path := func(p *string) { *p = convert(*p) }
-	entry := func(e *Entry) { path(&e.Name); path(&e.Target) }
+	entry := func(e *Entry) {
+		path(&e.Name)
+		path(&e.Target)
+	}
 	out := *r
 	if r.Entry != nil {
 		out.Entry = new(*r.Entry)
@@ -120,17 +126,14 @@ func appendJSON(out []byte, value any) ([]byte, error) {
 // parseJSON fills value as far as it can, and explains any fault in the terms
 // of JSON rather than of Go.
 func parseJSON(data []byte, value any) *Error {
-	if len(data) > MaxMessage {
-		return tooLarge(len(data))
-	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	err := json.Unmarshal(data, value)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		field := mismatch.Field[strings.LastIndexByte(mismatch.Field, '.')+1:]
 		if field == "" {
 			return Errorf(BadRequest, "a message must be a JSON object, and this is a JSON %s", mismatch.Value)
 		}
-		return Errorf(BadRequest, "the field %.64q holds a JSON %.64s where %s belongs", field, mismatch.Value, kindName(mismatch.Type.Kind()))
+		return Errorf(BadRequest, "the field %.64q holds a JSON %.64s where %s belongs",
+			field, mismatch.Value, kindName(mismatch.Type.Kind()))
 	}
 	if err != nil {
 		return Errorf(BadRequest, "the message is not valid JSON: %v", err)
@@ -161,5 +164,6 @@ func kindName(kind reflect.Kind) string {
 }
 
 func tooLarge(size int) *Error {
-	return Errorf(TooLarge, "the message has %d bytes and the limit is %d; move a large file in ranges, with fs.upload or with offset and length", size, MaxMessage)
+	return Errorf(TooLarge, "the message has %d bytes and the limit is %d; "+
+		"move a large file in ranges, with fs.upload or with offset and length", size, MaxMessage)
 }

@@ -3,17 +3,19 @@ package protocol
 import (
 	"encoding/hex"
 	"math"
+	"reflect"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/towline-dev/towline/internal/ops"
 )
 
 // Validate reports, as an *Error, why the daemon would refuse the request
 // whatever the workspace holds. A batch is valid only if every step is.
 func (r *Request) Validate() error {
-	if r.ID == "" && r.Type != "" {
-		if _, known := operations[r.Type]; known {
-			return Errorf(BadRequest, `the field "id" is missing; give each request a unique string`)
-		}
+	_, known := ops.Find(r.Type)
+	if known && r.ID == "" {
+		return Errorf(BadRequest, `the field "id" is missing; give each request a unique string`)
 	}
 	if err := r.check(); err != nil {
 		return err
@@ -22,10 +24,10 @@ func (r *Request) Validate() error {
 		return nil
 	}
 	for i, step := range r.Requests {
-		switch {
-		case step == nil:
+		if step == nil {
 			return Errorf(BadRequest, "step %d of the batch is null", i+1)
-		case step.Type == OpBatch || step.Type == OpCancel || step.Type == OpUnpair:
+		}
+		if ops.Of(step.Type).Alone {
 			return Errorf(BadRequest, "step %d of the batch: send %s by itself", i+1, step.Type)
 		}
 		if err := step.check(); err != nil {
@@ -43,115 +45,157 @@ func (r *Request) check() *Error {
 	if r.Type == "" {
 		return Errorf(BadRequest, `the field "type" is missing; it names an operation such as "fs.read"`)
 	}
-	op, known := operations[r.Type]
+	op, known := ops.Find(r.Type)
 	if !known {
-		return Errorf(UnknownType, "there is no operation %.64q; the operations are %s", r.Type, strings.Join(Operations(), ", "))
+		return Errorf(UnknownType, "there is no operation %.64q; the operations are %s",
+			r.Type, strings.Join(Operations(), ", "))
 	}
-	for _, need := range op.needs {
-		if first, second, _ := strings.Cut(need, "|"); !r.has(first) && !r.has(second) {
-			return Errorf(BadRequest, `%s needs the field "%s"`, r.Type, strings.ReplaceAll(need, "|", `" or "`))
+	if missing := op.Missing(ops.FieldsOf(r)); missing != nil {
+		return Errorf(BadRequest, `%s needs the field "%s"`, r.Type, strings.Join(missing, `" or "`))
+	}
+	request := reflect.ValueOf(r).Elem()
+	for _, field := range limitedFields {
+		value := request.Field(field.index)
+		if value.IsZero() {
+			continue
 		}
-	}
-	for _, check := range []func() *Error{r.checkText, r.checkNumbers, r.checkEnv, r.checkHashes} {
-		if err := check(); err != nil {
+		check := field.check
+		if field.name == "limit" && r.Type == OpExec {
+			check = limits["output"] // here it counts bytes
+		}
+		if err := check(field.name, value); err != nil {
 			return err
 		}
-	}
-	if len(r.Content) > MaxContent || len(r.Stdin) > MaxContent {
-		return Errorf(TooLarge, "the request holds %d bytes of data and the limit is %d; send a large file in parts with fs.upload",
-			max(len(r.Content), len(r.Stdin)), MaxContent)
 	}
 	if len(r.Requests) > MaxBatch {
 		return Errorf(TooLarge, "the batch has %d steps and the limit is %d", len(r.Requests), MaxBatch)
 	}
-	return nil
+	return r.checkEnv()
 }
 
-func (r *Request) has(field string) bool {
-	switch field {
-	case "requests":
-		return r.Requests != nil
-	case "target":
-		return r.Target != ""
-	case "path":
-		return r.Path != ""
-	case "to":
-		return r.To != ""
-	case "upload":
-		return r.Upload != ""
-	case "old":
-		return r.Old != ""
-	case "pattern":
-		return r.Pattern != ""
-	case "cmd":
-		return r.Cmd != ""
-	case "shell":
-		return r.Shell != ""
-	case "proc":
-		return r.Proc != ""
-	case "rows":
-		return r.Rows != 0
-	case "cols":
-		return r.Cols != 0
-	case "port":
-		return r.Port != 0
-	case "conn":
-		return r.Conn != ""
+// A limit checks the value of the named field.
+type limit func(name string, value reflect.Value) *Error
+
+// limits are the values of the "limit" tag on a field of Request.
+var limits = map[string]limit{
+	"name":    textLimit{bytes: MaxName}.check,
+	"path":    textLimit{bytes: MaxPath, anyBytes: true}.check,
+	"command": textLimit{bytes: MaxCommand}.check,
+	"glob":    textLimit{bytes: MaxPattern}.check,
+	"pattern": textLimit{bytes: MaxPattern, nul: true}.check,
+	"text":    textLimit{bytes: MaxContent, nul: true}.check,
+	"sha256":  checkHash,
+	"content": checkContent,
+	"mode":    checkMode,
+	"number":  upTo(1 << 53), // the integers that every JSON parser keeps exact
+	"depth":   upTo(MaxPath),
+	"context": upTo(MaxContext),
+	"entries": upTo(MaxEntries),
+	"output":  upTo(MaxOutput),
+	"timeout": upTo(MaxTimeout),
+	"wait":    upTo(MaxWait),
+	"uint16":  upTo(math.MaxUint16),
+}
+
+type limitedField struct {
+	index  int
+	name   string
+	isPath bool
+	check  limit
+}
+
+var limitedFields = findLimitedFields()
+
+func findLimitedFields() (fields []limitedField) {
+	defaults := map[reflect.Kind]string{
+		reflect.String: "name", reflect.Int: "number", reflect.Int64: "number", reflect.Float64: "number",
 	}
-	return false
+	for field := range reflect.TypeFor[Request]().Fields() {
+		tag, tagged := field.Tag.Lookup("limit")
+		if !tagged {
+			tag = defaults[field.Type.Kind()]
+		}
+		if tag == "" {
+			continue
+		}
+		if limits[tag] == nil {
+			panic("protocol: there is no limit " + tag)
+		}
+		fields = append(fields, limitedField{field.Index[0], ops.FieldName(field), tag == "path", limits[tag]})
+	}
+	return fields
 }
 
-func (r *Request) checkText() *Error {
-	const allowNUL, allowBytes = 1, 2
-	for _, f := range [...]struct {
-		name, value  string
-		limit, allow int
-	}{
-		{"id", r.ID, MaxName, 0}, {"scope", r.Scope, MaxName, 0}, {"task", r.Task, MaxName, 0},
-		{"target", r.Target, MaxName, 0}, {"upload", r.Upload, MaxName, 0}, {"shell", r.Shell, MaxName, 0},
-		{"proc", r.Proc, MaxName, 0}, {"conn", r.Conn, MaxName, 0}, {"commit", r.Commit, MaxName, 0},
-		{"cursor", r.Cursor, MaxName, 0}, {"signal", r.Signal, MaxName, 0}, {"if_version", r.IfVersion, MaxName, 0},
-		{"path", r.Path, MaxPath, allowBytes}, {"to", r.To, MaxPath, allowBytes}, {"cwd", r.Cwd, MaxPath, allowBytes},
-		{"cmd", r.Cmd, MaxCommand, 0}, {"pattern", r.Pattern, MaxPattern, allowNUL}, {"glob", r.Glob, MaxPattern, 0},
-		{"old", r.Old, MaxContent, allowNUL}, {"new", r.New, MaxContent, allowNUL},
-	} {
-		switch {
-		case len(f.value) > f.limit:
-			return Errorf(TooLarge, "the field %q has %d bytes and the limit is %d", f.name, len(f.value), f.limit)
-		case f.allow != allowNUL && strings.IndexByte(f.value, 0) >= 0:
-			return Errorf(BadRequest, "the field %q holds a NUL character", f.name)
-		case f.allow != allowBytes && !utf8.ValidString(f.value):
-			return Errorf(BadRequest, "the field %q is not valid UTF-8", f.name)
+// convertPaths applies convert to every path in r, but not to its steps'.
+func (r *Request) convertPaths(convert func(string) string) {
+	request := reflect.ValueOf(r).Elem()
+	for _, field := range limitedFields {
+		if field.isPath {
+			value := request.Field(field.index)
+			value.SetString(convert(value.String()))
 		}
 	}
+}
+
+type textLimit struct {
+	bytes int
+	// nul allows the NUL character, and anyBytes what is not UTF-8.
+	nul, anyBytes bool
+}
+
+func (l textLimit) check(name string, value reflect.Value) *Error {
+	text := value.String()
+	switch {
+	case len(text) > l.bytes:
+		return Errorf(TooLarge, "the field %q has %d bytes and the limit is %d", name, len(text), l.bytes)
+	case !l.nul && strings.IndexByte(text, 0) >= 0:
+		return Errorf(BadRequest, "the field %q holds a NUL character", name)
+	case !l.anyBytes && !utf8.ValidString(text):
+		return Errorf(BadRequest, "the field %q is not valid UTF-8", name)
+	}
 	return nil
 }
 
-func (r *Request) checkNumbers() *Error {
-	const largestFile = 1 << 53 // the integers that every JSON parser keeps exact
-	limit := float64(MaxEntries)
-	if r.Type == OpExec {
-		limit = MaxOutput
-	}
-	for _, f := range [...]struct {
-		name         string
-		value, limit float64
-	}{
-		{"offset", float64(r.Offset), largestFile}, {"length", float64(r.Length), largestFile},
-		{"size", float64(r.Size), largestFile}, {"depth", float64(r.Depth), MaxPath},
-		{"context", float64(r.Context), MaxContext}, {"limit", float64(r.Limit), limit},
-		{"timeout", r.Timeout, MaxTimeout}, {"wait", r.Wait, MaxWait},
-		{"rows", float64(r.Rows), math.MaxUint16}, {"cols", float64(r.Cols), math.MaxUint16},
-		{"port", float64(r.Port), math.MaxUint16},
-	} {
-		if f.value < 0 || f.value > f.limit || math.IsNaN(f.value) {
-			return Errorf(BadRequest, "the field %q is %.15g and must be from 0 to %.0f", f.name, f.value, f.limit)
+func upTo(most float64) limit {
+	return func(name string, value reflect.Value) *Error {
+		var number float64
+		if value.CanInt() {
+			number = float64(value.Int())
+		} else {
+			number = value.Float()
 		}
+		if number < 0 || number > most || math.IsNaN(number) {
+			return Errorf(BadRequest, "the field %q is %.15g and must be from 0 to %.0f", name, number, most)
+		}
+		return nil
 	}
-	if r.Mode > 0o777 {
-		return Errorf(BadRequest, `the field "mode" is %d (octal %o) and may hold only permission bits; write them as a string such as "755"`, r.Mode, r.Mode)
+}
+
+func checkContent(_ string, value reflect.Value) *Error {
+	if value.Len() > MaxContent {
+		return Errorf(TooLarge, "the request holds %d bytes of data and the limit is %d; "+
+			"send a large file in parts with fs.upload", value.Len(), MaxContent)
 	}
 	return nil
+}
+
+func checkMode(name string, value reflect.Value) *Error {
+	mode := value.Uint()
+	if mode > 0o777 {
+		return Errorf(BadRequest, `the field %q is %d (octal %o) and may hold only permission bits; `+
+			`write them as a string such as "755"`, name, mode, mode)
+	}
+	return nil
+}
+
+func checkHash(name string, value reflect.Value) *Error {
+	const digits = 64
+	if value.Len() == digits {
+		if _, err := hex.DecodeString(value.String()); err == nil {
+			return nil
+		}
+	}
+	return Errorf(BadRequest, "the field %q must be a SHA-256 as 64 hexadecimal digits, as fs.read returns it", name)
 }
 
 func (r *Request) checkEnv() *Error {
@@ -167,20 +211,6 @@ func (r *Request) checkEnv() *Error {
 	}
 	if total > MaxCommand {
 		return Errorf(TooLarge, `the field "env" has %d bytes and the limit is %d`, total, MaxCommand)
-	}
-	return nil
-}
-
-func (r *Request) checkHashes() *Error {
-	for _, f := range [...]struct{ name, value string }{
-		{"if_match", r.IfMatch}, {"if_none_match", r.IfNoneMatch},
-	} {
-		if f.value == "" {
-			continue
-		}
-		if sum, err := hex.DecodeString(f.value); err != nil || len(sum) != 32 {
-			return Errorf(BadRequest, "the field %q must be a SHA-256 as 64 hexadecimal digits, as fs.read returns it", f.name)
-		}
 	}
 	return nil
 }

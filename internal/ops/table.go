@@ -1,0 +1,85 @@
+package ops
+
+import "cmp"
+
+var table = map[string]Op{
+	"hello": {Access: Reads, Approval: Never},
+	// A batch has no effects, access or approval of its own: each step has its row's.
+	"batch":  {Needs: needs("requests"), Access: Reads, Approval: Never, Alone: true, subject: steps},
+	"cancel": {Needs: needs("target"), Access: Frees, Approval: Never, Alone: true, subject: firstOf("target")},
+	"unpair": {Access: Paired, Approval: Never, Alone: true},
+
+	"fs.read":  {Needs: needs("path"), Access: Reads, Approval: Never, OnePath: true, subject: path, routine: laterRange},
+	"fs.list":  {Needs: needs("path"), Access: Reads, Approval: Never, OnePath: true, subject: path},
+	"fs.stat":  {Needs: needs("path"), Access: Reads, Approval: Never, OnePath: true, subject: path},
+	"fs.grep":  {Needs: needs("pattern"), Access: Reads, Approval: Never, subject: both("pattern", " ", "path")},
+	"fs.glob":  {Needs: needs("pattern"), Access: Reads, Approval: Never, subject: both("pattern", " ", "path")},
+	"fs.watch": {Access: Reads, Approval: Never, OnePath: true, subject: path, routine: always},
+
+	// The owner is asked about an upload by the fs.write that installs it.
+	"fs.upload": {Needs: needs("upload"), Approval: Never, subject: firstOf("upload"), routine: always},
+	"fs.write":  {Effects: true, Needs: needs("path"), Approval: AsWrite, OnePath: true, subject: path},
+	"fs.edit":   {Effects: true, Needs: needs("path", "old"), Approval: AsWrite, OnePath: true, subject: path},
+	"fs.mkdir":  {Effects: true, Needs: needs("path"), Approval: AsWrite, OnePath: true, subject: path},
+	"fs.remove": {Effects: true, Needs: needs("path"), Access: Frees, Approval: AsWrite, OnePath: true, subject: path},
+	"fs.rename": {Effects: true, Needs: needs("path", "to"), Approval: AsWrite, subject: both("path", " -> ", "to")},
+
+	"changes.list": {Access: Reads, Approval: Never},
+	"changes.diff": {Access: Reads, Approval: Never, SelectsByTask: true, subject: path},
+	"changes.undo": {Effects: true, Approval: AsWrite, SelectsByTask: true, subject: undone},
+
+	"shell.exec":  {Effects: true, Needs: needs("cmd"), Approval: AsCommand, subject: firstOf("cmd")},
+	"shell.open":  {Effects: true, Approval: AsCommand},
+	"shell.close": {Effects: true, Needs: needs("shell"), Access: Frees, Approval: Never, subject: firstOf("shell")},
+
+	"proc.start":  {Effects: true, Needs: needs("cmd"), Approval: AsCommand, subject: firstOf("cmd")},
+	"proc.read":   {Needs: needs("proc|target"), Access: Reads, Approval: Never, subject: process, routine: always},
+	"proc.write":  {Effects: true, Needs: needs("proc|target"), Approval: AsCommand, subject: process, routine: always},
+	"proc.signal": {Effects: true, Needs: needs("proc"), Access: Frees, Approval: Never, subject: signal},
+	"proc.resize": {Needs: needs("proc", "rows", "cols"), Approval: Never, subject: process, routine: always},
+	"proc.list":   {Access: Reads, Approval: Never},
+
+	// What listens on a port may run whatever it is sent.
+	"net.dial":  {Effects: true, Needs: needs("port"), Approval: AsCommand, subject: port},
+	"net.read":  {Needs: needs("conn"), Approval: Never, subject: firstOf("conn"), routine: always},
+	"net.write": {Needs: needs("conn"), Approval: Never, subject: firstOf("conn"), routine: always},
+	"net.close": {Needs: needs("conn"), Access: Frees, Approval: Never, subject: firstOf("conn"), routine: always},
+}
+
+func needs(fields ...string) []string { return fields }
+
+var (
+	path    = firstOf("path")
+	process = firstOf("proc", "target")
+	signal  = both("proc", " ", "signal")
+)
+
+func steps(r Fields) string { return r.Text("requests") + " steps" }
+
+func port(r Fields) string { return "port " + r.Text("port") }
+
+func undone(r Fields) string { return cmp.Or(r.Text("commit"), r.Text("task"), "the latest commit") }
+
+func firstOf(names ...string) func(Fields) string {
+	return func(r Fields) string {
+		for _, name := range names {
+			if r.Has(name) {
+				return r.Text(name)
+			}
+		}
+		return ""
+	}
+}
+
+func both(first, separator, second string) func(Fields) string {
+	return func(r Fields) string {
+		if !r.Has(second) {
+			return r.Text(first)
+		}
+		return r.Text(first) + separator + r.Text(second)
+	}
+}
+
+func always(Fields) bool { return true }
+
+func laterRange(r Fields) bool { return r.Has("if_version") && r.Has("offset") }
