@@ -11,7 +11,10 @@ const DefaultPreset = "develop"
 type preset struct {
 	name  string
 	holds bool
-	steps []step
+	// hidesCopies extends the preset's hiding to the copies of what it hides.
+	// Its hiding patterns must then be single names.
+	hidesCopies bool
+	steps       []step
 }
 
 // step is a run of rules with one level.
@@ -21,11 +24,15 @@ type step struct {
 	// exception marks rules that only take back part of the hiding before them.
 	// They do not reach into a hidden directory, which they would give away.
 	exception bool
+	// filesOnly marks rules that match no directory, which no pattern can say.
+	filesOnly bool
 }
 
 var presets = []preset{
-	{name: DefaultPreset, holds: true, steps: []step{
+	{name: DefaultPreset, holds: true, hidesCopies: true, steps: []step{
 		{level: Write, patterns: "**"},
+		{level: None, patterns: "*.env", filesOnly: true},
+		{level: Write, patterns: "{,*[._-]}{example,sample,template}.env", exception: true, filesOnly: true},
 		{level: None, patterns: ".env*"},
 		{level: Write, patterns: ".env.example .env.sample .env.template", exception: true},
 		{level: None, patterns: `secrets/ *.key *.pem *.p12 *.pfx *.jks *.ppk

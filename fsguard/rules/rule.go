@@ -3,7 +3,7 @@
 // [Parse] reads a rule, and [New] puts rules after a preset to make a [Set]. The
 // last rule that matches a path or one of its parents gives the path its
 // [Level], and no match means [None]. A level depends on the path alone, so the
-// package does no I/O.
+// package opens no file.
 package rules
 
 import (
@@ -101,10 +101,12 @@ func Parse(text, source string) (Rule, error) {
 	}
 	level, err := ParseLevel(name)
 	if err != nil {
-		if level, swapped := ParseLevel(pattern); swapped == nil {
-			return Rule{}, fmt.Errorf("the rule %.200q has its level last; write %.200q", text, Rule{Level: level, Pattern: name})
+		lastLevel, notLast := ParseLevel(pattern)
+		if notLast != nil {
+			return Rule{}, err
 		}
-		return Rule{}, err
+		swapped := Rule{Level: lastLevel, Pattern: name}
+		return Rule{}, fmt.Errorf("the rule %.200q has its level last; write %.200q", text, swapped)
 	}
 	rule := Rule{Level: level, Pattern: strings.TrimSpace(pattern), Source: source}
 	if _, err := compile(rule.Pattern); err != nil {
@@ -142,7 +144,8 @@ func compile(pattern string) ([]*pathglob.Pattern, error) {
 		}
 		var glob *pathglob.Pattern
 		if text != "" && text != "/" && text != "**" {
-			if glob, err = pathglob.Compile(text); err != nil {
+			glob, err = pathglob.Compile(text)
+			if err != nil {
 				return fail(err)
 			}
 		}
@@ -164,18 +167,23 @@ func likelyMistake(pattern string) error {
 	case pattern == "":
 		return errors.New("it is empty; ** matches everything")
 	case strings.ContainsFunc(pattern, unicode.IsControl):
-		return errors.New("it holds a control character; separate directories with /, and match an odd character with ?")
+		return errors.New("it holds a control character; " +
+			"separate directories with /, and match an odd character with ?")
 	case pattern[0] == '!':
-		return errors.New(`rules have no negation; add a later rule with another level, or write \! for the character itself`)
+		return errors.New("rules have no negation; " +
+			`add a later rule with another level, or write \! for the character itself`)
 	case len(pattern) > 1 && strings.ContainsRune(`"'`, rune(pattern[0])) && pattern[0] == pattern[len(pattern)-1]:
 		return fmt.Errorf("the quotes would be part of the name; write %.200s", pattern[1:len(pattern)-1])
 	case strings.HasPrefix(pattern, "~/") || dotName.MatchString(pattern):
-		return errors.New(`rules reach only inside the folder; write the path from the folder down, without "~", "." or ".."`)
+		return errors.New("rules reach only inside the folder; " +
+			`write the path from the folder down, without "~", "." or ".."`)
 	case strings.HasPrefix(pattern, "/workspace/"):
-		return fmt.Errorf("a leading / already means the folder; write %.200q, or %.200q for a directory named workspace in it",
+		return fmt.Errorf("a leading / already means the folder; "+
+			"write %.200q, or %.200q for a directory named workspace in it",
 			strings.TrimPrefix(pattern, "/workspace"), pattern[1:])
 	case windowsSeparator.MatchString(pattern):
-		return fmt.Errorf("a backslash does not separate directories; write %.200q", strings.ReplaceAll(pattern, `\`, "/"))
+		return fmt.Errorf("a backslash does not separate directories; write %.200q",
+			strings.ReplaceAll(pattern, `\`, "/"))
 	case patternList.MatchString(pattern):
 		return errors.New("it looks like a list; give each pattern a rule of its own, or write {a,b}")
 	}

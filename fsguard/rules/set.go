@@ -18,9 +18,15 @@ type Set struct {
 	extra    []Rule
 	fold     bool
 	readOnly []limit
+	// writable, unless it is empty, holds the only paths that may change.
+	writable []limit
 
 	rules    []Rule
 	matchers []matcher
+	// presetEnd is the first matcher that is not the preset's.
+	presetEnd int
+	// bare is the preset alone. It is nil if there are no other rules.
+	bare *Set
 	// root is the last matcher that covers the whole folder.
 	root int
 	// byLastByte lists the matchers after root that a name could satisfy, last first.
@@ -32,9 +38,15 @@ type matcher struct {
 	rule      int // index in Set.rules, or -1 for the stand-in for "no match"
 	level     Level
 	exception bool
+	filesOnly bool
 }
 
-// limit keeps a path, and all in it, from being written.
+// matches reports whether the matcher matches the path itself.
+func (m *matcher) matches(names []string, isDir bool) bool {
+	return (!m.filesOnly || !isDir) && m.glob.Match(names, isDir)
+}
+
+// limit is a literal path that, with all in it, is read-only or writable.
 type limit struct {
 	path, reason string
 	names        []string
@@ -60,7 +72,32 @@ func New(preset string, extra ...Rule) (*Set, error) {
 // FoldCase returns the set for a folder that ignores letter case, where every
 // spelling of a name must get the same level.
 func (s *Set) FoldCase() *Set {
-	return (&Set{preset: s.preset, extra: s.extra, fold: true, readOnly: slices.Clone(s.readOnly)}).build()
+	next := s.unbuilt()
+	next.fold = true
+	return next.build()
+}
+
+// WritableOnly returns a set in which only the given paths, and all in them, may
+// change. They may do so even where the preset says [Read]. Unlike a rule, it shows
+// nothing that is hidden. The paths are literal, and giving none changes nothing.
+func (s *Set) WritableOnly(paths ...string) *Set {
+	if len(paths) == 0 {
+		return s
+	}
+	next := s.unbuilt()
+	next.writable = nil
+	for _, path := range paths {
+		next.writable = append(next.writable, limit{path: path})
+	}
+	return next.build()
+}
+
+// unbuilt returns a copy of what the set was made from.
+func (s *Set) unbuilt() *Set {
+	return &Set{
+		preset: s.preset, extra: s.extra, fold: s.fold,
+		readOnly: slices.Clone(s.readOnly), writable: slices.Clone(s.writable),
+	}
 }
 
 // ReadOnly returns a set in which path and all in it are at most [Read],
@@ -74,12 +111,20 @@ func (s *Set) ReadOnly(path, reason string) *Set {
 func (s *Set) build() *Set {
 	s.matchers = []matcher{{rule: -1}}
 	for _, step := range s.preset.steps {
+		kind := matcher{level: step.level, exception: step.exception, filesOnly: step.filesOnly}
+		if kind.level == Read && len(s.writable) > 0 {
+			kind.level = Write // Set.level lowers it again outside those paths
+		}
 		for pattern := range strings.FieldsSeq(step.patterns) {
-			s.add(Rule{step.level, pattern, "preset " + s.preset.name}, step.exception)
+			s.add(Rule{step.level, pattern, "preset " + s.preset.name}, kind)
 		}
 	}
+	s.presetEnd = len(s.matchers)
 	for _, rule := range s.extra {
-		s.add(rule, false)
+		s.add(rule, matcher{level: rule.Level})
+	}
+	if len(s.extra) > 0 {
+		s.bare = (&Set{preset: s.preset, fold: s.fold}).build()
 	}
 	for i := len(s.matchers) - 1; i > s.root; i-- {
 		for b := range s.byLastByte {
@@ -88,13 +133,16 @@ func (s *Set) build() *Set {
 			}
 		}
 	}
-	for i := range s.readOnly {
-		s.readOnly[i].names = s.split(nil, s.readOnly[i].path)
+	for _, limits := range [][]limit{s.readOnly, s.writable} {
+		for i := range limits {
+			limits[i].names = s.split(nil, limits[i].path)
+		}
 	}
 	return s
 }
 
-func (s *Set) add(rule Rule, exception bool) {
+// add appends a rule, with a matcher like kind for each of its alternatives.
+func (s *Set) add(rule Rule, kind matcher) {
 	globs, _ := compile(rule.Pattern) // New has checked it
 	if s.fold {
 		// Folding can turn a range such as [Z-a] backwards.
@@ -106,7 +154,8 @@ func (s *Set) add(rule Rule, exception bool) {
 		if glob == nil {
 			s.root = len(s.matchers)
 		}
-		s.matchers = append(s.matchers, matcher{glob, len(s.rules), rule.Level, exception})
+		kind.glob, kind.rule = glob, len(s.rules)
+		s.matchers = append(s.matchers, kind)
 	}
 	s.rules = append(s.rules, rule)
 }
@@ -135,7 +184,7 @@ func (s *Set) level(names []string, isDir bool, decider int) Level {
 	switch level := s.matchers[decider].level; {
 	case level == None && (len(names) == 0 || isDir && s.beneath(names, decider, View, Write) != nil):
 		return View
-	case level == Write && s.limitOn(names) != nil:
+	case level == Write && (find(s.readOnly, names) != nil || s.outsideWritable(names)):
 		return Read
 	default:
 		return level
@@ -146,8 +195,26 @@ func (s *Set) level(names []string, isDir bool, decider int) Level {
 // can then add to dir, or make it, even if dir's own level is lower.
 func (s *Set) AnyWritable(dir string) bool {
 	names := s.split(make([]string, 0, usualDepth), dir)
+	if !s.outsideWritable(names) {
+		return s.anyWritable(names)
+	}
+	for _, l := range s.writable {
+		if !hasPrefix(l.names, names) {
+			continue
+		}
+		if s.anyWritable(l.names) || s.level(l.names, false, s.decide(l.names, false)) == Write {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Set) anyWritable(names []string) bool {
+	if find(s.readOnly, names) != nil {
+		return false
+	}
 	decider := s.decide(names, true)
-	return s.limitOn(names) == nil && (s.matchers[decider].level == Write || s.beneath(names, decider, Write, Write) != nil)
+	return s.matchers[decider].level == Write || s.beneath(names, decider, Write, Write) != nil
 }
 
 // AllWritable reports whether dir and everything that could be in it are
@@ -187,12 +254,19 @@ func (s *Set) Explain(path string, isDir bool) Explanation {
 		e.Reason = "by " + describe(*e.Rule)
 	}
 	switch {
+	case e.Level < m.level && find(s.readOnly, names) != nil:
+		e.Reason = "never writable: " + find(s.readOnly, names).reason
 	case e.Level < m.level:
-		e.Reason = "never writable: " + s.limitOn(names).reason
+		e.Reason = "outside the paths that --write names"
+	case e.Level == Write && len(s.writable) > 0:
+		e.Reason = "by --write " + find(s.writable, names).path
+	case e.Level == None && m.rule >= 0 && !m.covers(names, isDir):
+		e.Reason = "as a copy of what is hidden " + e.Reason
 	case e.Level > m.level && len(names) == 0:
 		e.Reason = "the folder itself is always listed"
 	case e.Level > m.level:
-		e.Reason = "listed because " + describe(s.rules[s.beneath(names, decider, View, Write).rule]) + " could match inside it"
+		opener := s.beneath(names, decider, View, Write)
+		e.Reason = "listed because " + describe(s.rules[opener.rule]) + " could match inside it"
 	}
 	return e
 }
@@ -204,8 +278,9 @@ func (s *Set) split(names []string, path string) []string {
 	names = pathglob.Split(names, pathglob.Fold(path))
 	for i, name := range names {
 		// FAT and Windows shares also ignore dots and spaces at a name's end.
-		if name = strings.TrimRight(name, ". "); name != "" {
-			names[i] = name
+		trimmed := strings.TrimRight(name, ". ")
+		if trimmed != "" {
+			names[i] = trimmed
 		}
 	}
 	return names
@@ -213,38 +288,76 @@ func (s *Set) split(names []string, path string) []string {
 
 // decide returns the last matcher that matches the path or one of its parents.
 func (s *Set) decide(names []string, isDir bool) int {
+	var deep deepPath
 	decider := s.root
 	for depth, name := range names {
+		nameIsDir := isDir || depth < len(names)-1
 		inHidden := s.matchers[decider].level == None
 		for _, i := range s.byLastByte[name[len(name)-1]] {
 			if int(i) <= decider {
 				break
 			}
 			m := &s.matchers[i]
-			if (!m.exception || !inHidden) && m.glob.Match(names[:depth+1], isDir || depth < len(names)-1) {
+			if m.exception && inHidden {
+				continue
+			}
+			var matches bool
+			if depth < usualDepth || m.filesOnly {
+				matches = m.matches(names[:depth+1], nameIsDir)
+			} else {
+				matches = deep.shortestMatch(m, names, isDir) == depth+1
+			}
+			if matches {
 				decider = int(i)
 				break
 			}
 		}
+		if s.preset.hidesCopies && decider < s.presetEnd {
+			decider = max(decider, s.hiderOfCopy(name, nameIsDir))
+		}
 	}
 	return decider
+}
+
+// deepPath remembers where each matcher first matches one path. Matching every
+// parent afresh would take time in the square of the path's depth.
+type deepPath struct {
+	shortest map[*matcher]int
+}
+
+func (d *deepPath) shortestMatch(m *matcher, names []string, isDir bool) int {
+	length, known := d.shortest[m]
+	if !known {
+		if d.shortest == nil {
+			d.shortest = map[*matcher]int{}
+		}
+		length = m.glob.ShortestMatch(names, isDir)
+		d.shortest[m] = length
+	}
+	return length
 }
 
 // beneath finds a matcher after decider, with a level in the given range, that
 // could match inside a directory.
 func (s *Set) beneath(names []string, decider int, least, most Level) *matcher {
 	for i := len(s.matchers) - 1; i > decider; i-- {
-		if m := &s.matchers[i]; !m.exception && least <= m.level && m.level <= most && m.glob.MatchBeneath(names) {
+		m := &s.matchers[i]
+		if !m.exception && least <= m.level && m.level <= most && m.glob.MatchBeneath(names) {
 			return m
 		}
 	}
 	return nil
 }
 
-func (s *Set) limitOn(names []string) *limit {
-	for i := range s.readOnly {
-		if hasPrefix(names, s.readOnly[i].names) {
-			return &s.readOnly[i]
+func (s *Set) outsideWritable(names []string) bool {
+	return len(s.writable) > 0 && find(s.writable, names) == nil
+}
+
+// find returns the limit that is, or holds, the path.
+func find(limits []limit, names []string) *limit {
+	for i := range limits {
+		if hasPrefix(names, limits[i].names) {
+			return &limits[i]
 		}
 	}
 	return nil

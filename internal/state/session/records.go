@@ -13,6 +13,10 @@ import (
 	"github.com/towline-dev/towline/internal/wire/pairing"
 )
 
+// policyVersion is that of a policy with Write, which a reader of version 1 would
+// drop in silence. Any other policy is still saved as version 1.
+const policyVersion = 2
+
 // Policy is what the owner allowed when the session last started. The owner's
 // commands work under it while no daemon runs.
 type Policy struct {
@@ -21,6 +25,8 @@ type Policy struct {
 	Folder string       `json:"folder"`
 	Preset string       `json:"preset"`
 	Rules  []rules.Rule `json:"rules,omitempty"`
+	// Write, unless it is empty, names the only paths that may change.
+	Write []string `json:"write,omitempty"`
 	// Settings are Towline's own settings inside the folder, which are never writable.
 	Settings []string `json:"settings,omitempty"`
 	Review   bool     `json:"review,omitzero"`
@@ -32,6 +38,7 @@ func (p Policy) RuleSet() (*rules.Set, error) {
 	if err != nil {
 		return nil, err
 	}
+	set = set.WritableOnly(p.Write...)
 	for _, path := range p.Settings {
 		set = set.ReadOnly(path, "because it configures Towline")
 	}
@@ -39,13 +46,18 @@ func (p Policy) RuleSet() (*rules.Set, error) {
 }
 
 // Policy returns the saved policy, or an error that is fs.ErrNotExist.
-func (s Session) Policy() (p Policy, err error) {
-	return p, statefile.Load(s.Path("policy.json"), layoutVersion, &p)
+func (s Session) Policy() (Policy, error) {
+	var p Policy
+	err := statefile.Load(s.Path("policy.json"), policyVersion, &p)
+	return p, err
 }
 
 // SavePolicy records p.
 func (s Session) SavePolicy(p Policy) error {
 	p.Version, p.Folder = layoutVersion, s.Folder
+	if len(p.Write) > 0 {
+		p.Version = policyVersion
+	}
 	return save(s.Path("policy.json"), p)
 }
 
@@ -53,7 +65,8 @@ func (s Session) SavePolicy(p Policy) error {
 func (s Session) Workspace(p Policy) (fsguard.Config, error) {
 	set, err := p.RuleSet()
 	return fsguard.Config{
-		Folder: s.Folder, StateDir: s.Path("workspace"), HistoryDir: s.HistoryDir(), Session: s.Name, Rules: set, Review: p.Review,
+		Folder: s.Folder, StateDir: s.Path("workspace"), HistoryDir: s.HistoryDir(),
+		Session: s.Name, Rules: set, Review: p.Review,
 	}, err
 }
 
@@ -89,7 +102,8 @@ func (s Session) SaveLink(link Link) error {
 // what the owner had always allowed to the old one, and returns the new one.
 func (s Session) Revoke(p pairing.Pairing) (pairing.Pairing, error) {
 	if p.Plain {
-		return p, errors.New("a plain session has no secret to replace; stop the daemon, or take the agent off the private channel")
+		return p, errors.New("a plain session has no secret to replace; " +
+			"stop the daemon, or take the agent off the private channel")
 	}
 	link, err := s.Link()
 	if err != nil {
@@ -123,7 +137,7 @@ func (s Session) SaveAllowed(keys []string) error {
 // save skips an unchanged record, since its two syncs would slow every start.
 func save[T any](path string, record T) error {
 	var old T
-	if statefile.Load(path, layoutVersion, &old) == nil && reflect.DeepEqual(old, record) {
+	if statefile.Load(path, policyVersion, &old) == nil && reflect.DeepEqual(old, record) {
 		return nil
 	}
 	return statefile.Save(path, record)
