@@ -20,10 +20,6 @@ const (
 	maxRunningBytes = 256 << 20
 )
 
-// maxReading bounds the reads whose content is being loaded at once. They are
-// quick and may be large, so the rest wait.
-const maxReading = 8
-
 // Handler runs one valid request, and must not modify it. It is called
 // concurrently, for every operation but cancel and unpair. It need not set the
 // result's ID.

@@ -152,12 +152,11 @@ func (d *Dispatcher) runOnce(ctx context.Context, req *protocol.Request, via arr
 
 // handle calls the handler, and returns a result whatever it does.
 func (d *Dispatcher) handle(ctx context.Context, req *protocol.Request) (result *protocol.Result) {
-	if req.Type == protocol.OpRead {
-		select {
-		case d.reading <- struct{}{}:
-			defer func() { <-d.reading }()
-		case <-ctx.Done():
-		}
+	slot := &readSlot{slots: d.reading}
+	defer slot.release()
+	slot.prepare(ctx, req)
+	if req.Type == protocol.OpBatch {
+		ctx = context.WithValue(ctx, readSlotKey{}, slot)
 	}
 	if ctx.Err() != nil {
 		return protocol.Failure(req.ID, context.Cause(ctx))
