@@ -3,21 +3,12 @@
 package fsguard
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 )
-
-// quietPeriod is how long background processes must stop writing before their
-// changes are committed.
-const quietPeriod = 500 * time.Millisecond
 
 // Command is a command that runs on the mount. Call exactly one of its methods,
 // once its processes have exited or been killed.
@@ -26,9 +17,8 @@ type Command struct {
 	label Label
 	// id names its checkpoint, and then its set-aside group.
 	id string
-	// writes and full are the workspace's counts when it began.
-	writes, full uint64
-	began        time.Time
+	// fullAtStart is how many writes Config.MaxDelta had refused when it began.
+	fullAtStart uint64
 }
 
 // Refresh makes running processes see every edit that the owner saved before the call.
@@ -37,50 +27,43 @@ func (w *Workspace) Refresh() { w.tree.Sync() }
 // Begin comes before a command starts. The command then sees every edit that the
 // owner saved before the call.
 func (w *Workspace) Begin(label Label) *Command {
-	c := &Command{w: w, label: label, id: newGroupID(), full: w.tree.Full()}
+	c := &Command{w: w, label: label, id: newGroupID(), fullAtStart: w.tree.Full()}
 	w.tree.Sync()
-	if tx, err := w.tree.Begin(); err == nil {
-		c.writes, c.began = w.writes, time.Now()
-		w.running[c] = struct{}{}
-		tx.RunningSince(w.oldestStart())
-		w.end(tx)
+	tx, err := w.tree.Begin()
+	if err != nil {
+		return c // the workspace is closed, which ending the command reports
 	}
+	defer w.end(tx)
+	_ = w.retrySetAside(tx) // the command's commit reports a failure
+	w.tracker.begin(c)
+	tx.RunningSince(w.tracker.oldestStart())
 	return c
 }
 
-func (w *Workspace) oldestStart() (oldest time.Time) {
-	for c := range w.running {
-		if oldest.IsZero() || c.began.Before(oldest) {
-			oldest = c.began
-		}
-	}
-	return oldest
-}
-
-func newGroupID() string {
-	var id [5]byte
-	rand.Read(id[:])
-	return "s" + hex.EncodeToString(id[:])
-}
-
-// end ends a Tx. Writes cannot be told apart by command, so the delta can be rolled
-// back only for one that runs alone, and it gets its checkpoint here.
+// end ends a Tx. The delta can be rolled back only for a command that runs alone,
+// and such a command gets its checkpoint here.
 func (w *Workspace) end(tx *overlay.Tx) {
-	if len(w.running) == 1 && w.delta.CheckpointID() == "" {
-		for c := range w.running {
-			if c.writes == w.writes {
-				w.tree.ForgetWriters()
-				w.delta.Begin(delta.About{ID: c.id, Time: time.Now(), Task: c.label.Task, Summary: c.label.Summary})
-			}
-		}
+	if c := w.tracker.soleCommand(); c != nil && w.delta.CheckpointID() == "" {
+		w.tree.ForgetWriters()
+		w.delta.Begin(delta.About{ID: c.id, Time: time.Now(), Task: c.label.Task, Summary: c.label.Summary})
 	}
-	if w.overdue && len(w.running) == 0 && w.quiet == nil {
+	if w.quiet.postponed && w.tracker.idle() {
 		w.awaitQuiet()
 	}
 	tx.End()
 }
 
-func (c *Command) finish(do func(tx *overlay.Tx) (Outcome, error)) (Outcome, error) {
+// endCheckpoint keeps what was written since the checkpoint, unless that is still
+// to be set aside.
+func (w *Workspace) endCheckpoint(tx *overlay.Tx) error {
+	if w.unfinished != nil {
+		return nil
+	}
+	return tx.Do(w.delta.End)
+}
+
+// finish ends the command with do, which learns whether anything was written meanwhile.
+func (c *Command) finish(do func(tx *overlay.Tx, sawWrites bool) (Outcome, error)) (Outcome, error) {
 	w := c.w
 	w.tree.Flush()
 	tx, err := w.tree.Begin()
@@ -88,16 +71,17 @@ func (c *Command) finish(do func(tx *overlay.Tx) (Outcome, error)) (Outcome, err
 		return Outcome{}, err
 	}
 	defer w.end(tx)
-	if _, running := w.running[c]; !running {
+	sawWrites, wasRunning := w.tracker.end(c)
+	if !wasRunning {
 		return Outcome{}, errors.New("the command has already ended")
 	}
-	delete(w.running, c)
-	tx.RunningSince(w.oldestStart())
-	outcome, err := do(tx)
-	if id := w.delta.CheckpointID(); id == c.id || id != "" && c.writes != w.writes {
-		err = errors.Join(err, tx.Do(w.delta.End))
+	tx.RunningSince(w.tracker.oldestStart())
+	outcome, err := do(tx, sawWrites)
+	// Rolling back another command's checkpoint would now take this one's writes too.
+	if id := w.delta.CheckpointID(); id == c.id || id != "" && sawWrites {
+		err = errors.Join(err, w.endCheckpoint(tx))
 	}
-	outcome.Full = w.tree.Full() > c.full
+	outcome.Full = w.tree.Full() > c.fullAtStart
 	return outcome, err
 }
 
@@ -105,8 +89,8 @@ func (c *Command) finish(do func(tx *overlay.Tx) (Outcome, error)) (Outcome, err
 // in review mode reports what is now pending. After an error the changes are kept.
 func (c *Command) Commit() (Outcome, error) {
 	w := c.w
-	return c.finish(func(tx *overlay.Tx) (Outcome, error) {
-		if len(w.dirty) == 0 || c.writes == w.writes && len(w.running) > 0 {
+	return c.finish(func(tx *overlay.Tx, sawWrites bool) (Outcome, error) {
+		if !sawWrites && !w.tracker.idle() {
 			return Outcome{}, nil // what there is belongs to a command that is still running
 		}
 		return w.disposeAll(tx, c.label)
@@ -115,123 +99,56 @@ func (c *Command) Commit() (Outcome, error) {
 
 // Keep leaves a command's changes in the workspace, to go with a later commit.
 func (c *Command) Keep() Outcome {
-	outcome, _ := c.finish(c.keep) // at worst, a crash now would set them aside
+	// After an error the checkpoint stays in the journal, so at worst a crash sets them aside.
+	outcome, _ := c.finish(func(_ *overlay.Tx, sawWrites bool) (Outcome, error) {
+		return c.kept(sawWrites), nil
+	})
 	return outcome
 }
 
-func (c *Command) keep(*overlay.Tx) (Outcome, error) {
-	w := c.w
-	if c.writes == w.writes {
-		return Outcome{}, nil
+func (c *Command) kept(sawWrites bool) Outcome {
+	if !sawWrites {
+		return Outcome{}
 	}
-	return outcomeOf(Kept, inDelta(w.delta, slices.Sorted(maps.Keys(w.dirty)))), nil
+	return outcomeOf(Kept, c.w.unreported())
 }
 
 // SetAside is for a command that was stopped. It takes the command's changes out
 // of the workspace, to where the owner can still apply them. If something else was
 // writing at the same time, it keeps everything instead.
+//
+// If the changes cannot be moved, as on a full disk, it returns the error and Kept.
+// Nothing is then committed until a later attempt has set them aside.
 func (c *Command) SetAside(reason string) (Outcome, error) {
 	w := c.w
 	background := w.config.Background != nil && w.config.Background()
-	return c.finish(func(tx *overlay.Tx) (Outcome, error) {
-		overlapped := w.delta.CheckpointID() != c.id || background && w.tree.WriterAlive()
-		for other := range w.running {
-			overlapped = overlapped || other.writes != w.writes
-		}
-		if overlapped {
-			return c.keep(tx)
+	return c.finish(func(tx *overlay.Tx, sawWrites bool) (Outcome, error) {
+		alone := w.delta.CheckpointID() == c.id && !w.tracker.anySawWrites()
+		if !alone || background && w.tree.WriterAlive() {
+			return c.kept(sawWrites), nil
 		}
 		outcome, err := w.setAsideCheckpoint(tx, reason)
-		if err != nil && outcome.State == "" {
-			outcome, _ = c.keep(tx)
+		if errors.Is(err, errNotSetAside) {
+			w.blockCommits(unfinishedWork{checkpoint: c.id, reason: reason, err: err})
+			return c.kept(sawWrites), err
 		}
 		return outcome, err
 	})
-}
-
-func (w *Workspace) setAsideCheckpoint(tx *overlay.Tx, reason string) (Outcome, error) {
-	about, touched := w.delta.Checkpoint()
-	if len(touched) == 0 {
-		return Outcome{}, tx.Do(w.delta.End)
-	}
-	about.Reason = reason
-	paths := slices.DeleteFunc(inDelta(w.delta, slices.Clone(touched)), w.isGitLock)
-	outcome := outcomeOf(SetAside, paths)
-	if len(paths) > 0 {
-		tx.Quiesce()
-		if err := w.delta.Export(w.groupDir(about.ID), about, withParents(w.delta, paths)); err != nil {
-			return Outcome{}, fmt.Errorf("setting the changes aside: %w", err)
-		}
-		outcome.SetAside, outcome.Group = outcome.Changed, about.ID
-	}
-	return outcome, w.revert(tx, touched, w.delta.Rollback)
-}
-
-// revert takes back the agent's work on paths, by way of do.
-func (w *Workspace) revert(tx *overlay.Tx, paths []string, do func() error) error {
-	err := tx.Revert(paths, do)
-	for _, path := range paths {
-		if w.delta.Get(path) == nil {
-			delete(w.dirty, path)
-		}
-		w.feed.Hint(path)
-	}
-	return err
 }
 
 // changed hears of every change to the delta.
 func (w *Workspace) changed(path string) {
 	w.feed.Hint(path)
 	if w.delta.Get(path) == nil {
-		delete(w.dirty, path)
+		w.tracker.forget(path)
 	} else {
-		w.dirty[path] = struct{}{}
+		w.tracker.markUnreported(path)
 	}
-	if w.direct {
-		return
-	}
-	w.writes++
-	if len(w.running) == 0 && w.quiet == nil {
+	inBackground := w.tracker.countWrite()
+	if inBackground {
 		w.awaitQuiet()
 	}
 }
 
-func (w *Workspace) awaitQuiet() {
-	w.writesAtTimer, w.overdue = w.writes, false
-	w.background.Add(1)
-	w.quiet = time.AfterFunc(quietPeriod, func() {
-		defer w.background.Done()
-		w.commitQuiet(false)
-	})
-}
-
-// commitQuiet commits what background processes wrote, if they have stopped.
-func (w *Workspace) commitQuiet(closing bool) {
-	w.tree.Flush()
-	tx, err := w.tree.Begin()
-	if err != nil {
-		return
-	}
-	defer w.end(tx)
-	if w.quiet == nil {
-		return
-	}
-	if w.quiet.Stop() {
-		w.background.Done()
-	}
-	w.quiet = nil
-	switch {
-	case len(w.dirty) == 0:
-	case len(w.running) > 0:
-		w.overdue = !closing // unless the command's commit takes them
-	case w.writes != w.writesAtTimer && !closing:
-		w.awaitQuiet()
-	default:
-		outcome, err := w.disposeAll(tx, Label{Summary: "background processes"})
-		if err != nil {
-			w.warn("The commit of what background processes wrote failed: " + err.Error() + ".")
-		} else if outcome.State != "" {
-			w.events.send(Event{Background: &outcome})
-		}
-	}
-}
+// unreported returns the changed paths that no Outcome has disposed of, sorted.
+func (w *Workspace) unreported() []string { return inDelta(w.delta, w.tracker.unreportedPaths()) }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -19,77 +18,94 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 )
 
-// A commit's token tells recovery which delta it came from: the live one, with
-// the name for any set-aside group, or a set-aside group.
+// A commit's token tells recovery which delta it came from.
 const (
-	fromLive  = "live:"
-	fromGroup = "group:"
+	fromLive  = "live:"  // followed by the ID of the group for any changes that are refused
+	fromGroup = "group:" // followed by the ID of the set-aside group
 )
-
-func (w *Workspace) groupDir(id string) string { return filepath.Join(w.config.StateDir, "aside", id) }
 
 // ownerSession labels what only the owner could have done, which the agent can
 // then not undo.
 func (w *Workspace) ownerSession() string { return w.config.Session + " (owner)" }
 
+// disposeAll is dispose for the whole delta.
 func (w *Workspace) disposeAll(tx *overlay.Tx, label Label) (Outcome, error) {
-	w.overdue = false
+	if w.unfinished != nil {
+		// What was written since cannot be told from the unfinished work, and goes with it.
+		outcome, err := w.setAsideUnfinished(tx)
+		if errors.Is(err, errNotSetAside) {
+			outcome = outcomeOf(Kept, w.unreported())
+		}
+		return outcome, err
+	}
+	if !w.tracker.anyUnreported() {
+		return Outcome{}, nil
+	}
+	w.quiet.postponed = false
 	if w.config.Review {
-		return w.dispose(tx, label, inDelta(w.delta, slices.Sorted(maps.Keys(w.dirty))))
+		return w.dispose(tx, label, w.unreported())
 	}
 	return w.dispose(tx, label, w.delta.Paths())
 }
 
 // dispose commits those of the sorted paths that may be committed, and reports on all.
 func (w *Workspace) dispose(tx *overlay.Tx, label Label, paths []string) (Outcome, error) {
+	if w.halts > 0 && !w.config.Review {
+		return outcomeOf(Kept, paths), w.endCheckpoint(tx)
+	}
 	reasons := w.holds(paths)
-	busy := w.busyGitDirs(paths)
-	var ready, held, waiting []string
+	busy := w.busyRepositories(paths)
+	var ready, held []string
+	waitsForLock := false
 	for _, path := range paths {
-		_, dirty := w.dirty[path]
-		gitDir, _ := overlay.GitDir(path + "/")
 		switch {
 		case reasons[path] != "":
-			if dirty {
+			if w.tracker.isUnreported(path) {
 				held = append(held, path)
 			}
-		case busy[gitDir] && !w.config.Review:
-			waiting = append(waiting, path)
+		case !w.config.Review && busy[repositoryOf(path)]:
+			waitsForLock = true
 			continue
-		case !w.isGitLock(path):
+		case !w.isLock(path):
 			ready = append(ready, path)
 		}
-		delete(w.dirty, path)
+		w.tracker.forget(path)
 	}
 
-	var outcome Outcome
-	var err error
-	if w.config.Review || len(ready) == 0 {
-		outcome, err = outcomeOf(Pending, ready), tx.Do(w.delta.End)
-	} else {
-		outcome, err = w.commit(tx, w.delta, history.Label{Session: w.config.Session, Task: label.Task, Summary: label.Summary}, history.LastWriterWins, ready)
-		if err != nil {
-			for _, path := range ready {
-				w.dirty[path] = struct{}{}
-			}
-			outcome = outcomeOf(Kept, ready)
-			err = errors.Join(fmt.Errorf("the changes stay in the workspace, uncommitted: %w", err), tx.Do(w.delta.End))
-		}
-	}
-	if outcome.Held = leaves(held); len(held) > 0 {
+	outcome, err := w.commitReady(tx, label, ready)
+	outcome.Held = leaves(held)
+	if len(held) > 0 {
 		outcome.State = cmp.Or(outcome.State, Pending)
 	}
-	if len(waiting) > 0 {
+	if waitsForLock {
 		outcome.State = cmp.Or(outcome.State, Kept)
-		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The changes in %s are kept until git's lock files there are gone.", describePaths(slices.Sorted(maps.Keys(busy)))))
+		dirs := describePaths(slices.Sorted(maps.Keys(busy)))
+		outcome.notef("The changes in %s are kept until git's lock files there are gone.", dirs)
 	}
 	return outcome, err
 }
 
+// commitReady commits paths of the live delta, or in review mode leaves them pending.
+func (w *Workspace) commitReady(tx *overlay.Tx, label Label, paths []string) (Outcome, error) {
+	if w.config.Review || len(paths) == 0 {
+		return outcomeOf(Pending, paths), w.endCheckpoint(tx)
+	}
+	author := history.Label{Session: w.config.Session, Task: label.Task, Summary: label.Summary}
+	outcome, err := w.commit(tx, w.delta, author, history.LastWriterWins, paths)
+	if err == nil {
+		return outcome, nil
+	}
+	w.tracker.markUnreported(paths...)
+	err = fmt.Errorf("the changes stay in the workspace, uncommitted: %w", err)
+	return outcomeOf(Kept, paths), errors.Join(err, w.endCheckpoint(tx))
+}
+
 // commit moves paths of d, the live delta or a set-aside group, into the folder.
-func (w *Workspace) commit(tx *overlay.Tx, d *delta.Delta, label history.Label, policy history.Policy, paths []string) (Outcome, error) {
-	if err := w.acknowledge(); err != nil {
-		return Outcome{}, err
+func (w *Workspace) commit(
+	tx *overlay.Tx, d *delta.Delta, label history.Label, policy history.Policy, paths []string,
+) (Outcome, error) {
+	if d == w.delta && w.unfinished != nil {
+		return Outcome{}, w.unfinished.err
 	}
 	tx.Quiesce()
 	changes, temporary, err := w.plan(d, paths)
@@ -101,9 +117,9 @@ func (w *Workspace) commit(tx *overlay.Tx, d *delta.Delta, label history.Label, 
 	if d != w.delta {
 		token = fromGroup + d.About.ID
 	}
-	result, err := w.history.Commit(history.Plan{Label: label, Policy: policy, Token: token, Changes: changes})
+	result, err := w.commitPlan(history.Plan{Label: label, Policy: policy, Token: token, Changes: changes})
 	if err != nil {
-		return Outcome{}, conflictError(err)
+		return Outcome{}, err
 	}
 	result.Token = token
 	for _, change := range changes {
@@ -114,6 +130,18 @@ func (w *Workspace) commit(tx *overlay.Tx, d *delta.Delta, label history.Label, 
 		}
 	}
 	return w.settle(tx, d, label, result), nil
+}
+
+// commitPlan hands a plan to the history, if the folder is still in its place.
+func (w *Workspace) commitPlan(plan history.Plan) (*history.Result, error) {
+	if err := w.acknowledge(); err != nil {
+		return nil, err
+	}
+	if err := w.CheckFolder(); err != nil {
+		return nil, err
+	}
+	result, err := w.history.Commit(plan)
+	return result, conflictError(err)
 }
 
 // announce tells the mount and the watchers of a commit that bypassed the live delta.
@@ -139,43 +167,56 @@ func (w *Workspace) settle(tx *overlay.Tx, d *delta.Delta, label history.Label, 
 	var landedPaths, refused []string
 	for _, o := range result.Outcomes {
 		if o.Status != history.Refused {
-			landed, landedPaths = append(landed, o), append(landedPaths, o.Path)
-			if d == w.delta {
-				delete(w.dirty, o.Path)
-			}
+			landed = append(landed, o)
+			landedPaths = append(landedPaths, o.Path)
 		} else if d.Get(o.Path) != nil {
 			refused = append(refused, o.Path)
 		}
 	}
 
 	var err error
-	if d != w.delta {
+	if d == w.delta {
+		for _, path := range landedPaths {
+			w.tracker.forget(path)
+		}
+		err = tx.Landed(landed)
+	} else {
 		err = w.clearGroup(d, landedPaths)
 		w.announce(tx, result)
-	} else {
-		err = tx.Landed(landed)
 	}
 	if len(refused) > 0 {
-		id := strings.TrimPrefix(result.Token, fromLive)
-		about := delta.About{ID: id, Time: time.Now(), Task: label.Task, Summary: label.Summary, Reason: strings.Join(outcome.Notes, " ")}
-		if exportErr := d.Export(w.groupDir(id), about, refused); exportErr != nil {
-			outcome.State = cmp.Or(outcome.State, Kept)
-			outcome.Notes = append(outcome.Notes, "They are kept in the workspace, since setting them aside failed: "+exportErr.Error()+".")
-		} else {
-			err = errors.Join(err, w.revert(tx, refused, func() error { return d.Clear(refused) }))
-			outcome.SetAside, outcome.Group = leaves(refused), id
-			if outcome.State == "" {
-				outcome.State, outcome.Changed = SetAside, outcome.SetAside
-			}
+		about := delta.About{
+			ID: strings.TrimPrefix(result.Token, fromLive), Time: time.Now(),
+			Task: label.Task, Summary: label.Summary, Reason: strings.Join(outcome.Notes, " "),
 		}
+		err = errors.Join(err, w.setAsideRefused(tx, d, about, refused, &outcome))
 	}
 	w.unacknowledged = label.Session
-	if err = cmp.Or(err, w.acknowledge()); err != nil {
+	err = errors.Join(err, w.acknowledge())
+	if err != nil {
 		w.warn("A commit reached the folder, but recording that failed and will be tried again: " + err.Error() + ".")
 	}
 	return outcome
 }
 
+// setAsideRefused moves what a commit refused to a group, and adds that to its outcome.
+func (w *Workspace) setAsideRefused(
+	tx *overlay.Tx, d *delta.Delta, about delta.About, refused []string, outcome *Outcome,
+) error {
+	if err := d.Export(w.groupDir(about.ID), about, refused); err != nil {
+		// This is finished work, and the next commit judges it again.
+		outcome.State = cmp.Or(outcome.State, Kept)
+		outcome.notef("They are kept in the workspace, since setting them aside failed: %v.", err)
+		return nil
+	}
+	outcome.SetAside, outcome.Group = leaves(refused), about.ID
+	if outcome.State == "" {
+		outcome.State, outcome.Changed = SetAside, outcome.SetAside
+	}
+	return w.revert(tx, refused, func() error { return d.Clear(refused) })
+}
+
+// acknowledge drops the last commit's receipt, once the delta's journal has caught up.
 func (w *Workspace) acknowledge() error {
 	if w.unacknowledged == "" {
 		return nil

@@ -68,6 +68,7 @@ func (l Ledger) sides(changes []Change, visitAll func(path string, old, now side
 		return visitAll(path, old, now)
 	}
 	own, err := l.ownCommits()
+	copies := &conflictFinder{history: l.w.history}
 	for len(changes) > 0 && err == nil {
 		first, end := changes[0], 1
 		for end < len(changes) && changes[end].Group == first.Group && changes[end].State == first.State {
@@ -80,7 +81,7 @@ func (l Ledger) sides(changes []Change, visitAll func(path string, old, now side
 		case first.State == Committed:
 			err = l.w.commitSides(changes[:end], visit)
 		default:
-			err = l.w.conflictSides(changes[:end], visit)
+			err = l.w.conflictSides(copies, changes[:end], visit)
 		}
 		changes = changes[end:]
 	}
@@ -94,8 +95,10 @@ func (w *Workspace) entrySides(changes []Change, visit func(string, side, side) 
 	}
 	defer w.end(tx)
 	return w.inGroup(changes[0].Group, func(d *delta.Delta) error {
-		paths, err := checkFingerprints(d, changes, true)
-		for _, path := range paths {
+		if err := checkFingerprints(d, changes); err != nil {
+			return err
+		}
+		for _, path := range pathsOf(changes) {
 			e := d.Get(path)
 			old, now := side{}, side{mode: e.Mode}
 			if e.BaseFile != nil {
@@ -112,7 +115,7 @@ func (w *Workspace) entrySides(changes []Change, visit func(string, side, side) 
 				return err
 			}
 		}
-		return err
+		return nil
 	})
 }
 
@@ -130,9 +133,9 @@ func (w *Workspace) commitSides(changes []Change, visit func(string, side, side)
 	return err
 }
 
-func (w *Workspace) conflictSides(changes []Change, visit func(string, side, side) error) error {
+func (w *Workspace) conflictSides(copies *conflictFinder, changes []Change, visit func(string, side, side) error) error {
 	for _, c := range changes {
-		conflict, err := w.findConflict(c)
+		conflict, err := copies.find(c)
 		if err != nil {
 			return err
 		}

@@ -21,5 +21,5 @@ func StallEvents(w *Workspace, do func()) {
 func AwaitingQuiet(w *Workspace) bool {
 	tx, _ := w.tree.Begin()
 	defer tx.End()
-	return w.quiet != nil
+	return w.quiet.timer != nil
 }

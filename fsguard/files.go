@@ -38,6 +38,9 @@ func (w *Workspace) Stat(path string) (Info, error) { return w.stat("stat", path
 func (w *Workspace) Lstat(path string) (Info, error) { return w.stat("lstat", path, false) }
 
 func (w *Workspace) stat(op, path string, follow bool) (Info, error) {
+	if err := w.CheckFolder(); err != nil {
+		return Info{}, err
+	}
 	found, err := w.tree.View().Find(path, follow)
 	if err != nil {
 		return Info{}, overlay.PathError(op, path, err)
@@ -46,10 +49,18 @@ func (w *Workspace) stat(op, path string, follow bool) (Info, error) {
 }
 
 // Readlink returns where a link points.
-func (w *Workspace) Readlink(path string) (string, error) { return w.tree.View().ReadLink(path) }
+func (w *Workspace) Readlink(path string) (string, error) {
+	if err := w.CheckFolder(); err != nil {
+		return "", err
+	}
+	return w.tree.View().ReadLink(path)
+}
 
 // ReadDir describes what is in a directory, sorted by name.
 func (w *Workspace) ReadDir(path string) ([]Info, error) {
+	if err := w.CheckFolder(); err != nil {
+		return nil, err
+	}
 	all, err := w.tree.View().Describe(path)
 	infos := make([]Info, len(all))
 	for i, found := range all {
@@ -61,6 +72,9 @@ func (w *Workspace) ReadDir(path string) ([]Info, error) {
 // Open opens a regular file for reading. A directory gives EISDIR, and a FIFO,
 // socket or device EINVAL.
 func (w *Workspace) Open(path string) (*os.File, error) {
+	if err := w.CheckFolder(); err != nil {
+		return nil, err
+	}
 	file, err := w.tree.View().OpenFile(path)
 	return file, overlay.PathError("open", path, err)
 }
@@ -69,6 +83,9 @@ func (w *Workspace) Open(path string) (*os.File, error) {
 // made them. An empty cursor means now. If there are none it waits, and when ctx
 // ends returns just a cursor.
 func (w *Workspace) Watch(ctx context.Context, dir, cursor string, limit int) (WatchResult, error) {
+	if err := w.CheckFolder(); err != nil {
+		return WatchResult{}, err
+	}
 	page, err := w.feed.Read(ctx, dir, cursor, limit)
 	result := WatchResult{Cursor: page.Cursor, Truncated: page.Truncated}
 	for _, event := range page.Events {
@@ -98,6 +115,9 @@ func (w *Workspace) Adopt(label Label, path, source string, options WriteOptions
 
 func (w *Workspace) put(label Label, path string, options WriteOptions, store func(perm uint32) (*delta.File, error)) (Outcome, error) {
 	// Refuse before taking what may be a great deal of content.
+	if err := w.CheckFolder(); err != nil {
+		return Outcome{}, err
+	}
 	found, err := w.tree.View().Find(path, true)
 	if err != nil && (err != unix.ENOENT || found.Path == "") {
 		return Outcome{}, overlay.PathError("write", path, err)
@@ -233,11 +253,17 @@ func (w *Workspace) operate(op, path string, label Label, do func(*overlay.Tx) (
 		return Outcome{}, overlay.PathError(op, path, err)
 	}
 	defer w.end(tx)
+	if err := w.CheckFolder(); err != nil {
+		return Outcome{}, err
+	}
+	if err := w.retrySetAside(tx); err != nil {
+		return Outcome{}, err
+	}
 	tx.Brief = !w.config.Review
 	full := w.tree.Full()
-	w.direct = true
+	w.tracker.inFileOperation = true
 	roots, err := do(tx)
-	w.direct = false
+	w.tracker.inFileOperation = false
 	if err != nil || len(roots) == 0 {
 		return Outcome{Full: w.tree.Full() > full}, overlay.PathError(op, path, err)
 	}

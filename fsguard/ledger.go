@@ -61,7 +61,7 @@ func (l Ledger) Changes() ([]Change, error) {
 	}
 	defer w.end(tx)
 
-	paths := slices.DeleteFunc(w.delta.Paths(), w.isGitLock)
+	paths := slices.DeleteFunc(w.delta.Paths(), w.isLock)
 	changes, err := l.list(w.delta, paths, Pending)
 	if err != nil {
 		return nil, err
@@ -228,6 +228,9 @@ func (l Ledger) Undo(s Selection) (Outcome, error) {
 			}
 			return w.tree.Level(path, isDir) == rules.Write && (!w.config.Rules.Holds() || reason(path) == "")
 		}
+	}
+	if err := w.CheckFolder(); err != nil {
+		return Outcome{}, err
 	}
 	result, err := w.history.Undo(selection, label)
 	if errors.Is(err, history.ErrNotFound) || errors.Is(err, history.ErrNothingToUndo) {

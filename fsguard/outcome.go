@@ -3,10 +3,11 @@
 package fsguard
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
-	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 )
 
@@ -22,26 +23,49 @@ func summarize(result *history.Result) Outcome {
 		case history.Merged:
 			merged = append(merged, o.Path)
 		case history.Overwrote:
-			overwritten, conflicts = append(overwritten, o.Path), append(conflicts, o.Path)
+			overwritten = append(overwritten, o.Path)
+			conflicts = append(conflicts, o.Path)
 		case history.Refused:
 			if refused[o.Reason] == nil {
 				reasons = append(reasons, o.Reason)
 			}
-			refused[o.Reason], conflicts = append(refused[o.Reason], o.Path), append(conflicts, o.Path)
+			refused[o.Reason] = append(refused[o.Reason], o.Path)
+			conflicts = append(conflicts, o.Path)
 		}
 	}
 	outcome := outcomeOf(Committed, changed)
 	outcome.Commit, outcome.Conflicts = result.ID, leaves(conflicts)
 	if len(merged) > 0 {
-		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The owner also edited %s, and the two edits were merged.", describePaths(merged)))
+		outcome.notef("The owner also edited %s, and the two edits were merged.", describePaths(merged))
 	}
 	if len(overwritten) > 0 {
-		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The owner also changed %s. This version replaced theirs, which is kept as a conflict copy.", describePaths(overwritten)))
+		outcome.notef("The owner also changed %s. This version replaced theirs, which is kept as a conflict copy.",
+			describePaths(overwritten))
 	}
 	for _, reason := range reasons {
-		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The changes to %s did not reach the folder: %s.", describePaths(leaves(refused[reason])), strings.TrimSuffix(reason, ".")))
+		paths := describePaths(leaves(refused[reason]))
+		outcome.notef("The changes to %s did not reach the folder: %s.", paths, strings.TrimSuffix(reason, "."))
 	}
 	return outcome
+}
+
+func (o *Outcome) notef(format string, args ...any) {
+	o.Notes = append(o.Notes, fmt.Sprintf(format, args...))
+}
+
+// combine reports several commits as one.
+func combine(outcomes []Outcome) Outcome {
+	var all Outcome
+	for _, o := range outcomes {
+		all.State = cmp.Or(o.State, all.State)
+		all.Commit = cmp.Or(o.Commit, all.Commit)
+		all.Changed = append(all.Changed, o.Changed...)
+		all.Conflicts = append(all.Conflicts, o.Conflicts...)
+		all.Notes = append(all.Notes, o.Notes...)
+	}
+	slices.Sort(all.Changed)
+	all.Changed = slices.Compact(all.Changed)
+	return all
 }
 
 func outcomeOf(state State, paths []string) Outcome {
@@ -53,15 +77,7 @@ func outcomeOf(state State, paths []string) Outcome {
 
 // leaves drops the directories that other paths in the list speak for.
 func leaves(paths []string) (kept []string) {
-	parents := map[string]bool{}
-	for _, path := range paths {
-		for dir := range delta.Parents(path) {
-			if parents[dir] {
-				break
-			}
-			parents[dir] = true
-		}
-	}
+	parents := parentsOf(paths)
 	for _, path := range paths {
 		if !parents[path] {
 			kept = append(kept, path)

@@ -27,38 +27,65 @@ func inDelta(d *delta.Delta, paths []string) []string {
 
 // withParents adds the directories that d makes above the paths, and sorts them.
 func withParents(d *delta.Delta, paths []string) []string {
+	return addParents(d, paths, (*delta.Entry).IsDir)
+}
+
+// withRemovedParents adds the directories above the paths that d deletes or replaces,
+// and sorts them. A file cannot come back to a directory that stays deleted.
+func withRemovedParents(d *delta.Delta, paths []string) []string {
+	return addParents(d, paths, func(e *delta.Entry) bool { return !e.IsDir() })
+}
+
+func addParents(d *delta.Delta, paths []string, wanted func(*delta.Entry) bool) []string {
 	all := slices.Clone(paths)
-	for _, path := range paths {
-		for dir := range delta.Parents(path) {
-			if e := d.Get(dir); e != nil && e.IsDir() {
-				all = append(all, dir)
-			}
+	for dir := range parentsOf(paths) {
+		if e := d.Get(dir); e != nil && wanted(e) {
+			all = append(all, dir)
 		}
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
 }
 
-// isGitLock reports whether the agent has made one of git's lock files at path.
+// parentsOf returns every directory above any of the paths, visiting each once.
+func parentsOf(paths []string) map[string]bool {
+	parents := map[string]bool{}
+	for _, path := range paths {
+		for dir := range delta.Parents(path) {
+			if parents[dir] {
+				break
+			}
+			parents[dir] = true
+		}
+	}
+	return parents
+}
+
+// isLock reports whether the agent has made one of git's lock files at path.
 // In the folder it would stop the owner's git, so it never goes there.
-func (w *Workspace) isGitLock(path string) bool {
+func (w *Workspace) isLock(path string) bool {
 	_, lock := overlay.GitLock(path)
 	f := w.delta.Get(path).File
 	return lock && f != nil && !f.Carried
 }
 
-// busyGitDirs returns the git directories in which git is in the middle of something.
-func (w *Workspace) busyGitDirs(paths []string) map[string]bool {
+// busyRepositories returns the git directories in which git is in the middle of something.
+func (w *Workspace) busyRepositories(paths []string) map[string]bool {
 	busy := map[string]bool{}
 	for _, path := range paths {
 		// Housekeeping holds these after the command that started it has exited.
 		_, name := delta.Split(path)
-		if w.isGitLock(path) && name != "maintenance.lock" && !strings.HasPrefix(name, "gc.") {
+		if w.isLock(path) && name != "maintenance.lock" && !strings.HasPrefix(name, "gc.") {
 			dir, _ := overlay.GitDir(path)
 			busy[dir] = true
 		}
 	}
 	return busy
+}
+
+func repositoryOf(path string) string {
+	dir, _ := overlay.GitDir(path + "/")
+	return dir
 }
 
 func (w *Workspace) newHolds(after overlay.View) *git.Holds {

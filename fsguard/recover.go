@@ -4,62 +4,116 @@ package fsguard
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
+	"os"
 	"strings"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
+	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/internal/disk/statefile"
 )
 
-// recover finishes what a crash cut short: first a commit, then a command.
+// recover deals with what the last run left. If a step fails the workspace does not
+// open, since going on could commit what must not land.
 func (w *Workspace) recover() error {
 	tx, err := w.tree.Begin()
 	if err != nil {
 		return err
 	}
 	defer w.end(tx)
+	if err := w.recoverReplacedFolder(tx); err != nil {
+		return err
+	}
 	for _, session := range []string{w.config.Session, w.ownerSession()} {
-		result, err := w.history.Receipt(session)
-		if err != nil {
-			return err
-		}
-		if result == nil {
-			continue
-		}
-		label := history.Label{Session: session}
-		if id, ok := strings.CutPrefix(result.Token, fromGroup); ok {
-			err = w.inGroup(id, func(group *delta.Delta) error {
-				w.settle(tx, group, label, result)
-				return nil
-			})
-			if err != nil && !errors.Is(err, errNoGroup) {
-				return err
-			}
-		} else if strings.HasPrefix(result.Token, fromLive) {
-			outcome := w.settle(tx, w.delta, label, result)
-			w.events.send(Event{Background: &outcome})
-		}
-		w.unacknowledged = session
-		if err := w.acknowledge(); err != nil {
+		if err := w.recoverCommit(tx, session); err != nil {
 			return err
 		}
 	}
-	if w.delta.CheckpointID() != "" {
-		outcome, err := w.setAsideCheckpoint(tx, "Towline stopped while the command was running.")
-		if err != nil {
-			return err // keeping them would commit half of the command
-		}
-		if outcome.State != "" {
-			w.events.send(Event{Background: &outcome})
-		}
+	if err := w.recoverCommand(tx); err != nil {
+		return err
+	}
+	if err := w.recoverHalt(tx); err != nil {
+		return err
 	}
 	if !w.config.Review {
 		paths := w.delta.Paths()
 		held := w.holds(paths)
 		for _, path := range paths {
 			if held[path] == "" {
-				w.dirty[path] = struct{}{}
+				w.tracker.markUnreported(path)
 			}
 		}
 	}
 	return nil
+}
+
+// recoverReplacedFolder sets the whole delta aside if it was made for another directory.
+func (w *Workspace) recoverReplacedFolder(tx *overlay.Tx) error {
+	replaced, err := w.belongsElsewhere(w.config.StateDir)
+	if err != nil || !replaced {
+		return err
+	}
+	if err := w.recoverCommand(tx); err != nil {
+		return err
+	}
+	outcome, err := w.setAsidePaths(tx, w.delta.Paths(), "They were made for the folder that this one replaced.")
+	if err != nil {
+		return err
+	}
+	w.warn(fmt.Sprintf("%q is not the folder that was last shared at that path. Any uncommitted changes to the "+
+		"earlier one are set aside. Its commits and conflict copies stay in %s, and return if it is put back.",
+		w.config.Folder, w.config.HistoryDir))
+	w.report(outcome)
+	return statefile.Save(folderFile(w.config.StateDir), w.folderID)
+}
+
+// recoverCommit settles a commit that landed just before a crash.
+func (w *Workspace) recoverCommit(tx *overlay.Tx, session string) error {
+	result, err := w.history.Receipt(session)
+	if err != nil || result == nil {
+		return err
+	}
+	label := history.Label{Session: session}
+	if id, ok := strings.CutPrefix(result.Token, fromGroup); ok {
+		err = w.inGroup(id, func(group *delta.Delta) error {
+			w.settle(tx, group, label, result)
+			return nil
+		})
+		if err != nil && !errors.Is(err, errNoGroup) {
+			return err
+		}
+	} else if strings.HasPrefix(result.Token, fromLive) {
+		outcome := w.settle(tx, w.delta, label, result)
+		w.events.send(Event{Background: &outcome})
+	}
+	w.unacknowledged = session
+	return w.acknowledge()
+}
+
+// recoverCommand sets aside the work of a command that never ended.
+func (w *Workspace) recoverCommand(tx *overlay.Tx) error {
+	if w.delta.CheckpointID() == "" {
+		return nil
+	}
+	outcome, err := w.setAsideCheckpoint(tx, "Towline stopped while the command was running.")
+	w.report(outcome)
+	return err
+}
+
+// recoverHalt finishes a [Workspace.Halt], or a set-aside that failed.
+func (w *Workspace) recoverHalt(tx *overlay.Tx) error {
+	_, err := os.Lstat(w.haltFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	outcome, err := w.setAsidePaths(tx, w.landable(), "The processes that made them were stopped.")
+	if err != nil {
+		return err
+	}
+	w.report(outcome)
+	return os.Remove(w.haltFile())
 }

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -39,24 +39,24 @@ type Workspace struct {
 	events    *eventQueue
 	heldExtra []string
 
+	// folderStat and folderID describe the directory that was opened as the folder.
+	folderStat unix.Stat_t
+	folderID   folderID
+	// folderGone is set once the owner has been warned that the folder left its place.
+	folderGone atomic.Bool
+
 	stop       context.CancelFunc
 	background sync.WaitGroup
 	closing    sync.Once
 
 	// Only the holder of the tree's Tx uses the rest.
 
-	// dirty holds the paths whose changes no Outcome has yet disposed of.
-	dirty map[string]struct{}
-	// writes counts the changes made through the mount.
-	writes uint64
-	// direct is set while a file operation runs.
-	direct  bool
-	running map[*Command]struct{}
-	// quiet, if set, will commit what background processes wrote.
-	quiet         *time.Timer
-	writesAtTimer uint64
-	// overdue means that a running command kept quiet from doing so.
-	overdue bool
+	tracker *tracker
+	quiet   quietTimer
+	// halts counts the calls of Halt that have not finished.
+	halts int
+	// unfinished, if set, keeps the live delta from being committed.
+	unfinished *unfinishedWork
 	// unacknowledged names a session whose receipt must not be dropped before the
 	// delta's journal has caught up.
 	unacknowledged string
@@ -70,10 +70,7 @@ func Open(config Config) (_ *Workspace, err error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	w := &Workspace{
-		config: config, stop: stop, events: &eventQueue{handle: config.OnEvent},
-		dirty: map[string]struct{}{}, running: map[*Command]struct{}{},
-	}
+	w := &Workspace{config: config, stop: stop, events: &eventQueue{handle: config.OnEvent}, tracker: newTracker()}
 	if err := w.open(ctx); err != nil {
 		w.Close()
 		return nil, fmt.Errorf("opening the workspace: %w", err)
@@ -86,12 +83,20 @@ func Open(config Config) (_ *Workspace, err error) {
 			}
 		})
 	}
+	if config.OnEvent != nil && !config.Exclusive {
+		w.background.Go(func() { w.watchFolder(ctx) })
+	}
 	return w, nil
 }
 
 func (w *Workspace) open(ctx context.Context) (err error) {
 	config := &w.config
 	if w.folder, err = beneath.Open(config.Folder); err != nil {
+		return err
+	}
+	w.folderID = identifyFolder(w.folder)
+	w.folderStat, err = w.folder.Lstat(".")
+	if err != nil {
 		return err
 	}
 	realFolder, err := filepath.EvalSymlinks(config.Folder)
@@ -105,7 +110,12 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 	if err := w.adaptRules(ctx, letterCase); err != nil {
 		return err
 	}
-	if w.history, err = history.Open(w.folder, config.HistoryDir, history.Options{}); err != nil {
+	historyDir, err := w.historyDir()
+	if err != nil {
+		return err
+	}
+	w.history, err = history.Open(w.folder, historyDir, history.Options{})
+	if err != nil {
 		return err
 	}
 	var lost []string
@@ -179,9 +189,7 @@ func caseOf(folder *beneath.Root) overlay.Case {
 	if flags, _ := unix.IoctlGetUint32(folder.FD(), unix.FS_IOC_GETFLAGS); flags&casefoldFlag != 0 {
 		return overlay.IgnoresCase
 	}
-	var fs unix.Statfs_t
-	_ = unix.Fstatfs(folder.FD(), &fs) // which leaves the type unknown
-	switch uint32(fs.Type) {
+	switch filesystemType(folder) {
 	case unix.EXT4_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC:
 		return overlay.MindsCase
 	}
@@ -219,6 +227,13 @@ func (w *Workspace) WarnOfHistory(ctx context.Context) {
 }
 
 func (w *Workspace) warn(sentence string) { w.events.send(Event{Warning: sentence}) }
+
+// report sends an outcome that no caller is waiting for, unless it is empty.
+func (w *Workspace) report(outcome Outcome) {
+	if outcome.State != "" {
+		w.events.send(Event{Background: &outcome})
+	}
+}
 
 // Close releases the workspace, once any mount has ended. It first commits what
 // background processes have written. Other changes wait for the next Open.

@@ -29,3 +29,27 @@ func Relative(path, dir string) (string, bool) {
 	}
 	return strings.TrimPrefix(path[len(dir):], "/"), true
 }
+
+// Set is a set of relative paths, each with all that lies beneath it.
+type Set map[string]struct{}
+
+// NewSet returns the set of dirs.
+func NewSet(dirs []string) Set {
+	set := make(Set, len(dirs))
+	for _, dir := range dirs {
+		set[dir] = struct{}{}
+	}
+	return set
+}
+
+// Covers is [WithinAny], in a time that does not grow with the set.
+func (s Set) Covers(path string) bool {
+	for path != "" {
+		if _, found := s[path]; found {
+			return true
+		}
+		path = path[:max(0, strings.LastIndexByte(path, '/'))]
+	}
+	_, everything := s["."]
+	return everything
+}
