@@ -47,7 +47,9 @@ type Workspace struct {
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
-	closing    sync.Once
+	// inspected is closed once the warnings about the rules and the repositories are queued.
+	inspected chan struct{}
+	closing   sync.Once
 
 	// Only the holder of the tree's Tx uses the rest.
 
@@ -75,18 +77,26 @@ func Open(config Config) (_ *Workspace, err error) {
 		w.Close()
 		return nil, fmt.Errorf("opening the workspace: %w", err)
 	}
-	if config.OnEvent != nil {
-		// This judges every tracked file, which the first request need not wait for.
-		w.background.Go(func() {
-			for _, warning := range git.Inspect(ctx, config.Folder, w.tree.Unreadable(".")).Warnings() {
-				w.warn(warning)
-			}
-		})
+	w.inspected = make(chan struct{})
+	if config.OnEvent == nil {
+		close(w.inspected)
+		return w, nil
 	}
-	if config.OnEvent != nil && !config.Exclusive {
+	w.background.Go(func() { w.inspect(ctx) })
+	if !config.Exclusive {
 		w.background.Go(func() { w.watchFolder(ctx) })
 	}
 	return w, nil
+}
+
+// inspect warns of what the rules and the repositories expose. It judges many files,
+// which the first request need not wait for.
+func (w *Workspace) inspect(ctx context.Context) {
+	defer close(w.inspected)
+	for _, warning := range git.Inspect(ctx, w.config.Folder, w.tree.Unreadable(".")).Warnings() {
+		w.warn(warning)
+	}
+	w.warnOfExposure(ctx)
 }
 
 func (w *Workspace) open(ctx context.Context) (err error) {
@@ -220,7 +230,14 @@ func (w *Workspace) Rules() *rules.Set { return w.config.Rules }
 
 // WarnOfHistory sends a warning if git's history holds the content of a file that
 // the agent may not read. It takes as long as the history is, or until ctx ends.
+// Unless ctx ends, every warning of the start has been queued when it returns.
 func (w *Workspace) WarnOfHistory(ctx context.Context) {
+	defer func() {
+		select {
+		case <-w.inspected:
+		case <-ctx.Done():
+		}
+	}()
 	if warning := git.HistoryWarning(git.HiddenInHistory(ctx, w.config.Folder, w.tree.Unreadable("."))); warning != "" {
 		w.warn(warning)
 	}
