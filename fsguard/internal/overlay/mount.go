@@ -84,3 +84,6 @@ func (m *Mount) Detach() {
 	m.watcher.Close()
 	m.background.Wait()
 }
+
+// Attach starts serving a new mount of t.
+func Attach(t *Tree) (*Mount, error) { return t.Attach() }

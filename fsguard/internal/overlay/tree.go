@@ -48,6 +48,8 @@ type Config struct {
 	Exclusive bool
 	Case      Case
 
+	Conventions Conventions
+
 	// Changed hears of each path that is changed in the delta.
 	Changed func(path string)
 	// Refused hears of each path that the rules kept a command from.
