@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/internal/testkit/faultyrelay"
 	"github.com/towline-dev/towline/internal/testkit/localtest"
 	"github.com/towline-dev/towline/internal/testkit/testenv"
-	"github.com/towline-dev/towline/internal/wire/relay"
 )
 
 func connectTo(t *testing.T, box *localtest.Sandbox) *agentlink.Client {
@@ -53,7 +53,7 @@ func TestFiftyFilesTakeOneRoundTrip(t *testing.T) {
 func TestStreamsSurviveABadNetwork(t *testing.T) {
 	box := localtest.StartPaired(t, nil)
 	client, ctx, data := connectTo(t, box), localtest.Patient(t), noise(1<<20+1)
-	box.Relay.SetFaults(relay.Faults{Seed: 1, Drop: 0.05, Repeat: 0.1, Reorder: 0.1})
+	box.Relay.SetFaults(faultyrelay.Faults{Seed: 1, Drop: 0.05, Repeat: 0.1, Reorder: 0.1})
 
 	succeeds(t)(client.WriteFile(ctx, "f", data))
 	var stdout bytes.Buffer

@@ -22,6 +22,7 @@ import (
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/daemon/local"
+	"github.com/towline-dev/towline/internal/testkit/faultyrelay"
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/internal/wire/relay"
@@ -36,7 +37,7 @@ type Sandbox struct {
 	Folder string
 	// Pairing and Relay are set by StartPaired and StartPlain.
 	Pairing string
-	Relay   *relay.Relay
+	Relay   *faultyrelay.Relay
 
 	t     testing.TB
 	local *local.Sandbox
@@ -126,7 +127,7 @@ func Token(context.Context) (string, error) {
 
 func (s *Sandbox) pair(server relay.Config, modes ...Mode) (err error) {
 	server.Listen = "127.0.0.1:0"
-	if s.Relay, err = relay.Start(server); err != nil {
+	if s.Relay, err = faultyrelay.Start(server); err != nil {
 		return err
 	}
 	p, err := pairing.Mint(s.Relay.URL(), s.Relay.Key(), "")

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/internal/testkit/faultyrelay"
 	"github.com/towline-dev/towline/internal/wire/dispatch"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/internal/wire/relay"
@@ -140,7 +141,7 @@ func TestCommandOutlivesOutages(t *testing.T) {
 			everyWay(t, func(w *world) {
 				w.startDaemon()
 				client := w.connect()
-				w.relay.SetFaults(relay.Faults{Seed: 1, Drop: 0.2, Repeat: 0.2, Reorder: 0.2, Delay: 10 * time.Millisecond})
+				w.relay.SetFaults(faultyrelay.Faults{Seed: 1, Drop: 0.2, Repeat: 0.2, Reorder: 0.2, Delay: 10 * time.Millisecond})
 				var output []byte
 				for i := 1; i <= 999 || (i <= 99999/shrink && !w.pairing.Plain); i++ {
 					output = fmt.Appendln(output, i)
@@ -231,7 +232,7 @@ func TestRequestHeldOnTheWayDoesNotStartLate(t *testing.T) {
 			}
 			// Only the request gets through, so that no cancel can stop it.
 			var seen atomic.Int32
-			w.relay.SetFaults(relay.Faults{Delay: delay, Filter: func(string, string, []byte) bool { return seen.Add(1) == 1 }})
+			w.relay.SetFaults(faultyrelay.Faults{Delay: delay, Filter: func(string, string, []byte) bool { return seen.Add(1) == 1 }})
 			if _, err := client.Do(ctx, command("late", 0)); err == nil {
 				w.Error("the call worked")
 			}
@@ -285,12 +286,12 @@ func TestRevokeCutsOffTheOldSecret(t *testing.T) {
 			d, client := w.startDaemon(), w.connect()
 			w.pairing.Secret = pairing.NewSecret()
 			time.AfterFunc(time.Second/2, func() {
-				w.relay.SetFaults(relay.Faults{Filter: func(string, string, []byte) bool { return heard }})
+				w.relay.SetFaults(faultyrelay.Faults{Filter: func(string, string, []byte) bool { return heard }})
 				if err := d.listener.SetSecret(w.pairing.Secret); err != nil {
 					w.Error(err)
 				}
 				time.Sleep(time.Millisecond)
-				w.relay.SetFaults(relay.Faults{})
+				w.relay.SetFaults(faultyrelay.Faults{})
 			})
 			for _, cmd := range []string{"during", "after"} {
 				if _, err := client.Do(w.within(time.Minute), command(cmd, 100)); !errors.Is(err, agentlink.ErrWrongSecret) {

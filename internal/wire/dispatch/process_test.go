@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/internal/testkit/faultyrelay"
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/internal/wire/dispatch"
 	"github.com/towline-dev/towline/internal/wire/pairing"
@@ -46,9 +47,9 @@ func runDaemon(dir string, p pairing.Pairing) {
 
 func TestKilledDaemonRunsNothingTwice(t *testing.T) {
 	const requests, kills = 600, 3
-	server, dir := must(relay.Start(relay.Config{})), t.TempDir()
+	server, dir := must(faultyrelay.Start(relay.Config{})), t.TempDir()
 	defer server.Close()
-	server.SetFaults(relay.Faults{Seed: 3, Drop: 0.2, Repeat: 0.2, Reorder: 0.2})
+	server.SetFaults(faultyrelay.Faults{Seed: 3, Drop: 0.2, Repeat: 0.2, Reorder: 0.2})
 	text := must(pairing.Mint(server.URL(), server.Key(), "")).Encode()
 	start := func() (kill func()) {
 		child := exec.Command(must(os.Executable()))

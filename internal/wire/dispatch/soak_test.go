@@ -15,12 +15,13 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/internal/testkit/faultyrelay"
 	"github.com/towline-dev/towline/internal/wire/dispatch"
 	"github.com/towline-dev/towline/internal/wire/relay"
 	"github.com/towline-dev/towline/protocol"
 )
 
-var badNetwork = relay.Faults{Seed: 7, Drop: 0.2, Repeat: 0.2, Reorder: 0.2, Delay: 5 * time.Millisecond}
+var badNetwork = faultyrelay.Faults{Seed: 7, Drop: 0.2, Repeat: 0.2, Reorder: 0.2, Delay: 5 * time.Millisecond}
 
 // crash does to the daemon what kill -9 would: it says nothing more, and the
 // next one finds the journal as it was at that moment.
@@ -152,7 +153,7 @@ func TestLargeFileStaysInsideTheFreePlan(t *testing.T) {
 				if w.work.file = noise(50 / shrink << 20); config.TextOnly {
 					w.work.file = w.work.file[:1<<20]
 				}
-				w.relay.SetFaults(relay.Faults{Delay: 10 * time.Millisecond})
+				w.relay.SetFaults(faultyrelay.Faults{Delay: 10 * time.Millisecond})
 				w.startDaemon()
 				client := w.connect()
 				stop := w.keepBusy(slices.Repeat([]*agentlink.Client{client}, 8))
@@ -176,7 +177,7 @@ func TestLargeFileStaysInsideTheFreePlan(t *testing.T) {
 func TestTwoHundredBusySessionsShareTheProPlan(t *testing.T) {
 	simulate(t, relay.Config{Quota: relay.Pro, HideQuota: true}, func(w *world) {
 		w.work.file = noise(50 / shrink << 20)
-		w.relay.SetFaults(relay.Faults{Delay: 10 * time.Millisecond})
+		w.relay.SetFaults(faultyrelay.Faults{Delay: 10 * time.Millisecond})
 		hub := agentlink.NewHub(w.dial(), agentlink.WithPlan(agentlink.ProPlan))
 		defer hub.Close()
 		// One dispatcher stands in for all the daemons, each with its own socket.
@@ -204,7 +205,7 @@ func TestTwoHundredBusySessionsShareTheProPlan(t *testing.T) {
 func TestClientSlowsDownWhenTheServerObjects(t *testing.T) {
 	simulate(t, relay.Config{Quota: relay.Free, HideQuota: true}, func(w *world) {
 		w.work.file = noise(1 << 20)
-		w.relay.SetFaults(relay.Faults{Delay: 2 * time.Millisecond})
+		w.relay.SetFaults(faultyrelay.Faults{Delay: 2 * time.Millisecond})
 		w.startDaemon()
 		client := w.connect(agentlink.WithPlan(agentlink.ProPlan))
 		w.transfer(client)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/internal/testkit/faultyrelay"
+	"github.com/towline-dev/towline/internal/testkit/memnet"
 	"github.com/towline-dev/towline/internal/wire/dispatch"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/internal/wire/realtime"
@@ -19,9 +21,9 @@ import (
 // world is a relay and one session on it, on a simulated clock.
 type world struct {
 	*testing.T
-	network *relay.MemoryNetwork
+	network *memnet.Network
 	config  relay.Config
-	relay   *relay.Relay
+	relay   *faultyrelay.Relay
 	pairing pairing.Pairing
 	dir     string
 	work    *work
@@ -29,7 +31,7 @@ type world struct {
 
 func simulate(t *testing.T, config relay.Config, test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, network: relay.NewMemoryNetwork(), config: config, dir: t.TempDir(), work: newWork()}
+		w := &world{T: t, network: memnet.New(), config: config, dir: t.TempDir(), work: newWork()}
 		w.startRelay()
 		t.Cleanup(func() {
 			w.relay.Close()
@@ -50,7 +52,7 @@ func must[T any](value T, err error) T {
 
 func (w *world) startRelay() {
 	w.config.Listener = w.network.Listen()
-	w.relay = must(relay.Start(w.config))
+	w.relay = must(faultyrelay.Start(w.config))
 }
 
 func (w *world) mint() pairing.Pairing { return must(pairing.Mint(w.relay.URL(), w.relay.Key(), "")) }

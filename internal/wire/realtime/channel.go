@@ -2,14 +2,13 @@ package realtime
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 // sendBacklog is how many bytes may wait for a socket before senders do.
@@ -17,7 +16,7 @@ const sendBacklog = 256 << 10
 
 // ChannelConfig describes a channel. Only Name is required.
 //
-// OnMessage, OnObjection and OnPresence run on the goroutine that reads the
+// OnMessage and OnObjection run on the goroutine that reads the
 // socket, which other channels share: they may send, but must not wait for long.
 type ChannelConfig struct {
 	// Name is the channel's name, such as "sandbox:abc", of at most 246 bytes.
@@ -32,11 +31,6 @@ type ChannelConfig struct {
 	OnState func(State)
 	// OnObjection gets ErrTooManyMessages and ErrPayloadTooLarge.
 	OnObjection func(error)
-
-	// PresenceKey names what [Channel.Track] publishes. Empty means a random key.
-	PresenceKey string
-	// OnPresence gets the whole state after each join and each change.
-	OnPresence func(Presence)
 }
 
 // Message is a broadcast that arrived.
@@ -74,18 +68,16 @@ type Channel struct {
 	done    chan struct{}
 	tried   chan struct{} // closed when the first attempt has an outcome
 	current atomic.Pointer[join]
-	retrack chan struct{} // holds a signal when tracked has changed
 
-	mu      sync.Mutex
-	state   State
-	tracked json.RawMessage
+	mu    sync.Mutex
+	state State
 }
 
 // Join starts joining a channel and returns at once, so callbacks may run
 // before it has returned. The channel retries after every failure until it is
 // closed. One name may be joined several times, and the copies hear each other.
 func (c *Client) Join(config ChannelConfig) (*Channel, error) {
-	if limit := wire.MaxField - len(wire.TopicPrefix); config.Name == "" || len(config.Name) > limit {
+	if limit := phoenix.MaxField - len(phoenix.TopicPrefix); config.Name == "" || len(config.Name) > limit {
 		return nil, fmt.Errorf("a channel's name must have 1 to %d bytes", limit)
 	}
 	c.mu.Lock()
@@ -95,8 +87,8 @@ func (c *Client) Join(config ChannelConfig) (*Channel, error) {
 	}
 	ctx, cancel := context.WithCancel(c.ctx)
 	ch := &Channel{
-		config: config, topic: wire.TopicPrefix + config.Name, cancel: cancel,
-		done: make(chan struct{}), tried: make(chan struct{}), retrack: make(chan struct{}, 1),
+		config: config, topic: phoenix.TopicPrefix + config.Name, cancel: cancel,
+		done: make(chan struct{}), tried: make(chan struct{}),
 	}
 	l := c.seatLocked(ch.topic, false)
 	c.running.Go(func() { ch.run(ctx, c, l) })
@@ -180,25 +172,25 @@ func (ch *Channel) broadcast(ctx context.Context, event string, payload []byte, 
 	if j == nil || j.life.Err() != nil {
 		return ErrNotJoined
 	}
-	if len(event) > wire.MaxField {
-		return fmt.Errorf("an event's name may have at most %d bytes", wire.MaxField)
+	if len(event) > phoenix.MaxField {
+		return fmt.Errorf("an event's name may have at most %d bytes", phoenix.MaxField)
 	}
 	// Without a ref the relay answers only to object, which halves its frames.
-	frame := wire.Frame{JoinRef: j.ref, Topic: ch.topic, Event: wire.EventBroadcast}
+	frame := phoenix.Frame{JoinRef: j.ref, Topic: ch.topic, Event: phoenix.EventBroadcast}
 	switch {
-	case j.conn.Version == wire.V2:
-		frame.Kind, frame.Name, frame.Raw, frame.Payload = wire.Push, event, raw, payload
+	case j.conn.Version == phoenix.V2:
+		frame.Kind, frame.Name, frame.Raw, frame.Payload = phoenix.Push, event, raw, payload
 	case raw:
 		return ErrNoBinary
 	default:
-		if frame.Payload, err = wire.WrapBroadcast(event, payload); err != nil {
+		if frame.Payload, err = phoenix.WrapBroadcast(event, payload); err != nil {
 			return err
 		}
 	}
 	switch err := j.conn.WriteWhenBelow(ctx, sendBacklog, frame); {
 	case err == nil, errors.Is(err, ctx.Err()):
 		return err
-	case errors.Is(err, wire.ErrTooLarge):
+	case errors.Is(err, phoenix.ErrTooLarge):
 		return fmt.Errorf("%w: %w", ErrPayloadTooLarge, err)
 	default:
 		j.conn.fail(err)

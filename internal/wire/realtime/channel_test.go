@@ -13,7 +13,7 @@ import (
 
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/internal/wire/realtime"
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 	"github.com/towline-dev/towline/internal/wire/relay"
 )
 
@@ -25,7 +25,7 @@ func TestBroadcastsCrossTCPWholeAndInOrder(t *testing.T) {
 	a, b := joined(t, client, room), joined(t, client, room)
 
 	random := rand.NewChaCha8([32]byte{})
-	sizes := []int{0, 1, 4096, 4_999_000, 256_000, 3, wire.WriteBufferSize, 3_000_000, 1}
+	sizes := []int{0, 1, 4096, 4_999_000, 256_000, 3, phoenix.WriteBufferSize, 3_000_000, 1}
 	var sent [][]byte
 	for _, size := range sizes {
 		payload := make([]byte, size)
@@ -107,11 +107,11 @@ func TestAThousandChannelsShareTenSockets(t *testing.T) {
 func TestBadUseIsRefusedAndHarmsNothing(t *testing.T) {
 	simulate(t, relay.Config{}, func(w *world) {
 		a, b := w.pair()
-		if err := a.Send(w.Context(), "e", make([]byte, wire.MaxFrame)); !errors.Is(err, realtime.ErrPayloadTooLarge) {
+		if err := a.Send(w.Context(), "e", make([]byte, phoenix.MaxFrame)); !errors.Is(err, realtime.ErrPayloadTooLarge) {
 			w.Errorf("a huge broadcast: %v", err)
 		}
-		if a.Send(w.Context(), strings.Repeat("e", 256), nil) == nil || a.Track([]byte("[]")) == nil || a.Track([]byte("null")) == nil {
-			w.Error("a long event or presence that is no object was accepted")
+		if a.Send(w.Context(), strings.Repeat("e", 256), nil) == nil {
+			w.Error("a long event was accepted")
 		}
 		client := w.client()
 		for _, name := range []string{"", strings.Repeat("n", 247)} {
@@ -168,48 +168,6 @@ func TestObjectionsAreTyped(t *testing.T) {
 		if stats := w.relay.Stats(); stats.RateCloses != 1 || stats.Accepted != 2 {
 			w.Errorf("stats %+v", stats)
 		}
-	})
-}
-
-func TestPresenceFollowsPeersAndSurvivesRejoins(t *testing.T) {
-	simulate(t, relay.Config{Quota: relay.Free}, func(w *world) {
-		var seen record[realtime.Presence]
-		expect := func(want string) {
-			w.Helper()
-			entries := seen.last()["daemon"]
-			if want == "" && len(entries) != 0 || want != "" && (len(entries) != 1 || !bytes.Contains(entries[0], []byte(want))) {
-				w.Fatalf("presence is %s, want %q", entries, want)
-			}
-		}
-		daemon := joined(w, w.client(), realtime.ChannelConfig{Name: "room", PresenceKey: "daemon"})
-		must(w, daemon.Track([]byte(`{"n":0}`)))
-		pass(0)
-		joined(w, w.client(), realtime.ChannelConfig{Name: "room", OnPresence: seen.add})
-		pass(0)
-		expect(`"n":0`)
-
-		for n := 1; n <= 100; n++ {
-			must(w, daemon.Track(fmt.Appendf(nil, `{"n":%d}`, n)))
-			pass(time.Second)
-		}
-		pass(15 * time.Second)
-		expect(`"n":100`)
-		if states := daemon.states.all(); len(states) != 1 {
-			w.Fatalf("tracking too fast closed the channel: %+v", states)
-		}
-
-		w.relay.Cut()
-		pass(time.Second)
-		expect(`"n":100`)
-		must(w, daemon.Track(nil))
-		pass(0)
-		expect("")
-		must(w, daemon.Track([]byte(`{"n":1}`)))
-		pass(15 * time.Second)
-		expect(`"n":1`)
-		daemon.Close()
-		pass(0)
-		expect("")
 	})
 }
 

@@ -1,4 +1,4 @@
-// Package realtime is a client for Supabase Realtime's broadcast and presence.
+// Package realtime is a client for Supabase Realtime's broadcast.
 //
 // Make one [Client] for each project, and [Client.Join] any number of channels.
 // They share sockets, and each keeps itself joined until it is closed, through
@@ -15,7 +15,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 // Config says how to reach a project.
@@ -66,18 +66,11 @@ func (c *Client) Close() {
 	c.running.Wait()
 }
 
-// Sockets returns how many sockets the client holds or is trying to open.
-func (c *Client) Sockets() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.lines)
-}
-
 // seatLocked finds topic a place on a line, making one if need be. A second
 // join of a topic would replace the first, so the two never share a line.
 func (c *Client) seatLocked(topic string, probation bool) *line {
 	for _, l := range c.lines {
-		if l.probation == probation && len(l.topics) < wire.MaxChannels && !l.topics[topic] {
+		if l.probation == probation && len(l.topics) < phoenix.MaxChannels && !l.topics[topic] {
 			l.topics[topic] = true
 			return l
 		}

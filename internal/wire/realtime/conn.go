@@ -10,7 +10,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 // Liveness is counted in ticks, not by the clock, so that a process that was
@@ -28,7 +28,7 @@ var wallClock = func() time.Time { return time.Now().Round(0) }
 
 // conn is one WebSocket connection, and the joins on it.
 type conn struct {
-	*wire.Socket
+	*phoenix.Socket
 	dialer *dialer
 	life   context.Context // ends with the connection, whose end is its cause
 	end    context.CancelCauseFunc
@@ -41,7 +41,7 @@ type conn struct {
 	joins map[string]*join // by topic
 }
 
-func newConn(socket *wire.Socket, dialer *dialer) *conn {
+func newConn(socket *phoenix.Socket, dialer *dialer) *conn {
 	life, end := context.WithCancelCause(context.Background())
 	return &conn{Socket: socket, dialer: dialer, life: life, end: end, joins: map[string]*join{}}
 }
@@ -85,14 +85,14 @@ func (c *conn) watch(ctx context.Context) {
 		case silent >= silentTicks:
 			c.fail(errors.New("the server stopped answering heartbeats"))
 		case ticks%heartbeatTicks == 0 || gap > 2*tick:
-			_ = c.Write(wire.Frame{Ref: c.nextRef(), Topic: wire.SocketTopic, Event: wire.EventHeartbeat, Payload: wire.Empty})
+			_ = c.Write(phoenix.Frame{Ref: c.nextRef(), Topic: phoenix.SocketTopic, Event: phoenix.EventHeartbeat, Payload: phoenix.Empty})
 		}
 	}
 }
 
 func (c *conn) nextRef() string { return strconv.FormatUint(c.refs.Add(1), 10) }
 
-func (c *conn) route(frame wire.Frame) {
+func (c *conn) route(frame phoenix.Frame) {
 	c.mu.Lock()
 	j := c.joins[frame.Topic]
 	c.mu.Unlock()

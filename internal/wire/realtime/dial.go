@@ -17,7 +17,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 const (
@@ -105,28 +105,28 @@ func newDialer(config Config) (*dialer, error) {
 	return &dialer{Config: config, address: address, proxy: proxy}, nil
 }
 
-func (d *dialer) dial(ctx context.Context) (*wire.Socket, error) {
+func (d *dialer) dial(ctx context.Context) (*phoenix.Socket, error) {
 	if !d.TextOnly {
-		socket, err := d.dialVersion(ctx, wire.V2)
+		socket, err := d.dialVersion(ctx, phoenix.V2)
 		if !errors.Is(err, errBareRefusal) {
 			return socket, err
 		}
 	}
-	return d.dialVersion(ctx, wire.V1)
+	return d.dialVersion(ctx, phoenix.V1)
 }
 
-func (d *dialer) dialVersion(ctx context.Context, version wire.Version) (*wire.Socket, error) {
+func (d *dialer) dialVersion(ctx context.Context, version phoenix.Version) (*phoenix.Socket, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 
-	var spool *wire.Spool
+	var spool *phoenix.Spool
 	handshake := new(handshakeConn)
 	keep := func() bool { return true }
 	upgrader := websocket.Dialer{
 		TLSClientConfig: &tls.Config{RootCAs: d.RootCAs},
-		ReadBufferSize:  wire.ReadBufferSize,
-		WriteBufferSize: wire.WriteBufferSize,
-		WriteBufferPool: wire.WriteBuffers,
+		ReadBufferSize:  phoenix.ReadBufferSize,
+		WriteBufferSize: phoenix.WriteBufferSize,
+		WriteBufferPool: phoenix.WriteBuffers,
 		NetDialContext: func(_ context.Context, _, address string) (net.Conn, error) {
 			conn, err := d.connect(ctx, address)
 			if err != nil {
@@ -134,7 +134,7 @@ func (d *dialer) dialVersion(ctx context.Context, version wire.Version) (*wire.S
 			}
 			// The library does not watch ctx while it waits for the upgrade.
 			keep = context.AfterFunc(ctx, func() { _ = conn.Close() })
-			spool = wire.NewSpool(conn)
+			spool = phoenix.NewSpool(conn)
 			handshake.Conn = spool
 			return handshake, nil
 		},
@@ -155,7 +155,7 @@ func (d *dialer) dialVersion(ctx context.Context, version wire.Version) (*wire.S
 		return nil, d.unreachable(err)
 	}
 	handshake.done = true
-	return wire.NewSocket(ws, spool, version), nil
+	return phoenix.NewSocket(ws, spool, version), nil
 }
 
 // handshakeConn bounds the server's answer, whose headers the library would read without limit.

@@ -17,7 +17,7 @@ var (
 	ErrUnauthorized = errors.New("not authorized to join the channel")
 	// ErrNoToken means that the token source failed.
 	ErrNoToken = errors.New("cannot get an access token")
-	// ErrOverQuota covers the limits on connections, joins and presence.
+	// ErrOverQuota covers the limits on connections and joins.
 	ErrOverQuota = errors.New("the Realtime project is over its quota")
 	// ErrClosed means that the channel or its client was closed.
 	ErrClosed = errors.New("the channel is closed")

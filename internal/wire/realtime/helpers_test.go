@@ -11,6 +11,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/towline-dev/towline/internal/testkit/faultyrelay"
+	"github.com/towline-dev/towline/internal/testkit/memnet"
 	"github.com/towline-dev/towline/internal/wire/realtime"
 	"github.com/towline-dev/towline/internal/wire/relay"
 )
@@ -18,14 +20,14 @@ import (
 // world is a relay on an in-memory network and a simulated clock.
 type world struct {
 	*testing.T
-	network *relay.MemoryNetwork
-	relay   *relay.Relay
+	network *memnet.Network
+	relay   *faultyrelay.Relay
 }
 
 // simulate fails if the test leaves any goroutine behind.
 func simulate(t *testing.T, config relay.Config, test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, network: relay.NewMemoryNetwork()}
+		w := &world{T: t, network: memnet.New()}
 		w.start(config)
 		test(w)
 	})
@@ -33,7 +35,10 @@ func simulate(t *testing.T, config relay.Config, test func(w *world)) {
 
 func (w *world) start(config relay.Config) {
 	config.Listener = w.network.Listen()
-	w.relay = startRelay(w.T, config)
+	r, err := faultyrelay.Start(config)
+	must(w, err)
+	w.Cleanup(func() { must(w, r.Close()) })
+	w.relay = r
 }
 
 func (w *world) config() realtime.Config {

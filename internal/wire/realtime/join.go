@@ -9,9 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 const (
@@ -33,9 +31,7 @@ type join struct {
 	token    atomic.Value // the latest string sent
 	since    time.Time    // when the stay began; the channel's goroutine owns it
 
-	// The socket's reader owns these.
-	answered bool
-	presence presenceTable
+	answered bool // the socket's reader owns it
 }
 
 func newJoin(ch *Channel, c *conn) *join {
@@ -51,11 +47,9 @@ func (j *join) run(ctx context.Context) error {
 	defer j.end(ErrNotJoined)
 	config := j.channel.config
 
-	var request wire.Join
+	var request phoenix.Join
 	request.Config.Private = config.Private
 	request.Config.Broadcast.Ack = true // or an oversize broadcast would vanish in silence
-	request.Config.Presence.Key = config.PresenceKey
-	request.Config.Presence.Enabled = config.OnPresence != nil
 	if config.Token != nil {
 		token, err := j.fetchToken()
 		if err != nil {
@@ -66,14 +60,14 @@ func (j *join) run(ctx context.Context) error {
 	}
 
 	defer j.conn.attach(j.channel.topic, j)()
-	j.push(j.ref, wire.EventJoin, request)
+	j.push(j.ref, phoenix.EventJoin, request)
 	if j.awaitAnswer() {
 		j.since = time.Now()
-		j.channel.report(State{Joined: true, Binary: j.conn.Version == wire.V2, Quota: j.quota})
+		j.channel.report(State{Joined: true, Binary: j.conn.Version == phoenix.V2, Quota: j.quota})
 		j.stay()
 	}
 	if !j.refused.Load() {
-		j.push(j.conn.nextRef(), wire.EventLeave, wire.Empty)
+		j.push(j.conn.nextRef(), phoenix.EventLeave, phoenix.Empty)
 	}
 	return context.Cause(j.life)
 }
@@ -97,33 +91,23 @@ func (j *join) awaitAnswer() bool {
 	}
 }
 
-// stay keeps the token and the presence entry current until the join ends.
+// stay keeps the token current until the join ends.
 func (j *join) stay() {
-	var renew, track <-chan time.Time
-	if j.channel.config.Token != nil {
-		renew = time.After(untilRenewal(j.currentToken()))
-	}
-	tracks := rate.NewLimiter(rate.Every(trackInterval), trackBurst)
-	if j.channel.trackedState() != nil {
-		j.channel.askToTrack()
+	if j.channel.config.Token == nil {
+		<-j.life.Done()
+		return
 	}
 	for {
 		select {
 		case <-j.life.Done():
 			return
-		case <-renew:
-			// After a failure the old token still serves, and the next try comes sooner.
-			if token, err := j.fetchToken(); err == nil && j.token.Swap(token) != token {
-				j.push(j.conn.nextRef(), wire.EventAccessToken, wire.Token{AccessToken: token})
-			}
-			renew = time.After(untilRenewal(j.currentToken()))
-		case <-j.channel.retrack:
-			if track == nil {
-				track = time.After(tracks.Reserve().Delay())
-			}
-		case <-track:
-			track = nil
-			j.push(j.conn.nextRef(), wire.EventPresence, trackRequest(j.channel.trackedState()))
+		case <-time.After(untilRenewal(j.currentToken())):
+		}
+		// After a failure the old token still serves, and the next try comes sooner.
+		token, err := j.fetchToken()
+		if err == nil && token != j.currentToken() {
+			j.token.Store(token)
+			j.push(j.conn.nextRef(), phoenix.EventAccessToken, phoenix.Token{AccessToken: token})
 		}
 	}
 }
@@ -146,7 +130,7 @@ func (j *join) fetchToken() (string, error) {
 }
 
 func (j *join) push(ref, event string, payload any) {
-	frame := wire.Frame{JoinRef: j.ref, Ref: ref, Topic: j.channel.topic, Event: event, Payload: wire.Marshal(payload)}
+	frame := phoenix.Frame{JoinRef: j.ref, Ref: ref, Topic: j.channel.topic, Event: event, Payload: phoenix.Marshal(payload)}
 	if err := j.conn.Write(frame); err != nil {
 		j.conn.fail(err)
 	}
@@ -154,34 +138,32 @@ func (j *join) push(ref, event string, payload any) {
 
 // handle acts on one frame of the channel's topic, on the socket's reader.
 // Frames of an earlier join of the topic can still arrive, and must not end this one.
-func (j *join) handle(frame wire.Frame) {
+func (j *join) handle(frame phoenix.Frame) {
 	config := &j.channel.config
 	switch {
 	case frame.JoinRef != "" && frame.JoinRef != j.ref:
-	case frame.Event == wire.EventReply:
+	case frame.Event == phoenix.EventReply:
 		j.handleReply(frame)
-	case frame.Event == wire.EventClose, frame.Event == wire.EventError:
+	case frame.Event == phoenix.EventClose, frame.Event == phoenix.EventError:
 		if frame.Ref == j.ref {
 			j.end(channelError(""))
 		}
 	case !j.answered:
-	case frame.Event == wire.EventBroadcast:
+	case frame.Event == phoenix.EventBroadcast:
 		j.conn.delivered = true
 		if event, payload := frame.Broadcast(); config.OnMessage != nil && j.life.Err() == nil {
 			config.OnMessage(Message{Event: event, Payload: payload, Binary: frame.Raw})
 		}
-	case frame.Event == wire.EventSystem:
-		var notice wire.System
+	case frame.Event == phoenix.EventSystem:
+		var notice phoenix.System
 		if json.Unmarshal(frame.Payload, &notice) == nil && notice.Status == "error" && notice.Extension == "system" {
 			j.endFor(notice.Message)
 		}
-	case config.OnPresence != nil && j.presence.apply(frame):
-		config.OnPresence(j.presence.snapshot())
 	}
 }
 
-func (j *join) handleReply(frame wire.Frame) {
-	var reply wire.Reply
+func (j *join) handleReply(frame phoenix.Frame) {
+	var reply phoenix.Reply
 	if json.Unmarshal(frame.Payload, &reply) != nil {
 		return
 	}
@@ -194,7 +176,7 @@ func (j *join) handleReply(frame wire.Frame) {
 			j.endFor(reply.Reason())
 			return
 		}
-		var response wire.Joined
+		var response phoenix.Joined
 		if json.Unmarshal(reply.Response, &response) == nil && response.Limits != nil {
 			j.quota = Quota{true, max(response.Limits.MessagesPerSecond, 0), max(response.Limits.MaxPayload, 0)}
 		}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 // FuzzServerFrames gives a join two frames of the server's choosing.
@@ -17,10 +17,10 @@ func FuzzServerFrames(f *testing.F) {
 	f.Add(accept, `[null,null,"t","presence_diff",{"joins":{"k":{"metas":[{"phx_ref":"1"},7]}},"leaves":null}]`)
 	f.Add(accept, `[null,null,"t","broadcast",{"event":"e","payload":[]}]`)
 	f.Fuzz(func(t *testing.T, first, second string) {
-		ch := &Channel{config: ChannelConfig{OnMessage: func(Message) {}, OnPresence: func(Presence) {}}}
+		ch := &Channel{config: ChannelConfig{OnMessage: func(Message) {}}}
 		j := newJoin(ch, newConn(nil, &dialer{Config: Config{Key: "the-key"}}))
 		for _, text := range []string{first, second} {
-			if frame, err := wire.Decode(wire.V2, false, []byte(text)); err == nil {
+			if frame, err := phoenix.Decode(phoenix.V2, false, []byte(text)); err == nil {
 				j.handle(frame)
 			}
 		}

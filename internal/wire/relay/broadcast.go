@@ -3,12 +3,12 @@ package relay
 import (
 	"encoding/json"
 
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 // broadcast hands a push to the channel's other members, on the sender's
 // goroutine and straight from its read buffer.
-func (s *socket) broadcast(push wire.Frame) {
+func (s *socket) broadcast(push phoenix.Frame) {
 	r := s.relay
 	r.mu.Lock()
 	sender := s.addresseeLocked(push)
@@ -32,15 +32,11 @@ func (s *socket) broadcast(push wire.Frame) {
 	r.stats.Bytes += len(push.Payload)
 	r.stats.Deliveries += len(receivers)
 	r.meters.messages.add(1 + len(receivers))
-	overRate, faults := r.meters.messages.over(r.config.Quota.MessagesPerSecond), r.faults
+	overRate := r.meters.messages.over(r.config.Quota.MessagesPerSecond)
 	r.mu.Unlock()
 
 	for _, m := range receivers {
-		if faults == nil {
-			m.deliver(push)
-		} else {
-			faults.deliver(m, push)
-		}
+		m.deliver(push)
 		if overRate {
 			m.closeForRate()
 		}
@@ -50,24 +46,24 @@ func (s *socket) broadcast(push wire.Frame) {
 	case oversize:
 		s.reply(push, "error", json.RawMessage(`"payload_size_exceeded"`))
 	case push.Ref != "": // an "ok" that names no push tells the client nothing
-		s.reply(push, "ok", wire.Empty)
+		s.reply(push, "ok", phoenix.Empty)
 	}
 }
 
 // deliver sends a push on, in the form that m's wire version calls for.
-func (m *member) deliver(push wire.Frame) {
-	frame := wire.Frame{Topic: push.Topic, Event: wire.EventBroadcast, Payload: push.Payload}
+func (m *member) deliver(push phoenix.Frame) {
+	frame := phoenix.Frame{Topic: push.Topic, Event: phoenix.EventBroadcast, Payload: push.Payload}
 	switch {
 	case m.gone.Load():
 		return
-	case push.Kind == wire.Text:
-	case m.socket.Version == wire.V2:
-		frame.Kind, frame.Name, frame.Raw = wire.Delivery, push.Name, push.Raw
+	case push.Kind == phoenix.Text:
+	case m.socket.Version == phoenix.V2:
+		frame.Kind, frame.Name, frame.Raw = phoenix.Delivery, push.Name, push.Raw
 	case push.Raw:
 		return // version 1.0.0 has no form for bytes
 	default:
 		var err error
-		if frame.Payload, err = wire.WrapBroadcast(push.Name, push.Payload); err != nil {
+		if frame.Payload, err = phoenix.WrapBroadcast(push.Name, push.Payload); err != nil {
 			return
 		}
 	}

@@ -9,19 +9,20 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/testkit/memnet"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 // world is a relay on a simulated clock, spoken to without our own client.
 type world struct {
 	*testing.T
 	*Relay
-	network *MemoryNetwork
+	network *memnet.Network
 }
 
 func simulate(t *testing.T, config Config, test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		network := NewMemoryNetwork()
+		network := memnet.New()
 		config.Listener = network.Listen()
 		test(&world{t, start(t, config), network})
 	})
@@ -54,7 +55,7 @@ type rawClient struct {
 	inbox chan string
 }
 
-func (w *world) connect(version wire.Version) *rawClient {
+func (w *world) connect(version phoenix.Version) *rawClient {
 	ws, answer := w.upgrade("apikey=" + w.Key() + "&vsn=" + string(version))
 	if ws == nil {
 		w.Fatal(answer)
@@ -76,7 +77,7 @@ func (w *world) connect(version wire.Version) *rawClient {
 
 // member returns a client that has joined "realtime:r".
 func (w *world) member(config string) *rawClient {
-	c := w.connect(wire.V2)
+	c := w.connect(phoenix.V2)
 	c.send(`["1","1","realtime:r","phx_join",{"config":` + config + `}]`)
 	c.expect(`"status":"ok"`)
 	return c

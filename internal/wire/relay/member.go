@@ -11,7 +11,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 const tooManyJoins = "ClientJoinRateLimitReached: Too many joins per second"
@@ -32,9 +32,9 @@ type member struct {
 	presenceCalls int // since presenceSince
 }
 
-func (s *socket) join(frame wire.Frame) {
+func (s *socket) join(frame phoenix.Frame) {
 	r := s.relay
-	if !strings.HasPrefix(frame.Topic, wire.TopicPrefix) {
+	if !strings.HasPrefix(frame.Topic, phoenix.TopicPrefix) {
 		s.refuse(frame, "unmatched topic")
 		return
 	}
@@ -62,9 +62,9 @@ func (s *socket) join(frame wire.Frame) {
 }
 
 // joinLocked adds a member and tells it so, or returns the reason not to.
-func (s *socket) joinLocked(frame wire.Frame) (reason string) {
+func (s *socket) joinLocked(frame phoenix.Frame) (reason string) {
 	r := s.relay
-	var request wire.Join
+	var request phoenix.Join
 	_ = json.Unmarshal(frame.Payload, &request) // a badly typed field keeps its default
 	config := request.Config
 	m := &member{
@@ -74,11 +74,11 @@ func (s *socket) joinLocked(frame wire.Frame) (reason string) {
 	switch {
 	case m.name() == "":
 		return "TopicNameRequired: You must provide a topic name"
-	case max(len(frame.Topic), len(m.joinRef), len(m.presenceKey)) > wire.MaxField:
+	case max(len(frame.Topic), len(m.joinRef), len(m.presenceKey)) > phoenix.MaxField:
 		return "A topic, ref or presence key may have at most 255 bytes"
 	case r.meters.joins.over(r.config.Quota.JoinsPerSecond):
 		return tooManyJoins
-	case len(s.members) >= wire.MaxChannels:
+	case len(s.members) >= phoenix.MaxChannels:
 		return "ChannelRateLimitReached: Too many channels"
 	}
 	r.meters.joins.add(1)
@@ -88,12 +88,12 @@ func (s *socket) joinLocked(frame wire.Frame) (reason string) {
 
 	// The reply goes first, so that no delivery can overtake it.
 	frame.JoinRef = m.joinRef
-	limits := wire.Limits{MessagesPerSecond: r.config.Quota.MessagesPerSecond, MaxPayload: r.config.Quota.MaxPayload}
-	response := wire.Joined{Limits: &limits}
+	limits := phoenix.Limits{MessagesPerSecond: r.config.Quota.MessagesPerSecond, MaxPayload: r.config.Quota.MaxPayload}
+	response := phoenix.Joined{Limits: &limits}
 	if r.config.HideQuota {
 		response.Limits = nil
 	}
-	s.reply(frame, "ok", wire.Marshal(response))
+	s.reply(frame, "ok", phoenix.Marshal(response))
 	s.members[frame.Topic] = m
 	r.rooms[m.room] = append(slices.Clip(r.rooms[m.room]), m)
 	r.stats.Joins++
@@ -103,19 +103,19 @@ func (s *socket) joinLocked(frame wire.Frame) (reason string) {
 	return ""
 }
 
-func (m *member) name() string { return strings.TrimPrefix(m.room.topic, wire.TopicPrefix) }
+func (m *member) name() string { return strings.TrimPrefix(m.room.topic, phoenix.TopicPrefix) }
 
 // handleLocked acts on any push but a broadcast.
-func (m *member) handleLocked(frame wire.Frame) {
+func (m *member) handleLocked(frame phoenix.Frame) {
 	switch frame.Event {
-	case wire.EventLeave:
-		m.socket.reply(frame, "ok", wire.Empty)
+	case phoenix.EventLeave:
+		m.socket.reply(frame, "ok", phoenix.Empty)
 		m.removeLocked()
 		m.sendClose()
-	case wire.EventPresence:
+	case phoenix.EventPresence:
 		m.handlePresenceLocked(frame)
-	case wire.EventAccessToken:
-		var request wire.Token
+	case phoenix.EventAccessToken:
+		var request phoenix.Token
 		if json.Unmarshal(frame.Payload, &request) != nil || !m.socket.relay.isAccessToken(request.AccessToken) {
 			return
 		}
@@ -133,13 +133,13 @@ func (m *member) shutDownLocked(message string) {
 		return
 	}
 	m.removeLocked()
-	notice := wire.System{Extension: "system", Status: "error", Message: message, Channel: m.name()}
-	m.socket.send(wire.Frame{JoinRef: m.joinRef, Topic: m.room.topic, Event: wire.EventSystem, Payload: wire.Marshal(notice)})
+	notice := phoenix.System{Extension: "system", Status: "error", Message: message, Channel: m.name()}
+	m.socket.send(phoenix.Frame{JoinRef: m.joinRef, Topic: m.room.topic, Event: phoenix.EventSystem, Payload: phoenix.Marshal(notice)})
 	m.sendClose()
 }
 
 func (m *member) sendClose() {
-	m.socket.send(wire.Frame{JoinRef: m.joinRef, Ref: m.joinRef, Topic: m.room.topic, Event: wire.EventClose, Payload: wire.Empty})
+	m.socket.send(phoenix.Frame{JoinRef: m.joinRef, Ref: m.joinRef, Topic: m.room.topic, Event: phoenix.EventClose, Payload: phoenix.Empty})
 }
 
 func (m *member) removeLocked() {

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 const (
@@ -14,7 +14,7 @@ const (
 	tooManyPresences = "Too many presence messages per second"
 )
 
-func (m *member) handlePresenceLocked(frame wire.Frame) {
+func (m *member) handlePresenceLocked(frame phoenix.Frame) {
 	r := m.socket.relay
 	quota := r.config.Quota
 	if time.Since(m.presenceSince) >= presenceWindow {
@@ -22,14 +22,14 @@ func (m *member) handlePresenceLocked(frame wire.Frame) {
 	}
 	m.presenceCalls++
 
-	var request wire.Envelope
+	var request phoenix.Envelope
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal(frame.Payload, &request) // anything else is an unknown event
 	switch {
 	case quota.PresencePerSecond > 0 && m.presenceCalls > maxPresenceCalls:
 		m.shutDownLocked("Client presence rate limit exceeded")
 	case request.Event == "untrack":
-		m.socket.reply(frame, "ok", wire.Empty)
+		m.socket.reply(frame, "ok", phoenix.Empty)
 		m.trackLocked(nil)
 	case request.Event != "track":
 		m.socket.refuse(frame, "Unknown presence event")
@@ -42,9 +42,9 @@ func (m *member) handlePresenceLocked(frame wire.Frame) {
 	default:
 		r.meters.presence.add(1)
 		r.refs++
-		fields["phx_ref"] = wire.Marshal(strconv.Itoa(r.refs))
-		m.socket.reply(frame, "ok", wire.Empty)
-		m.trackLocked(wire.Marshal(fields))
+		fields["phx_ref"] = phoenix.Marshal(strconv.Itoa(r.refs))
+		m.socket.reply(frame, "ok", phoenix.Empty)
+		m.trackLocked(phoenix.Marshal(fields))
 	}
 }
 
@@ -53,18 +53,18 @@ func (m *member) trackLocked(entry json.RawMessage) {
 	if m.tracked == nil && entry == nil {
 		return
 	}
-	only := func(entry json.RawMessage) wire.Presences {
+	only := func(entry json.RawMessage) phoenix.Presences {
 		if entry == nil {
-			return wire.Presences{}
+			return phoenix.Presences{}
 		}
-		return wire.Presences{m.presenceKey: {Metas: []json.RawMessage{entry}}}
+		return phoenix.Presences{m.presenceKey: {Metas: []json.RawMessage{entry}}}
 	}
-	diff := wire.Marshal(wire.PresenceDiff{Joins: only(entry), Leaves: only(m.tracked)})
+	diff := phoenix.Marshal(phoenix.PresenceDiff{Joins: only(entry), Leaves: only(m.tracked)})
 	m.tracked = entry
 	r := m.socket.relay
 	for _, other := range r.rooms[m.room] {
 		r.meters.presence.add(1)
-		other.socket.send(wire.Frame{Topic: m.room.topic, Event: wire.EventPresenceDiff, Payload: diff})
+		other.socket.send(phoenix.Frame{Topic: m.room.topic, Event: phoenix.EventPresenceDiff, Payload: diff})
 	}
 }
 
@@ -75,11 +75,11 @@ func (m *member) sendPresenceStateLocked() {
 		return
 	}
 	r.meters.presence.add(1)
-	state := wire.Presences{}
+	state := phoenix.Presences{}
 	for _, other := range r.rooms[m.room] {
 		if other.tracked != nil {
-			state[other.presenceKey] = wire.Metas{Metas: append(state[other.presenceKey].Metas, other.tracked)}
+			state[other.presenceKey] = phoenix.Metas{Metas: append(state[other.presenceKey].Metas, other.tracked)}
 		}
 	}
-	m.socket.send(wire.Frame{JoinRef: m.joinRef, Topic: m.room.topic, Event: wire.EventPresenceState, Payload: wire.Marshal(state)})
+	m.socket.send(phoenix.Frame{JoinRef: m.joinRef, Topic: m.room.topic, Event: phoenix.EventPresenceState, Payload: phoenix.Marshal(state)})
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 // Quota holds a project's limits. A zero field is no limit.
@@ -37,7 +37,7 @@ func ParseQuota(name string) (Quota, error) {
 // push, adds to a binary broadcast or to the envelope of a text one.
 const termOverhead = 26
 
-func (q Quota) exceededBy(push wire.Frame) bool {
+func (q Quota) exceededBy(push phoenix.Frame) bool {
 	return q.MaxPayload > 0 && len(push.Payload)+len(push.Name)+termOverhead > q.MaxPayload
 }
 

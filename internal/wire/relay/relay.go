@@ -1,9 +1,9 @@
 // Package relay is a server for the broadcast and presence parts of Supabase
 // Realtime, on one node. It is what a daemon uses when it is given no project,
 // and what the tests run against: it can enforce a plan's quota with Supabase's
-// own messages, and misbehave on demand.
+// own messages.
 //
-// It reads time only through package time, so with a [MemoryNetwork] it runs on
+// It reads time only through package time, so on a network in memory it runs on
 // the simulated clock of testing/synctest.
 package relay
 
@@ -15,17 +15,15 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"maps"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/gorilla/websocket"
 
 	"github.com/towline-dev/towline/internal/wire/realtime"
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 const (
@@ -68,7 +66,7 @@ type Config struct {
 // Stats counts what a relay has done since it started.
 type Stats struct {
 	Broadcasts int // sent by clients
-	Deliveries int // owed to subscribers, before any fault; Supabase bills these and Broadcasts
+	Deliveries int // to subscribers; Supabase bills these and Broadcasts
 	Bytes      int // in the payloads of Broadcasts
 	Oversize   int // broadcasts dropped for their size
 	RateCloses int // channels closed for too many messages
@@ -94,8 +92,6 @@ type Relay struct {
 	stats   Stats
 	meters  struct{ messages, joins, presence meter }
 	refs    int // of presence entries
-	silent  bool
-	faults  *faultLine
 }
 
 // roomKey keeps the private and the public channel of one name apart.
@@ -129,7 +125,8 @@ func Start(config Config) (*Relay, error) {
 		ErrorLog:       log.New(io.Discard, "", 0),
 	}
 	r.server.SetKeepAlivesEnabled(false)
-	r.running.Go(func() { _ = r.server.Serve(spoolListener{config.Listener}) })
+	// With spools a sender's goroutine can deliver to subscribers itself, and a slow one delays nobody.
+	r.running.Go(func() { _ = r.server.Serve(phoenix.SpoolListener{Listener: config.Listener}) })
 	r.running.Go(r.sweep)
 	return r, nil
 }
@@ -179,15 +176,12 @@ func (r *Relay) sweep() {
 	for r.pause(sweepInterval) {
 		r.mu.Lock()
 		for s := range r.sockets {
-			if s.idle++; s.Heard() {
+			s.idle++
+			if s.Heard() {
 				s.idle = 0
 			}
-			switch {
-			case s.idle < idleSweeps:
-			case !s.deaf.Load():
+			if s.idle >= idleSweeps {
 				r.running.Go(func() { s.Close(websocket.CloseNormalClosure) })
-			default:
-				s.leaveAllLocked() // the server gives up, and the client never hears of it
 			}
 		}
 		r.mu.Unlock()
@@ -202,23 +196,4 @@ func (r *Relay) pause(duration time.Duration) bool {
 	case <-r.ctx.Done():
 		return false
 	}
-}
-
-func (r *Relay) membersLocked() (all []*member) {
-	for s := range r.sockets {
-		all = slices.AppendSeq(all, maps.Values(s.members))
-	}
-	return all
-}
-
-// spoolListener makes every write non-blocking, so that a sender's goroutine
-// can deliver to subscribers itself and a slow one delays nobody.
-type spoolListener struct{ net.Listener }
-
-func (l spoolListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return wire.NewSpool(conn), nil
 }

@@ -2,7 +2,6 @@ package relay
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -11,7 +10,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/gorilla/websocket"
 
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 const heartbeat = `[null,"9","phoenix","heartbeat",{}]`
@@ -28,7 +27,7 @@ func TestUpgradeRefusals(t *testing.T) {
 		refused("", `401 {"error":"API key is missing"}`)
 		refused("apikey="+key[1:], `401 {"error":"The token provided is not a valid JWT"}`)
 		refused("vsn=3.0.0&apikey="+key, "403 ")
-		w.connect(wire.V1).expect()
+		w.connect(phoenix.V1).expect()
 		refused("apikey="+key, `429 {"error":"Too many connected users"}`)
 		time.Sleep(time.Hour) // the simulated clock starts an hour before the key's expiry
 		refused("apikey="+key, `401 {"error":"Token has expired"}`)
@@ -51,7 +50,7 @@ func TestKeysAreUnguessableAndARestartKeepsTheAddress(t *testing.T) {
 
 func TestJoinsRepliesAndLeaves(t *testing.T) {
 	simulate(t, Config{HideQuota: true}, func(w *world) {
-		c := w.connect(wire.V2)
+		c := w.connect(phoenix.V2)
 		c.send("not a frame")
 		c.send(`["1","1","r","phx_join",{}]`)
 		c.broadcast("early")
@@ -73,7 +72,7 @@ func TestJoinsRepliesAndLeaves(t *testing.T) {
 
 func TestSocketLimits(t *testing.T) {
 	simulate(t, Config{}, func(w *world) {
-		c := w.connect(wire.V2)
+		c := w.connect(phoenix.V2)
 		for i := range 101 {
 			c.send(fmt.Sprintf(`["1","1","realtime:%d","phx_join",{"config":{}}]`, i))
 		}
@@ -84,7 +83,7 @@ func TestSocketLimits(t *testing.T) {
 		c.expect("close 1000")
 
 		c = w.member("{}")
-		c.broadcast(strings.Repeat("x", wire.MaxFrame))
+		c.broadcast(strings.Repeat("x", phoenix.MaxFrame))
 		c.expect("close 1009")
 	})
 }
@@ -167,34 +166,6 @@ func TestJoinAndPresenceRates(t *testing.T) {
 	})
 }
 
-func TestFaultsAreSeeded(t *testing.T) {
-	run := func(faults Faults) (order []string) {
-		simulate(t, Config{}, func(w *world) {
-			a, b := w.member("{}"), w.member("{}")
-			w.SetFaults(faults)
-			for i := range 1000 {
-				a.broadcast(fmt.Sprintf("%03d", i))
-			}
-			if order = b.received(); faults.Delay > 0 && len(order) > 0 {
-				w.Error("a delivery was not delayed")
-			}
-			time.Sleep(time.Second)
-			order = append(order, b.received()...)
-		})
-		return order
-	}
-	lossy := Faults{Seed: 1, Drop: 0.2, Repeat: 0.1, Reorder: 0.1}
-	order := run(lossy)
-	distinct := len(slices.Compact(slices.Sorted(slices.Values(order))))
-	if distinct < 750 || distinct > 850 || len(order)-distinct < 50 || slices.IsSorted(order) || !reflect.DeepEqual(order, run(lossy)) {
-		t.Errorf("%d deliveries of %d broadcasts, or another order with the same seed", len(order), distinct)
-	}
-	notZero := func(_, _ string, payload []byte) bool { return string(payload) != "000" }
-	if order := run(Faults{Delay: time.Millisecond, Filter: notZero}); len(order) != 999 || !slices.IsSorted(order) {
-		t.Errorf("a delay let %d through, or reordered them", len(order))
-	}
-}
-
 // FuzzClientFrames checks that no frame stops a socket, or makes the relay send a broken one.
 func FuzzClientFrames(f *testing.F) {
 	f.Add(`["2","2","realtime:r","phx_join",{"config":{"private":true,"presence":{"enabled":true}},"access_token":"e30.e30.e30"}]`)
@@ -204,13 +175,13 @@ func FuzzClientFrames(f *testing.F) {
 	f.Add("\x03\x01\x01\x0a\x01\x00\x0112realtime:r\xff{}")
 	f.Fuzz(func(t *testing.T, frame string) {
 		simulate(t, Config{Quota: Free}, func(w *world) {
-			sender, old := w.member("{}"), w.connect(wire.V1)
+			sender, old := w.member("{}"), w.connect(phoenix.V1)
 			old.send(`{"topic":"realtime:r","event":"phx_join","payload":{"config":{}},"ref":"1"}`)
 			old.expect(`"ok"`)
 			sender.send(frame)
 			sender.received()
 			for _, text := range old.received() {
-				if _, err := wire.Decode(wire.V1, false, []byte(text)); err != nil {
+				if _, err := phoenix.Decode(phoenix.V1, false, []byte(text)); err != nil {
 					t.Errorf("%q: %v", text, err)
 				}
 			}

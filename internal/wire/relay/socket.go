@@ -5,13 +5,12 @@ import (
 	"crypto/subtle"
 	"encoding/json"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/websocket"
 
 	"github.com/towline-dev/towline/internal/wire/realtime"
-	"github.com/towline-dev/towline/internal/wire/realtime/wire"
+	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
 const (
@@ -20,18 +19,17 @@ const (
 )
 
 var upgrader = websocket.Upgrader{
-	ReadBufferSize:  wire.ReadBufferSize,
-	WriteBufferSize: wire.WriteBufferSize,
-	WriteBufferPool: wire.WriteBuffers,
+	ReadBufferSize:  phoenix.ReadBufferSize,
+	WriteBufferSize: phoenix.WriteBufferSize,
+	WriteBufferPool: phoenix.WriteBuffers,
 	// Pages may connect, as they may to Supabase. They need the key, which no browser adds unasked.
 	CheckOrigin: func(*http.Request) bool { return true },
 }
 
 // socket is one client's connection.
 type socket struct {
-	*wire.Socket
+	*phoenix.Socket
 	relay *Relay
-	deaf  atomic.Bool // it neither hears nor speaks; see SetSilent
 
 	// The relay's mutex guards these.
 	members map[string]*member // by topic
@@ -39,19 +37,12 @@ type socket struct {
 }
 
 func (r *Relay) serveHTTP(w http.ResponseWriter, request *http.Request) {
-	r.mu.Lock()
-	silent := r.silent
-	r.mu.Unlock()
-	if silent {
-		<-request.Context().Done()
-		return
-	}
 	if path := request.URL.Path; path != "/realtime/v1/websocket" && path != "/socket/websocket" {
 		http.Error(w, "This is a Towline relay. It serves WebSockets at /realtime/v1/websocket.", http.StatusNotFound)
 		return
 	}
-	version := wire.Version(cmp.Or(request.URL.Query().Get("vsn"), string(wire.V1)))
-	if version != wire.V1 && (version != wire.V2 || r.config.TextOnly) {
+	version := phoenix.Version(cmp.Or(request.URL.Query().Get("vsn"), string(phoenix.V1)))
+	if version != phoenix.V1 && (version != phoenix.V2 || r.config.TextOnly) {
 		w.WriteHeader(http.StatusForbidden)
 		return
 	}
@@ -61,14 +52,14 @@ func (r *Relay) serveHTTP(w http.ResponseWriter, request *http.Request) {
 		}
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(status)
-		_, _ = w.Write(wire.Marshal(map[string]string{"error": reason}))
+		_, _ = w.Write(phoenix.Marshal(map[string]string{"error": reason}))
 		return
 	}
 	ws, err := upgrader.Upgrade(w, request, nil)
 	if err != nil {
 		return // Upgrade has answered
 	}
-	r.serveSocket(wire.NewSocket(ws, ws.NetConn().(*wire.Spool), version))
+	r.serveSocket(phoenix.NewSocket(ws, ws.NetConn().(*phoenix.Spool), version))
 }
 
 // admit returns the reason to refuse a new socket, if there is one.
@@ -99,7 +90,7 @@ func (r *Relay) isKey(text string) bool {
 	return subtle.ConstantTimeCompare([]byte(text), []byte(r.config.Key)) == 1
 }
 
-func (r *Relay) serveSocket(conn *wire.Socket) {
+func (r *Relay) serveSocket(conn *phoenix.Socket) {
 	s := &socket{Socket: conn, relay: r, members: map[string]*member{}}
 	r.mu.Lock()
 	if r.ctx.Err() != nil {
@@ -111,7 +102,6 @@ func (r *Relay) serveSocket(conn *wire.Socket) {
 	defer r.running.Done()
 	r.sockets[s] = true
 	r.stats.Accepted++
-	s.deaf.Store(r.silent)
 	r.mu.Unlock()
 
 	_ = s.Receive(s.handle)
@@ -129,14 +119,14 @@ func (s *socket) leaveAllLocked() {
 	}
 }
 
-func (s *socket) handle(frame wire.Frame) {
+func (s *socket) handle(frame phoenix.Frame) {
 	switch {
-	case s.deaf.Load(), frame.Kind == wire.Delivery:
-	case frame.Topic == wire.SocketTopic && frame.Event == wire.EventHeartbeat:
-		s.reply(frame, "ok", wire.Empty)
-	case frame.Event == wire.EventJoin:
+	case frame.Kind == phoenix.Delivery:
+	case frame.Topic == phoenix.SocketTopic && frame.Event == phoenix.EventHeartbeat:
+		s.reply(frame, "ok", phoenix.Empty)
+	case frame.Event == phoenix.EventJoin:
 		s.join(frame)
-	case frame.Event == wire.EventBroadcast:
+	case frame.Event == phoenix.EventBroadcast:
 		s.broadcast(frame)
 	default:
 		s.relay.mu.Lock()
@@ -148,14 +138,14 @@ func (s *socket) handle(frame wire.Frame) {
 }
 
 // addresseeLocked returns the member that a push is for, or nil if it goes to nobody.
-func (s *socket) addresseeLocked(frame wire.Frame) *member {
+func (s *socket) addresseeLocked(frame phoenix.Frame) *member {
 	m := s.members[frame.Topic]
 	switch {
-	case m == nil && frame.Event == wire.EventLeave:
-		s.reply(frame, "ok", wire.Empty)
+	case m == nil && frame.Event == phoenix.EventLeave:
+		s.reply(frame, "ok", phoenix.Empty)
 	case m == nil:
 		s.refuse(frame, "unmatched topic")
-	case frame.Event == wire.EventLeave && frame.JoinRef != "" && frame.JoinRef != m.joinRef:
+	case frame.Event == phoenix.EventLeave && frame.JoinRef != "" && frame.JoinRef != m.joinRef:
 		return nil // it meant an earlier join
 	}
 	return m
@@ -163,20 +153,18 @@ func (s *socket) addresseeLocked(frame wire.Frame) *member {
 
 // send drops a frame that cannot be written: then either it is too large, or
 // the socket is closed and its reader is about to clean up.
-func (s *socket) send(frame wire.Frame) {
-	if s.Version == wire.V1 {
+func (s *socket) send(frame phoenix.Frame) {
+	if s.Version == phoenix.V1 {
 		frame.JoinRef = ""
 	}
-	if !s.deaf.Load() {
-		_ = s.Write(frame)
-	}
+	_ = s.Write(frame)
 }
 
-func (s *socket) reply(to wire.Frame, status string, response json.RawMessage) {
-	payload := wire.Marshal(wire.Reply{Status: status, Response: response})
-	s.send(wire.Frame{JoinRef: to.JoinRef, Ref: to.Ref, Topic: to.Topic, Event: wire.EventReply, Payload: payload})
+func (s *socket) reply(to phoenix.Frame, status string, response json.RawMessage) {
+	payload := phoenix.Marshal(phoenix.Reply{Status: status, Response: response})
+	s.send(phoenix.Frame{JoinRef: to.JoinRef, Ref: to.Ref, Topic: to.Topic, Event: phoenix.EventReply, Payload: payload})
 }
 
-func (s *socket) refuse(to wire.Frame, reason string) {
-	s.reply(to, "error", wire.Marshal(map[string]string{"reason": reason}))
+func (s *socket) refuse(to phoenix.Frame, reason string) {
+	s.reply(to, "error", phoenix.Marshal(map[string]string{"reason": reason}))
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/towline-dev/towline/internal/testkit/memnet"
 	"github.com/towline-dev/towline/internal/wire/realtime"
 	"github.com/towline-dev/towline/internal/wire/relay"
 )
@@ -33,7 +34,7 @@ type mockAuth struct {
 }
 
 func newMockAuth(t *testing.T, file string) *mockAuth {
-	network := relay.NewMemoryNetwork()
+	network := memnet.New()
 	auth := &mockAuth{config: RefreshConfig{URL: "http://localhost", Key: "public", Dial: network.Dial, Path: filepath.Join(t.TempDir(), "token")}}
 	must(t, os.WriteFile(auth.config.Path, []byte(file), 0o644))
 	server, listener := &http.Server{Handler: auth}, network.Listen()
@@ -88,7 +89,7 @@ func must(t *testing.T, err error) {
 
 func TestTokenLifecycle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		auth, network := newMockAuth(t, "refresh-0"), relay.NewMemoryNetwork()
+		auth, network := newMockAuth(t, "refresh-0"), memnet.New()
 		r, err := relay.Start(relay.Config{Listener: network.Listen(), JWTSecret: jwtSecret})
 		must(t, err)
 		defer func() { must(t, r.Close()) }()

@@ -1,4 +1,4 @@
-package wire
+package phoenix
 
 import (
 	"errors"
@@ -144,3 +144,15 @@ func (s *Spool) SetDeadline(t time.Time) error { return s.SetReadDeadline(t) }
 
 // SetWriteDeadline does nothing, since writes never wait.
 func (s *Spool) SetWriteDeadline(time.Time) error { return nil }
+
+// SpoolListener wraps each connection that it accepts in a [Spool].
+type SpoolListener struct{ net.Listener }
+
+// Accept implements [net.Listener].
+func (l SpoolListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return NewSpool(conn), nil
+}

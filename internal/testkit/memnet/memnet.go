@@ -1,4 +1,5 @@
-package relay
+// Package memnet is a network in memory, since testing/synctest cannot wait for real sockets.
+package memnet
 
 import (
 	"context"
@@ -8,25 +9,24 @@ import (
 	"sync/atomic"
 )
 
-// MemoryNetwork connects clients to a relay without the kernel, as
-// testing/synctest requires. Make it inside the bubble.
-type MemoryNetwork struct {
+// Network connects clients to one listener. Under synctest, make it inside the bubble.
+type Network struct {
 	listener atomic.Pointer[memoryListener]
 }
 
-// NewMemoryNetwork returns a network on which nothing listens yet.
-func NewMemoryNetwork() *MemoryNetwork { return new(MemoryNetwork) }
+// New returns a network on which nothing listens yet.
+func New() *Network { return new(Network) }
 
-// Listen returns a listener for [Config.Listener]. It takes the place of any
+// Listen returns a new listener. It takes the place of any
 // earlier one, as a restarted relay takes its old port.
-func (n *MemoryNetwork) Listen() net.Listener {
+func (n *Network) Listen() net.Listener {
 	listener := &memoryListener{conns: make(chan net.Conn), closed: make(chan struct{})}
 	n.listener.Store(listener)
 	return listener
 }
 
 // Dial connects to the listener, whatever the address.
-func (n *MemoryNetwork) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
+func (n *Network) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	if listener := n.listener.Load(); listener != nil {
 		near, far := net.Pipe()
 		select {

@@ -1,10 +1,10 @@
-// Package wire reads and writes the frames of Supabase Realtime, for the client
-// and the relay alike.
+// Package phoenix reads and writes the frames of Supabase Realtime, which are
+// those of Phoenix channels, for the client and the relay alike.
 //
 // A [Frame] is one message in any of the protocol's forms: the JSON object of
 // version 1.0.0, and the JSON array and two binary broadcasts of 2.0.0. A
 // [Socket] carries frames over a WebSocket without ever blocking a sender.
-package wire
+package phoenix
 
 import (
 	"encoding/json"
