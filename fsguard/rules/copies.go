@@ -3,18 +3,24 @@ package rules
 import "strings"
 
 // maxMarks is how many marks of copying one name may have, as server.key.bak.2~ has three.
-const maxMarks = 6
+// Each number of a date counts as one.
+const maxMarks = 12
 
 // Editors, desktops and people put these around a name when they copy its file.
 var (
-	copyPrefixes = []string{".#", "._", ".~lock.", "#", "~", "copy of "}
+	copyPrefixes = []string{".#", "._", ".~lock.", "#", "~", "Copy of ", "copy of "}
 	copySuffixes = []string{"~", "#", "___jb_old___", "___jb_tmp___", ".kate-swp"}
-	// A copyWord follows the name after one of the separators.
-	copyWords = []string{
-		"bak", "bk", "bkp", "bck", "backup", "old", "orig", "original", "prev", "new", "copy", "save", "saved",
-		"tmp", "temp", "rej", "un", "swp", "swo", "swn", "swm", "swx", "crswap",
-	}
 )
+
+// isCopyWord reports whether word marks a copy when it follows a name and a separator.
+func isCopyWord(word string) bool {
+	switch strings.ToLower(word) {
+	case "bak", "bk", "bkp", "bck", "backup", "old", "orig", "original", "prev", "new", "copy", "save", "saved",
+		"tmp", "temp", "rej", "un", "swp", "swo", "swn", "swm", "swx", "crswap":
+		return true
+	}
+	return false
+}
 
 // hiderOfCopy returns the preset's matcher that hides the file of which name is a
 // copy, or 0 if there is none.
@@ -53,39 +59,34 @@ func (s *Set) hiderOfName(name string, isDir bool) int {
 	return 0
 }
 
-// withoutMark removes one mark of copying from name, if it has any.
+// withoutMark removes one mark of copying from name, if it has any. Every lookup
+// calls it for each name of its path, so it rules out what it can by one byte.
 func withoutMark(name string) string {
-	for _, prefix := range copyPrefixes {
-		if len(name) > len(prefix) && sameWord(name[:len(prefix)], prefix) {
-			return name[len(prefix):]
+	first, last := name[0], name[len(name)-1]
+	if !isLetter(last) || last == 'p' {
+		for _, suffix := range copySuffixes {
+			if strings.HasSuffix(name, suffix) {
+				return strings.TrimSuffix(name, suffix)
+			}
 		}
 	}
-	for _, suffix := range copySuffixes {
-		if strings.HasSuffix(name, suffix) {
-			return strings.TrimSuffix(name, suffix)
+	if !isLetter(first) || first == 'C' || first == 'c' {
+		for _, prefix := range copyPrefixes {
+			if strings.HasPrefix(name, prefix) {
+				return strings.TrimPrefix(name, prefix)
+			}
 		}
 	}
-	// A number or a date: key.1, key-2026-01-31, key (2).
-	if last := name[len(name)-1]; isDigit(last) || last == ')' {
-		return trimEnd(name, func(b byte) bool { return isDigit(b) || isSeparator(b) })
+	// A number, or a part of a date: key.1, key (2), key-2026-01-31.
+	if isDigit(last) || last == ')' {
+		stem := trimEnd(strings.TrimSuffix(name, ")"), isDigit)
+		return trimEnd(stem, isSeparator)
 	}
 	stem := trimEnd(name, isLetter)
-	if stem == "" || !isSeparator(stem[len(stem)-1]) {
-		return name
-	}
-	for _, word := range copyWords {
-		if sameWord(name[len(stem):], word) {
-			return trimEnd(stem, isSeparator)
-		}
+	if stem != "" && isSeparator(stem[len(stem)-1]) && isCopyWord(name[len(stem):]) {
+		return trimEnd(stem, isSeparator)
 	}
 	return name
-}
-
-// sameWord compares text with a lowercase ASCII word. It is on the path of every
-// lookup, so it rules most words out by their length and first letter.
-func sameWord(text, word string) bool {
-	const lowercase = 0x20
-	return len(text) == len(word) && text[0]|lowercase == word[0]|lowercase && strings.EqualFold(text, word)
 }
 
 func trimEnd(text string, drop func(byte) bool) string {
@@ -100,7 +101,7 @@ func isLetter(b byte) bool { return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z'
 
 func isSeparator(b byte) bool {
 	switch b {
-	case '.', '-', '_', ' ', '~', ':', '(', ')':
+	case '.', '-', '_', ' ', '~', ':', '(':
 		return true
 	}
 	return false
