@@ -21,6 +21,7 @@ const (
 	configFlag = "config"
 	presetFlag = "preset"
 	ruleFlag   = "rule"
+	writeFlag  = "write"
 )
 
 // Setting is one value for a flag.
@@ -70,48 +71,29 @@ func Variable(flag string) string {
 // The file is the one that the flag "config" or its variable names, if there is
 // such a flag. Its default need not exist. An empty variable counts as unset.
 func Apply(flags *pflag.FlagSet, lookupEnv func(string) (string, bool)) (Settings, error) {
-	var fromFile, fromEnv, fromFlags Settings
-	typed := map[string]bool{}
-	flags.VisitAll(func(flag *pflag.Flag) {
-		if value, _ := lookupEnv(Variable(flag.Name)); value != "" && !isAction(flag) {
-			for _, value := range splitVariable(flag, value) {
-				fromEnv = append(fromEnv, Setting{flag.Name, value, Variable(flag.Name)})
-			}
-		}
-		if typed[flag.Name] = flag.Changed; flag.Changed {
-			values := []string{flag.Value.String()}
-			if list, ok := flag.Value.(pflag.SliceValue); ok {
-				values = list.GetSlice()
-			}
-			for _, value := range values {
-				fromFlags = append(fromFlags, Setting{flag.Name, value, "--" + flag.Name})
-			}
-		}
-	})
-	if flag := flags.Lookup(configFlag); flag != nil {
-		name, named := flag.Value.String(), flag.Changed
-		if value, _ := lookupEnv(Variable(configFlag)); value != "" && !named {
-			name, named = value, true
-		}
-		if name != "" {
-			var err error
-			if fromFile, err = Load(name, flags); err != nil && (named || !errors.Is(err, fs.ErrNotExist)) {
-				return nil, err
-			}
-		}
+	fromFlags, fromEnv := readFlags(flags), readVariables(flags, lookupEnv)
+	fromFile, err := readFile(flags, lookupEnv)
+	if err != nil {
+		return nil, err
 	}
+	typed := map[string]bool{}
+	flags.VisitAll(func(flag *pflag.Flag) { typed[flag.Name] = flag.Changed })
+
+	// A list is emptied before its first value, and what was typed is put back last.
 	emptied := map[string]bool{}
 	for _, s := range slices.Concat(fromFile, fromEnv) {
 		flag := flags.Lookup(s.Name)
 		list, repeats := flag.Value.(pflag.SliceValue)
-		var err error
+		if !repeats && typed[s.Name] {
+			continue
+		}
 		if repeats && !emptied[s.Name] {
-			emptied[s.Name], err = true, list.Replace(nil)
+			emptied[s.Name] = true
+			if err := list.Replace(nil); err != nil {
+				return nil, fmt.Errorf("%s: %w", s.Source, err)
+			}
 		}
-		if err == nil && (repeats || !typed[s.Name]) {
-			err = set(flag, s.Value)
-		}
-		if err != nil {
+		if err := set(flag, s.Value); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Source, err)
 		}
 	}
@@ -123,6 +105,54 @@ func Apply(flags *pflag.FlagSet, lookupEnv func(string) (string, bool)) (Setting
 		}
 	}
 	return slices.Concat(fromFile, fromEnv, fromFlags), nil
+}
+
+func readFlags(flags *pflag.FlagSet) (settings Settings) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if !flag.Changed {
+			return
+		}
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			settings = append(settings, Setting{flag.Name, value, "--" + flag.Name})
+		}
+	})
+	return settings
+}
+
+func readVariables(flags *pflag.FlagSet, lookupEnv func(string) (string, bool)) (settings Settings) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		text, _ := lookupEnv(Variable(flag.Name))
+		if text == "" || isAction(flag) {
+			return
+		}
+		for _, value := range splitVariable(flag, text) {
+			settings = append(settings, Setting{flag.Name, value, Variable(flag.Name)})
+		}
+	})
+	return settings
+}
+
+func readFile(flags *pflag.FlagSet, lookupEnv func(string) (string, bool)) (Settings, error) {
+	flag := flags.Lookup(configFlag)
+	if flag == nil {
+		return nil, nil
+	}
+	name, named := flag.Value.String(), flag.Changed
+	if value, _ := lookupEnv(Variable(configFlag)); value != "" && !named {
+		name, named = value, true
+	}
+	if name == "" {
+		return nil, nil
+	}
+	settings, err := Load(name, flags)
+	if !named && errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return settings, err
 }
 
 // isAction tells the flags that do something in place of the command.
@@ -144,7 +174,8 @@ func splitVariable(flag *pflag.Flag, text string) (values []string) {
 		}
 		return r == '\n' || r == ',' && atCommas && depth == 0
 	}) {
-		if value = strings.TrimSpace(value); value != "" {
+		value = strings.TrimSpace(value)
+		if value != "" {
 			values = append(values, value)
 		}
 	}

@@ -2,14 +2,13 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 	"github.com/spf13/pflag"
 
@@ -29,21 +28,28 @@ func Load(name string, flags *pflag.FlagSet) (Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The decoder knows all of TOML's rules, and only the parser knows lines.
-	var document map[string]any
-	if err := toml.Unmarshal([]byte(text), &document); err != nil {
-		return nil, syntaxError(name, text, err)
+	tooManyKeys := countKeys(text) > maxKeys
+	if !tooManyKeys {
+		if err := checkSyntax(name, text); err != nil {
+			return nil, err
+		}
 	}
-	if version, ok := document["version"].(int64); ok && version > fileVersion {
-		return nil, fmt.Errorf("%s has version %d, and this Towline reads version %d; upgrade Towline", name, version, fileVersion)
-	}
-	f := &file{name: name, flags: flags}
-	for f.parser.Reset([]byte(text)); f.parser.NextExpression(); {
+	// Only the parser knows where a key is. With too many, it names the first wrong one.
+	f := &file{name: name, flags: flags, lineEnds: lineEnds(text)}
+	f.parser.Reset([]byte(text))
+	for f.parser.NextExpression() {
 		if err := f.expression(f.parser.Expression()); err != nil {
 			return nil, err
 		}
 	}
-	if err := errors.Join(f.parser.Error(), f.endRule()); err != nil {
+	if tooManyKeys {
+		return nil, fmt.Errorf("%s has more than %d keys; give each key once, with an array for several values", name,
+			maxKeys)
+	}
+	if err := f.parser.Error(); err != nil {
+		return nil, err
+	}
+	if err := f.endRule(); err != nil {
 		return nil, err
 	}
 	return f.settings, nil
@@ -66,39 +72,13 @@ func readText(name string) (string, error) {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
 }
 
-func syntaxError(name, text string, err error) error {
-	message := strings.TrimPrefix(err.Error(), "toml: ")
-	decodeErr, ok := errors.AsType[*toml.DecodeError](err)
-	if !ok {
-		return fmt.Errorf("%s: %s", name, message)
+func lineEnds(text string) (offsets []int) {
+	for i := range len(text) {
+		if text[i] == '\n' {
+			offsets = append(offsets, i)
+		}
 	}
-	number, _ := decodeErr.Position()
-	lines := strings.Split(text, "\n")
-	line := strings.TrimSpace(lines[min(max(number, 1), len(lines))-1])
-	key, value, assigns := strings.Cut(line, "=")
-	value, fix := strings.TrimSpace(value), ""
-	switch {
-	case strings.Contains(message, "already"):
-		fix = "give each key once, with an array for several values"
-	case strings.ContainsAny(line, "“”‘’"):
-		fix = `use straight quotes (")`
-	case strings.ContainsRune(line, '\u00a0'):
-		fix = "replace the no-break space with a plain one"
-	case strings.Contains(line, `\`):
-		fix = "put text that has a backslash in single quotes"
-	case !assigns && strings.Contains(line, ": "):
-		fix = "write key = value"
-	case strings.HasPrefix(line, `"`):
-		fix = "put a comma between the values of an array"
-	case strings.EqualFold(value, "true") || strings.EqualFold(value, "false"):
-		fix = "write " + strings.ToLower(value)
-	case value != "" && !strings.ContainsAny(value, `"'[{`):
-		// The value is left out, since it could be a secret.
-		fix = fmt.Sprintf(`text needs quotes: %.64s = "…"`, strings.TrimSpace(key))
-	default:
-		fix = "check the quotes, commas and brackets up to here"
-	}
-	return fmt.Errorf("%s:%d: %s; %s", name, number, message, fix)
+	return offsets
 }
 
 // file is a config file being read.
@@ -107,6 +87,8 @@ type file struct {
 	flags    *pflag.FlagSet
 	parser   unstable.Parser
 	settings Settings
+	// lineEnds holds the offset of each line break. The parser would count them afresh for each value.
+	lineEnds []int
 	// rule is the rule table being read, or nil.
 	rule *ruleTable
 }
@@ -121,16 +103,19 @@ func (f *file) source(node *unstable.Node, fallback string) string {
 	if node.Raw.Length == 0 {
 		return fallback
 	}
-	return fmt.Sprintf("%s:%d", f.name, f.parser.Shape(node.Raw).Start.Line)
+	linesBefore, _ := slices.BinarySearch(f.lineEnds, int(node.Raw.Offset))
+	return fmt.Sprintf("%s:%d", f.name, linesBefore+1)
 }
 
 // key returns a node's key as a flag would spell it, and where it is.
 func (f *file) key(node *unstable.Node) (name, source string) {
 	var parts []string
 	for it := node.Key(); it.Next(); {
-		parts, source = append(parts, string(it.Node().Data)), f.source(it.Node(), f.name)
+		parts = append(parts, string(it.Node().Data))
+		source = f.source(it.Node(), f.name)
 	}
-	if name = strings.ToLower(strings.ReplaceAll(strings.Join(parts, "."), "_", "-")); name == "rules" {
+	name = strings.ToLower(strings.ReplaceAll(strings.Join(parts, "."), "_", "-"))
+	if name == "rules" {
 		name = ruleFlag
 	}
 	return name, source
@@ -144,7 +129,8 @@ func (f *file) expression(node *unstable.Node) error {
 	case node.Kind == unstable.KeyValue:
 		return f.assignment(name, source, node.Value())
 	case name != ruleFlag || f.flags.Lookup(ruleFlag) == nil:
-		return fmt.Errorf("%s: there is no table %.64q; settings go at the top of the file, and the only table is [[rule]]", source, name)
+		return fmt.Errorf("%s: there is no table %.64q; "+
+			"settings go at the top of the file, and the only table is [[rule]]", source, name)
 	case node.Kind == unstable.Table:
 		return fmt.Errorf("%s: write [[rule]], with two brackets, above each rule", source)
 	}
@@ -175,6 +161,10 @@ func (f *file) assignment(name, source string, value *unstable.Node) error {
 	case flag == nil || isAction(flag) || name == configFlag:
 		return fmt.Errorf("%s: there is no setting %.64q%s", source, name,
 			cmp.Or(didYouMean(name, f.keys()), "; the settings are "+strings.Join(f.keys(), ", ")))
+	}
+	if name == writeFlag && value.Kind == unstable.Array && value.Child() == nil {
+		return fmt.Errorf(`%s: an empty write would let everything change; `+
+			`leave it out, or use preset = "read-only"`, source)
 	}
 	if _, repeats := flag.Value.(pflag.SliceValue); !repeats {
 		if earlier := f.settings.Source(name); earlier != "" {
@@ -238,7 +228,8 @@ func (f *file) ruleField(node *unstable.Node) error {
 	case field == nil && (f.flags.Lookup(name) != nil || name == "version"):
 		return fmt.Errorf("%s: here %s is part of a rule; move it above the first [[rule]]", source, name)
 	case field == nil:
-		return fmt.Errorf("%s: a rule has a level and a pattern, and no %.64q%s", source, name, didYouMean(name, []string{"level", "pattern"}))
+		return fmt.Errorf("%s: a rule has a level and a pattern, and no %.64q%s",
+			source, name, didYouMean(name, []string{"level", "pattern"}))
 	case field.Source != "":
 		return fmt.Errorf("%s: %s is already set at %s; start another [[rule]]", source, name, field.Source)
 	case node.Value().Kind != unstable.String:
@@ -250,11 +241,13 @@ func (f *file) ruleField(node *unstable.Node) error {
 
 func (f *file) endRule() error {
 	rule := f.rule
-	if f.rule = nil; rule == nil {
+	f.rule = nil
+	if rule == nil {
 		return nil
 	}
 	if rule.level.Source == "" || rule.pattern.Source == "" {
-		return fmt.Errorf(`%s: a rule needs both a level and a pattern, such as level = "none" and pattern = "*.pem"`, rule.source)
+		return fmt.Errorf(`%s: a rule needs both a level and a pattern, `+
+			`such as level = "none" and pattern = "*.pem"`, rule.source)
 	}
 	level, err := rules.ParseLevel(rule.level.Value)
 	if err != nil {

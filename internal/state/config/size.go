@@ -2,10 +2,10 @@ package config
 
 import (
 	"errors"
-	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/docker/go-units"
 	"github.com/spf13/pflag"
 )
 
@@ -14,35 +14,34 @@ func Size(bytes *int64) pflag.Value { return (*byteSize)(bytes) }
 
 type byteSize int64
 
-const sizeUnits = "kmgt"
-
-var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?$`)
+const largestSize = 1 << 60
 
 func (s *byteSize) Type() string { return "size" }
 
 func (s *byteSize) Set(text string) error {
-	parts := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
-	if parts == nil {
+	text = strings.ToLower(strings.TrimSpace(text))
+	if strings.HasSuffix(text, "i") {
+		text += "b" // Kubernetes writes 2Gi
+	}
+	size, err := units.RAMInBytes(text)
+	if err != nil {
 		return errors.New("write a size such as 512M or 2G")
 	}
-	size, _ := strconv.ParseFloat(parts[1], 64)
-	if parts[2] != "" {
-		size *= float64(int64(1) << (10 * (strings.Index(sizeUnits, parts[2]) + 1)))
-	}
-	if size > 1<<60 {
+	if size < 0 || size > largestSize { // one that overflowed may be negative
 		return errors.New("that is more than any machine has; write a size such as 512M or 2G")
 	}
 	*s = byteSize(size)
 	return nil
 }
 
+// String is exact, unlike units.BytesSize, since a service's unit repeats it.
 func (s *byteSize) String() string {
 	size, unit := int64(*s), ""
-	for _, next := range strings.ToUpper(sizeUnits) {
-		if size == 0 || size%1024 != 0 {
+	for _, next := range "KMGT" {
+		if size == 0 || size%units.KiB != 0 {
 			break
 		}
-		size, unit = size/1024, string(next)
+		size, unit = size/units.KiB, string(next)
 	}
 	return strconv.FormatInt(size, 10) + unit
 }

@@ -20,7 +20,8 @@ func Block(text string) string { return escape(text, true) }
 func Short(text string, limit int) string {
 	count := 0
 	for i := range text {
-		if count++; count > limit {
+		count++
+		if count > limit {
 			return fmt.Sprintf("%s… (+%d bytes)", Line(text[:i]), len(text)-i)
 		}
 	}
