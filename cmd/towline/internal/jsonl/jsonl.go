@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 )
@@ -40,10 +41,12 @@ func Read(ctx context.Context, in io.Reader, limit int) <-chan Line {
 		}
 	}
 	go func() {
-		for reader := decoded(in); ; {
+		reader := decoded(in)
+		for {
 			text, size, err := readLine(reader, max(limit, 2*keptEnd))
 			text = bytes.TrimPrefix(text, []byte("\ufeff"))
-			if blank := size <= limit && len(bytes.TrimSpace(text)) == 0; !blank && !send(Line{Text: text, Size: size}) {
+			blank := size <= limit && len(bytes.TrimSpace(text)) == 0
+			if !blank && !send(Line{Text: text, Size: size}) {
 				return
 			}
 			if err != nil {
@@ -65,6 +68,14 @@ func decoded(in io.Reader) *bufio.Reader {
 	return reader
 }
 
+// Ends returns the start and the end of a long line, where its id is likely to be.
+func Ends(text []byte) []byte {
+	if len(text) <= 2*keptEnd {
+		return text
+	}
+	return slices.Concat(text[:keptEnd], text[len(text)-keptEnd:])
+}
+
 func readLine(r *bufio.Reader, limit int) (text []byte, size int, err error) {
 	for {
 		var part []byte
@@ -73,8 +84,9 @@ func readLine(r *bufio.Reader, limit int) (text []byte, size int, err error) {
 			part = bytes.TrimRight(part, "\r\n")
 		}
 		text = append(text, part...)
-		if size += len(part); size > limit {
-			text = append(text[:keptEnd], text[len(text)-keptEnd:]...)
+		size += len(part)
+		if size > limit {
+			text = Ends(text)
 		}
 		if err != bufio.ErrBufferFull {
 			return text, size, err

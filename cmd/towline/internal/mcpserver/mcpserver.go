@@ -18,7 +18,8 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
-const instructions = "These tools work in a folder that its owner shares, under the owner's rules: some files may be hidden or read-only. " +
+const instructions = "These tools work in a folder that its owner shares, under the owner's rules: " +
+	"some files may be hidden or read-only. " +
 	"Paths are relative to the folder. Each result says what became of its changes."
 
 const (
@@ -30,7 +31,8 @@ const (
 
 // newServer returns a server whose calls end when ctx does.
 func newServer(ctx context.Context, set tools.Set) *mcp.Server {
-	server := mcp.NewServer(&mcp.Implementation{Name: "towline", Title: "Towline", Version: version.String()}, &mcp.ServerOptions{
+	self := &mcp.Implementation{Name: "towline", Title: "Towline", Version: version.String()}
+	server := mcp.NewServer(self, &mcp.ServerOptions{
 		Instructions: instructions,
 		// The list never changes, so no client need hold a request open to hear of that.
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
@@ -62,19 +64,22 @@ func newServer(ctx context.Context, set tools.Set) *mcp.Server {
 
 // Serve answers one client on a pair of streams, until its input or ctx ends.
 func Serve(ctx context.Context, set tools.Set, in io.Reader, out io.Writer) error {
-	if err := newServer(ctx, set).Run(ctx, &stdio{in: in, out: out}); ctx.Err() == nil {
-		return err
+	err := newServer(ctx, set).Run(ctx, &stdio{in: in, out: out})
+	if ctx.Err() != nil {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // Handler serves streamable HTTP to bearers of token. Its calls end when ctx does.
 func Handler(ctx context.Context, set tools.Set, token string) http.Handler {
 	server := newServer(ctx, set)
 	streamable := func(stateless bool) http.Handler {
-		return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
-			Stateless: stateless, SessionTimeout: idleSession, MaxRequestBodyBytes: protocol.MaxMessage, PropagateRequestCancellation: true,
-		})
+		options := &mcp.StreamableHTTPOptions{
+			Stateless: stateless, SessionTimeout: idleSession,
+			MaxRequestBodyBytes: protocol.MaxMessage, PropagateRequestCancellation: true,
+		}
+		return limitBody(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options))
 	}
 	// Older clients need a session to cancel a call, and newer ones cannot have one.
 	withSessions, withoutSessions := streamable(false), streamable(true)
@@ -85,7 +90,8 @@ func Handler(ctx context.Context, set tools.Set, token string) http.Handler {
 		switch {
 		case token == "" || !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1:
 			w.Header().Set("WWW-Authenticate", `Bearer realm="towline"`)
-			http.Error(w, "send the header Authorization: Bearer TOKEN, with the token of towline mcp", http.StatusUnauthorized)
+			http.Error(w, "send the header Authorization: Bearer TOKEN, with the token of towline mcp",
+				http.StatusUnauthorized)
 		case r.Header.Get("Mcp-Protocol-Version") >= firstStateless:
 			withoutSessions.ServeHTTP(w, r)
 		default:

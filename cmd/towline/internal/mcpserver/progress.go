@@ -29,7 +29,8 @@ func reportProgress(ctx context.Context, req *mcp.CallToolRequest) (update func(
 	stopped := make(chan struct{})
 	reporter.Go(func() {
 		started, reported := time.Now(), time.Now()
-		for tick, count := time.Tick(progressEvery), 0.0; ; {
+		tick, count := time.Tick(progressEvery), 0.0
+		for {
 			select {
 			case <-tick:
 			case <-stopped:
@@ -42,9 +43,15 @@ func reportProgress(ctx context.Context, req *mcp.CallToolRequest) (update func(
 			if message != nil {
 				count, reported = count+1, time.Now()
 				// A client that has gone cancels the call, so the error adds nothing.
-				_ = req.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: count, Message: *message})
+				_ = req.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{
+					ProgressToken: token, Progress: count, Message: *message,
+				})
 			}
 		}
 	})
-	return func(line string) { latest.Store(&line) }, func() { close(stopped); reporter.Wait() }
+	stop = func() {
+		close(stopped)
+		reporter.Wait()
+	}
+	return func(line string) { latest.Store(&line) }, stop
 }

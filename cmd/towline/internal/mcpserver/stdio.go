@@ -44,7 +44,11 @@ func (s *stdio) Connect(ctx context.Context) (mcp.Connection, error) {
 }
 
 func (s *stdio) SessionID() string { return "" }
-func (s *stdio) Close() error      { s.close(); return nil }
+
+func (s *stdio) Close() error {
+	s.close()
+	return nil
+}
 
 func (s *stdio) Read(context.Context) (jsonrpc.Message, error) {
 	for {
@@ -58,8 +62,7 @@ func (s *stdio) Read(context.Context) (jsonrpc.Message, error) {
 			s.awaitAnswers()
 			return nil, line.Err
 		}
-		message, err := jsonrpc.DecodeMessage(line.Text)
-		if err == nil && line.Size <= protocol.MaxMessage {
+		if message, ok := decode(line); ok {
 			if req, ok := message.(*jsonrpc.Request); ok && req.IsCall() {
 				s.mu.Lock()
 				s.unanswered[req.ID] = true
@@ -73,24 +76,36 @@ func (s *stdio) Read(context.Context) (jsonrpc.Message, error) {
 	}
 }
 
+func decode(line jsonl.Line) (jsonrpc.Message, bool) {
+	if line.Size > protocol.MaxMessage || tooComplex(line.Text) {
+		return nil, false
+	}
+	message, err := jsonrpc.DecodeMessage(line.Text)
+	return message, err == nil
+}
+
+const simpleID = `"id"\s*:\s*(0|[1-9]\d{0,14}|"[\w .:-]{1,256}")\s*`
+
 // outerID finds a message's id where clients write it: among the first members, or last.
-var outerID = regexp.MustCompile(`^\s*\{[^{\[]*?"id"\s*:\s*(0|[1-9]\d{0,14}|"[\w .:-]{1,256}")\s*[,}]|"id"\s*:\s*(0|[1-9]\d{0,14}|"[\w .:-]{1,256}")\s*\}\s*$`)
+var outerID = regexp.MustCompile(`^\s*\{[^{\[]*?` + simpleID + `[,}]|` + simpleID + `\}\s*$`)
 
 // refusal answers a bad line, by its id if it has one, or the client would wait for ever.
 func refusal(line jsonl.Line) []byte {
 	id, code := "null", jsonrpc.CodeParseError
-	if line.Size > protocol.MaxMessage || json.Valid(line.Text) {
+	if line.Size > protocol.MaxMessage || tooComplex(line.Text) || json.Valid(line.Text) {
 		code = jsonrpc.CodeInvalidRequest
-		if found := outerID.FindSubmatch(line.Text); found != nil {
+		if found := outerID.FindSubmatch(jsonl.Ends(line.Text)); found != nil {
 			id = string(found[1]) + string(found[2])
 		}
 	}
-	const form = `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":"each line must be one JSON-RPC 2.0 message, not a batch, of up to %d bytes"}}`
-	return fmt.Appendf(nil, form, id, code, protocol.MaxMessage)
+	const form = `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":"%s"}}`
+	message := "each line must be one JSON-RPC 2.0 message, not a batch, of " + limitsText
+	return fmt.Appendf(nil, form, id, code, message)
 }
 
 func (s *stdio) awaitAnswers() {
-	for limit := time.After(lastCalls); ; {
+	limit := time.After(lastCalls)
+	for {
 		s.mu.Lock()
 		left := len(s.unanswered)
 		s.mu.Unlock()
