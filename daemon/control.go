@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
@@ -23,6 +24,8 @@ type Status struct {
 	PID     int       `json:"pid"`
 	Started time.Time `json:"started"`
 	Paused  bool      `json:"paused"`
+	// Fault is the text of [Daemon.Err], if that is not nil.
+	Fault string `json:"fault,omitzero"`
 
 	// URL and Session name the channel, if the daemon listens on one.
 	URL     string `json:"url,omitzero"`
@@ -44,8 +47,12 @@ type Status struct {
 // Status returns how the daemon stands now.
 func (d *Daemon) Status() Status {
 	status := Status{
-		Hello: *d.describe(), Name: d.session.Name, Preset: d.workspace.Rules().Preset(), PID: os.Getpid(), Started: d.started,
-		Paused: d.gate.paused() != nil, Requests: d.requests.next.Load(), Processes: d.describeProcesses(), Approvals: d.Approvals(),
+		Hello: *d.describe(), Name: d.session.Name, Preset: d.workspace.Rules().Preset(),
+		PID: os.Getpid(), Started: d.started, Paused: d.gate.Paused(),
+		Requests: d.requests.count.Load(), Processes: d.processes.List(), Approvals: d.Approvals(),
+	}
+	if err := d.Err(); err != nil {
+		status.Fault = err.Error()
 	}
 	l := &d.link
 	l.mu.Lock()
@@ -57,15 +64,17 @@ func (d *Daemon) Status() Status {
 	status.URL, status.Session, status.Plain = l.pairing.URL, l.pairing.Session, l.pairing.Plain
 	status.Messages, status.RoundTripSeconds = usage.Messages, usage.RoundTrip.Seconds()
 	if l.last != nil {
-		if status.Online = l.last.Joined; l.last.Err != nil {
+		status.Online = l.last.Joined
+		if l.last.Err != nil {
 			status.Offline = l.last.Err.Error()
 		}
 	}
 	return status
 }
 
-// Pause freezes the sandbox's processes and makes new requests wait. No
-// command's timeout runs meanwhile.
+// Pause freezes the sandbox's processes and makes new requests wait. No command's
+// timeout runs meanwhile. Unless the daemon is hosted, the pause outlasts it: the
+// session's next daemon starts paused.
 func (d *Daemon) Pause() error { return d.setPaused(true, EventPaused, (*runtime.Sandbox).Pause) }
 
 // Resume ends a pause.
@@ -74,16 +83,26 @@ func (d *Daemon) Resume() error { return d.setPaused(false, EventResumed, (*runt
 func (d *Daemon) setPaused(paused bool, kind EventKind, apply func(*runtime.Sandbox) error) error {
 	d.pausing.Lock()
 	defer d.pausing.Unlock()
-	if d.gate.setPaused(paused) {
+	changed := d.gate.SetPaused(paused)
+	if changed {
 		d.emit(Event{Kind: kind})
 	}
-	return d.sandbox.ifStarted(apply) // even if nothing changed: the last try may have failed
+	// The rest is done even if nothing changed, since the last try may have failed.
+	err := d.sandbox.IfStarted(apply)
+	if d.config.Hosted {
+		return err
+	}
+	if saveErr := d.session.SavePaused(paused); saveErr != nil {
+		return errors.Join(err, fmt.Errorf("the session is %s, but a restart would forget that: %w", kind, saveErr))
+	}
+	return err
 }
 
 // Stop cancels the running request with the given number, as in [Event.Request].
 func (d *Daemon) Stop(request int64) error {
 	cause := protocol.Errorf(protocol.Canceled, "the owner stopped this request")
-	if !d.requests.stop(func(number int64) bool { return number == request }, cause) {
+	found := d.requests.cancel(request, cause)
+	if !found {
 		return errors.New("that request is no longer running")
 	}
 	return nil
@@ -91,7 +110,7 @@ func (d *Daemon) Stop(request int64) error {
 
 // StopProcess kills the background process with the given ID.
 func (d *Daemon) StopProcess(id string) error {
-	process, err := d.process(id)
+	process, err := d.processes.Process(id)
 	if err != nil {
 		return err
 	}
@@ -102,29 +121,20 @@ func (d *Daemon) StopProcess(id string) error {
 	return nil
 }
 
-func (d *Daemon) stopEverything(cause error) {
-	d.requests.stop(func(int64) bool { return true }, cause)
-	d.tunnels.closeAll()
-	d.shells.closeAll()
-	for _, process := range d.processes() {
-		_ = process.Signal("KILL") // it may have ended
-	}
-}
-
 // Output returns the head and tail, up to limit bytes of each stream, of what a
 // request's command has written. It is there from the command's start until its
 // [EventResult] has been delivered, and may be called from Config.OnEvent.
 func (d *Daemon) Output(request int64, limit int) (view runtime.View, ok bool) {
-	command, _ := d.commands.find(func(c *liveCommand) bool { return c.request == request })
-	if command == nil {
+	output := d.processes.Output(request)
+	if output == nil {
 		return runtime.View{}, false
 	}
-	return command.output.View(limit), true
+	return output.View(limit), true
 }
 
 // ProcessOutput is [Daemon.Output] for the background process with the given ID.
 func (d *Daemon) ProcessOutput(id string, limit int) (view runtime.View, ok bool) {
-	process, err := d.process(id)
+	process, err := d.processes.Process(id)
 	if err != nil {
 		return runtime.View{}, false
 	}
@@ -166,7 +176,8 @@ func (d *Daemon) control(req owner.Request) (reply owner.Reply, err error) {
 	case owner.Decide:
 		err = d.Decide(req.Approval, Decision{Allow: req.Allow, Always: req.Always, Reason: req.Reason})
 	default:
-		if reply, err = owner.Run(d.workspace, req); err == nil {
+		reply, err = owner.Run(d.workspace, req)
+		if err == nil {
 			d.reportChanges(string(req.Verb), reply.Outcome)
 		}
 	}

@@ -1,23 +1,22 @@
 //go:build linux
 
-// Package daemon shares a folder with an agent. It takes requests, runs each
-// once in a guarded workspace or its sandbox, and reports what happens as events.
-//
-// A program that embeds it calls [Init] first in main, then [Start], and then
-// [Daemon.Listen] to serve a pairing or [Daemon.Do] to send requests itself.
-// Package local does the latter for an agentlink client.
 package daemon
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/towline-dev/towline/daemon/internal/approvals"
+	"github.com/towline-dev/towline/daemon/internal/clock"
+	"github.com/towline-dev/towline/daemon/internal/family"
+	"github.com/towline-dev/towline/daemon/internal/processes"
+	"github.com/towline-dev/towline/daemon/internal/sandbox"
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/disk/git"
@@ -52,6 +51,9 @@ type Config struct {
 	// Preset names the rules to start from, and Rules come after it.
 	Preset string
 	Rules  []rules.Rule
+	// Write, unless it is empty, names the only paths that may change, relative to
+	// Folder. Unlike a rule, it shows nothing that is hidden.
+	Write []string
 	// SettingsFiles name the files that this configuration came from. The agent
 	// can never write them, so that it cannot loosen its next session.
 	SettingsFiles []string
@@ -100,18 +102,19 @@ type Daemon struct {
 	dispatcher *dispatch.Dispatcher
 	audit      *audit.Log
 
-	sandbox   sandboxSlot
+	sandbox   *sandbox.Lazy
 	link      linkSlot
-	gate      gate
-	approvals approvals
+	gate      clock.Gate
+	approvals *approvals.Queue
+	approved  []approvals.Kind
 	requests  requests
-	commands  commands
-	shells    shells
-	tunnels   tunnels
-	uploads   uploads
+
+	families  []family.Family
+	handlers  family.Handlers
+	processes *processes.Family
 
 	pausing     sync.Mutex
-	lock        *os.File
+	lock        io.Closer
 	stopControl func()
 	// life ends when the daemon closes, which then waits for background.
 	life       context.Context
@@ -119,16 +122,23 @@ type Daemon struct {
 	background sync.WaitGroup
 	closed     atomic.Bool
 	unpaired   atomic.Bool
+	// fault is set by the first panic.
+	fault     atomic.Pointer[error]
+	inspected chan struct{}
 }
 
 // Start opens the session, finishing whatever a crash left undone, and starts
-// its sandbox. The context governs only the starting.
+// its sandbox. The context governs only the starting. A session that was left
+// paused starts paused, as [Daemon.Status] shows.
 func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
-	d := &Daemon{config: config, started: time.Now()}
-	if d.session, err = session.Locate(config.StateDir, config.Folder, config.Name); err != nil {
+	d := &Daemon{config: config, started: time.Now(), inspected: make(chan struct{})}
+	d.sandbox = &sandbox.Lazy{Config: d.sandboxConfig, Gate: &d.gate, Warn: d.warn}
+	d.session, err = session.Locate(config.StateDir, config.Folder, config.Name)
+	if err != nil {
 		return nil, err
 	}
-	if d.config.Commit, err = commitMode(config.Commit, d.session); err != nil {
+	d.config.Commit, err = commitMode(config.Commit, d.session)
+	if err != nil {
 		return nil, err
 	}
 	policy, err := d.policy()
@@ -139,80 +149,100 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.lock, err = d.session.Lock(); err != nil {
+	d.lock, err = d.session.Lock()
+	if err != nil {
 		return nil, err
 	}
 	d.audit = audit.New(d.session.Path(audit.Dir))
 	d.life, d.endLife = context.WithCancel(context.Background())
-	defer func() {
-		if err != nil {
-			d.Close()
-		}
-	}()
+	if err := d.open(ctx, policy, workspace); err != nil {
+		d.Close()
+		return nil, err
+	}
+	d.background.Go(d.inspect)
+	return d, nil
+}
 
-	if err := d.loadApprovals(); err != nil {
-		return nil, err
+// open does the part of Start that needs the session's lock.
+func (d *Daemon) open(ctx context.Context, policy session.Policy, workspace fsguard.Config) (err error) {
+	if err := d.openApprovals(); err != nil {
+		return err
 	}
-	if !config.Hosted {
+	if !d.config.Hosted {
 		d.gitOwner = git.LoadOwner(d.session.Folder)
+		paused, err := d.session.Paused()
+		if err != nil {
+			return err
+		}
+		d.gate.SetPaused(paused)
 	}
-	d.uploads.dir = d.session.Path("uploads")
-	d.uploads.sweepLocked(uploadLife)
-	workspace.MaxDelta, workspace.Background, workspace.OnEvent = config.MaxDelta, d.sandbox.active, d.workspaceEvent
-	workspace.Exclusive = config.Hosted
-	if d.workspace, err = fsguard.Open(workspace); err != nil {
-		return nil, err
+	workspace.MaxDelta = d.config.MaxDelta
+	workspace.Exclusive = d.config.Hosted
+	workspace.Background = d.sandbox.Active
+	workspace.OnEvent = d.workspaceEvent
+	d.workspace, err = fsguard.Open(workspace)
+	if err != nil {
+		return err
 	}
-	if !config.Lazy {
-		if _, err := d.startedSandbox(ctx); err != nil {
-			return nil, err
+	d.openFamilies()
+	if !d.config.Lazy {
+		if _, err := d.sandbox.Start(ctx); err != nil {
+			return err
 		}
 	}
 	if err := d.session.SavePolicy(policy); err != nil {
-		return nil, err
+		return err
 	}
 	d.dispatcher, err = dispatch.Open(d.session.Path("journal"), d.handle, dispatch.Options{
-		OnRefused: d.reportRefused, OnUnpair: d.unpair,
-		OnPanic: func(req *protocol.Request, value any, stack []byte) {
-			d.emit(Event{Kind: EventWarning, Message: fmt.Sprintf("%s hit a fault in Towline: %v\n%s", req.Type, value, stack)})
-		},
+		OnRefused: d.reportRefused,
+		OnUnpair:  d.unpair,
+		OnPanic:   func(req *protocol.Request, value any, stack []byte) { d.panicked(req.Type, value, stack) },
 	})
-	if err != nil {
-		return nil, err
+	if err != nil || d.config.Hosted {
+		return err
 	}
-	if config.Hosted {
-		return d, nil
-	}
-	if d.stopControl, err = owner.Serve(d.session, d.control); err != nil {
-		return nil, err
-	}
-	if config.OnEvent != nil {
-		d.background.Go(func() {
-			ctx, cancel := context.WithTimeout(d.life, historySearch)
-			defer cancel()
-			d.workspace.WarnOfHistory(ctx)
-		})
-	}
-	return d, nil
+	d.stopControl, err = owner.Serve(d.session, d.control)
+	return err
 }
+
+// inspect warns an owner who is listening of hidden files in git's history.
+func (d *Daemon) inspect() {
+	defer close(d.inspected)
+	defer d.contain()
+	if d.config.Hosted || d.config.OnEvent == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(d.life, historySearch)
+	defer cancel()
+	d.workspace.WarnOfHistory(ctx)
+}
+
+// Inspected is closed once the warnings of the start, about the rules, the
+// repository and its history, have been raised.
+func (d *Daemon) Inspected() <-chan struct{} { return d.inspected }
 
 func commitMode(given CommitMode, s session.Session) (CommitMode, error) {
 	if given == CommitAuto || given == CommitReview {
 		return given, nil
-	} else if given != "" {
+	}
+	if given != "" {
 		return "", fmt.Errorf("there is no commit mode %q; use %s or %s", given, CommitAuto, CommitReview)
 	}
 	last, err := s.Policy()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
-	} else if last.Review {
+	}
+	if last.Review {
 		return CommitReview, nil
 	}
 	return CommitAuto, nil
 }
 
 func (d *Daemon) policy() (session.Policy, error) {
-	policy := session.Policy{Preset: d.config.Preset, Rules: d.config.Rules, Review: d.config.Commit == CommitReview}
+	policy := session.Policy{
+		Preset: d.config.Preset, Rules: d.config.Rules, Write: d.config.Write,
+		Review: d.config.Commit == CommitReview,
+	}
 	settings := append([]string{}, d.config.SettingsFiles...)
 	if dir, err := statefile.SettingsDir(); err == nil {
 		settings = append(settings, dir)
@@ -240,29 +270,3 @@ func (d *Daemon) Do(ctx context.Context, req *protocol.Request) *protocol.Result
 // Workspace lets the owner look at files, changes and commits. To change them,
 // use [Daemon.Apply], [Daemon.Discard] and [Daemon.Undo], which are logged.
 func (d *Daemon) Workspace() *fsguard.Workspace { return d.workspace }
-
-// Close interrupts the running requests and ends the sandbox. When it returns,
-// no process, mount or goroutine is left. What was not committed stays in the
-// session for its next start.
-func (d *Daemon) Close() error {
-	if d.closed.Swap(true) {
-		return nil
-	}
-	var errs []error
-	d.endLife()
-	if d.stopControl != nil {
-		d.stopControl()
-	}
-	if d.dispatcher != nil {
-		errs = append(errs, d.dispatcher.Close())
-	}
-	d.link.close()
-	d.tunnels.closeAll()
-	errs = append(errs, d.sandbox.close())
-	d.commands.releaseAll()
-	d.background.Wait()
-	if d.workspace != nil {
-		errs = append(errs, d.workspace.Close())
-	}
-	return errors.Join(append(errs, d.audit.Close(), d.lock.Close())...)
-}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -63,7 +64,9 @@ func (d *Daemon) Listen(ctx context.Context, link Link) error {
 	}
 	select {
 	case err = <-first:
-		if !errors.Is(err, realtime.ErrKeyRefused) && !errors.Is(err, realtime.ErrUnauthorized) && !errors.Is(err, realtime.ErrNoToken) {
+		refused := errors.Is(err, realtime.ErrKeyRefused) || errors.Is(err, realtime.ErrUnauthorized) ||
+			errors.Is(err, realtime.ErrNoToken)
+		if !refused {
 			return nil
 		}
 	case <-ctx.Done():
@@ -86,7 +89,7 @@ func (d *Daemon) join(p pairing.Pairing, link Link, first chan<- error) error {
 	}
 	listener, err := d.dispatcher.Listen(client, p, dispatch.ListenOptions{
 		Token:       link.Token,
-		OnObjection: func(err error) { d.emit(Event{Kind: EventWarning, Message: err.Error()}) },
+		OnObjection: func(err error) { d.warn(err.Error()) },
 		OnState: func(state realtime.State) {
 			d.linkChanged(state)
 			select {
@@ -104,6 +107,7 @@ func (d *Daemon) join(p pairing.Pairing, link Link, first chan<- error) error {
 }
 
 func (d *Daemon) linkChanged(state realtime.State) {
+	defer d.contain()
 	d.link.mu.Lock()
 	last := d.link.last
 	d.link.last = &state
@@ -117,16 +121,39 @@ func (d *Daemon) linkChanged(state realtime.State) {
 	}
 }
 
-// Revoke cuts off the pairing's secret at once, stops all that its holder has
-// running, and returns the pairing that replaces it.
+// Revoke cuts off the pairing's secret at once, and returns the pairing that replaces
+// it. Every process in the sandbox is killed, however it was started, and what those
+// had written but not committed is set aside.
 func (d *Daemon) Revoke() (string, error) {
-	p, err := d.replaceSecret()
-	if err != nil {
+	next, replaced, err := d.replaceSecret()
+	if !replaced {
 		return "", err
 	}
-	d.stopEverything(protocol.Errorf(protocol.Denied, "the owner revoked the pairing"))
+	// A full disk must not leave the old secret's work running, so errors wait.
+	forgetErr := d.approvals.Forget()
+	cutErr := d.cutOff(protocol.Errorf(protocol.Denied, "the owner revoked the pairing"))
 	d.emit(Event{Kind: EventRevoked})
-	return p.Encode(), nil
+	if err := errors.Join(err, forgetErr, cutErr); err != nil {
+		return "", fmt.Errorf("the old pairing no longer works, but revoke it again once this is mended: %w", err)
+	}
+	return next.Encode(), nil
+}
+
+// replaceSecret may report an error although it has replaced the secret, if it could not save it.
+func (d *Daemon) replaceSecret() (next pairing.Pairing, replaced bool, err error) {
+	l := &d.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.listener == nil || d.unpaired.Load() {
+		return next, false, errors.New("this daemon serves no pairing")
+	}
+	next, err = d.session.Revoke(l.pairing)
+	if next.Secret == l.pairing.Secret {
+		return next, false, err
+	}
+	l.pairing = next
+	setErr := l.listener.SetSecret(next.Secret)
+	return next, true, errors.Join(err, setErr)
 }
 
 // unpairGrace keeps the channel open after unpair, for nothing but its result.
@@ -135,20 +162,15 @@ const unpairGrace = 2 * time.Second
 var errUnpaired = protocol.Errorf(protocol.Denied, "the pairing has ended; the owner must pair again")
 
 func (d *Daemon) unpair() error {
-	d.link.mu.Lock()
-	defer d.link.mu.Unlock()
-	switch {
-	case d.unpaired.Load():
-		return nil
-	case d.link.listener == nil:
-		return protocol.Errorf(protocol.Denied, "this daemon has no pairing to end")
-	}
-	if err := errors.Join(d.session.SaveLink(session.Link{}), d.session.SaveAllowed(nil)); err != nil {
+	forgotten, err := d.forgetPairing()
+	if !forgotten {
 		return err
 	}
-	d.unpaired.Store(true)
+	if err := d.cutOff(errUnpaired); err != nil {
+		d.warn(fmt.Sprintf("The agent ended the pairing, but its work may not all have stopped: %v.", err))
+	}
 	d.background.Go(func() {
-		d.stopEverything(errUnpaired)
+		defer d.contain()
 		select {
 		case <-time.After(unpairGrace):
 		case <-d.life.Done():
@@ -159,20 +181,22 @@ func (d *Daemon) unpair() error {
 	return nil
 }
 
-func (d *Daemon) replaceSecret() (pairing.Pairing, error) {
-	l := &d.link
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.listener == nil || d.unpaired.Load() {
-		return pairing.Pairing{}, errors.New("this daemon serves no pairing")
+// forgetPairing reports whether this call was the one that ended the pairing.
+func (d *Daemon) forgetPairing() (bool, error) {
+	d.link.mu.Lock()
+	defer d.link.mu.Unlock()
+	if d.unpaired.Load() {
+		return false, nil
 	}
-	d.approvals.mu.Lock()
-	defer d.approvals.mu.Unlock()
-	p, err := d.session.Revoke(l.pairing)
-	// A full disk must not keep the old secret working.
-	if p.Secret != l.pairing.Secret {
-		l.pairing, d.approvals.always = p, nil
-		err = errors.Join(err, l.listener.SetSecret(p.Secret))
+	if d.link.listener == nil {
+		return false, protocol.Errorf(protocol.Denied, "this daemon has no pairing to end")
 	}
-	return p, err
+	if err := d.approvals.Forget(); err != nil {
+		return false, err
+	}
+	if err := d.session.SaveLink(session.Link{}); err != nil {
+		return false, err
+	}
+	d.unpaired.Store(true)
+	return true, nil
 }

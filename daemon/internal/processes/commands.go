@@ -1,15 +1,14 @@
 //go:build linux
 
-package daemon
+package processes
 
 import (
 	"context"
-	"crypto/rand"
 	"io"
 	"slices"
-	"strings"
 	"sync"
 
+	"github.com/towline-dev/towline/daemon/internal/clock"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )
@@ -17,15 +16,13 @@ import (
 // keptOutputs is how many finished commands keep their output for proc.read.
 const keptOutputs = 32
 
-// newHandle returns a name that no earlier daemon used, so that a stale handle
-// never reaches something new.
-func newHandle(kind string) string { return kind + "_" + strings.ToLower(rand.Text()[:10]) }
-
 // liveCommand is a shell.exec that other requests can read from and write to.
 type liveCommand struct {
 	handle    string
 	request   int64
 	scope, id string
+	script    string
+	timer     *clock.Timer
 	output    *runtime.Output
 	// input is nil unless the command has open_stdin.
 	input *io.PipeWriter
@@ -49,19 +46,41 @@ func (t *commands) add(command *liveCommand) {
 	}
 }
 
+// finish releases a command's output, or keeps it in place of the oldest.
 func (t *commands) finish(command *liveCommand, keep bool) {
-	t.mu.Lock()
-	t.running = slices.DeleteFunc(t.running, func(c *liveCommand) bool { return c == command })
-	if keep {
-		t.kept, command = append(t.kept, command), nil
-		if len(t.kept) > keptOutputs {
-			command = t.kept[0]
-			t.kept = slices.Delete(t.kept, 0, 1)
-		}
+	dropped := t.retire(command, keep)
+	if dropped != nil {
+		dropped.output.Release()
 	}
-	t.mu.Unlock()
-	if command != nil {
-		command.output.Release()
+}
+
+func (t *commands) retire(command *liveCommand, keep bool) (dropped *liveCommand) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.running = slices.DeleteFunc(t.running, func(c *liveCommand) bool { return c == command })
+	if !keep {
+		return command
+	}
+	t.kept = append(t.kept, command)
+	if len(t.kept) > keptOutputs {
+		dropped = t.kept[0]
+		t.kept = slices.Delete(t.kept, 0, 1)
+	}
+	return dropped
+}
+
+// holdAll stops the timer of every running command, until release is called.
+func (t *commands) holdAll() (release func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var releases []func()
+	for _, command := range t.running {
+		releases = append(releases, command.timer.Hold())
+	}
+	return func() {
+		for _, release := range releases {
+			release()
+		}
 	}
 }
 
@@ -96,7 +115,7 @@ func (t *commands) target(ctx context.Context, req *protocol.Request) *liveComma
 	}
 }
 
-func (t *commands) releaseAll() {
+func (t *commands) releaseKept() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, command := range t.kept {

@@ -1,12 +1,13 @@
 //go:build linux
 
-package daemon
+package files
 
 import (
 	"cmp"
 	"context"
 	"strings"
 
+	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/state/owner"
 	"github.com/towline-dev/towline/protocol"
@@ -17,8 +18,14 @@ const (
 	maxDiff        = protocol.DefaultOutput
 )
 
-func (d *Daemon) listChanges(_ context.Context, c *call) error {
-	ledger := d.workspace.Agent()
+func (f *Family) registerChanges(handlers family.Handlers) {
+	handlers[protocol.OpChangesList] = family.Handler{Run: f.listChanges}
+	handlers[protocol.OpChangesDiff] = family.Handler{Run: f.diffChanges}
+	handlers[protocol.OpChangesUndo] = family.Handler{Run: f.undoChanges, Describe: f.describeUndo}
+}
+
+func (f *Family) listChanges(_ context.Context, c *family.Call) error {
+	ledger := f.workspace.Agent()
 	changes, err := ledger.Changes()
 	if err != nil {
 		return err
@@ -28,18 +35,21 @@ func (d *Daemon) listChanges(_ context.Context, c *call) error {
 		return err
 	}
 	if len(changes) > defaultEntries {
-		changes, c.result.Truncated = changes[:defaultEntries], true
+		changes = changes[:defaultEntries]
+		c.Result.Truncated = true
 	}
-	c.result.Pending, c.result.Commits = []protocol.Change{}, []protocol.Commit{}
+	c.Result.Pending, c.Result.Commits = []protocol.Change{}, []protocol.Commit{}
 	for _, change := range changes {
-		c.result.Pending = append(c.result.Pending, protocol.Change{Path: change.Path, Kind: string(change.Kind), State: string(change.State)})
+		c.Result.Pending = append(c.Result.Pending, protocol.Change{
+			Path: change.Path, Kind: string(change.Kind), State: string(change.State),
+		})
 	}
 	for _, commit := range commits {
 		paths := []string{}
 		for _, change := range commit.Changes[:min(len(commit.Changes), protocol.MaxReported)] {
 			paths = append(paths, change.Path)
 		}
-		c.result.Commits = append(c.result.Commits, protocol.Commit{
+		c.Result.Commits = append(c.Result.Commits, protocol.Commit{
 			ID: commit.ID, Time: commit.Time, Task: commit.Task, Summary: commit.Summary,
 			Changed: paths, ChangedCount: len(commit.Changes), Undone: commit.Undone,
 		})
@@ -47,21 +57,21 @@ func (d *Daemon) listChanges(_ context.Context, c *call) error {
 	return nil
 }
 
-func (d *Daemon) selection(c *call) (fsguard.Selection, error) {
+func (f *Family) selection(c *family.Call) (fsguard.Selection, error) {
 	selection := fsguard.Selection{Commit: c.Commit, Task: c.Task}
-	name, err := d.relative(c.Path)
+	name, err := f.relative(c.Path)
 	if name != "." {
 		selection.Paths = []string{name}
 	}
 	return selection, err
 }
 
-func (d *Daemon) diffChanges(_ context.Context, c *call) error {
-	selection, err := d.selection(c)
+func (f *Family) diffChanges(_ context.Context, c *family.Call) error {
+	selection, err := f.selection(c)
 	if err != nil {
 		return err
 	}
-	ledger := d.workspace.Agent()
+	ledger := f.workspace.Agent()
 	var changes []fsguard.Change
 	if c.Commit == "" && c.Task == "" {
 		changes, err = ledger.Changes()
@@ -76,17 +86,19 @@ func (d *Daemon) diffChanges(_ context.Context, c *call) error {
 	}
 	diff, err := ledger.Diff(changes)
 	if len(diff) > maxDiff {
-		diff, c.result.Truncated = diff[:strings.LastIndexByte(diff[:maxDiff], '\n')+1], true
-		c.notice(`The diff is cut short; ask for one "path" at a time.`)
+		lastLineEnd := strings.LastIndexByte(diff[:maxDiff], '\n')
+		diff = diff[:lastLineEnd+1]
+		c.Result.Truncated = true
+		c.Notice(`The diff is cut short; ask for one "path" at a time.`)
 	}
-	c.result.Diff = diff
+	c.Result.Diff = diff
 	return err
 }
 
-func (d *Daemon) undoChanges(_ context.Context, c *call) error {
-	selection, err := d.selection(c)
+func (f *Family) undoChanges(_ context.Context, c *family.Call) error {
+	selection, err := f.selection(c)
 	if err != nil {
 		return err
 	}
-	return c.record(d.workspace.Agent().Undo(selection))
+	return c.Record(f.workspace.Agent().Undo(selection))
 }

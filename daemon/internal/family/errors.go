@@ -1,6 +1,6 @@
 //go:build linux
 
-package daemon
+package family
 
 import (
 	"cmp"
@@ -13,6 +13,8 @@ import (
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )
+
+const doesNotFit = "does not fit: the disk, or the owner's limit on uncommitted changes, is full"
 
 // failures gives each known error its code, first match first. Where there is a
 // sentence, it follows the request's path and replaces the error's own words,
@@ -29,6 +31,7 @@ var failures = []struct {
 	{runtime.ErrEnded, protocol.NotFound, ""},
 	{runtime.ErrDied, protocol.Interrupted, ""},
 	{runtime.ErrClosed, protocol.Interrupted, ""},
+	{fsguard.ErrFolderGone, protocol.Unavailable, ""},
 	{fsguard.ErrConflict, protocol.Conflict, ""},
 	{fsguard.ErrOutside, protocol.PermissionDenied, "leads outside the workspace through a symbolic link"},
 	{syscall.ENOTEMPTY, protocol.NotEmpty, "is a directory that is not empty"},
@@ -38,15 +41,16 @@ var failures = []struct {
 	{syscall.ENAMETOOLONG, protocol.BadRequest, "is too long; a name can have 255 bytes"},
 	{syscall.EINVAL, protocol.BadRequest, "cannot be used so: it is not a regular file, or would move into itself"},
 	{syscall.EBUSY, protocol.BadRequest, "is the workspace itself, or is in use as a mount point"},
-	{syscall.ENOSPC, protocol.NoSpace, "does not fit: the disk, or the owner's limit on uncommitted changes, is full"},
-	{syscall.EDQUOT, protocol.NoSpace, "does not fit: the disk, or the owner's limit on uncommitted changes, is full"},
+	{syscall.ENOSPC, protocol.NoSpace, doesNotFit},
+	{syscall.EDQUOT, protocol.NoSpace, doesNotFit},
 	{fs.ErrNotExist, protocol.NotFound, "does not exist"},
 	{fs.ErrExist, protocol.Exists, "already exists"},
-	{fs.ErrPermission, protocol.PermissionDenied, "is protected by the owner's rules or by its mode; leave it, or ask the owner for access"},
+	{fs.ErrPermission, protocol.PermissionDenied,
+		"is protected by the owner's rules or by its mode; leave it, or ask the owner for access"},
 }
 
-// explain turns any error into what the agent is told.
-func explain(req *protocol.Request, err error) *protocol.Error {
+// Explain turns any error into what the agent is told.
+func Explain(req *protocol.Request, err error) *protocol.Error {
 	if known, ok := errors.AsType[*protocol.Error](err); ok {
 		return &protocol.Error{Code: known.Code, Message: err.Error()}
 	}

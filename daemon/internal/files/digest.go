@@ -1,6 +1,4 @@
-//go:build linux
-
-package daemon
+package files
 
 import (
 	"context"
@@ -53,7 +51,8 @@ func (g *digest) catchUp(ctx context.Context, file *os.File, end int64) error {
 	}
 	for g.size < end && ctx.Err() == nil {
 		n, err := io.Copy(g, io.NewSectionReader(file, g.size, min(end-g.size, step)))
-		if g.size += n; err != nil || n == 0 {
+		g.size += n
+		if err != nil || n == 0 {
 			return err
 		}
 	}

@@ -1,9 +1,8 @@
 //go:build linux
 
-package daemon
+package files
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"hash/crc32"
@@ -14,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -52,7 +52,7 @@ func (u *uploads) removeLocked(path string) error {
 	return os.RemoveAll(path)
 }
 
-func (u *uploads) path(c *call) string {
+func (u *uploads) path(c *family.Call) string {
 	return filepath.Join(u.dir, hashOf([]byte(c.Scope+"\x00"+c.Upload)))
 }
 
@@ -61,10 +61,16 @@ func (u *uploads) sweepLocked(unused time.Duration) (count int, size int64) {
 	entries, _ := os.ReadDir(u.dir)
 	for _, entry := range entries {
 		info, err := entry.Info()
-		if err != nil || (time.Since(info.ModTime()) > unused && u.removeLocked(filepath.Join(u.dir, entry.Name())) == nil) {
+		if err != nil {
 			continue
 		}
-		count, size = count+1, size+info.Size()
+		if time.Since(info.ModTime()) > unused {
+			if err := u.removeLocked(filepath.Join(u.dir, entry.Name())); err == nil {
+				continue
+			}
+		}
+		count++
+		size += info.Size()
 	}
 	return count, size
 }
@@ -74,10 +80,12 @@ func (u *uploads) openLocked(path string) (*os.File, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return file, err
 	}
-	if count, _ := u.sweepLocked(uploadLife); count >= maxUploads {
-		if count, _ = u.sweepLocked(uploadStale); count >= maxUploads {
-			return nil, protocol.Errorf(protocol.Busy, "%d uploads are unfinished; finish or abandon one first", count)
-		}
+	count, _ := u.sweepLocked(uploadLife)
+	if count >= maxUploads {
+		count, _ = u.sweepLocked(uploadStale)
+	}
+	if count >= maxUploads {
+		return nil, protocol.Errorf(protocol.Busy, "%d uploads are unfinished; finish or abandon one first", count)
 	}
 	if err := os.MkdirAll(u.dir, 0o700); err != nil {
 		return nil, err
@@ -86,14 +94,14 @@ func (u *uploads) openLocked(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 }
 
-func (d *Daemon) upload(ctx context.Context, c *call) error {
-	d.uploads.mu.Lock()
-	defer d.uploads.mu.Unlock()
-	path := d.uploads.path(c)
+func (f *Family) upload(ctx context.Context, c *family.Call) error {
+	f.uploads.mu.Lock()
+	defer f.uploads.mu.Unlock()
+	path := f.uploads.path(c)
 	if c.EOF {
-		return d.uploads.removeLocked(path)
+		return f.uploads.removeLocked(path)
 	}
-	file, err := d.uploads.openLocked(path)
+	file, err := f.uploads.openLocked(path)
 	if err != nil {
 		return err
 	}
@@ -104,27 +112,33 @@ func (d *Daemon) upload(ctx context.Context, c *call) error {
 	}
 	growth := c.Offset + int64(len(c.Content)) - info.Size()
 	if growth > maxUploadGap {
-		return protocol.Errorf(protocol.BadRequest, "offset %d is more than %d bytes past what has arrived; send the earlier parts first", c.Offset, maxUploadGap)
+		return protocol.Errorf(protocol.BadRequest,
+			"offset %d is more than %d bytes past what has arrived; send the earlier parts first",
+			c.Offset, maxUploadGap)
 	}
-	if limit := d.config.MaxDelta; limit > 0 && growth > 0 {
-		if _, staged := d.uploads.sweepLocked(uploadLife); staged+growth > limit {
-			return protocol.Errorf(protocol.NoSpace, "the upload is larger than the owner's limit of %d bytes for uncommitted changes", limit)
+	if limit := f.config.MaxUploaded; limit > 0 && growth > 0 {
+		_, staged := f.uploads.sweepLocked(uploadLife)
+		if staged+growth > limit {
+			return protocol.Errorf(protocol.NoSpace,
+				"the upload is larger than the owner's limit of %d bytes for uncommitted changes", limit)
 		}
 	}
-	return d.uploads.digestLocked(path).write(ctx, file, c.Content, c.Offset)
+	return f.uploads.digestLocked(path).write(ctx, file, c.Content, c.Offset)
 }
 
 // checked calls use with the upload that an fs.write names, if it has the given
 // size and checksum. No part is written meanwhile.
-func (u *uploads) checked(ctx context.Context, c *call, use func(*os.File) error) error {
+func (u *uploads) checked(ctx context.Context, c *family.Call, use func(*os.File) error) error {
 	if c.CRC32 == nil {
-		return protocol.Errorf(protocol.BadRequest, `fs.write with "upload" needs the field "crc32", which shows that every part arrived`)
+		return protocol.Errorf(protocol.BadRequest,
+			`fs.write with "upload" needs the field "crc32", which shows that every part arrived`)
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	file, err := os.Open(u.path(c))
 	if errors.Is(err, fs.ErrNotExist) {
-		return protocol.Errorf(protocol.BadRequest, "there is no upload %q; send its parts with fs.upload first", c.Upload)
+		return protocol.Errorf(protocol.BadRequest,
+			"there is no upload %q; send its parts with fs.upload first", c.Upload)
 	} else if err != nil {
 		return err
 	}
@@ -134,25 +148,36 @@ func (u *uploads) checked(ctx context.Context, c *call, use func(*os.File) error
 		return err
 	}
 	if g.size != c.Size || g.Sum32() != *c.CRC32 {
-		return protocol.Errorf(protocol.Conflict, "the upload does not have the given size and crc32, so nothing was written; send its parts again")
+		return protocol.Errorf(protocol.Conflict,
+			"the upload does not have the given size and crc32, so nothing was written; send its parts again")
 	}
 	return use(file)
 }
 
-func (d *Daemon) installUpload(ctx context.Context, c *call, name string, options fsguard.WriteOptions) error {
-	// Under a name that no request can give, no later part reaches the folder's inode.
-	taken := filepath.Join(d.uploads.dir, newHandle("taken"))
+func (f *Family) installUpload(ctx context.Context, c *family.Call, name string, how fsguard.WriteOptions) error {
+	// The file is about to become the owner's. It first gets a name that no request
+	// can give, so that a late fs.upload cannot write to it.
+	taken := filepath.Join(f.uploads.dir, family.NewHandle("taken"))
 	defer os.Remove(taken)
-	if err := d.uploads.checked(ctx, c, func(file *os.File) error {
-		if start, err := startOf(file, int64(len(c.shown))); err != nil || start != c.shown {
-			return cmp.Or(err, error(protocol.Errorf(protocol.Conflict, "the upload changed after the owner had seen it, so nothing was written")))
+	err := f.uploads.checked(ctx, c, func(file *os.File) error {
+		start, err := startOf(file, int64(len(c.Shown)))
+		if err != nil {
+			return err
 		}
-		delete(d.uploads.digests, file.Name())
-		return cmp.Or(os.Rename(file.Name(), taken), os.Truncate(taken, c.Size))
-	}); err != nil {
+		if start != c.Shown {
+			return protocol.Errorf(protocol.Conflict,
+				"the upload changed after the owner had seen it, so nothing was written")
+		}
+		delete(f.uploads.digests, file.Name())
+		if err := os.Rename(file.Name(), taken); err != nil {
+			return err
+		}
+		return os.Truncate(taken, c.Size)
+	})
+	if err != nil {
 		return err
 	}
-	return c.record(d.workspace.Adopt(c.label(), name, taken, options))
+	return c.Record(f.workspace.Adopt(c.Label(), name, taken, how))
 }
 
 func startOf(file *os.File, size int64) (string, error) {

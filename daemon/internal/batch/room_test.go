@@ -1,6 +1,4 @@
-//go:build linux
-
-package daemon
+package batch
 
 import (
 	"strings"
@@ -24,7 +22,7 @@ func TestRoomAdmitsWhatMeasuringEachResultWould(t *testing.T) {
 	for _, piece := range []string{"a", "\x00", "\xff"} {
 		res := &protocol.Result{
 			ID: strings.Repeat("\x01", protocol.MaxName), OK: true, Content: []byte(strings.Repeat(piece, 1000)),
-			Size: new(int64(1 << 62)), SHA256: hashOf(nil), Version: strings.Repeat("f", 50),
+			Size: new(int64(1 << 62)), SHA256: strings.Repeat("f", 64), Version: strings.Repeat("f", 50),
 		}
 		room, taken := resultRoom{left: 100_000}, 0
 		for room.take(step, res) {

@@ -1,0 +1,56 @@
+package daemon
+
+import (
+	"time"
+
+	"github.com/towline-dev/towline/protocol"
+)
+
+// EventKind says what an [Event] reports.
+type EventKind string
+
+// The kinds of event. More may be added.
+const (
+	EventRequest  EventKind = "request"  // a request began
+	EventResult   EventKind = "result"   // it ended, or was refused before it began
+	EventChanges  EventKind = "changes"  // changes moved outside any request; Op says why
+	EventRefused  EventKind = "refused"  // the rules kept a command from the path in Subject
+	EventWarning  EventKind = "warning"  // Message is for the owner
+	EventOnline   EventKind = "online"   // the daemon joined its channel
+	EventOffline  EventKind = "offline"  // it lost the channel, and Message says why
+	EventApproval EventKind = "approval" // something waits for the owner
+	EventDecision EventKind = "decision" // it was allowed, or else Error says how it ended
+	EventPaused   EventKind = "paused"
+	EventResumed  EventKind = "resumed"
+	EventKilled   EventKind = "killed"   // the owner killed the background process in Subject
+	EventRevoked  EventKind = "revoked"  // the owner replaced the secret
+	EventUnpaired EventKind = "unpaired" // the agent gave up the pairing
+)
+
+// Event is something that happened in the daemon. It holds no file's content,
+// no output and no secret. Its text may be the agent's own, so escape it before
+// showing it.
+type Event struct {
+	Kind EventKind `json:"event"`
+	Time time.Time `json:"time"`
+
+	// Request numbers the requests since the daemon started.
+	Request int64  `json:"request,omitzero"`
+	Op      string `json:"op,omitzero"`
+	Task    string `json:"task,omitzero"`
+	// Subject is what the request is about: a command, path, pattern or handle.
+	// Only an EventRequest has more than 4 KiB of it.
+	Subject string `json:"subject,omitzero"`
+	// Routine marks the polls and parts that carry a stream. They are many, and
+	// say little unless they fail.
+	Routine bool `json:"routine,omitzero"`
+
+	Error    protocol.Code `json:"error,omitzero"`
+	Message  string        `json:"message,omitzero"`
+	ExitCode *int          `json:"exit_code,omitzero"`
+	Seconds  float64       `json:"seconds,omitzero"`
+	protocol.Effects
+
+	// Approval is the ID of an [Approval].
+	Approval int64 `json:"approval,omitzero"`
+}
