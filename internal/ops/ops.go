@@ -25,6 +25,8 @@ type Op struct {
 
 	// Alone keeps the operation out of batches.
 	Alone bool
+	// Lasts means that it runs a command to its end, so the owner is shown its start and its output.
+	Lasts bool
 	// OnePath means that the subject is the one file or directory that it acts on.
 	OnePath bool
 	// SelectsByTask means that "task" picks commits rather than labels them, so

@@ -28,7 +28,7 @@ var table = map[string]Op{
 	"changes.diff": {Access: Reads, Approval: Never, SelectsByTask: true, subject: path},
 	"changes.undo": {Effects: true, Approval: AsWrite, SelectsByTask: true, subject: undone},
 
-	"shell.exec":  {Effects: true, Needs: needs("cmd"), Approval: AsCommand, subject: firstOf("cmd")},
+	"shell.exec":  {Effects: true, Needs: needs("cmd"), Approval: AsCommand, Lasts: true, subject: firstOf("cmd")},
 	"shell.open":  {Effects: true, Approval: AsCommand},
 	"shell.close": {Effects: true, Needs: needs("shell"), Access: Frees, Approval: Never, subject: firstOf("shell")},
 
