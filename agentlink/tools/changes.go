@@ -11,6 +11,24 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
+var changeTools = []definition{
+	define(Tool{
+		Name: "changes_list", ReadOnly: true,
+		Description: "List your changes that have not reached the owner's folder, and the recent commits that " +
+			"have. A commit here is one step's file changes, and has nothing to do with git.",
+	}, (*run).changesList),
+	define(Tool{
+		Name: "changes_diff", ReadOnly: true,
+		Description: "Show a commit from changes_list as a unified diff, or without one the changes that wait for " +
+			"the owner.",
+	}, (*run).changesDiff),
+	define(Tool{
+		Name: "changes_undo",
+		Description: "Take back the file changes of a commit from changes_list, by default the latest, whether a " +
+			"tool or a command made them. It stops rather than lose an edit made since.",
+	}, (*run).changesUndo),
+}
+
 const mostCommits = 20
 
 // states explains those that their name does not.

@@ -13,6 +13,44 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
+var commandTools = []definition{
+	define(Tool{
+		Name: "shell_exec", RunsCode: true,
+		Description: "Run a bash command in a Linux sandbox on the workspace, and get its output and exit code. It " +
+			"starts in the workspace's root, and keeps no directory or variables from earlier calls " +
+			"unless you name a shell from shell_open. It cannot ask questions, and has only the network " +
+			"that the owner allows. For a server or anything else that keeps running, use process_start.",
+	}, (*run).shellExec),
+	define(Tool{
+		Name: "shell_open", RunsCode: true,
+		Description: "Open a shell that keeps its directory, variables and activated environments between " +
+			"commands. Pass the name that it returns as shell to shell_exec. It closes by itself when " +
+			"left idle.",
+	}, (*run).shellOpen),
+	define(Tool{
+		Name: "process_start", RunsCode: true,
+		Description: "Start a command that keeps running, such as a server or a watcher. Returns its name and " +
+			"first output at once. Other commands can reach its ports on localhost.",
+	}, (*run).processStart),
+	define(Tool{
+		Name: "process_read", ReadOnly: true,
+		Description: "Read a background process's output and see whether it has ended, or fetch output that " +
+			"shell_exec had to cut.",
+	}, (*run).processRead),
+	define(Tool{
+		Name: "process_write", RunsCode: true,
+		Description: "Send text to a background process's input.",
+	}, (*run).processWrite),
+	define(Tool{
+		Name:        "process_stop",
+		Description: "Stop a background process by sending it a signal.",
+	}, (*run).processStop),
+	define(Tool{
+		Name: "process_list", ReadOnly: true,
+		Description: "List the background processes, running and ended.",
+	}, (*run).processList),
+}
+
 type execInput struct {
 	Cmd     string  `arg:"cmd,required" doc:"The command, or a script of several lines."`
 	Cwd     string  `arg:"cwd" doc:"The directory to start in, relative to the workspace."`

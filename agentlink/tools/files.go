@@ -13,6 +13,34 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
+var fileTools = []definition{
+	define(Tool{
+		Name: "write_file",
+		Description: "Create a file or replace all of one, as UTF-8, making any missing directories. To change " +
+			"part of an existing file use edit_file, which keeps its encoding and line endings.",
+	}, (*run).writeFile),
+	define(Tool{
+		Name: "edit_file",
+		Description: "Replace exact text in a file. The old text must occur exactly once, unless all is set: copy " +
+			"it from read_file with its indentation and without line numbers, and add neighbouring lines " +
+			"to make it unique.",
+	}, (*run).editFile),
+	define(Tool{
+		Name: "list_dir", ReadOnly: true,
+		Description: "List a directory, or a tree with depth, with sizes. Files that the owner has not made " +
+			"writable are marked. A tree leaves out what is in .git and node_modules.",
+	}, (*run).listDir),
+	define(Tool{
+		Name: "glob", ReadOnly: true,
+		Description: "Find files by name, such as **/*.go or src/**/test_*.py. Files that git ignores are skipped.",
+	}, (*run).glob),
+	define(Tool{
+		Name: "grep", ReadOnly: true,
+		Description: "Search file contents with a regular expression, giving path:line:text for each match. Binary " +
+			"files and those that git ignores are skipped. Prefer this to running grep or rg.",
+	}, (*run).grep),
+}
+
 const (
 	// mostListed keeps the daemon from sending far more than a result can show.
 	mostListed     = 2000

@@ -15,6 +15,19 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
+var readTools = []definition{
+	define(Tool{
+		Name: "read_file", ReadOnly: true,
+		Description: "Read a file in the workspace. Text comes with line numbers, which are not part of the file; " +
+			"a long file comes a page at a time. PNG, JPEG, GIF and WebP files come as images.",
+	}, (*run).readFile),
+	define(Tool{
+		Name: "read_files", ReadOnly: true,
+		Description: "Read several text files at once, which is faster than one by one. They share the space of " +
+			"one result, so long files are cut; continue those with read_file.",
+	}, (*run).readFiles),
+}
+
 const (
 	pageLines   = 2000
 	longestLine = 2000

@@ -36,6 +36,9 @@ type Tool struct {
 	ReadOnly, RunsCode bool
 }
 
+// definitions holds every tool. Each is defined beside its code.
+var definitions = slices.Concat(readTools, fileTools, commandTools, changeTools)
+
 // List returns every tool.
 func List() []Tool {
 	list := make([]Tool, len(definitions))
