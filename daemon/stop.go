@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/towline-dev/towline/internal/state/owner"
 	"github.com/towline-dev/towline/internal/wire/dispatch"
 )
 
@@ -16,7 +17,7 @@ const requestPatience = 20 * time.Second
 // it wrote that has not landed. The session can serve another pairing afterwards.
 func (d *Daemon) cutOff(cause error) error {
 	// Commits stop first, or killing a process could land its half-written files.
-	setAside := d.workspace.Halt("the pairing ended before it was committed")
+	setAside := d.workspace.Halt(owner.PairingEnded)
 	// Requests are canceled before processes are killed, or one could start another.
 	wait := d.requests.cancelAll(cause)
 	stopErr := d.stopFamilies(cause)

@@ -70,13 +70,15 @@ func (l *Log) Write(event any) error {
 		return nil
 	}
 	err = l.appendLocked(append(line, '\n'))
-	known := l.failing
-	switch l.failing = err != nil; {
-	case l.failing && !known:
+	wasFailing := l.failing
+	l.failing = err != nil
+	switch {
+	case l.failing && !wasFailing:
 		return fmt.Errorf("the audit log is missing events from here on, until it can be written again: %w", err)
 	case !l.failing && l.crowded:
 		l.crowded = false
-		return fmt.Errorf("the agent has filled the audit log's %d MiB in under a week, so its oldest events were dropped", mostFiles*fileSize>>20)
+		return fmt.Errorf("the agent has filled the audit log's %d MiB in under a week, so its oldest events were dropped",
+			mostFiles*fileSize>>20)
 	}
 	return nil
 }
@@ -88,7 +90,8 @@ func (l *Log) appendLocked(line []byte) error {
 		}
 	}
 	n, err := l.file.Write(line)
-	if l.size += int64(n); err != nil || l.size >= l.fileSize {
+	l.size += int64(n)
+	if err != nil || l.size >= l.fileSize {
 		err = errors.Join(err, l.file.Close())
 		l.file = nil
 	}
@@ -104,7 +107,8 @@ func (l *Log) openLocked() error {
 	next := 1
 	if len(numbers) > 0 {
 		newest := numbers[len(numbers)-1]
-		if ok, err := l.continueLocked(fileName(l.dir, newest)); ok || err != nil {
+		continued, err := l.continueLocked(fileName(l.dir, newest))
+		if continued || err != nil {
 			return err
 		}
 		next = newest + 1
@@ -113,7 +117,8 @@ func (l *Log) openLocked() error {
 		return err
 	}
 	// The header goes in under another name, so that no reader sees a file without it.
-	first, temp := fmt.Appendf(nil, "{\"version\":%d}\n", version), filepath.Join(l.dir, "next")
+	first := fmt.Appendf(nil, "{\"version\":%d}\n", version)
+	temp := filepath.Join(l.dir, "next")
 	if err := os.WriteFile(temp, first, 0o600); err != nil {
 		return err
 	}
@@ -156,7 +161,8 @@ func (l *Log) continueLocked(name string) (ok bool, err error) {
 	}
 	// A full disk or a power cut may have torn the last line.
 	last := []byte{0}
-	if _, err = file.ReadAt(last, info.Size()-1); err == nil && last[0] != '\n' {
+	_, err = file.ReadAt(last, info.Size()-1)
+	if err == nil && last[0] != '\n' {
 		_, err = file.WriteString("\n")
 	}
 	if err != nil {
@@ -171,7 +177,9 @@ func (l *Log) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	file := l.file
-	if l.file, l.closed = nil, true; file == nil {
+	l.file = nil
+	l.closed = true
+	if file == nil {
 		return nil
 	}
 	return file.Close()
@@ -180,7 +188,7 @@ func (l *Log) Close() error {
 // readVersion returns zero for a file whose header is damaged.
 func readVersion(r *bufio.Reader) int {
 	var h header
-	line, _ := r.ReadBytes('\n')
+	line, _ := r.ReadSlice('\n') // no more than the reader's buffer holds
 	_ = json.Unmarshal(line, &h)
 	return h.Version
 }
@@ -196,7 +204,8 @@ func list(dir string) (numbers []int, err error) {
 		return nil, nil
 	}
 	for _, entry := range entries {
-		if number, err := strconv.Atoi(strings.TrimSuffix(entry.Name(), ".jsonl")); err == nil && filepath.Base(fileName(dir, number)) == entry.Name() {
+		number, err := strconv.Atoi(strings.TrimSuffix(entry.Name(), ".jsonl"))
+		if err == nil && filepath.Base(fileName(dir, number)) == entry.Name() {
 			numbers = append(numbers, number)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -133,5 +134,26 @@ func TestAFailureIsReportedOnceAndWritingRecovers(t *testing.T) {
 	must(t, log.Write(3))
 	if lines := drain(t, reader(t, dir)); len(lines) != 1 || lines[0] != "3" {
 		t.Errorf("read %q", lines)
+	}
+}
+
+func TestADamagedFileIsSkippedInBoundedMemory(t *testing.T) {
+	const hole = 16 * maxLine
+	dir := t.TempDir()
+	for number, start := range []string{"", "{\"version\":1}\n"} {
+		file, err := os.Create(fileName(dir, number+1))
+		must(t, err)
+		_, err = file.WriteString(start)
+		must(t, err)
+		_, err = file.WriteAt(fmt.Appendf(nil, "\n%d\n", number), hole)
+		must(t, err)
+		must(t, file.Close())
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	events := drain(t, reader(t, dir))
+	runtime.ReadMemStats(&after)
+	if spent := after.TotalAlloc - before.TotalAlloc; fmt.Sprint(events) != "[0 1]" || spent > hole {
+		t.Errorf("got %.100q for %d MiB", events, spent>>20)
 	}
 }

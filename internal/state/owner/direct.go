@@ -4,6 +4,7 @@ package owner
 
 import (
 	"errors"
+	"io/fs"
 	"time"
 
 	"github.com/towline-dev/towline/fsguard"
@@ -21,20 +22,14 @@ func direct(s session.Session, req Request) (Reply, error) {
 	}
 	defer lock.Close()
 	switch req.Verb {
-	case Status, Pause, Resume, Decide:
+	case Status, Pause, Decide:
 		return Reply{}, ErrNotRunning
+	case Resume:
+		return Reply{}, resume(s)
 	case Revoke:
 		return revoke(s)
 	}
-	policy, err := s.Policy()
-	if err != nil {
-		return Reply{}, err
-	}
-	config, err := s.Workspace(policy)
-	if err != nil {
-		return Reply{}, err
-	}
-	workspace, err := fsguard.Open(config)
+	workspace, err := openWorkspace(s)
 	if err != nil {
 		return Reply{}, err
 	}
@@ -43,6 +38,30 @@ func direct(s session.Session, req Request) (Reply, error) {
 		err = errors.Join(err, record(s, "changes", req.Verb, Effects(reply.Outcome)))
 	}
 	return reply, errors.Join(err, workspace.Close())
+}
+
+func openWorkspace(s session.Session) (*fsguard.Workspace, error) {
+	policy, err := s.Policy()
+	if err != nil {
+		return nil, err
+	}
+	config, err := s.Workspace(policy)
+	if err != nil {
+		return nil, err
+	}
+	return fsguard.Open(config)
+}
+
+// resume ends a pause that the last daemon left behind, or whose record is damaged.
+func resume(s session.Session) error {
+	paused, err := s.Paused()
+	if err == nil && !paused {
+		return ErrNotRunning
+	}
+	if err := s.SavePaused(false); err != nil {
+		return err
+	}
+	return record(s, "resumed", "", protocol.Effects{})
 }
 
 func revoke(s session.Session) (Reply, error) {
@@ -60,16 +79,38 @@ func revoke(s session.Session) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
-	return Reply{Pairing: p.Encode()}, record(s, "revoked", "", protocol.Effects{})
+	asideErr := setAsideLeftovers(s)
+	recordErr := record(s, "revoked", "", protocol.Effects{})
+	return Reply{Pairing: p.Encode()}, errors.Join(asideErr, recordErr)
+}
+
+// setAsideLeftovers keeps what the last daemon left uncommitted, as after a
+// crash, from going with the next one's first commit.
+func setAsideLeftovers(s session.Session) error {
+	if _, err := s.Policy(); errors.Is(err, fs.ErrNotExist) {
+		return nil // no daemon has ever started
+	}
+	workspace, err := openWorkspace(s)
+	if err != nil {
+		return err
+	}
+	defer workspace.Close()
+	setAside := workspace.Halt(PairingEnded)
+	outcome, err := setAside()
+	if err != nil || outcome.State == "" {
+		return err
+	}
+	return record(s, "changes", "background", Effects(outcome))
 }
 
 // record adds to the audit log what a daemon's event would have.
 func record(s session.Session, kind string, verb Verb, effects protocol.Effects) error {
 	log := audit.New(s.Path(audit.Dir))
-	return errors.Join(log.Write(struct {
+	err := log.Write(struct {
 		Kind string    `json:"event"`
 		Time time.Time `json:"time"`
 		Op   Verb      `json:"op,omitzero"`
 		protocol.Effects
-	}{kind, time.Now(), verb, effects}), log.Close())
+	}{kind, time.Now(), verb, effects})
+	return errors.Join(err, log.Close())
 }

@@ -19,7 +19,7 @@ import (
 // Verb names what the owner asks for.
 type Verb string
 
-// The verbs. Those from Status on need a running daemon.
+// The verbs. Status, Pause and Decide need a running daemon.
 const (
 	Changes Verb = "changes"
 	Commits Verb = "commits"
@@ -34,6 +34,9 @@ const (
 	Resume Verb = "resume"
 	Decide Verb = "decide"
 )
+
+// PairingEnded is the reason given for what a revoke or unpair sets aside.
+const PairingEnded = "the pairing ended before it was committed"
 
 // ErrNotRunning means that a verb needs a daemon and there is none.
 var ErrNotRunning = errors.New("no daemon is running for this session; start one with `towline up`")
@@ -74,15 +77,18 @@ func Run(workspace *fsguard.Workspace, req Request) (reply Reply, err error) {
 	ledger := workspace.Owner()
 	switch req.Verb {
 	case Changes:
-		if reply, err = pick(ledger, req); err == nil && req.WithDiff {
+		reply, err = pick(ledger, req)
+		if err == nil && req.WithDiff {
 			reply.Diff, err = ledger.Diff(reply.Changes)
 		}
 	case Apply:
-		if reply, err = pickEach(ledger, req); err == nil && len(reply.Changes) > 0 {
+		reply, err = pickEach(ledger, req)
+		if err == nil && len(reply.Changes) > 0 {
 			reply.Outcome, err = workspace.Apply(reply.Changes)
 		}
 	case Discard:
-		if reply, err = pickEach(ledger, req); err == nil && len(reply.Changes) > 0 {
+		reply, err = pickEach(ledger, req)
+		if err == nil && len(reply.Changes) > 0 {
 			reply.Outcome, err = DiscardChanges(workspace, reply.Changes)
 		}
 	case Commits:
@@ -105,7 +111,8 @@ func DiscardChanges(workspace *fsguard.Workspace, changes []fsguard.Change) (out
 		return outcome, err
 	}
 	for _, change := range changes {
-		outcome.State, outcome.Changed = "discarded", append(outcome.Changed, change.Path)
+		outcome.State = "discarded"
+		outcome.Changed = append(outcome.Changed, change.Path)
 	}
 	return outcome, nil
 }
@@ -119,7 +126,8 @@ func Effects(outcome fsguard.Outcome) protocol.Effects {
 		return paths[:min(len(paths), protocol.MaxReported)]
 	}
 	return protocol.Effects{
-		Changes: string(outcome.State), Commit: outcome.Commit, Changed: reported(outcome.Changed), ChangedCount: len(outcome.Changed),
+		Changes: string(outcome.State), Commit: outcome.Commit,
+		Changed: reported(outcome.Changed), ChangedCount: len(outcome.Changed),
 		Held: reported(outcome.Held), Conflicts: reported(outcome.Conflicts),
 	}
 }
@@ -135,8 +143,9 @@ func ExplainPaths(set *rules.Set, paths []string) []rules.Explanation {
 }
 
 // Committed returns the selected commits, and their changes from the oldest on.
-func Committed(ledger fsguard.Ledger, s fsguard.Selection) (commits []fsguard.Commit, changes []fsguard.Change, err error) {
-	commits, err = ledger.Select(s)
+func Committed(ledger fsguard.Ledger, s fsguard.Selection) ([]fsguard.Commit, []fsguard.Change, error) {
+	var changes []fsguard.Change
+	commits, err := ledger.Select(s)
 	for _, commit := range slices.Backward(commits) {
 		changes = append(changes, commit.Changes...)
 	}
