@@ -3,13 +3,16 @@
 package daemon_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -40,7 +43,7 @@ func TestNothingGetsAroundAnApproval(t *testing.T) {
 	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveWrites}}, map[string]string{"f": "old"})
 	_, shell := r.answered(`{"type":"shell.open"}`, allow)
 	_, bash := r.answered(`{"type":"proc.start","cmd":"bash"}`, allow)
-	for _, line := range []string{
+	lines := []string{
 		`{"type":"shell.exec","cmd":"rm f"}`,
 		`{"type":"shell.exec","cmd":"rm f","shell":"` + shell.Shell + `"}`,
 		`{"type":"shell.open","env":{"BASH_ENV":"$(rm f)"}}`,
@@ -53,7 +56,15 @@ func TestNothingGetsAroundAnApproval(t *testing.T) {
 		`{"type":"fs.rename","path":"f","to":"g"}`,
 		`{"type":"fs.mkdir","path":"d"}`,
 		`{"type":"changes.undo"}`,
-	} {
+	}
+	// Every other operation with effects is tried too, but for two that only end things.
+	for _, name := range protocol.Operations() {
+		listed := strings.Contains(strings.Join(lines, ""), `"`+name+`"`)
+		if ops.Of(name).Effects && !listed && name != protocol.OpShellClose && name != protocol.OpProcSignal {
+			lines = append(lines, leastRequest(name))
+		}
+	}
+	for _, line := range lines {
 		_, alone := r.answered(line, daemon.Decision{Reason: "not today"})
 		_, batch := r.answered(`{"type":"batch","requests":[`+line+`]}`, daemon.Decision{Reason: "not today"})
 		for _, res := range []*protocol.Result{alone, batch.Results[0]} {
@@ -63,6 +74,56 @@ func TestNothingGetsAroundAnApproval(t *testing.T) {
 		}
 	}
 	equal(t, "reads go unasked", string(r.ok(`{"type":"fs.read","path":"f"}`).Content), "old")
+}
+
+// leastRequest returns a request with just the fields that its operation needs.
+func leastRequest(name string) string {
+	request := map[string]any{"type": name}
+	for _, need := range ops.Of(name).Needs {
+		field, _, _ := strings.Cut(need, "|")
+		request[field] = "f"
+		if ops.FieldsOf(new(protocol.Request)).Text(field) == "0" {
+			request[field] = 1
+		}
+	}
+	line, _ := json.Marshal(request)
+	return string(line)
+}
+
+func TestAnOperationThatNobodyClassedIsAskedAbout(t *testing.T) {
+	for _, kind := range []daemon.ApprovalKind{daemon.ApproveCommands, daemon.ApproveWrites} {
+		r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{kind}}, nil)
+		done := make(chan *protocol.Result, 1)
+		go func() {
+			done <- r.ServeUnclassed(t.Context(), &protocol.Request{Type: "fs.shred", ID: "a", Path: "f", All: true})
+		}()
+		testenv.Eventually(t, "it waits or ends", func() bool { return len(r.Approvals())+len(done) > 0 })
+		if len(done) > 0 {
+			t.Fatalf("it went unasked under %s", kind)
+		}
+		asked := r.asked()
+		equal(t, "shown", fmt.Sprint(asked.Details), `[{request {"type":"fs.shred","path":"f","all":true}}]`)
+		equal(t, "denying", r.Decide(asked.ID, daemon.Decision{}), nil)
+		equal(t, "the result", (<-done).Error, protocol.Denied)
+	}
+}
+
+func TestWaitingInputStopsOnlyItsReadersClock(t *testing.T) {
+	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveCommands}}, nil)
+	r.answered(`{"type":"shell.open"}`, allow) // starts the sandbox
+	input := r.begin(`{"type":"proc.write","target":"reader","content":"x","eof":true}`)
+	reader := r.begin(`{"type":"shell.exec","id":"reader","cmd":"cat","open_stdin":true,"timeout":2}`)
+	equal(t, "allowing the reader", r.Decide(r.asked().ID, allow), nil)
+	waiting := r.asked()
+
+	other := r.begin(`{"type":"shell.exec","cmd":"sleep 20","timeout":2.5}`)
+	testenv.Eventually(t, "both wait", func() bool { return len(r.Approvals()) == 2 })
+	equal(t, "allowing the other", r.Decide(r.Approvals()[1].ID, allow), nil)
+	equal(t, "the other", (<-other).Error, protocol.Timeout)
+
+	equal(t, "allowing the input", r.Decide(waiting.ID, allow), nil)
+	equal(t, "the input", (<-input).Message, "")
+	equal(t, "the reader", string((<-reader).Stdout), "x")
 }
 
 func TestAlwaysCoversOnlyWhatWasShown(t *testing.T) {
@@ -174,22 +235,42 @@ func TestPauseHoldsRequestsAndProcesses(t *testing.T) {
 	r := start(t, daemon.Config{}, nil)
 	running := r.begin(`{"type":"shell.exec","id":"c","cmd":"echo began; read line; echo $line","open_stdin":true}`)
 	r.awaitOutput("began")
+	ticks := r.startTicking()
 	if err := errors.Join(r.Pause(), r.Pause()); err != nil {
 		t.Fatal(err)
 	}
 	equal(t, "events", len(r.seen(daemon.EventPaused)), 1)
 	held := r.begin(`{"type":"fs.write","path":"f","content":"x"}`)
 	r.ok(`{"type":"hello"}`)
+	frozen := ticks()
 	select {
 	case <-held:
 		t.Error("a write ran during the pause")
 	case <-time.After(200 * time.Millisecond):
 	}
+	equal(t, "ticks during the pause", ticks()-frozen, 0)
 	equal(t, "status", r.Status().Paused, true)
 	if err := r.Resume(); err != nil {
 		t.Fatal(err)
 	}
 	equal(t, "the held write", (<-held).OK, true)
+	testenv.Eventually(t, "the process goes on", func() bool { return ticks() > frozen })
 	r.ok(`{"type":"proc.write","target":"c","content":"on\n"}`)
 	equal(t, "the command", string((<-running).Stdout), "began\non\n")
+}
+
+// startTicking starts a process that keeps adding to a file in the sandbox's /tmp,
+// and returns a function that measures the file from outside.
+func (r *rig) startTicking() (ticks func() int64) {
+	r.t.Helper()
+	r.ok(`{"type":"proc.start","cmd":"while :; do echo >> /tmp/ticks; sleep 0.005; done"}`)
+	ticks = func() int64 {
+		info, err := os.Stat(r.session().Path("sandbox/tmp/ticks"))
+		if err != nil {
+			return 0
+		}
+		return info.Size()
+	}
+	testenv.Eventually(r.t, "the process ticks", func() bool { return ticks() > 0 })
+	return ticks
 }

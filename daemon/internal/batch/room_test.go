@@ -1,9 +1,11 @@
 package batch
 
 import (
+	"context"
 	"strings"
 	"testing"
 
+	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -30,6 +32,34 @@ func TestRoomAdmitsWhatMeasuringEachResultWould(t *testing.T) {
 		}
 		if want := 100_000 / encodedSize(res); taken != want {
 			t.Errorf("%q: %d results were admitted, want %d", piece, taken, want)
+		}
+	}
+}
+
+func TestABatchDropsAtMostOneRead(t *testing.T) {
+	const size = 3 << 20
+	for piece, want := range map[string]struct{ loaded, sent int }{"a": {9, 9}, "\x00": {2, 1}} {
+		content := []byte(strings.Repeat(piece, size))
+		c := &family.Call{Request: new(protocol.Request), Result: new(protocol.Result)}
+		for range 100 {
+			c.Requests = append(c.Requests, &protocol.Request{Type: protocol.OpRead})
+		}
+		loaded, sent := 0, 0
+		err := Run(t.Context(), c, func(_ context.Context, step *family.Call) {
+			if err := step.Fits(size); err != nil {
+				step.Result = protocol.Failure(step.ID, err)
+				return
+			}
+			loaded++
+			step.Result = &protocol.Result{OK: true, Content: content}
+		})
+		for _, res := range c.Result.Results {
+			if res.OK {
+				sent++
+			}
+		}
+		if err != nil || loaded != want.loaded || sent != want.sent {
+			t.Errorf("%q: %d loaded and %d sent (%v), want %+v", piece, loaded, sent, err, want)
 		}
 	}
 }
