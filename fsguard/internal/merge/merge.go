@@ -5,6 +5,8 @@ import (
 	"bytes"
 
 	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/towline-dev/towline/internal/disk/textfile"
 )
 
 // Text returns base with the edits of both ours and theirs. It reports false if
@@ -16,7 +18,7 @@ func Text(base, ours, theirs []byte) ([]byte, bool) {
 		return ours, true
 	case bytes.Equal(base, ours):
 		return theirs, true
-	case isBinary(base), isBinary(ours), isBinary(theirs):
+	case textfile.HasNUL(base), textfile.HasNUL(ours), textfile.HasNUL(theirs):
 		return nil, false
 	}
 	text := string(base)
@@ -35,10 +37,9 @@ func Text(base, ours, theirs []byte) ([]byte, bool) {
 			}
 			right = right[1:]
 		}
-		merged = append(append(merged, text[done:edit.Start]...), edit.New...)
+		merged = append(merged, text[done:edit.Start]...)
+		merged = append(merged, edit.New...)
 		done = edit.End
 	}
 	return append(merged, text[done:]...), true
 }
-
-func isBinary(data []byte) bool { return bytes.IndexByte(data, 0) >= 0 }

@@ -5,6 +5,13 @@ import (
 	"strings"
 )
 
+// A file past one of these limits counts as unreadable from there on.
+const (
+	maxSettings   = 100_000
+	maxSection    = 256
+	maxSubsection = 4096
+)
+
 // setting is one assignment in a git config file.
 type setting struct {
 	section, subsection, key string // section and key are in lower case
@@ -39,14 +46,16 @@ func parseConfig(content []byte) (settings []setting, ok bool) {
 	text := strings.ReplaceAll(string(bytes.TrimPrefix(content, byteOrderMark)), "\r\n", "\n")
 	var current setting
 	for {
-		if text = strings.TrimLeft(text, " \t\r\n"); text == "" {
+		text = strings.TrimLeft(text, " \t\r\n")
+		if text == "" {
 			return settings, bytes.IndexByte(content, 0) < 0
 		}
 		switch text[0] {
 		case '#', ';':
 			_, text, _ = strings.Cut(text, "\n")
 		case '[':
-			if current, text, ok = parseHeader(text[1:]); !ok {
+			current, text, ok = parseHeader(text[1:])
+			if !ok || len(current.section) > maxSection || len(current.subsection) > maxSubsection {
 				return settings, false
 			}
 		default:
@@ -56,7 +65,7 @@ func parseConfig(content []byte) (settings []setting, ok bool) {
 			if !ok && text[0] == '=' {
 				current.value, text, ok = parseValue(text[1:])
 			}
-			if !ok || current.key == "" {
+			if !ok || current.key == "" || len(settings) == maxSettings {
 				return settings, false
 			}
 			settings = append(settings, current)
@@ -72,11 +81,12 @@ func cutWord(text, extra string) (word, rest string) {
 
 func parseHeader(text string) (s setting, rest string, ok bool) {
 	s.section, text = cutWord(text, "-.")
-	if rest, ok = strings.CutPrefix(text, "]"); ok {
+	if rest, ok := strings.CutPrefix(text, "]"); ok {
 		s.section, s.subsection, _ = strings.Cut(s.section, ".")
 		return s, rest, s.section != ""
 	}
-	if text, ok = strings.CutPrefix(strings.TrimLeft(text, " \t"), `"`); !ok {
+	text, ok = strings.CutPrefix(strings.TrimLeft(text, " \t"), `"`)
+	if !ok {
 		return s, "", false
 	}
 	var subsection []byte

@@ -1,4 +1,5 @@
-// Package git holds all that Towline knows about git.
+// Package git reads git's files. The filesystem core uses it through one package,
+// fsguard/internal/guard.
 //
 //   - [Holds] says which changes the owner's tools would run unasked.
 //   - [MarkHidden] and [UnmarkHidden] keep git in the sandbox from taking a
@@ -22,6 +23,8 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
 const (
@@ -69,14 +72,27 @@ func firstLine(fsys fs.FS, name string) string {
 	return strings.TrimRight(string(line), "\r")
 }
 
-// host is the machine's own file system, by absolute paths. os.DirFS would
-// refuse names that are not UTF-8.
-type host struct{}
+// DirName is the name of a repository's git directory in its worktree.
+const DirName = ".git"
 
-func (host) Open(name string) (fs.File, error)      { return os.Open(name) }
-func (host) Stat(name string) (fs.FileInfo, error)  { return os.Stat(name) }
-func (host) Lstat(name string) (fs.FileInfo, error) { return os.Lstat(name) }
-func (host) ReadLink(name string) (string, error)   { return os.Readlink(name) }
+// Dir returns the outermost .git directory that name is, or lies in.
+func Dir(name string) (dir string, ok bool) {
+	if subpath.Within(name, DirName) {
+		return DirName, true
+	}
+	if at := strings.Index(name, "/"+DirName+"/"); at >= 0 {
+		return name[:at+1+len(DirName)], true
+	}
+	if strings.HasSuffix(name, "/"+DirName) {
+		return name, true
+	}
+	return "", false
+}
+
+func inDotGit(name string) bool {
+	_, ok := Dir(name)
+	return ok
+}
 
 // absolute resolves a path that one of git's files gives relative to dir.
 func absolute(dir, name string) string {
@@ -91,16 +107,8 @@ func absolute(dir, name string) string {
 	return path.Join(dir, name)
 }
 
-// relative returns an absolute path as seen from folder, if it lies in it.
-func relative(folder, name string) (string, bool) {
-	if name == folder {
-		return ".", true
-	}
-	return strings.CutPrefix(name, strings.TrimSuffix(folder, "/")+"/")
-}
-
 // locate resolves a path given relative to dir, a directory of the folder.
 func locate(folder, dir, name string) (string, bool) {
 	folder = path.Join("/", folder)
-	return relative(folder, absolute(path.Join(folder, dir), name))
+	return subpath.Relative(absolute(path.Join(folder, dir), name), folder)
 }

@@ -30,10 +30,15 @@ type Holds struct {
 
 // directory is what a directory means for the paths beneath it.
 type directory struct {
+	path     string
 	isGitDir bool
 	// targets are what the repository here, if any, takes programs or settings from.
-	targets []target
+	targets targetSet
+	// outer is the nearest directory above that is a git directory or has targets.
+	outer *directory
 }
+
+var settingsFiles = []string{"config", "config.worktree", "commondir", "gitdir"}
 
 // toolFiles are run or obeyed by the owner's tools, in whichever directory.
 var toolFiles = []struct {
@@ -65,18 +70,27 @@ func (h *Holds) Reason(name string) string {
 	return reason
 }
 
+// DirReason is Reason for a path that is no file in After. It saves looking at every
+// directory above it.
+func (h *Holds) DirReason(name string) string {
+	if !isFile(h.Before, name) {
+		return ""
+	}
+	return h.WouldHold(name)
+}
+
 // UndoReason is Reason for a file that an undo would bring back or change, where
 // After is the folder too. The old content is not at hand, and may date from when
 // the directory was no repository, so the name alone decides.
 func (h *Holds) UndoReason(name string) string {
 	dir := path.Dir(name)
 	// What is written in a .git directory is judged whether or not it has a HEAD.
-	alwaysJudged := path.Base(dir) == ".git" || inDotGit(dir) && (isRefDir(dir) || path.Base(dir) == "logs")
+	alwaysJudged := path.Base(dir) == DirName || inDotGit(dir) && (isRefDir(dir) || path.Base(dir) == "logs")
 	switch base := pathglob.Fold(path.Base(name)); {
 	case alwaysJudged:
 	case base == "head" && !isHead(h.Before, name):
 		return "it may make a repository of its directory"
-	case slices.Contains([]string{"config", "config.worktree", "commondir", "gitdir"}, base) && h.directory(dir).isGitDir:
+	case slices.Contains(settingsFiles, base) && h.directory(dir).isGitDir:
 		return "git reads settings from it"
 	}
 	return h.WouldHold(name)
@@ -88,29 +102,28 @@ func (h *Holds) WouldHold(name string) string {
 	if reason := toolReason(folded); reason != "" {
 		return reason
 	}
-	if path.Base(folded) == ".git" && isFile(h.After, name) {
+	if path.Base(folded) == DirName && isFile(h.After, name) {
 		return "it points git at another directory"
 	}
 	for _, extra := range h.Extra {
-		if (target{pathglob.Fold(extra), ""}).covers(folded) {
+		if overlaps(pathglob.Fold(extra), folded) {
 			return "the owner's git takes hooks or settings from it"
 		}
 	}
 	if path.Base(folded) == "head" && h.wakesRepository(name) {
 		return "it makes a repository of a directory that has hooks or settings"
 	}
-	for dir := name; dir != "."; {
-		dir = path.Dir(dir)
-		d := h.directory(dir)
+	if name == "." {
+		return ""
+	}
+	for d := h.directory(path.Dir(name)); d != nil; d = d.outer {
 		if d.isGitDir {
-			if reason := h.judgeInGitDir(dir, name); reason != "" {
+			if reason := h.judgeInGitDir(d.path, name); reason != "" {
 				return reason
 			}
 		}
-		for _, t := range d.targets {
-			if t.covers(folded) {
-				return t.reason
-			}
+		if reason := d.targets.reason(folded); reason != "" {
+			return reason
 		}
 	}
 	return ""
@@ -127,7 +140,7 @@ func toolReason(folded string) string {
 		}
 		for _, group := range toolFiles {
 			for _, file := range group.paths {
-				if file[0] == rest[0] && (target{file, ""}).covers(rest) {
+				if file[0] == rest[0] && overlaps(file, rest) {
 					return group.reason
 				}
 			}
@@ -165,12 +178,13 @@ func (h *Holds) judgeInGitDir(gitDir, name string) string {
 func (h *Holds) judgeConfig(gitDir, name string) string {
 	before, errBefore := readSmall(h.Before, name)
 	after, errAfter := readSmall(h.After, name)
-	if errBefore != nil && !isAbsent(errBefore) || errAfter != nil && !isAbsent(errAfter) || isLink(h.After, name) {
+	unreadable := errBefore != nil && !isAbsent(errBefore) || errAfter != nil && !isAbsent(errAfter)
+	if unreadable || isLink(h.After, name) {
 		return "git reads settings from it, and it is not a plain, readable file"
 	}
 	// Removing the file and writing it again must not be a way to change a remote.
 	whole := errBefore != nil && !isHead(h.Before, gitDir+"/HEAD") ||
-		errAfter != nil && gitDir != ".git" && !isHead(h.After, gitDir+"/HEAD")
+		errAfter != nil && gitDir != DirName && !isHead(h.After, gitDir+"/HEAD")
 	if key := activeChange(before, after, whole); key != "" {
 		return "it changes git's settings: " + key
 	}
@@ -181,7 +195,10 @@ func (h *Holds) judgeConfig(gitDir, name string) string {
 // repository whose hooks or settings were committed earlier, as plain files.
 func (h *Holds) wakesRepository(head string) bool {
 	dir := path.Dir(head)
-	if inDotGit(dir) && (path.Base(dir) == ".git" || isRefDir(dir)) || !isHead(h.After, head) || isHead(h.Before, head) {
+	if inDotGit(dir) && (path.Base(dir) == DirName || isRefDir(dir)) {
+		return false
+	}
+	if !isHead(h.After, head) || isHead(h.Before, head) {
 		return false
 	}
 	return hasHooksOrSettings(h.After, dir) || hasHooksOrSettings(h.Before, dir)
@@ -211,15 +228,21 @@ func (h *Holds) directory(dir string) *directory {
 	if d := h.dirs[dir]; d != nil {
 		return d
 	}
-	d := &directory{isGitDir: pathglob.Fold(path.Base(dir)) == ".git"}
+	d := &directory{path: dir, isGitDir: pathglob.Fold(path.Base(dir)) == DirName}
 	if !d.isGitDir && (!inDotGit(dir) || !isRefDir(dir)) {
 		d.isGitDir = isHead(h.After, path.Join(dir, "HEAD")) || isHead(h.Before, path.Join(dir, "HEAD"))
 	}
 	if !inDotGit(dir) {
-		d.targets = findTargets(h.Before, h.Folder, dir, d.isGitDir)
+		d.targets.find(h.Before, h.Folder, dir, d.isGitDir)
 		// What a held config names is held with it, so that the owner sees both.
 		if config := path.Join(dir, ".git/config"); h.differs(config) {
-			d.targets = append(d.targets, findTargets(h.After, h.Folder, dir, false)...)
+			d.targets.find(h.After, h.Folder, dir, false)
+		}
+	}
+	if dir != "." {
+		d.outer = h.directory(path.Dir(dir))
+		if !d.outer.isGitDir && d.outer.targets.empty() {
+			d.outer = d.outer.outer
 		}
 	}
 	if h.dirs == nil {
@@ -237,8 +260,6 @@ func (h *Holds) differs(name string) bool {
 	before, err := fs.Lstat(h.Before, name)
 	return err != nil || before.Size() != after.Size() || !before.ModTime().Equal(after.ModTime())
 }
-
-func inDotGit(dir string) bool { return strings.Contains("/"+dir+"/", "/.git/") }
 
 // isRefDir tells refs/remotes/origin, which has a HEAD too, from a repository.
 func isRefDir(dir string) bool { return strings.HasSuffix(path.Dir(dir), "/refs/remotes") }

@@ -1,3 +1,5 @@
+//go:build linux
+
 package git
 
 import (
@@ -20,24 +22,26 @@ import (
 // git: those in the index, or in any commit that a ref or reflog leads to. It
 // takes as long as the history is, so bound it with ctx. complete is false if it
 // gave up or could not read something; paths then holds what it found so far.
-func HiddenInHistory(ctx context.Context, folder string, hidden func(path string) bool) (paths []string, complete bool) {
-	folder = realPath(folder)
+func HiddenInHistory(ctx context.Context, folder string, hidden func(string) bool) (paths []string, complete bool) {
+	h := openHost(folder)
+	defer h.close()
 	found, walked := map[string]bool{}, map[string]bool{}
-	repos, complete := findRepositories(folder, hidden)
+	repos, complete := h.findRepositories(hidden)
 	for _, repo := range repos {
 		if ctx.Err() != nil {
 			complete = false
 			break
 		}
-		tracked, err := repo.hiddenTracked(folder, hidden)
+		tracked, err := repo.hiddenTracked(h, hidden)
 		for _, name := range tracked {
 			found[name] = true
 		}
 		if !walked[repo.commonDir] {
 			walked[repo.commonDir] = true
-			worktree, _ := relative(folder, repo.worktree)
-			err = errors.Join(err, walkHistory(ctx, folder, repo, func(name string) {
-				if name = path.Join(worktree, name); hidden(name) {
+			worktree, _ := h.relative(repo.worktree)
+			err = errors.Join(err, walkHistory(ctx, h, repo, func(name string) {
+				name = path.Join(worktree, name)
+				if hidden(name) {
 					found[name] = true
 				}
 			}))
@@ -50,23 +54,24 @@ func HiddenInHistory(ctx context.Context, folder string, hidden func(path string
 // HistoryWarning puts the results of [HiddenInHistory] in a sentence that is safe
 // to print, or returns "" if there is nothing to say.
 func HistoryWarning(paths []string, complete bool) string {
+	const found = "git history holds the content of hidden files, and the agent can read it there: "
 	const fix = "; hide .git too, with --rule none:.git, or replace those secrets"
 	switch {
 	case len(paths) > 0 && complete:
-		return "git history holds the content of hidden files, and the agent can read it there: " + quoteSome(paths) + fix
+		return found + quoteSome(paths) + fix
 	case len(paths) > 0:
-		return "git history holds the content of hidden files, and the agent can read it there: " + quoteSome(paths) +
-			", and perhaps others, since the search did not finish" + fix
+		return found + quoteSome(paths) + ", and perhaps others, since the search did not finish" + fix
 	case !complete:
-		return "the search of git history for hidden files did not finish; the agent can read whatever was ever committed"
+		return "the search of git history for hidden files did not finish; " +
+			"the agent can read whatever was ever committed"
 	}
 	return ""
 }
 
 // walkHistory visits each path that a commit added or changed. Reading packs
 // takes git itself, which runs in a scratch directory with a config of ours.
-func walkHistory(ctx context.Context, folder string, repo repository, visit func(string)) error {
-	program, err := findGit(folder)
+func walkHistory(ctx context.Context, h *host, repo repository, visit func(string)) error {
+	program, err := findGit(h)
 	if err != nil {
 		return err
 	}
@@ -75,18 +80,22 @@ func walkHistory(ctx context.Context, folder string, repo repository, visit func
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	if err := borrowRepository(scratch, repo); err != nil {
+	if err := borrowRepository(h, scratch, repo); err != nil {
 		return err
 	}
 	command := func(args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(ctx, program, args...)
 		cmd.Dir = scratch
-		cmd.Env = []string{"GIT_DIR=" + scratch, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_NO_REPLACE_OBJECTS=1"}
+		cmd.Env = []string{
+			"GIT_DIR=" + scratch, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull,
+			"GIT_NO_REPLACE_OBJECTS=1",
+		}
 		return cmd
 	}
 	commits := command("rev-list", "--all", "--reflog", "--ignore-missing", "--stdin")
-	commits.Stdin = bytes.NewReader(reflogCommits(repo))
-	changes := command("diff-tree", "--stdin", "--root", "-r", "-c", "-z", "--no-renames", "--no-commit-id", "--name-only")
+	commits.Stdin = bytes.NewReader(reflogCommits(h, repo))
+	changes := command("diff-tree", "--stdin", "--root", "-r", "-c", "-z",
+		"--no-renames", "--no-commit-id", "--name-only")
 	pipe, err := commits.StdoutPipe()
 	if err != nil {
 		return err
@@ -107,16 +116,17 @@ func walkHistory(ctx context.Context, folder string, repo repository, visit func
 	for reader := bufio.NewReader(output); ; {
 		name, err := reader.ReadString(0)
 		if err != nil {
-			return errors.Join(changes.Wait(), commits.Wait())
+			changesErr := changes.Wait()
+			return errors.Join(changesErr, commits.Wait())
 		}
 		visit(name[:len(name)-1])
 	}
 }
 
 // borrowRepository makes scratch a repository with the objects and refs of repo.
-func borrowRepository(scratch string, repo repository) error {
+func borrowRepository(h *host, scratch string, repo repository) error {
 	config := "[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\n"
-	settings := repo.settings()
+	settings := repo.settings(h)
 	for key, known := range map[string]string{"objectformat": "sha256", "refstorage": "reftable"} {
 		if lastValue(settings, "extensions."+key) == known {
 			config += fmt.Sprintf("%s = %s\n", key, known)
@@ -124,10 +134,10 @@ func borrowRepository(scratch string, repo repository) error {
 	}
 	err := errors.Join(
 		os.WriteFile(filepath.Join(scratch, "config"), []byte(config), 0o600),
-		os.WriteFile(filepath.Join(scratch, "HEAD"), []byte(firstLine(host{}, repo.gitDir+"/HEAD")+"\n"), 0o600))
+		os.WriteFile(filepath.Join(scratch, "HEAD"), []byte(firstLine(h, repo.gitDir+"/HEAD")+"\n"), 0o600))
 	for _, name := range []string{"objects", "refs", "packed-refs", "reftable", "shallow", "worktrees"} {
-		if _, statErr := os.Stat(path.Join(repo.commonDir, name)); statErr == nil {
-			err = errors.Join(err, os.Symlink(path.Join(repo.commonDir, name), filepath.Join(scratch, name)))
+		if target, resolveErr := h.resolve(path.Join(repo.commonDir, name)); resolveErr == nil {
+			err = errors.Join(err, os.Symlink(target, filepath.Join(scratch, name)))
 		}
 	}
 	return err
@@ -138,9 +148,9 @@ var reflogEntry = regexp.MustCompile(`(?m)^([0-9a-f]{40,64}) ([0-9a-f]{40,64}) `
 
 // reflogCommits lists what the reflogs name, one a line. Git would not read
 // their directory through a link.
-func reflogCommits(repo repository) (list []byte) {
-	_ = filepath.WalkDir(repo.commonDir+"/logs", func(name string, _ fs.DirEntry, _ error) error {
-		content, _ := readSmall(host{}, name)
+func reflogCommits(h *host, repo repository) (list []byte) {
+	_ = fs.WalkDir(h, repo.commonDir+"/logs", func(name string, _ fs.DirEntry, _ error) error {
+		content, _ := readSmall(h, name)
 		for _, entry := range reflogEntry.FindAllSubmatch(content, -1) {
 			list = fmt.Appendf(list, "%s\n%s\n", entry[1], entry[2])
 		}
@@ -151,11 +161,11 @@ func reflogCommits(repo repository) (list []byte) {
 
 // findGit passes over the parts of PATH that the agent can write, such as an
 // activated virtual environment in the folder.
-func findGit(folder string) (string, error) {
+func findGit(h *host) (string, error) {
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		program, err := exec.LookPath(filepath.Join(dir, "git"))
-		_, dirInside := relative(folder, realPath(dir))
-		_, inside := relative(folder, realPath(program))
+		_, dirInside := h.relative(realPath(dir))
+		_, inside := h.relative(realPath(program))
 		if err == nil && filepath.IsAbs(dir) && !dirInside && !inside {
 			return program, nil
 		}

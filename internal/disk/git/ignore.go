@@ -23,22 +23,39 @@ type Ignore struct {
 	dirs   sync.Map // of *ignoreDir, by path
 }
 
+// maxIgnoreRules is how many patterns of one file are obeyed.
+const maxIgnoreRules = 100_000
+
 type ignoreDir struct {
 	ignored bool
-	// rules are all that apply in the directory, the weakest first.
+	// rules is the strongest of the files that apply in the directory, or nil.
+	rules *ignoreFile
+}
+
+// ignoreFile is one of a chain of files, which directories share with their parents.
+type ignoreFile struct {
 	rules []ignoreRule
+	// depth is the number of names in the directory that the patterns start from.
+	depth  int
+	weaker *ignoreFile
+}
+
+// overriddenBy returns the chain with one more file at its strong end.
+func (f *ignoreFile) overriddenBy(rules []ignoreRule, depth int) *ignoreFile {
+	if len(rules) == 0 {
+		return f
+	}
+	return &ignoreFile{rules: rules, depth: depth, weaker: f}
 }
 
 type ignoreRule struct {
 	glob    *pathglob.Pattern
 	negated bool
-	// depth is the number of names in the directory that the pattern starts from.
-	depth int
 }
 
 // NewIgnore returns the matcher for a folder. globalIgnores is [Owner.Ignores].
 func NewIgnore(fsys fs.FS, globalIgnores []byte) *Ignore {
-	return &Ignore{fsys: fsys, global: parseIgnore(globalIgnores, 0)}
+	return &Ignore{fsys: fsys, global: parseIgnore(globalIgnores)}
 }
 
 // Ignored reports whether a path, or a directory that it lies in, is ignored.
@@ -51,13 +68,15 @@ func (g *Ignore) Ignored(name string, isDir bool) bool {
 		parent = name[:i]
 	}
 	dir := g.dir(parent)
-	if dir.ignored || len(dir.rules) == 0 {
+	if dir.ignored || dir.rules == nil {
 		return dir.ignored
 	}
 	names := pathglob.Split(make([]string, 0, 24), name)
-	for _, rule := range slices.Backward(dir.rules) {
-		if rule.glob.Match(names[rule.depth:], isDir) {
-			return !rule.negated
+	for file := dir.rules; file != nil; file = file.weaker {
+		for _, rule := range slices.Backward(file.rules) {
+			if rule.glob.Match(names[file.depth:], isDir) {
+				return !rule.negated
+			}
 		}
 	}
 	return false
@@ -70,28 +89,25 @@ func (g *Ignore) dir(name string) *ignoreDir {
 	dir := &ignoreDir{ignored: g.Ignored(name, true)}
 	if !dir.ignored {
 		depth := len(pathglob.Split(nil, name))
-		if _, err := fs.Lstat(g.fsys, path.Join(name, ".git")); err == nil || depth == 0 {
+		if _, err := fs.Lstat(g.fsys, path.Join(name, DirName)); err == nil || depth == 0 {
 			// A repository starts afresh, whatever the one around it ignores.
-			for _, rule := range g.global {
-				rule.depth = depth
-				dir.rules = append(dir.rules, rule)
-			}
-			dir.rules = append(dir.rules, g.read(path.Join(name, ".git/info/exclude"), depth)...)
+			exclude := g.read(path.Join(name, DirName, "info/exclude"))
+			dir.rules = dir.rules.overriddenBy(g.global, depth).overriddenBy(exclude, depth)
 		} else {
-			dir.rules = slices.Clip(g.dir(path.Dir(name)).rules)
+			dir.rules = g.dir(path.Dir(name)).rules
 		}
-		dir.rules = append(dir.rules, g.read(path.Join(name, ".gitignore"), depth)...)
+		dir.rules = dir.rules.overriddenBy(g.read(path.Join(name, ".gitignore")), depth)
 	}
 	g.dirs.Store(name, dir)
 	return dir
 }
 
-func (g *Ignore) read(name string, depth int) []ignoreRule {
+func (g *Ignore) read(name string) []ignoreRule {
 	content, _ := readSmall(g.fsys, name)
-	return parseIgnore(content, depth)
+	return parseIgnore(content)
 }
 
-func parseIgnore(content []byte, depth int) (rules []ignoreRule) {
+func parseIgnore(content []byte) (rules []ignoreRule) {
 	for line := range strings.Lines(string(bytes.TrimPrefix(content, byteOrderMark))) {
 		line = strings.TrimRight(line, "\r\n")
 		text := strings.TrimRight(line, " ")
@@ -104,7 +120,10 @@ func parseIgnore(content []byte, depth int) (rules []ignoreRule) {
 		text, negated := strings.CutPrefix(text, "!")
 		// As in git, a malformed pattern matches nothing.
 		if glob, err := pathglob.Compile(text); err == nil {
-			rules = append(rules, ignoreRule{glob, negated, depth})
+			rules = append(rules, ignoreRule{glob, negated})
+		}
+		if len(rules) == maxIgnoreRules {
+			break
 		}
 	}
 	return rules

@@ -10,10 +10,17 @@ import (
 	"slices"
 )
 
-// ErrSplitIndex reports an index that keeps its entries in a second file.
-var ErrSplitIndex = errors.New("the git index is split; run git config core.splitIndex false && git update-index --no-split-index")
+// MaxIndexSize bounds an index that is read. It allows some four million files.
+const MaxIndexSize = 512 << 20
 
-var errDamagedIndex = errors.New("the git index is damaged")
+var (
+	// ErrSplitIndex reports an index that keeps its entries in a second file. See [Unsplit].
+	ErrSplitIndex = errors.New("the git index is split")
+	// ErrLargeIndex reports an index that is over [MaxIndexSize], or would be once decoded.
+	ErrLargeIndex = errors.New("the git index is too large")
+
+	errDamagedIndex = errors.New("the git index is damaged")
+)
 
 // The layout of an index file, from git's gitformat-index(5).
 const (
@@ -23,8 +30,17 @@ const (
 	flagExtended    = 0x4000
 	flagStage       = 0x3000
 	skipWorktree    = 0x4000 // in the extended flags
-	// maxIndexPath stops prefix compression from blowing a small file up.
-	maxIndexPath = 4096
+	flagNameLength  = 0x0fff
+	// An extension starts with four letters and the length of its data.
+	extensionHeaderSize = 8
+)
+
+// Prefix compression could blow a small file up, so paths are bounded one by one, and
+// together by the size of the file.
+const (
+	maxIndexPath  = 4096
+	maxExpansion  = 8
+	maxExtensions = 64
 )
 
 // index is a parsed index file. Its slices point into the file's bytes.
@@ -32,8 +48,17 @@ type index struct {
 	version    uint32
 	hashSize   int
 	entries    []indexEntry
-	extensions [][]byte // each with its signature and length
+	extensions []extension
 }
+
+type extension struct {
+	signature string
+	data      []byte
+}
+
+// required reports an extension that changes what the index means. Git's optional
+// ones begin with a capital.
+func (e extension) required() bool { return e.signature[0] < 'A' || e.signature[0] > 'Z' }
 
 type indexEntry struct {
 	fixed           []byte // the stat data and the object name
@@ -46,17 +71,23 @@ type indexEntry struct {
 func SameStaged(a, b []byte) bool {
 	x, errA := parseIndex(a)
 	y, errB := parseIndex(b)
-	return errA == nil && errB == nil && !x.hasRequiredExtension() && !y.hasRequiredExtension() &&
-		slices.EqualFunc(x.entries, y.entries, func(e, f indexEntry) bool {
-			return e.path == f.path && e.flags == f.flags && e.extended == f.extended &&
-				bytes.Equal(e.fixed[modeAt:modeAt+4], f.fixed[modeAt:modeAt+4]) && bytes.Equal(e.fixed[statSize:], f.fixed[statSize:])
-		})
+	if errA != nil || errB != nil {
+		return false
+	}
+	if slices.ContainsFunc(slices.Concat(x.extensions, y.extensions), extension.required) {
+		return false
+	}
+	return slices.EqualFunc(x.entries, y.entries, indexEntry.stagesSame)
 }
 
-// hasRequiredExtension reports one that changes the meaning. The others begin with a capital.
-func (x *index) hasRequiredExtension() bool {
-	return slices.ContainsFunc(x.extensions, func(extension []byte) bool { return extension[0] < 'A' || extension[0] > 'Z' })
+func (e indexEntry) stagesSame(other indexEntry) bool {
+	sameMode := bytes.Equal(e.fixed[modeAt:modeAt+4], other.fixed[modeAt:modeAt+4])
+	sameObject := bytes.Equal(e.fixed[statSize:], other.fixed[statSize:])
+	return e.path == other.path && e.flags == other.flags && e.extended == other.extended && sameMode && sameObject
 }
+
+// LooksLikeIndex reports whether content starts as an index does.
+func LooksLikeIndex(content []byte) bool { return bytes.HasPrefix(content, []byte("DIRC")) }
 
 func checksum(content []byte, size int) []byte {
 	if size == sha1.Size {
@@ -65,8 +96,25 @@ func checksum(content []byte, size int) []byte {
 	return new(sha256.Sum256(content))[:]
 }
 
+// parseIndex reads an index that holds all of its entries.
 func parseIndex(content []byte) (*index, error) {
-	if len(content) < indexHeaderSize || string(content[:4]) != "DIRC" {
+	x, err := parseIndexFile(content)
+	switch {
+	case err != nil:
+		return nil, err
+	case slices.ContainsFunc(x.extensions, extension.isLink):
+		return nil, ErrSplitIndex
+	case slices.ContainsFunc(x.entries, func(e indexEntry) bool { return e.path == "" }):
+		return nil, errDamagedIndex // only a split index may leave a path out
+	}
+	return x, nil
+}
+
+func parseIndexFile(content []byte) (*index, error) {
+	if len(content) > MaxIndexSize {
+		return nil, ErrLargeIndex
+	}
+	if len(content) < indexHeaderSize || !LooksLikeIndex(content) {
 		return nil, errDamagedIndex
 	}
 	version := binary.BigEndian.Uint32(content[4:])
@@ -98,30 +146,36 @@ func (x *index) parse(body []byte) error {
 	}
 	x.entries = make([]indexEntry, count)
 	previous := ""
+	room := min(maxExpansion*int64(len(body))+1<<20, MaxIndexSize)
 	for i := range x.entries {
 		size := x.parseEntry(&x.entries[i], rest, previous)
 		if size == 0 || size > len(rest) {
 			return errDamagedIndex
 		}
 		rest, previous = rest[size:], x.entries[i].path
+		room -= int64(len(previous))
+		if room < 0 {
+			return ErrLargeIndex
+		}
 	}
+	return x.parseExtensions(rest)
+}
+
+func (x *index) parseExtensions(rest []byte) error {
 	for len(rest) > 0 {
-		if len(rest) < 8 || uint64(binary.BigEndian.Uint32(rest[4:])) > uint64(len(rest)-8) {
+		if len(rest) < extensionHeaderSize || len(x.extensions) == maxExtensions {
 			return errDamagedIndex
 		}
-		size := 8 + int(binary.BigEndian.Uint32(rest[4:]))
-		switch string(rest[:4]) {
-		case "link":
-			return ErrSplitIndex
-		case "EOIE", "IEOT": // optional tables of offsets, which a rewrite makes wrong
-		default:
-			x.extensions = append(x.extensions, rest[:size])
+		signature, size := string(rest[:4]), binary.BigEndian.Uint32(rest[4:])
+		rest = rest[extensionHeaderSize:]
+		if uint64(size) > uint64(len(rest)) {
+			return errDamagedIndex
+		}
+		// These two are optional tables of offsets, which a rewrite would make wrong.
+		if signature != "EOIE" && signature != "IEOT" {
+			x.extensions = append(x.extensions, extension{signature, rest[:size]})
 		}
 		rest = rest[size:]
-	}
-	// Only a split index may leave a path out.
-	if slices.ContainsFunc(x.entries, func(e indexEntry) bool { return e.path == "" }) {
-		return errDamagedIndex
 	}
 	return nil
 }
@@ -133,7 +187,8 @@ func (x *index) parseEntry(e *indexEntry, data []byte, previous string) int {
 		return 0
 	}
 	e.fixed, e.flags = data[:at], binary.BigEndian.Uint16(data[at:])
-	if at += 2; e.flags&flagExtended != 0 {
+	at += 2
+	if e.flags&flagExtended != 0 {
 		e.extended = binary.BigEndian.Uint16(data[at:])
 		at += 2
 	}
@@ -145,7 +200,8 @@ func (x *index) parseEntry(e *indexEntry, data []byte, previous string) int {
 			if at == len(data) {
 				return 0
 			}
-			drop, more = (drop+1)<<7|int(data[at]&0x7f), data[at]&0x80 != 0
+			drop = (drop+1)<<7 | int(data[at]&0x7f)
+			more = data[at]&0x80 != 0
 			if drop > len(previous) {
 				return 0
 			}
@@ -195,11 +251,14 @@ func (x *index) encode() []byte {
 		} else {
 			padding = 8 - (len(out)+len(e.path)-start)%8
 		}
-		out = append(append(out, e.path[shared:]...), make([]byte, padding)...)
+		out = append(out, e.path[shared:]...)
+		out = append(out, make([]byte, padding)...)
 		previous = e.path
 	}
-	for _, extension := range x.extensions {
-		out = append(out, extension...)
+	for _, e := range x.extensions {
+		out = append(out, e.signature...)
+		out = binary.BigEndian.AppendUint32(out, uint32(len(e.data)))
+		out = append(out, e.data...)
 	}
 	return append(out, checksum(out, x.hashSize)...)
 }

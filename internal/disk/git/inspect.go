@@ -1,10 +1,11 @@
+//go:build linux
+
 package git
 
 import (
 	"context"
 	"fmt"
 	"net/url"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -31,11 +32,12 @@ type Report struct {
 func (r *Report) Warnings() []string {
 	var warnings []string
 	if len(r.HiddenTracked) > 0 {
-		warnings = append(warnings, "git tracks hidden files, so the agent can see their names: "+quoteSome(r.HiddenTracked))
+		names := quoteSome(r.HiddenTracked)
+		warnings = append(warnings, "git tracks hidden files, so the agent can see their names: "+names)
 	}
 	if r.OutsideGitDir != "" {
-		warnings = append(warnings, fmt.Sprintf(
-			"the git directory %q is outside the folder, so git will not work in the sandbox; share the repository's main folder to use it", r.OutsideGitDir))
+		warnings = append(warnings, fmt.Sprintf("the git directory %q is outside the folder, so git will not work "+
+			"in the sandbox; share the repository's main folder to use it", r.OutsideGitDir))
 	}
 	return append(warnings, r.problems...)
 }
@@ -57,21 +59,22 @@ func quoteSome(paths []string) string {
 // does not walk the folder. With a nil hidden it reads no index either, and so
 // finds ReadOnly and Held in a time that does not grow with the folder.
 func Inspect(ctx context.Context, folder string, hidden func(path string) bool) *Report {
-	folder = realPath(folder)
+	h := openHost(folder)
+	defer h.close()
 	r := &Report{}
-	if repo, ok := enclosingRepository(folder); ok {
-		if _, inside := relative(folder, repo.commonDir); !inside {
+	if repo, ok := h.enclosingRepository(h.folder); ok {
+		if _, inside := h.relative(repo.commonDir); !inside {
 			r.OutsideGitDir = repo.commonDir
-			r.findHeld(folder, repo, true)
+			r.findHeld(h, repo, true)
 		}
 	}
-	r.findHeld(folder, repository{worktree: folder}, false)
-	repos, _ := findRepositories(folder, func(name string) bool { return hidden != nil && hidden(name) })
+	r.findHeld(h, repository{worktree: h.folder}, false)
+	repos, _ := h.findRepositories(func(name string) bool { return hidden != nil && hidden(name) })
 	for _, repo := range repos {
-		r.findHeld(folder, repo, false)
-		r.findWorktrees(folder, repo)
+		r.findHeld(h, repo, false)
+		r.findWorktrees(h, repo)
 		if hidden != nil && ctx.Err() == nil {
-			r.findSecrets(folder, repo, hidden)
+			r.findSecrets(h, repo, hidden)
 		}
 	}
 	for _, list := range []*[]string{&r.Held, &r.ReadOnly, &r.problems} {
@@ -81,16 +84,21 @@ func Inspect(ctx context.Context, folder string, hidden func(path string) bool) 
 	return r
 }
 
-func (r *Report) findSecrets(folder string, repo repository, hidden func(string) bool) {
-	index, _ := relative(folder, repo.gitDir+"/index")
-	tracked, err := repo.hiddenTracked(folder, hidden)
+func (r *Report) findSecrets(h *host, repo repository, hidden func(string) bool) {
+	index, _ := h.relative(repo.gitDir + "/index")
+	tracked, err := repo.hiddenTracked(h, hidden)
 	if err != nil {
-		r.problems = append(r.problems, fmt.Sprintf("git in the sandbox may take hidden files for deleted ones, since %q cannot be read: %v", index, err))
+		r.problemf("git will not work in the sandbox, since %q cannot be read: %v", index, err)
 	}
 	r.HiddenTracked = append(r.HiddenTracked, tracked...)
-	if config, _ := relative(folder, repo.commonDir+"/config"); !hidden(config) && slices.ContainsFunc(repo.settings(), isCredential) {
-		r.problems = append(r.problems, fmt.Sprintf("%q holds a password or token that the agent can read; move it to a credential helper", config))
+	config, _ := h.relative(repo.commonDir + "/config")
+	if !hidden(config) && slices.ContainsFunc(repo.settings(h), isCredential) {
+		r.problemf("%q holds a password or token that the agent can read; move it to a credential helper", config)
 	}
+}
+
+func (r *Report) problemf(format string, args ...any) {
+	r.problems = append(r.problems, fmt.Sprintf(format, args...))
 }
 
 func isCredential(s setting) bool {
@@ -107,13 +115,12 @@ func isCredential(s setting) bool {
 
 // findHeld adds what the global config names, and the repository's own if that
 // is outside the folder, where [Holds] cannot read it.
-func (r *Report) findHeld(folder string, repo repository, outside bool) {
-	config := loadGlobal(repo.worktree)
+func (r *Report) findHeld(h *host, repo repository, outside bool) {
+	config := loadGlobal(h, repo.worktree)
 	paths := []string{}
 	if outside {
 		config.read(repo.commonDir + "/config")
-		hooks, _ := os.ReadDir(repo.commonDir + "/hooks")
-		for _, hook := range hooks {
+		for _, hook := range h.list(repo.commonDir+"/hooks", maxChildren) {
 			paths = append(paths, path.Join(repo.commonDir, "hooks", hook.Name()))
 		}
 	}
@@ -122,19 +129,18 @@ func (r *Report) findHeld(folder string, repo repository, outside bool) {
 	}
 	for _, name := range append(paths, config.files...) {
 		for _, name := range []string{name, realPath(name)} {
-			if name, inside := relative(folder, name); inside && name != "." {
+			if name, inside := h.relative(name); inside && name != "." {
 				r.Held = append(r.Held, name)
 			}
 		}
 	}
 }
 
-func (r *Report) findWorktrees(folder string, repo repository) {
-	entries, _ := os.ReadDir(repo.commonDir + "/worktrees")
-	for _, entry := range entries {
+func (r *Report) findWorktrees(h *host, repo repository) {
+	for _, entry := range h.list(repo.commonDir+"/worktrees", maxChildren) {
 		dir := path.Join(repo.commonDir, "worktrees", entry.Name())
-		if _, inside := relative(folder, absolute(dir, firstLine(host{}, dir+"/gitdir"))); !inside {
-			registration, _ := relative(folder, dir)
+		if _, inside := h.relative(absolute(dir, firstLine(h, dir+"/gitdir"))); !inside {
+			registration, _ := h.relative(dir)
 			r.ReadOnly = append(r.ReadOnly, registration)
 		}
 	}

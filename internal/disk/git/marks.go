@@ -3,31 +3,30 @@ package git
 import (
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
-// IsIndex reports whether name is the index of an ordinary repository, and
-// gives the worktree that the paths in it are relative to.
-func IsIndex(name string) (worktree string, ok bool) {
-	if name != ".git/index" && !strings.HasSuffix(name, "/.git/index") {
+// IndexWorktree reports whether name is the index of a repository, a submodule or a
+// linked worktree inside the folder, whose absolute path it is given. It returns the
+// worktree that the paths in the index are relative to.
+func IndexWorktree(fsys fs.FS, folder, name string) (worktree string, ok bool) {
+	if path.Base(name) != "index" || !inDotGit(name) {
 		return "", false
 	}
-	return path.Dir(path.Dir(name)), true
-}
-
-// IndexWorktree is [IsIndex] that also knows the index of a submodule, and of a
-// linked worktree inside the folder, whose absolute path it is given.
-func IndexWorktree(fsys fs.FS, folder, name string) (worktree string, ok bool) {
-	if worktree, ok = IsIndex(name); ok || !strings.HasSuffix(name, "/index") || !inDotGit(name) {
-		return worktree, ok
-	}
 	gitDir := path.Dir(name)
+	if path.Base(gitDir) == DirName {
+		return path.Dir(gitDir), true
+	}
 	if dotGit := firstLine(fsys, gitDir+"/gitdir"); dotGit != "" {
 		return locate(folder, gitDir, path.Dir(dotGit))
 	}
 	content, _ := readSmall(fsys, gitDir+"/config")
 	settings, _ := parseConfig(content)
-	if worktree = lastValue(settings, "core.worktree"); worktree == "" {
+	worktree = lastValue(settings, "core.worktree")
+	if worktree == "" {
 		return "", false
 	}
 	return locate(folder, gitDir, worktree)
@@ -48,60 +47,100 @@ func Tracked(index []byte) ([]string, error) {
 	return paths, nil
 }
 
-// MarkHidden returns the index for the sandbox: each path that is hidden there
-// is marked skip-worktree, so that git does not take it for deleted.
+// MarkHidden returns the index for the sandbox. Each path that is hidden there is
+// marked skip-worktree, so that git does not take it for deleted, and no extension
+// names one. When hidden is asked about a directory, the path ends in a slash.
 //
 // Git compares the index file's modification time with those of its entries, so
 // the new file should keep the time of the old.
 func MarkHidden(index []byte, hidden func(path string) bool) (marked []byte, changed bool, err error) {
-	return remark(index, hidden, func(string) (bool, error) { return true, nil })
+	x, err := parseIndex(index)
+	if err != nil {
+		return nil, false, err
+	}
+	changed = x.hideInExtensions(hidden)
+	for _, e := range x.markable(hidden) {
+		changed = changed || !e.skipped()
+		e.extended |= skipWorktree
+	}
+	if !changed {
+		return index, false, nil
+	}
+	return x.encode(), true, nil
 }
 
 // UnmarkHidden returns an index from the sandbox as the owner should get it,
 // since the marks would hide the owner's own edits. A hidden path stays marked
 // only if it is in ownersIndex, the one about to be replaced, which may be nil.
 func UnmarkHidden(index, ownersIndex []byte, hidden func(path string) bool) (unmarked []byte, changed bool, err error) {
-	var owners map[string]bool
-	return remark(index, hidden, func(path string) (bool, error) {
-		if owners == nil && len(ownersIndex) > 0 {
-			x, err := parseIndex(ownersIndex)
-			if err != nil {
-				return false, err
-			}
-			owners = map[string]bool{}
-			for _, e := range x.entries {
-				if e.extended&skipWorktree != 0 {
-					owners[e.path] = true
-				}
-			}
-		}
-		return owners[path], nil
-	})
-}
-
-func remark(index []byte, hidden func(string) bool, wanted func(string) (bool, error)) ([]byte, bool, error) {
 	x, err := parseIndex(index)
 	if err != nil {
 		return nil, false, err
 	}
-	changed := false
-	for i := range x.entries {
-		e := &x.entries[i]
-		// The sides of a conflict take no mark, and a sparse directory must keep its own.
-		if e.flags&flagStage != 0 || strings.HasSuffix(e.path, "/") || !hidden(e.path) {
-			continue
-		}
-		mark, err := wanted(e.path)
+	changed = x.dropWorktreeCaches()
+	if entries := x.markable(hidden); len(entries) > 0 {
+		owners, err := skippedPaths(ownersIndex)
 		if err != nil {
 			return nil, false, err
 		}
-		if mark != (e.extended&skipWorktree != 0) {
-			e.extended ^= skipWorktree
-			changed = true
+		for _, e := range entries {
+			if e.skipped() != owners.Covers(e.path) {
+				e.extended ^= skipWorktree
+				changed = true
+			}
 		}
 	}
 	if !changed {
 		return index, false, nil
 	}
 	return x.encode(), true, nil
+}
+
+// OmitHidden returns one of git's spare copies of an index, such as the shared half
+// of a split one, without the hidden paths that the index itself may no longer track.
+// Those marked skip-worktree stay, since git in the sandbox writes and reads them.
+func OmitHidden(index []byte, hidden func(path string) bool) (shown []byte, changed bool, err error) {
+	x, err := parseIndex(index)
+	if err != nil {
+		return nil, false, err
+	}
+	count := len(x.entries)
+	x.entries = slices.DeleteFunc(x.entries, func(e indexEntry) bool { return !e.skipped() && hidden(e.path) })
+	changed = x.hideInExtensions(hidden)
+	if !changed && len(x.entries) == count {
+		return index, false, nil
+	}
+	return x.encode(), true, nil
+}
+
+func (e *indexEntry) skipped() bool { return e.extended&skipWorktree != 0 }
+
+// markable returns the hidden entries whose mark may change. The sides of a conflict
+// take none, and a sparse directory must keep its own.
+func (x *index) markable(hidden func(string) bool) (entries []*indexEntry) {
+	for i := range x.entries {
+		e := &x.entries[i]
+		if e.flags&flagStage == 0 && !strings.HasSuffix(e.path, "/") && hidden(e.path) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+// skippedPaths returns the files and sparse directories that an index marks skip-worktree.
+func skippedPaths(index []byte) (subpath.Set, error) {
+	if len(index) == 0 {
+		return nil, nil
+	}
+	x, err := parseIndex(index)
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, e := range x.entries {
+		if e.skipped() {
+			paths = append(paths, strings.TrimSuffix(e.path, "/"))
+		}
+	}
+	return subpath.NewSet(paths), nil
 }

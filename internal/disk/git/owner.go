@@ -1,3 +1,5 @@
+//go:build linux
+
 package git
 
 import (
@@ -22,7 +24,9 @@ type Owner struct {
 // LoadOwner reads the owner's global settings as they apply in a folder, given
 // by its absolute path. What is missing or unreadable is left empty.
 func LoadOwner(folder string) Owner {
-	global := loadGlobal(folder)
+	h := openHost(folder)
+	defer h.close()
+	global := loadGlobal(h, folder)
 	ignores := cmp.Or(lastValue(global.settings, "core.excludesfile"), path.Join(configHome(), "git/ignore"))
 	owner := Owner{
 		Name:  cmp.Or(os.Getenv("GIT_AUTHOR_NAME"), lastValue(global.settings, "user.name")),
@@ -30,8 +34,8 @@ func LoadOwner(folder string) Owner {
 	}
 	// A file of the folder's is the rules' to give or withhold.
 	ignores = absolute(folder, ignores)
-	if _, inFolder := relative(realPath(folder), realPath(ignores)); !inFolder {
-		owner.Ignores, _ = readSmall(host{}, ignores)
+	if _, inFolder := h.relative(realPath(ignores)); !inFolder {
+		owner.Ignores, _ = readSmall(h, ignores)
 	}
 	return owner
 }
@@ -54,6 +58,7 @@ func (o Owner) Config(ignoresPath string) []byte {
 
 // hostConfig is a series of config files on the host, with their includes.
 type hostConfig struct {
+	host     *host
 	gitDir   string
 	files    []string
 	settings []setting
@@ -61,9 +66,9 @@ type hostConfig struct {
 
 func configHome() string { return cmp.Or(os.Getenv("XDG_CONFIG_HOME"), absolute("/", "~/.config")) }
 
-func loadGlobal(folder string) *hostConfig {
-	config := &hostConfig{gitDir: path.Join(folder, ".git")}
-	if repo, ok := enclosingRepository(folder); ok {
+func loadGlobal(h *host, folder string) *hostConfig {
+	config := &hostConfig{host: h, gitDir: path.Join(folder, DirName)}
+	if repo, ok := h.enclosingRepository(folder); ok {
 		config.gitDir = repo.gitDir
 	}
 	if only, ok := os.LookupEnv("GIT_CONFIG_GLOBAL"); ok {
@@ -80,7 +85,7 @@ func (c *hostConfig) read(name string) {
 		return
 	}
 	c.files = append(c.files, name)
-	content, _ := readSmall(host{}, name)
+	content, _ := readSmall(c.host, name)
 	settings, _ := parseConfig(content)
 	for _, s := range settings {
 		if !s.isInclude() {
@@ -112,7 +117,8 @@ func (c *hostConfig) applies(condition, dir string) bool {
 	return err == nil && glob.Match(pathglob.Split(nil, gitDir), true)
 }
 
-// realPath resolves the links in a path on the host, if it exists.
+// realPath says where the owner's tools would find a path, if it exists. It follows
+// any link, so the result is only for comparing: [host] is the way to read.
 func realPath(name string) string {
 	if resolved, err := filepath.EvalSymlinks(name); err == nil {
 		return filepath.ToSlash(resolved)

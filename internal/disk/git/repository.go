@@ -1,9 +1,10 @@
+//go:build linux
+
 package git
 
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -13,7 +14,6 @@ import (
 const (
 	maxRepositories = 256
 	maxChildren     = 4096 // entries at the top of the folder that are looked at
-	maxIndexSize    = 1 << 30
 )
 
 // repository is a worktree and its git directories, by absolute paths on the host.
@@ -24,21 +24,32 @@ type repository struct {
 	gitDir, commonDir string
 }
 
-func openRepository(worktree string) (repository, bool) {
-	gitDir := path.Join(worktree, ".git")
-	if pointer, ok := strings.CutPrefix(firstLine(host{}, gitDir), "gitdir: "); ok {
+func (h *host) openRepository(worktree string) (repository, bool) {
+	gitDir := path.Join(worktree, DirName)
+	// Like a gitdir line, a link here may name a git directory outside the folder.
+	if target, err := h.ReadLink(gitDir); err == nil {
+		gitDir = absolute(worktree, target)
+	}
+	if pointer, ok := strings.CutPrefix(firstLine(h, gitDir), "gitdir: "); ok {
 		gitDir = absolute(worktree, pointer)
 	}
-	if !isHead(host{}, gitDir+"/HEAD") {
+	if !isHead(h, gitDir+"/HEAD") {
 		return repository{}, false
 	}
-	gitDir = realPath(gitDir)
-	return repository{worktree, gitDir, realPath(absolute(gitDir, firstLine(host{}, gitDir+"/commondir")))}, true
+	gitDir, err := h.resolve(gitDir)
+	if err != nil {
+		return repository{}, false
+	}
+	commonDir := absolute(gitDir, firstLine(h, gitDir+"/commondir"))
+	if resolved, err := h.resolve(commonDir); err == nil {
+		commonDir = resolved
+	}
+	return repository{worktree, gitDir, commonDir}, true
 }
 
-func enclosingRepository(dir string) (repository, bool) {
+func (h *host) enclosingRepository(dir string) (repository, bool) {
 	for {
-		repo, ok := openRepository(dir)
+		repo, ok := h.openRepository(dir)
 		if ok || dir == path.Dir(dir) {
 			return repo, ok
 		}
@@ -46,15 +57,15 @@ func enclosingRepository(dir string) (repository, bool) {
 	}
 }
 
-func (r repository) settings() []setting {
-	content, _ := readSmall(host{}, r.commonDir+"/config")
+func (r repository) settings(h *host) []setting {
+	content, _ := readSmall(h, r.commonDir+"/config")
 	settings, _ := parseConfig(content)
 	return settings
 }
 
 // hiddenTracked lists the hidden files in the index, as paths in the folder.
-func (r repository) hiddenTracked(folder string, hidden func(string) bool) ([]string, error) {
-	content, err := readUpTo(host{}, r.gitDir+"/index", maxIndexSize)
+func (r repository) hiddenTracked(h *host, hidden func(string) bool) ([]string, error) {
+	content, err := readUpTo(h, r.gitDir+"/index", MaxIndexSize)
 	if isAbsent(err) {
 		return nil, nil
 	}
@@ -65,37 +76,41 @@ func (r repository) hiddenTracked(folder string, hidden func(string) bool) ([]st
 		return nil, err
 	}
 	tracked, err := Tracked(content)
-	if worktree, _ := relative(folder, r.worktree); worktree != "." {
+	if errors.Is(err, ErrSplitIndex) {
+		content, err = Unsplit(content, r.gitDir, h)
+		if err != nil {
+			return nil, err
+		}
+		tracked, err = Tracked(content)
+	}
+	if worktree, _ := h.relative(r.worktree); worktree != "." {
 		for i := range tracked {
 			tracked[i] = worktree + "/" + tracked[i]
 		}
 	}
-	return slices.DeleteFunc(tracked, func(name string) bool { return strings.HasSuffix(name, "/") || !hidden(name) }), err
+	visible := func(name string) bool { return strings.HasSuffix(name, "/") || !hidden(name) }
+	return slices.DeleteFunc(tracked, visible), err
 }
 
 // findRepositories returns those that the agent can read: the folder's own, those
 // directly inside it, and their submodules. all is false if there were too many.
-func findRepositories(folder string, hidden func(string) bool) (found []repository, all bool) {
-	todo := []string{folder}
-	if dir, err := os.Open(folder); err == nil {
-		children, _ := dir.ReadDir(maxChildren)
-		dir.Close()
-		for _, child := range children {
-			if child.IsDir() {
-				todo = append(todo, path.Join(folder, child.Name()))
-			}
+func (h *host) findRepositories(hidden func(string) bool) (found []repository, all bool) {
+	todo := []string{h.folder}
+	for _, child := range h.list(h.folder, maxChildren) {
+		if child.IsDir() {
+			todo = append(todo, path.Join(h.folder, child.Name()))
 		}
-		slices.Sort(todo)
 	}
+	slices.Sort(todo)
 	for ; len(todo) > 0 && len(found) < maxRepositories; todo = todo[1:] {
-		repo, ok := openRepository(todo[0])
-		common, commonInside := relative(folder, repo.commonDir)
-		_, inside := relative(folder, repo.gitDir)
+		repo, ok := h.openRepository(todo[0])
+		common, commonInside := h.relative(repo.commonDir)
+		_, inside := h.relative(repo.gitDir)
 		if !ok || !inside || !commonInside || slices.Contains(found, repo) || hidden(path.Join(common, "HEAD")) {
 			continue
 		}
 		found = append(found, repo)
-		content, _ := readSmall(host{}, repo.worktree+"/.gitmodules")
+		content, _ := readSmall(h, repo.worktree+"/.gitmodules")
 		settings, _ := parseConfig(content)
 		for _, s := range settings {
 			if s.name() == "submodule.*.path" && filepath.IsLocal(s.value) {

@@ -9,8 +9,42 @@ import (
 	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
-// target is a held path, with its letter case folded.
-type target struct{ path, reason string }
+// targetSet holds the paths that a repository takes programs or settings from, with
+// their letter case folded. Each maps to the reason for holding it.
+type targetSet struct {
+	paths map[string]string
+	// parents are held too, since a link in place of one would move what is in it.
+	parents map[string]string
+}
+
+func (s *targetSet) empty() bool { return len(s.paths) == 0 }
+
+func (s *targetSet) add(name, reason string) {
+	if s.empty() {
+		s.paths, s.parents = map[string]string{}, map[string]string{}
+	}
+	name = pathglob.Fold(name)
+	if name == "." || s.paths[name] != "" {
+		return
+	}
+	s.paths[name] = reason
+	for dir := parent(name); dir != "" && s.parents[dir] == ""; dir = parent(dir) {
+		s.parents[dir] = reason
+	}
+}
+
+// reason says why a folded path is held, or returns "".
+func (s *targetSet) reason(folded string) string {
+	for name := folded; name != "" && !s.empty(); name = parent(name) {
+		if reason := s.paths[name]; reason != "" {
+			return reason
+		}
+	}
+	return s.parents[folded]
+}
+
+// parent returns "" for a name at the top of the folder.
+func parent(name string) string { return name[:max(0, strings.LastIndexByte(name, '/'))] }
 
 // hookNames matter where core.hooksPath is a directory that holds other things too.
 var hookNames = strings.Fields(`applypatch-msg commit-msg prepare-commit-msg update proc-receive push-to-checkout
@@ -18,35 +52,35 @@ var hookNames = strings.Fields(`applypatch-msg commit-msg prepare-commit-msg upd
 	pre-push pre-rebase pre-receive post-applypatch post-checkout post-commit post-index-change post-merge post-receive
 	post-rewrite post-update`)
 
-// covers includes the target's parents, since a link in place of one would move it.
-func (t target) covers(folded string) bool {
-	return subpath.Within(folded, t.path) || subpath.Within(t.path, folded)
-}
+// overlaps reports whether either path is, or lies in, the other.
+func overlaps(a, b string) bool { return subpath.Within(a, b) || subpath.Within(b, a) }
 
 // targetFinder follows a repository's settings and links to the files of the
 // folder that git would run or take more settings from.
 type targetFinder struct {
+	*targetSet
 	fsys   fs.FS
 	folder string
-	found  []target
+	// listed holds the hooks directories that have been read, which many settings may name.
+	listed map[string]bool
 	// configs counts the files read, since includes can form a loop.
 	configs int
 }
 
 const maxConfigs = 100
 
-// findTargets looks at the repository whose worktree is dir, and at dir itself
+// find adds the targets of the repository whose worktree is dir, and of dir itself
 // if it is a bare one.
-func findTargets(fsys fs.FS, folder, dir string, bare bool) []target {
-	f := targetFinder{fsys: fsys, folder: folder}
-	if f.worktree(dir); bare {
+func (s *targetSet) find(fsys fs.FS, folder, dir string, bare bool) {
+	f := targetFinder{targetSet: s, fsys: fsys, folder: folder, listed: map[string]bool{}}
+	f.worktree(dir)
+	if bare {
 		f.repository(dir, dir)
 	}
-	return f.found
 }
 
 func (f *targetFinder) worktree(dir string) {
-	gitDir := path.Join(dir, ".git")
+	gitDir := path.Join(dir, DirName)
 	info, err := fs.Lstat(f.fsys, gitDir)
 	if err != nil {
 		return
@@ -79,7 +113,8 @@ func (f *targetFinder) config(worktree, name string) {
 	const reason = "git reads settings from it"
 	dir := path.Dir(name)
 	name, ok := f.follow(name, reason)
-	if f.configs++; !ok || f.configs > maxConfigs {
+	f.configs++
+	if !ok || f.configs > maxConfigs {
 		return
 	}
 	content, _ := readSmall(f.fsys, name)
@@ -123,9 +158,10 @@ func hookPaths(worktree, hooks string) (paths []string) {
 func (f *targetFinder) hooks(dir string) {
 	const reason = "a git hook links to it"
 	dir, ok := f.follow(dir, reason)
-	if !ok {
+	if !ok || f.listed[dir] {
 		return
 	}
+	f.listed[dir] = true
 	entries, _ := fs.ReadDir(f.fsys, dir)
 	for _, entry := range entries {
 		if entry.Type()&fs.ModeSymlink != 0 {
@@ -147,19 +183,18 @@ func (f *targetFinder) follow(name, reason string) (resolved string, ok bool) {
 			continue
 		}
 		link, err := fs.ReadLink(f.fsys, next)
-		if link, ok = locate(f.folder, resolved, link); err != nil || !ok || links == maxLinks {
+		if err != nil || links == maxLinks {
 			return "", false
 		}
-		resolved, name, links = ".", path.Join(link, name), links+1
+		link, ok = locate(f.folder, resolved, link)
+		if !ok {
+			return "", false
+		}
+		resolved, name = ".", path.Join(link, name)
+		links++
 		if reason != "" {
 			f.add(name, reason)
 		}
 	}
 	return resolved, true
-}
-
-func (f *targetFinder) add(name, reason string) {
-	if name != "." {
-		f.found = append(f.found, target{pathglob.Fold(name), reason})
-	}
 }

@@ -9,9 +9,15 @@ import (
 // MaxAlternatives bounds the patterns that one with braces may stand for.
 const MaxAlternatives = 256
 
+// maxUnexpanded bounds a pattern with braces, in bytes.
+const maxUnexpanded = 8 * MaxLength
+
 // Expand turns "*.{go,md}" into "*.go" and "*.md". Braces that hold no comma
 // stay as they are, as in a shell.
 func Expand(pattern string) ([]string, error) {
+	if len(pattern) > maxUnexpanded {
+		return nil, fmt.Errorf("it is longer than %d bytes; split it up", maxUnexpanded)
+	}
 	var done []string
 	for todo := []string{pattern}; len(todo) > 0; {
 		next := todo[0]

@@ -8,6 +8,7 @@ package pathglob
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -15,6 +16,9 @@ import (
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 )
+
+// MaxLength bounds a pattern, in bytes. It is the length of the longest path in Linux.
+const MaxLength = 4096
 
 // Pattern is a compiled pattern. It is safe for concurrent use.
 type Pattern struct {
@@ -30,6 +34,9 @@ var anyDepth, anyName = segment{anyDepth: true}, segment{middle: []token{{star: 
 // anchored, and any other matches at every depth. A slash at its end matches
 // only directories.
 func Compile(pattern string) (*Pattern, error) {
+	if len(pattern) > MaxLength {
+		return nil, fmt.Errorf("it is longer than %d bytes", MaxLength)
+	}
 	pattern, dirOnly := strings.CutSuffix(pattern, "/")
 	p := &Pattern{dirOnly: dirOnly}
 	if !strings.Contains(pattern, "/") {
@@ -110,7 +117,8 @@ func (p *Pattern) CanEndIn(b byte) bool {
 func Split(names []string, path string) []string {
 	for path != "" {
 		var name string
-		if name, path, _ = strings.Cut(path, "/"); name != "" && name != "." {
+		name, path, _ = strings.Cut(path, "/")
+		if name != "" && name != "." {
 			names = append(names, name)
 		}
 	}

@@ -46,7 +46,8 @@ func compileSegment(name string) (segment, error) {
 		s.prefix, tokens = tokens[0].literal, tokens[1:]
 	}
 	if n := len(tokens); n > 0 {
-		if s.suffix, s.middle = tokens[n-1].literal, tokens; s.suffix != "" {
+		s.suffix, s.middle = tokens[n-1].literal, tokens
+		if s.suffix != "" {
 			s.middle = tokens[:n-1]
 		}
 	}
@@ -62,11 +63,17 @@ func readToken(text string) (next token, rest string, err error) {
 	case '[':
 		return readClass(text[1:])
 	case '\\':
-		if text = text[1:]; text == "" {
-			return token{}, "", errors.New(`a name ends in a backslash; separate directories with /, or write \\ for the character itself`)
+		if len(text) == 1 {
+			return token{}, "", errors.New(
+				`a name ends in a backslash; separate directories with /, or write \\ for the character itself`)
 		}
+		return token{literal: text[1:2]}, text[2:], nil
 	}
-	return token{literal: text[:1]}, text[1:], nil
+	end := strings.IndexAny(text, `*?[\`)
+	if end < 0 {
+		end = len(text)
+	}
+	return token{literal: text[:end]}, text[end:], nil
 }
 
 var namedClasses = map[string]string{
@@ -88,18 +95,20 @@ func readClass(text string) (class token, rest string, err error) {
 		if text[0] == ']' && class.ranges != nil {
 			return class, text[1:], nil
 		}
-		if name, after, ok := strings.Cut(text, ":]"); ok && strings.HasPrefix(name, "[:") {
-			if namedClasses[name[2:]] == "" {
-				return token{}, "", fmt.Errorf("it names the unknown class %q", name[2:])
+		if name, after, ok := cutClassName(text); ok {
+			if namedClasses[name] == "" {
+				return token{}, "", fmt.Errorf("it names the unknown class %q", name)
 			}
-			class.ranges, text = append(class.ranges, []rune(namedClasses[name[2:]])...), after
+			class.ranges = append(class.ranges, []rune(namedClasses[name])...)
+			text = after
 			continue
 		}
 		first := character()
 		last := first
 		if len(text) > 1 && text[0] == '-' && text[1] != ']' {
 			text = text[1:]
-			if last = character(); last < first {
+			last = character()
+			if last < first {
 				return token{}, "", fmt.Errorf("the range %q runs backwards", string([]rune{first, '-', last}))
 			}
 		}
@@ -108,11 +117,23 @@ func readClass(text string) (class token, rest string, err error) {
 	return token{}, "", errors.New(`a [ is never closed; add ], or write \[ for the character itself`)
 }
 
+// cutClassName takes a name such as [:alpha:] from the start of text.
+func cutClassName(text string) (name, rest string, ok bool) {
+	text, ok = strings.CutPrefix(text, "[:")
+	if !ok {
+		return "", "", false
+	}
+	return strings.Cut(text, ":]")
+}
+
 func (s *segment) match(name string) bool {
 	if s.middle == nil {
 		return name == s.prefix
 	}
-	if len(name) < len(s.prefix)+len(s.suffix) || !strings.HasPrefix(name, s.prefix) || !strings.HasSuffix(name, s.suffix) {
+	if len(name) < len(s.prefix)+len(s.suffix) {
+		return false
+	}
+	if !strings.HasPrefix(name, s.prefix) || !strings.HasSuffix(name, s.suffix) {
 		return false
 	}
 	name = name[len(s.prefix) : len(name)-len(s.suffix)]
@@ -120,7 +141,8 @@ func (s *segment) match(name string) bool {
 	for t < len(s.middle) || at < len(name) {
 		if t < len(s.middle) {
 			if s.middle[t].star {
-				if t++; t == len(s.middle) {
+				t++
+				if t == len(s.middle) {
 					return true
 				}
 				retryT, retryAt = t, at

@@ -76,7 +76,7 @@ func (s *scanner) scanFile(ctx context.Context, fsys fs.FS, name string, results
 				continue
 			}
 		}
-		if !s.query.Binary && bytes.IndexByte(data[held:], 0) >= 0 {
+		if !s.query.Binary && textfile.HasNUL(data[held:]) {
 			return nil
 		}
 		if first {

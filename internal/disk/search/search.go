@@ -161,7 +161,7 @@ func walk(ctx context.Context, fsys fs.FS, q *Query, f *filter, visit func(name 
 			}
 			name := prefix + entry.Name()
 			selected, enter := f.judge(name, skip, entry.IsDir())
-			if !selected && !enter || entry.Name() == ".git" || !ignored && ignore.Ignored(name, entry.IsDir()) {
+			if !selected && !enter || entry.Name() == git.DirName || !ignored && ignore.Ignored(name, entry.IsDir()) {
 				continue
 			}
 			if selected {

@@ -3,10 +3,15 @@
 package statefile
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/natefinch/atomic"
 )
 
 // Save replaces the file at path with value, durably. By convention value has a
@@ -20,22 +25,11 @@ func Save(path string, value any) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	temp, err := os.CreateTemp(dir, ".save-*")
-	if err != nil {
+	// The new file is private from the start, unless it takes the mode of an old one.
+	if err := os.Chmod(path, 0o600); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	defer os.Remove(temp.Name())
-	defer temp.Close()
-	if _, err := temp.Write(append(data, '\n')); err != nil {
-		return err
-	}
-	if err := temp.Sync(); err != nil {
-		return err
-	}
-	if err := temp.Close(); err != nil {
-		return err
-	}
-	if err := os.Rename(temp.Name(), path); err != nil {
+	if err := atomic.WriteFile(path, bytes.NewReader(append(data, '\n'))); err != nil {
 		return err
 	}
 	if parent, err := os.Open(dir); err == nil {
@@ -62,7 +56,8 @@ func Load(path string, newest int, value any) error {
 		return fmt.Errorf("%s is damaged: it has no format version", path)
 	}
 	if header.Version > newest {
-		return fmt.Errorf("%s has format version %d and this Towline reads up to %d; upgrade Towline", path, header.Version, newest)
+		return fmt.Errorf("%s has format version %d and this Towline reads up to %d; upgrade Towline",
+			path, header.Version, newest)
 	}
 	if err := json.Unmarshal(data, value); err != nil {
 		return fmt.Errorf("%s is damaged: %w", path, err)

@@ -40,6 +40,10 @@ func (e Encoding) String() string {
 // IsLatin1 reports whether the text was taken for Latin-1, which is only a guess.
 func (e Encoding) IsLatin1() bool { return e.charset == charsetLatin1 }
 
+// HasNUL is the quick test for binary data that git uses. It suits work on bytes and
+// lines, to which UTF-16 is binary too. [Decode] is the test for what people can read.
+func HasNUL(content []byte) bool { return bytes.IndexByte(content, 0) >= 0 }
+
 // UTF16 tells from the start of a file whether it is in UTF-16, as [Decode] would.
 func UTF16(head []byte) (bigEndian, ok bool) {
 	switch {
@@ -82,7 +86,8 @@ func decode(content []byte) (string, Encoding, bool) {
 	if enc.bom {
 		text = text[len(byteOrderMark):]
 	}
-	if strings.IndexByte(text, 0) >= 0 || (enc.charset == charsetLatin1 || !utf8.ValidString(text)) && manyControls(text) {
+	doubtful := enc.charset == charsetLatin1 || !utf8.ValidString(text)
+	if strings.Contains(text, "\x00") || doubtful && manyControls(text) {
 		return "", Encoding{}, false
 	}
 	return text, enc, true
@@ -120,7 +125,7 @@ func detect(content []byte) Encoding {
 // mostlyASCII16 recognises UTF-16 that has no byte order mark.
 func mostlyASCII16(content []byte, order binary.ByteOrder) bool {
 	sample, ascii := content[:min(len(content), 1024)], 0
-	if bytes.IndexByte(sample, 0) < 0 {
+	if !HasNUL(sample) {
 		return false
 	}
 	for i := 0; i < len(sample); i += 2 {
