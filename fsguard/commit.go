@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 )
@@ -63,7 +64,7 @@ func (w *Workspace) dispose(tx *overlay.Tx, label Label, paths []string) (Outcom
 			if w.tracker.isUnreported(path) {
 				held = append(held, path)
 			}
-		case !w.config.Review && busy[repositoryOf(path)]:
+		case !w.config.Review && busy[guard.Classify(path).Repository]:
 			waitsForLock = true
 			continue
 		case !w.isLock(path):

@@ -19,6 +19,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/disk/textfile"
 )
 
 // side is one version of a path. Its content is a file's data or a link's target.
@@ -59,13 +60,16 @@ func (l Ledger) Diff(changes []Change) (string, error) {
 	return out.String(), err
 }
 
+// visitor receives both versions of a changed path.
+type visitor func(path string, old, now side) error
+
 // sides visits the changes that the ledger may show.
-func (l Ledger) sides(changes []Change, visitAll func(path string, old, now side) error) error {
+func (l Ledger) sides(changes []Change, visitAll visitor) error {
 	visit := func(path string, old, now side) error {
 		if !l.shows(path, old.mode, now.mode) {
 			return nil
 		}
-		return visitAll(path, old, now)
+		return visitAll(path, l.filter(path, old), l.filter(path, now))
 	}
 	own, err := l.ownCommits()
 	copies := &conflictFinder{history: l.w.history}
@@ -76,19 +80,44 @@ func (l Ledger) sides(changes []Change, visitAll func(path string, old, now side
 		}
 		switch {
 		case first.State != Committed && first.State != Conflict:
-			err = l.w.entrySides(changes[:end], visit)
+			err = l.entrySides(changes[:end], visit)
 		case !own(first.Group):
 		case first.State == Committed:
-			err = l.w.commitSides(changes[:end], visit)
+			err = l.commitSides(changes[:end], visit)
 		default:
-			err = l.w.conflictSides(copies, changes[:end], visit)
+			err = l.conflictSides(copies, changes[:end], visit)
 		}
 		changes = changes[end:]
 	}
 	return err
 }
 
-func (w *Workspace) entrySides(changes []Change, visit func(string, side, side) error) error {
+// filter gives the agent a version as it would read it in the workspace.
+func (l Ledger) filter(path string, s side) side {
+	if !l.agent || !l.w.git.Filters(path) {
+		return s
+	}
+	if shown := l.w.git.Filter(path, bytes.NewReader(s.content), int64(len(s.content))); shown != nil {
+		s.content = shown
+	}
+	return s
+}
+
+// read returns a file of the folder or the delta, unless it is also one that is hidden from the reader.
+func (l Ledger) read(root *beneath.Root, path string) side {
+	s := readSide(root, path)
+	if !l.agent {
+		return s
+	}
+	stat, err := root.Lstat(path)
+	if err != nil || l.w.linksToSecret(path, &stat) {
+		return side{mode: s.mode, omitted: s.mode != 0}
+	}
+	return s
+}
+
+func (l Ledger) entrySides(changes []Change, visit visitor) error {
+	w := l.w
 	tx, err := w.tree.Begin()
 	if err != nil {
 		return err
@@ -100,15 +129,18 @@ func (w *Workspace) entrySides(changes []Change, visit func(string, side, side) 
 		}
 		for _, path := range pathsOf(changes) {
 			e := d.Get(path)
-			old, now := side{}, side{mode: e.Mode}
+			if !l.shows(path, e.Base.Mode, e.Mode) {
+				continue
+			}
+			var old, now side
 			if e.BaseFile != nil {
 				old = readSide(d.Files, e.BaseFile.Name())
 				old.mode = e.Base.Mode
 			} else if e.Base.Mode != 0 {
-				old = readSide(w.folder, path)
+				old = l.read(w.folder, path)
 			}
 			if e.File != nil {
-				now = readSide(d.Files, e.File.Name())
+				now = l.read(d.Files, e.File.Name())
 				now.mode = e.Mode
 			}
 			if err := visit(path, old, now); err != nil {
@@ -119,12 +151,16 @@ func (w *Workspace) entrySides(changes []Change, visit func(string, side, side) 
 	})
 }
 
-func (w *Workspace) commitSides(changes []Change, visit func(string, side, side) error) error {
+func (l Ledger) commitSides(changes []Change, visit visitor) error {
 	wanted := map[string]bool{}
 	for _, c := range changes {
 		wanted[c.Path] = true
 	}
-	err := w.history.Versions(changes[0].Group, func(path string) bool { return wanted[path] }, func(v history.Version) error {
+	isWanted := func(path string) bool { return wanted[path] }
+	err := l.w.history.Versions(changes[0].Group, isWanted, func(v history.Version) error {
+		if v.Private && l.agent {
+			v.Old, v.New, v.Omitted = nil, nil, true
+		}
 		return visit(v.Path, side{v.Before.Mode, v.Old, v.Omitted}, side{v.After.Mode, v.New, v.Omitted})
 	})
 	if errors.Is(err, history.ErrNotFound) {
@@ -133,18 +169,21 @@ func (w *Workspace) commitSides(changes []Change, visit func(string, side, side)
 	return err
 }
 
-func (w *Workspace) conflictSides(copies *conflictFinder, changes []Change, visit func(string, side, side) error) error {
+func (l Ledger) conflictSides(copies *conflictFinder, changes []Change, visit visitor) error {
 	for _, c := range changes {
 		conflict, err := copies.find(c)
 		if err != nil {
 			return err
 		}
-		copied, err := w.history.OpenConflict(conflict.ID)
+		copied, err := l.w.history.OpenConflict(conflict.ID)
 		if err != nil {
 			return err
 		}
 		kept := readContent(conflict.Mode, copied)
-		if err := visit(c.Path, readSide(w.folder, c.Path), kept); err != nil {
+		if l.agent && l.w.history.IsSecretConflict(conflict.ID) {
+			kept = side{mode: conflict.Mode, omitted: true}
+		}
+		if err := visit(c.Path, l.read(l.w.folder, c.Path), kept); err != nil {
 			return err
 		}
 	}
@@ -203,7 +242,8 @@ func writeDiff(out *strings.Builder, path string, old, now side) {
 		// The files in a directory speak for it.
 	default:
 		// Git apply passes over such a line.
-		fmt.Fprintf(out, "Directory, FIFO or socket %s: mode %06o becomes %06o\n", quoteName(path), old.mode, now.mode)
+		fmt.Fprintf(out, "Directory, FIFO or socket %s: mode %06o becomes %06o\n",
+			quoteName(path), old.mode, now.mode)
 	}
 }
 
@@ -230,17 +270,17 @@ func writeFileDiff(out *strings.Builder, path string, old, now side) {
 	case omitted:
 		// Git apply refuses a line of this form. It would take any other for an empty file.
 		fmt.Fprintf(out, "Files %s and %s, over 1 MiB or no longer kept, differ\n", from, to)
-	case !isText(old.content) || !isText(now.content):
+	case !isReadable(old.content) || !isReadable(now.content):
 		fmt.Fprintf(out, "Binary files %s and %s differ\n", from, to)
 	default:
 		out.WriteString(udiff.Unified(from, to, string(old.content), string(now.content)))
 	}
 }
 
-// isText is generous, since a script with one stray byte in it still runs, and the
+// isReadable is generous, since a script with one stray byte in it still runs, and the
 // owner must be able to read it first.
-func isText(content []byte) bool {
-	return bytes.IndexByte(content, 0) < 0 || bytes.HasPrefix(content, []byte("#!"))
+func isReadable(content []byte) bool {
+	return !textfile.HasNUL(content) || bytes.HasPrefix(content, []byte("#!"))
 }
 
 // quoteName keeps a file's name from posing as lines of the diff. Of the escapes
@@ -255,7 +295,8 @@ func quoteName(name string) string {
 		case r != utf8.RuneError && strconv.IsPrint(r):
 			quoted = append(quoted, rest[:size]...)
 		default:
-			quoted, size = fmt.Appendf(quoted, `\%03o`, rest[0]), 1
+			quoted = fmt.Appendf(quoted, `\%03o`, rest[0])
+			size = 1
 		}
 		rest = rest[size:]
 	}

@@ -5,7 +5,7 @@ package fsguard
 import "github.com/towline-dev/towline/fsguard/internal/overlay"
 
 // Attach takes the kernel's place.
-func Attach(w *Workspace) (*overlay.Mount, error) { return w.tree.Attach() }
+func Attach(w *Workspace) (*overlay.Mount, error) { return overlay.Attach(w.tree) }
 
 // StallEvents keeps the workspace from acting on the folder's events during do.
 func StallEvents(w *Workspace, do func()) {

@@ -32,9 +32,12 @@ func (w *Workspace) Agent() Ledger { return Ledger{w: w, agent: true} }
 
 func (l Ledger) shows(path string, modes ...uint32) bool {
 	return !l.agent || !slices.ContainsFunc(modes, func(mode uint32) bool {
-		return mode != 0 && l.w.tree.Level(path, overlay.IsDir(mode)) < rules.Read
+		return mode != 0 && l.w.unreadable(path, overlay.IsDir(mode))
 	})
 }
+
+// withheld stands for a summary or a reason that may name a path which is now hidden.
+const withheld = "(not shown, since the rules now hide some of its paths)"
 
 func kindOf(before, after bool) Kind {
 	switch {
@@ -47,7 +50,8 @@ func kindOf(before, after bool) Kind {
 }
 
 func changeOf(path string, before, after uint32, state State, group string) Change {
-	return Change{Path: path, Kind: kindOf(before != 0, after != 0), IsDir: overlay.IsDir(cmp.Or(after, before)), State: state, Group: group}
+	isDir := overlay.IsDir(cmp.Or(after, before))
+	return Change{Path: path, Kind: kindOf(before != 0, after != 0), IsDir: isDir, State: state, Group: group}
 }
 
 // Changes lists what is not in the folder: the pending and held changes, then the
@@ -93,6 +97,11 @@ func (l Ledger) list(d *delta.Delta, paths []string, state State) (changes []Cha
 		}
 		changes = append(changes, c)
 	}
+	if len(changes) < len(paths) && state == SetAside {
+		for i := range changes {
+			changes[i].Reason = withheld
+		}
+	}
 	return changes, nil
 }
 
@@ -105,7 +114,8 @@ func (l Ledger) setAside() (changes []Change, err error) {
 	for _, id := range ids {
 		err := l.w.inGroup(id, func(group *delta.Delta) error {
 			list, err := l.list(group, group.Paths(), SetAside)
-			changes, made[id] = append(changes, list...), group.About.Time.UnixNano()
+			changes = append(changes, list...)
+			made[id] = group.About.Time.UnixNano()
 			return err
 		})
 		if err != nil {
@@ -164,7 +174,8 @@ func (l Ledger) Select(s Selection) ([]Commit, error) {
 		if s.Commit != "" {
 			return l.includes(commit) && commit.ID == s.Commit
 		}
-		return l.includes(commit) && !commit.Undone && !commit.IsUndo && (s.Task == "" || commit.Task == s.Task) && !commit.Time.Before(s.Since)
+		inEffect := !commit.Undone && !commit.IsUndo
+		return l.includes(commit) && inEffect && (s.Task == "" || commit.Task == s.Task) && !commit.Time.Before(s.Since)
 	}, s.Paths)
 	if err == nil && len(commits) == 0 && s.Commit != "" {
 		err = notKept{fmt.Errorf("commit %q is not in the history", s.Commit)}
@@ -195,6 +206,9 @@ func (l Ledger) commits(limit int, keep func(history.Commit) bool, paths []strin
 				changes = append(changes, changeOf(o.Path, o.Before.Mode, o.After.Mode, Committed, past.ID))
 			}
 		}
+		if len(changes) < len(outcomes) {
+			past.Summary = withheld
+		}
 		commits = append(commits, Commit{
 			ID: past.ID, Time: past.Time, Session: past.Session, Task: past.Task, Summary: past.Summary,
 			Changes: Under(changes, paths...), Undone: past.Undone,
@@ -216,10 +230,13 @@ func (l Ledger) Undo(s Selection) (Outcome, error) {
 		return Outcome{}, err
 	}
 	defer w.end(tx)
-	selection := history.Selection{Commit: s.Commit, Task: s.Task, Since: s.Since, Paths: s.Paths, Stored: w.tree.Stored}
+	selection := history.Selection{
+		Commit: s.Commit, Task: s.Task, Since: s.Since, Paths: s.Paths,
+		ByAgent: l.agent, Stored: w.tree.Stored,
+	}
 	label := history.Label{Session: w.ownerSession(), Summary: "undo"}
 	if l.agent {
-		holds := w.newHolds(w.tree.Bare())
+		holds := w.git.UndoHolds()
 		label.Session, selection.Session = w.config.Session, w.config.Session
 		selection.Allow = func(path string, isDir bool) bool {
 			reason := holds.UndoReason
@@ -241,7 +258,8 @@ func (l Ledger) Undo(s Selection) (Outcome, error) {
 	w.announce(tx, result)
 	if l.agent {
 		result.Outcomes = slices.DeleteFunc(result.Outcomes, func(o history.Outcome) bool {
-			return min(w.tree.Level(o.Path, false), w.tree.Level(o.Path, true)) == rules.None && o.Status == history.Refused
+			hidden := min(w.tree.Level(o.Path, false), w.tree.Level(o.Path, true)) == rules.None
+			return hidden && o.Status == history.Refused
 		})
 	}
 	return summarize(result), nil

@@ -4,20 +4,17 @@ package fsguard
 
 import (
 	"bytes"
-	"cmp"
-	"io"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 	"github.com/towline-dev/towline/fsguard/rules"
-	"github.com/towline-dev/towline/internal/disk/beneath"
-	"github.com/towline-dev/towline/internal/disk/git"
 )
 
 // inDelta drops the paths that have no entry.
@@ -61,67 +58,68 @@ func parentsOf(paths []string) map[string]bool {
 	return parents
 }
 
-// isLock reports whether the agent has made one of git's lock files at path.
-// In the folder it would stop the owner's git, so it never goes there.
+// isLock reports whether the agent has made a lock file at path. In the folder it would
+// stop the owner's git, so it never goes there.
 func (w *Workspace) isLock(path string) bool {
-	_, lock := overlay.GitLock(path)
 	f := w.delta.Get(path).File
-	return lock && f != nil && !f.Carried
+	return f != nil && !f.Carried && guard.Classify(path).Role == guard.Lock
 }
 
-// busyRepositories returns the git directories in which git is in the middle of something.
+// busyRepositories returns those in which git is in the middle of something.
 func (w *Workspace) busyRepositories(paths []string) map[string]bool {
 	busy := map[string]bool{}
 	for _, path := range paths {
-		// Housekeeping holds these after the command that started it has exited.
-		_, name := delta.Split(path)
-		if w.isLock(path) && name != "maintenance.lock" && !strings.HasPrefix(name, "gc.") {
-			dir, _ := overlay.GitDir(path)
-			busy[dir] = true
+		if w.isLock(path) && !guard.IsHousekeeping(path) {
+			busy[guard.Classify(path).Repository] = true
 		}
 	}
 	return busy
 }
 
-func repositoryOf(path string) string {
-	dir, _ := overlay.GitDir(path + "/")
-	return dir
-}
-
-func (w *Workspace) newHolds(after overlay.View) *git.Holds {
-	return &git.Holds{Before: w.tree.Bare(), After: after, Folder: w.config.Folder, Extra: w.heldExtra}
-}
-
-// holds says why each of the paths that must wait for the owner must.
+// holds returns the reason for each of the paths that must wait for the owner.
 func (w *Workspace) holds(paths []string) map[string]string {
 	reasons := map[string]string{}
-	judge := w.newHolds(w.tree.Unruled())
+	judge := w.git.Holds()
 	for _, path := range paths {
+		e := w.delta.Get(path)
 		reason := ""
-		if !w.allowed(path, w.delta.Get(path)) {
+		switch {
+		case !w.allowed(path, e):
 			reason = "the rules no longer let the agent change it"
-		} else if w.config.Rules.Holds() {
+		case !w.config.Rules.Holds():
+		case e.File == nil:
+			reason = judge.DirReason(path)
+		default:
 			reason = judge.Reason(path)
 		}
-		if reason == "" {
-			continue
-		}
-		reasons[path] = reason
-		for dir := range delta.Parents(path) {
-			if e := w.delta.Get(dir); e != nil && !e.IsDir() && reasons[dir] == "" {
-				reasons[dir] = "it holds a path that is held"
-			}
+		if reason != "" {
+			reasons[path] = reason
 		}
 	}
-	// Nothing can land in a directory that replaces a held file.
-	for _, path := range paths {
-		for dir := range delta.Parents(path) {
-			if reasons[dir] != "" && reasons[path] == "" && w.delta.Get(dir).IsDir() {
-				reasons[path] = "it is in a directory that is held"
-			}
-		}
+	if len(reasons) > 0 {
+		w.holdDependents(paths, reasons)
 	}
 	return reasons
+}
+
+// holdDependents adds the changes that cannot land without one that is held.
+func (w *Workspace) holdDependents(paths []string, reasons map[string]string) {
+	for dir := range parentsOf(slices.Collect(maps.Keys(reasons))) {
+		if e := w.delta.Get(dir); e != nil && !e.IsDir() && reasons[dir] == "" {
+			reasons[dir] = "it holds a path that is held"
+		}
+	}
+	// Nothing can land in a directory that replaces a held file. Sorting puts parents first.
+	blocked := map[string]bool{}
+	for _, dir := range slices.Sorted(maps.Keys(parentsOf(paths))) {
+		above, _ := delta.Split(dir)
+		blocked[dir] = blocked[above] || reasons[dir] != "" && w.delta.Get(dir).IsDir()
+	}
+	for _, path := range paths {
+		if dir, _ := delta.Split(path); blocked[dir] && reasons[path] == "" {
+			reasons[path] = "it is in a directory that is held"
+		}
+	}
 }
 
 // allowed checks an entry against the rules, which a restart may have tightened.
@@ -134,8 +132,8 @@ func (w *Workspace) allowed(path string, e *delta.Entry) bool {
 
 // plan turns entries of d into changes for history. The caller abandons the
 // temporary files afterwards.
-func (w *Workspace) plan(d *delta.Delta, paths []string) (changes []history.Change, temporary []*delta.File, err error) {
-	var ignore *git.Ignore
+func (w *Workspace) plan(d *delta.Delta, paths []string) (changes []history.Change, temporary []*delta.File, _ error) {
+	ignore := w.git.Ignore()
 	for _, path := range paths {
 		e := d.Get(path)
 		change := history.Change{Path: path, Base: e.Base, Mode: e.Mode}
@@ -143,59 +141,51 @@ func (w *Workspace) plan(d *delta.Delta, paths []string) (changes []history.Chan
 			change.BaseContent = history.File{Root: d.Files, Path: e.BaseFile.Name()}
 		}
 		if e.ModTime != 0 {
-			change.ModTime = time.Unix(0, cmp.Or(d.Touched(path), e.ModTime))
-			if d != w.delta {
-				change.ModTime = time.Unix(0, e.ModTime) // a group's directories were touched by loading it
+			change.ModTime = time.Unix(0, e.ModTime)
+			// A group's directories count as touched when it is loaded.
+			if touched := d.Touched(path); touched != 0 && d == w.delta {
+				change.ModTime = time.Unix(0, touched)
 			}
 		}
-		if source := e.File; source != nil {
-			if unmarked, err := w.unmarkIndex(d, path, e); err != nil {
+		if e.File != nil {
+			source, err := w.forOwner(d, path, e)
+			if err != nil {
 				return nil, temporary, err
-			} else if unmarked != nil {
-				source, temporary = unmarked, append(temporary, unmarked)
+			}
+			if source != e.File {
+				temporary = append(temporary, source)
 			}
 			change.Source = history.File{Root: d.Files, Path: source.Name()}
 		}
-		// Reading the ignore files is not worth it for one small file.
-		if len(paths) > 1 || e.Base.Size > history.MaxMergeSize {
-			if ignore == nil {
-				ignore = git.NewIgnore(w.tree.Unruled(), nil)
-			}
-			change.Ignored = ignore.Ignored(path, e.IsDir() || overlay.IsDir(e.Base.Mode))
+		// Only files take space in the history, and one small one is not worth reading the ignore files for.
+		wasDir := overlay.IsDir(e.Base.Mode)
+		onlyDirectory := e.File == nil && (wasDir || e.Base.Mode == 0)
+		if !onlyDirectory && (len(paths) > 1 || e.Base.Size > history.MaxMergeSize) {
+			change.Ignored = ignore.Ignored(path, e.IsDir() || wasDir)
 		}
 		changes = append(changes, change)
 	}
 	return changes, temporary, nil
 }
 
-// unmarkIndex returns a git index without the marks that the sandbox needed, which
-// would hide the owner's own edits. For any other file it returns nil.
-func (w *Workspace) unmarkIndex(d *delta.Delta, path string, e *delta.Entry) (*delta.File, error) {
-	worktree, ok := w.tree.IndexOf(path)
-	if !ok || !overlay.IsRegular(e.Mode) || e.File.Size() > maxEdit {
-		return nil, nil
+// forOwner returns the file to commit for an entry: its own, or for a git index, a new
+// one without what only the sandbox needed.
+func (w *Workspace) forOwner(d *delta.Delta, path string, e *delta.Entry) (*delta.File, error) {
+	if !overlay.IsRegular(e.Mode) || !guard.IsIndex(path) {
+		return e.File, nil
 	}
 	stat, err := d.Files.Lstat(e.File.Name())
 	if err != nil {
 		return nil, err
 	}
-	index, err := readAll(d.Files, e.File.Name())
-	if err != nil {
-		return nil, err
-	}
-	owners, _ := readAll(w.folder, path) // there may be none
-	unmarked, changed, err := git.UnmarkHidden(index, owners, w.tree.Unreadable(worktree))
-	if err != nil || !changed {
-		return nil, nil // an index that cannot be read was not marked either
-	}
-	return d.Store(bytes.NewReader(unmarked), e.Mode, &stat)
-}
-
-func readAll(root *beneath.Root, path string) ([]byte, error) {
-	file, err := root.OpenFile(path, unix.O_RDONLY|unix.O_NONBLOCK, 0)
+	file, err := d.Files.OpenFile(e.File.Name(), unix.O_RDONLY, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, maxEdit))
+	content, err := w.git.ForOwner(path, file, stat.Size)
+	if err != nil || content == nil {
+		return e.File, err
+	}
+	return d.Store(bytes.NewReader(content), e.Mode, &stat)
 }

@@ -16,12 +16,12 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/feed"
+	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/internal/mount"
 	"github.com/towline-dev/towline/fsguard/internal/overlay"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/disk/beneath"
-	"github.com/towline-dev/towline/internal/disk/git"
 	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
@@ -30,14 +30,14 @@ const sandboxPath = "/workspace"
 
 // Workspace is one session's view of a folder. It is safe for concurrent use.
 type Workspace struct {
-	config    Config
-	folder    *beneath.Root
-	delta     *delta.Delta
-	history   *history.Store
-	tree      *overlay.Tree
-	feed      *feed.Feed
-	events    *eventQueue
-	heldExtra []string
+	config  Config
+	folder  *beneath.Root
+	delta   *delta.Delta
+	history *history.Store
+	tree    *overlay.Tree
+	feed    *feed.Feed
+	events  *eventQueue
+	git     *guard.Git
 
 	// folderStat and folderID describe the directory that was opened as the folder.
 	folderStat unix.Stat_t
@@ -93,7 +93,7 @@ func Open(config Config) (_ *Workspace, err error) {
 // which the first request need not wait for.
 func (w *Workspace) inspect(ctx context.Context) {
 	defer close(w.inspected)
-	for _, warning := range git.Inspect(ctx, w.config.Folder, w.tree.Unreadable(".")).Warnings() {
+	for _, warning := range w.git.Warnings(ctx) {
 		w.warn(warning)
 	}
 	w.warnOfExposure(ctx)
@@ -117,14 +117,16 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 		return err
 	}
 	letterCase := caseOf(w.folder)
-	if err := w.adaptRules(ctx, letterCase); err != nil {
+	var readOnly []string
+	w.git, readOnly = guard.NewGit(ctx, config.Folder)
+	if err := w.adaptRules(letterCase, readOnly); err != nil {
 		return err
 	}
 	historyDir, err := w.historyDir()
 	if err != nil {
 		return err
 	}
-	w.history, err = history.Open(w.folder, historyDir, history.Options{})
+	w.history, err = history.Open(w.folder, historyDir, history.Options{Secret: w.linksToSecret})
 	if err != nil {
 		return err
 	}
@@ -133,19 +135,29 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 		return err
 	}
 	if len(lost) > 0 {
-		w.warn(fmt.Sprintf("The uncommitted changes to %s are missing from the state directory, as after a power cut. The folder's own versions are intact.", describePaths(lost)))
+		w.warn(fmt.Sprintf("The uncommitted changes to %s are missing from the state directory, "+
+			"as after a power cut. The folder's own versions are intact.", describePaths(lost)))
 	}
 	w.tree, err = overlay.New(overlay.Config{
-		Folder: w.folder, Delta: w.delta, Rules: config.Rules, MaxDelta: config.MaxDelta, ShareRenamed: !config.Review, Exclusive: config.Exclusive,
+		Folder: w.folder, Delta: w.delta, Rules: config.Rules, Conventions: w.git,
+		MaxDelta: config.MaxDelta, ShareRenamed: !config.Review, Exclusive: config.Exclusive,
 		Aliases: []string{config.Folder, realFolder, sandboxPath}, Case: letterCase,
 		Changed: w.changed, Warn: w.warn, Refused: func(path string) { w.events.send(Event{Refused: path}) },
 	})
 	if err != nil {
 		return err
 	}
+	w.git.Before, w.git.After = w.tree.Bare(), w.tree.Unruled()
+	w.git.Unreadable, w.git.Warn = w.unreadable, w.warn
 	w.feed = feed.New(w.tree.View(), w.folder, config.Exclusive, w.warn)
 	return w.recover()
 }
+
+func (w *Workspace) unreadable(path string, isDir bool) bool {
+	return w.tree.Level(path, isDir) < rules.Read
+}
+
+func (w *Workspace) linksToSecret(path string, stat *unix.Stat_t) bool { return false }
 
 // checkStateDirs refuses to keep state where the agent could reach it.
 func (c *Config) checkStateDirs(realFolder string) error {
@@ -155,14 +167,15 @@ func (c *Config) checkStateDirs(realFolder string) error {
 			return err
 		}
 		if dir == "" || realFolder == "/" || subpath.Within(realDir, realFolder) {
-			return fmt.Errorf("the state directory %q must lie outside the folder; set XDG_STATE_HOME to another place", dir)
+			return fmt.Errorf("the state directory %q must lie outside the folder; "+
+				"set XDG_STATE_HOME to another place", dir)
 		}
 	}
 	return nil
 }
 
 // adaptRules adds what the folder itself calls for to the owner's rules.
-func (w *Workspace) adaptRules(ctx context.Context, letterCase overlay.Case) (err error) {
+func (w *Workspace) adaptRules(letterCase overlay.Case, readOnly []string) (err error) {
 	set := w.config.Rules
 	if set == nil {
 		if set, err = rules.New(rules.DefaultPreset); err != nil {
@@ -172,11 +185,10 @@ func (w *Workspace) adaptRules(ctx context.Context, letterCase overlay.Case) (er
 	if letterCase != overlay.MindsCase {
 		set = set.FoldCase()
 	}
-	report := git.Inspect(ctx, w.config.Folder, nil)
-	for _, path := range report.ReadOnly {
+	for _, path := range readOnly {
 		set = set.ReadOnly(path, "it registers a worktree outside the folder")
 	}
-	w.config.Rules, w.heldExtra = set, report.Held
+	w.config.Rules = set
 	return nil
 }
 
@@ -185,7 +197,8 @@ func caseOf(folder *beneath.Root) overlay.Case {
 	entries, _ := folder.ReadDir(".")
 	for _, entry := range entries {
 		other := strings.Map(swapCase, entry.Name)
-		if _, err := folder.Lstat(entry.Name); err == nil && other != entry.Name && !strings.ContainsRune(other, '\uFFFD') {
+		_, err := folder.Lstat(entry.Name)
+		if err == nil && other != entry.Name && !strings.ContainsRune(other, '\uFFFD') {
 			_, err := folder.Lstat(other)
 			listed := func(e beneath.DirEntry) bool { return e.Name == other }
 			if err != nil || slices.ContainsFunc(entries, listed) {
@@ -200,7 +213,8 @@ func caseOf(folder *beneath.Root) overlay.Case {
 		return overlay.IgnoresCase
 	}
 	switch filesystemType(folder) {
-	case unix.EXT4_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC:
+	case unix.EXT4_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.TMPFS_MAGIC,
+		unix.OVERLAYFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC:
 		return overlay.MindsCase
 	}
 	return overlay.MayIgnoreCase
@@ -238,7 +252,7 @@ func (w *Workspace) WarnOfHistory(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}()
-	if warning := git.HistoryWarning(git.HiddenInHistory(ctx, w.config.Folder, w.tree.Unreadable("."))); warning != "" {
+	if warning := w.git.HistoryWarning(ctx); warning != "" {
 		w.warn(warning)
 	}
 }

@@ -35,7 +35,8 @@ func (s *Store) commitLocked(plan *Plan, undoes map[uint64][]name) (*Result, err
 		if err != nil {
 			return nil, err
 		}
-		if rec.summarize(); rec.Count == 0 && undoes == nil {
+		rec.summarize()
+		if rec.Count == 0 && undoes == nil {
 			return rec.result(), nil
 		}
 		rec.Seq, rec.Time, rec.Undoes, rec.Apart = s.head.Next, time.Now().UTC(), undoes, s.apart
@@ -71,7 +72,8 @@ func (s *Store) attach(rec *record) (*transaction, error) {
 	}
 	t.slots = t.dir
 	if rec.Apart {
-		if err = s.folder.MkdirAll(ScratchName, 0o700); err == nil {
+		err = s.folder.MkdirAll(ScratchName, 0o700)
+		if err == nil {
 			t.slots, err = s.folder.Sub(ScratchName)
 		}
 		if err != nil {
@@ -107,7 +109,8 @@ func (s *Store) run(rec *record) error {
 		return errors.Join(err, s.discard(rec.Seq))
 	}
 	defer t.detach()
-	if err = t.stage(); err == nil {
+	err = t.stage()
+	if err == nil {
 		err = t.writeJournal()
 	}
 	if err != nil {
@@ -124,12 +127,12 @@ func (s *Store) run(rec *record) error {
 // made it roll back. If even that failed, stuck says why, and the next holder
 // of the lock tries again.
 func (t *transaction) finish() (cause, stuck error) {
-	if cause = t.install(); cause != nil {
-		if errno := beneath.Errno(cause); beneath.Absent(cause) || errno == unix.EEXIST || errno == unix.ELOOP {
-			cause = fmt.Errorf("%w: %w", errRaced, cause)
-		}
-	} else {
+	cause = t.install()
+	switch beneath.Errno(cause) {
+	case 0:
 		cause = t.land()
+	case unix.ENOENT, unix.ENOTDIR, unix.EEXIST, unix.ELOOP:
+		cause = fmt.Errorf("%w: %w", errRaced, cause)
 	}
 	if cause != nil {
 		return cause, t.rollBack()
@@ -203,7 +206,7 @@ func (t *transaction) land() error {
 
 // conclude tidies up after a commit that has landed, and counts it.
 func (t *transaction) conclude() error {
-	if err := t.unlockGit(); err != nil {
+	if err := t.releaseLocks(); err != nil {
 		return err
 	}
 	if t.Apart {

@@ -76,7 +76,8 @@ func (s *Store) Conflicts() (conflicts []Conflict, err error) {
 		return nil
 	})
 	slices.SortFunc(conflicts, func(a, b Conflict) int {
-		return cmp.Or(b.Time.Compare(a.Time), len(b.Commit)-len(a.Commit), strings.Compare(b.Commit, a.Commit), strings.Compare(a.Path, b.Path))
+		laterCommit := cmp.Or(len(b.Commit)-len(a.Commit), strings.Compare(b.Commit, a.Commit)) // they are numbers
+		return cmp.Or(b.Time.Compare(a.Time), laterCommit, strings.Compare(a.Path, b.Path))
 	})
 	return conflicts, err
 }

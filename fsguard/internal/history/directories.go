@@ -90,7 +90,8 @@ func (j *judge) reachOnce(dir string) string {
 		j.add(Change{Path: dir, Mode: mode})
 		return ""
 	}
-	if e.After.Mode = mode; !e.Status.changed() {
+	e.After.Mode = mode
+	if !e.Status.changed() {
 		e.Status = Applied
 	}
 	return ""
@@ -167,7 +168,8 @@ func (t *transaction) setDirectory(dir directory) error {
 			return err
 		}
 		// A setgid bit that is already there is the owner's way of sharing the directory.
-		if err := t.folder.Chmod(string(dir.Path), dir.Mode&(unix.S_ISVTX|0o777)|now.Mode&unix.S_ISGID); err != nil {
+		mode := dir.Mode&(unix.S_ISVTX|0o777) | now.Mode&unix.S_ISGID
+		if err := t.folder.Chmod(string(dir.Path), mode); err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,8 @@ func (s *Store) expireLocked() {
 	h := &s.head
 	latest := h.Next - 1
 	cutoff := time.Now().Add(-s.options.MaxAge)
-	for h.Stripped = max(h.Stripped, h.First); h.Bytes > s.options.MaxBytes && h.Stripped < latest; h.Stripped++ {
+	h.Stripped = max(h.Stripped, h.First)
+	for ; h.Bytes > s.options.MaxBytes && h.Stripped < latest; h.Stripped++ {
 		if s.stripIgnored(h.Stripped) != nil {
 			return
 		}
@@ -68,7 +69,8 @@ func (s *Store) drop(rec *record) error {
 	if err := s.commits.RemoveAll(commitID(rec.Seq)); err != nil {
 		return err
 	}
-	if s.head.Bytes -= rec.Bytes; rec.Seq < s.head.Stripped {
+	s.head.Bytes -= rec.Bytes
+	if rec.Seq < s.head.Stripped {
 		s.head.Bytes += rec.IgnoredBytes
 	}
 	return nil

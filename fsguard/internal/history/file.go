@@ -68,7 +68,8 @@ func (f File) create(perm uint32, from io.Reader) error {
 	if err == nil && perm != 0o600 {
 		err = file.Chmod(fs.FileMode(perm & 0o777))
 	}
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		_ = f.Root.Unlink(f.Path)
 	}
 	return err
@@ -103,8 +104,11 @@ func (f File) copyTo(to File) error {
 
 func (f File) copyData(to File, mode uint32) error {
 	file, err := f.open()
-	if beneath.Errno(err) == unix.EACCES && f.Root.Chmod(f.Path, mode|0o400) == nil {
+	if beneath.Errno(err) == unix.EACCES {
 		// Its own mode must not keep a file from being kept or restored.
+		if chmodErr := f.Root.Chmod(f.Path, mode|0o400); chmodErr != nil {
+			return err
+		}
 		file, err = f.open()
 		_ = f.Root.Chmod(f.Path, mode)
 	}
@@ -147,27 +151,4 @@ func (f File) sync() error {
 	return file.Sync()
 }
 
-// hasWriter reports whether any process has the file open for writing, which is
-// when the kernel refuses a read lease. Where leases are not offered it says no.
-func (f File) hasWriter() bool {
-	fd, err := f.Root.OpenFD(f.Path, unix.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(fd)
-	if _, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK); err == nil {
-		// Closing would not end the lease if a child is between fork and exec.
-		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
-	}
-	return err == unix.EAGAIN && !remote(fd)
-}
-
-// remote reports a network filesystem, which refuses leases for reasons of its own.
-func remote(fd int) bool {
-	var stat unix.Statfs_t
-	if unix.Fstatfs(fd, &stat) != nil {
-		return false
-	}
-	kind := uint32(stat.Type)
-	return kind == unix.NFS_SUPER_MAGIC || kind == unix.CIFS_SUPER_MAGIC || kind == unix.SMB2_SUPER_MAGIC
-}
+func (f File) hasWriter() bool { return f.Root.HasWriter(f.Path) }

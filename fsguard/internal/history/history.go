@@ -230,6 +230,9 @@ type Selection struct {
 	// Allow, if set, is asked about each path. Those it denies are left alone
 	// and reported as Refused.
 	Allow func(path string, isDir bool) bool
+	// ByAgent leaves alone, and reports as Refused, each path for which the undo would
+	// read what may be hidden content. See [Version.Private].
+	ByAgent bool
 	// Stored, if set, gives the folder's spelling of a path, so that commits which
 	// spelt one file differently are wound back together.
 	Stored func(path string) string
@@ -245,10 +248,14 @@ type Conflict struct {
 	Identity
 }
 
-// Options bound what is kept for undo. The latest commit is always kept.
+// Options adjust a Store.
 type Options struct {
-	// MaxBytes defaults to 1 GiB.
+	// MaxBytes bounds what is kept for undo, and defaults to 1 GiB. The latest commit
+	// is always kept.
 	MaxBytes int64
 	// MaxAge defaults to 14 days.
 	MaxAge time.Duration
+	// Secret, if set, reports whether a file with several names has one in the folder
+	// that the agent may not read.
+	Secret func(path string, stat *unix.Stat_t) bool
 }

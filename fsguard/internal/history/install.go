@@ -22,7 +22,7 @@ func (t *transaction) install() error {
 			return err
 		}
 	}
-	for _, prepare := range []func() error{t.openDirectories, t.settleSwaps, t.lockGit, t.checkGuarded} {
+	for _, prepare := range []func() error{t.openDirectories, t.settleSwaps, t.takeLocks, t.checkGuarded} {
 		if err := prepare(); err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func (r *record) actions() []action {
 		}
 		if e.displaces() && !e.installs() {
 			remove := action{e, "remove", (*transaction).remove, (*transaction).unremove}
-			if _, inGit := gitDirectory(e.path()); inTheWay || !inGit {
+			if inTheWay || !inRepository(e.path()) {
 				early = append(early, remove)
 			} else {
 				late = append(late, remove)
@@ -74,7 +74,8 @@ func (r *record) actions() []action {
 		if e.makesDirectory() {
 			mkdirs = append(mkdirs, action{e, "mkdir", (*transaction).mkdir, (*transaction).unmkdir})
 		}
-		if put := (action{e, "put", (*transaction).put, (*transaction).unput}); e.installs() && isGitObject(e.path()) {
+		put := action{e, "put", (*transaction).put, (*transaction).unput}
+		if e.installs() && isObject(e.path()) {
 			objects = append(objects, put)
 		} else if e.installs() {
 			files = append(files, put)
@@ -98,7 +99,8 @@ func (t *transaction) waiting(e *entry) (bool, error) {
 // its locks are held, and all of them if time has passed since a crash.
 func (t *transaction) checkGuarded() error {
 	for _, e := range t.entries {
-		if _, inGit := gitDirectory(e.path()); !e.Guarded || !inGit && !t.resumed || e.Before.isDir() || !e.installs() && !e.displaces() {
+		replacesFile := !e.Before.isDir() && (e.installs() || e.displaces())
+		if !e.Guarded || !replacesFile || !t.resumed && !inRepository(e.path()) {
 			continue
 		}
 		waiting, err := t.waiting(e)
@@ -116,36 +118,50 @@ func (t *transaction) checkGuarded() error {
 	return nil
 }
 
-func (t *transaction) put(e *entry) (err error) {
-	waiting := true
-	if t.resumed {
-		if waiting, err = t.waiting(e); err != nil {
-			return err
-		}
+// stillToDo is waiting for a commit that may have been resumed.
+func (t *transaction) stillToDo(e *entry) (bool, error) {
+	if !t.resumed {
+		return true, nil
 	}
-	// The owner may create or delete the file at any moment; try the other way then.
-	occupied := e.Before.isLeaf()
-	for tries := 0; waiting; tries++ {
-		other := unix.EEXIST
-		if occupied {
-			err, other = t.swap(t.slot(e), t.place(e)), unix.ENOENT
-		} else if err = t.move(t.slot(e), t.place(e)); err == nil && !e.Before.isLeaf() {
-			return nil
-		}
-		if err != nil && (beneath.Errno(err) != other || tries == 20) {
+	return t.waiting(e)
+}
+
+func (t *transaction) put(e *entry) error {
+	waiting, err := t.stillToDo(e)
+	if err != nil {
+		return err
+	}
+	if waiting {
+		swapped, err := t.moveOrSwap(e)
+		if err != nil || !swapped && !e.Before.isLeaf() {
 			return err
 		}
-		waiting, occupied = err != nil, !occupied
 	}
 	return t.compare(e)
 }
 
-func (t *transaction) remove(e *entry) (err error) {
-	waiting := true
-	if t.resumed {
-		if waiting, err = t.waiting(e); err != nil {
-			return err
+// moveOrSwap installs e's file, and reports whether that displaced another. The owner
+// may create or delete the file at any moment, so if one way fails it tries the other.
+func (t *transaction) moveOrSwap(e *entry) (swapped bool, err error) {
+	const maxTries = 20
+	occupied := e.Before.isLeaf()
+	for tries := 0; ; tries++ {
+		rename, guessedWrong := t.move, unix.EEXIST
+		if occupied {
+			rename, guessedWrong = t.swap, unix.ENOENT
 		}
+		err := rename(t.slot(e), t.place(e))
+		if beneath.Errno(err) != guessedWrong || tries == maxTries {
+			return occupied, err
+		}
+		occupied = !occupied
+	}
+}
+
+func (t *transaction) remove(e *entry) error {
+	waiting, err := t.stillToDo(e)
+	if err != nil {
+		return err
 	}
 	if waiting {
 		if err := t.place(e).rename(t.slot(e)); err != nil && !beneath.Absent(err) {

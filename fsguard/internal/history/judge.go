@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/merge"
 	"github.com/towline-dev/towline/internal/disk/beneath"
 	"github.com/towline-dev/towline/internal/disk/subpath"
@@ -20,6 +21,7 @@ import (
 
 const (
 	reasonChanged   = "it has changed in the folder"
+	reasonSecret    = "it is now a hard link to a file that the agent may not read"
 	reasonDirectory = "the folder has a directory there, with files that are not part of this change"
 )
 
@@ -32,7 +34,8 @@ type judge struct {
 }
 
 func (s *Store) judge(plan *Plan) (*record, error) {
-	j := &judge{Store: s, record: &record{}, byPath: make(map[string]*entry, len(plan.Changes)), parents: map[string]string{}}
+	j := &judge{Store: s, record: &record{}, parents: map[string]string{}}
+	j.byPath = make(map[string]*entry, len(plan.Changes))
 	j.record.Label, j.record.Token = plan.Label, plan.Token
 	for _, change := range plan.Changes {
 		if err := change.check(); err != nil {
@@ -41,7 +44,8 @@ func (s *Store) judge(plan *Plan) (*record, error) {
 		if j.byPath[change.Path] != nil {
 			return nil, fmt.Errorf("the plan names %q twice: %w", change.Path, fs.ErrInvalid)
 		}
-		j.add(change).Guarded = plan.Policy == Stop
+		e := j.add(change)
+		e.Guarded = plan.Policy == Stop
 	}
 	if err := j.observe(); err != nil {
 		return nil, err
@@ -61,7 +65,8 @@ func (s *Store) judge(plan *Plan) (*record, error) {
 		}
 	}
 	j.sort()
-	if refused := j.guardDatabases() + j.guardRepositories(); refused > 0 {
+	refusedMore := j.askGuard()
+	if refusedMore {
 		j.keepFullDirectories()
 	}
 	if plan.Policy == Stop {
@@ -103,7 +108,8 @@ func (j *judge) add(change Change) *entry {
 	default:
 		change.Mode &= unix.S_IFMT | 0o777
 	}
-	e := &entry{Path: name(change.Path), Status: Applied, After: Identity{Mode: change.Mode}, Ignored: change.Ignored, change: change}
+	e := &entry{Path: name(change.Path), Status: Applied, Ignored: change.Ignored, change: change}
+	e.After.Mode = change.Mode
 	if e.After.isDir() && !change.ModTime.IsZero() {
 		e.After.Mtime = change.ModTime.UnixNano()
 	}
@@ -129,6 +135,9 @@ func (j *judge) observe() error {
 			return err
 		case subpath.Within(strings.ToLower(e.path()), ScratchName):
 			e.leave(Refused, "that name is reserved")
+		case e.Before.isRegular() && !sameData(e.Before, e.change.Base) && j.isSecret(File{j.folder, e.path()}):
+			// A merge, a conflict copy or a diff would hand its content to the agent.
+			e.leave(Refused, reasonSecret)
 		}
 	}
 	return nil
@@ -173,7 +182,8 @@ func (j *judge) decideFile(e *entry) {
 		e.After.Mode = e.Before.Mode & (unix.S_IFMT | 0o777) // keep the owner's chmod
 	}
 	if change.Source.Root != nil && samePermissions(e.After, e.Before) {
-		if source, err := change.Source.Root.Lstat(change.Source.Path); err == nil && source.Dev == j.device && sameData(Identify(&source), e.Before) {
+		source, err := change.Source.Root.Lstat(change.Source.Path)
+		if err == nil && source.Dev == j.device && sameData(Identify(&source), e.Before) {
 			e.leave(Unchanged, "")
 			return
 		}
@@ -189,7 +199,7 @@ func (j *judge) decideFile(e *entry) {
 		e.seen = maphash.Bytes(hashSeed, ours)
 	}
 	haveBase = haveBase && haveOurs && change.Base.kind() == e.Before.kind()
-	if haveBase && sameContent(e.path(), base, ours) || !haveBase && untouched {
+	if haveBase && guard.SameContent(e.path(), base, ours) || !haveBase && untouched {
 		return
 	}
 
@@ -202,7 +212,8 @@ func (j *judge) decideFile(e *entry) {
 		return
 	}
 	merged, clean := ours, bytes.Equal(ours, theirs)
-	if _, inGit := gitDirectory(e.path()); !clean && haveBase && e.After.isRegular() && (!inGit || bytes.Equal(base, theirs)) {
+	mergeable := haveBase && e.After.isRegular() && (!inRepository(e.path()) || bytes.Equal(base, theirs))
+	if !clean && mergeable {
 		merged, clean = merge.Text(base, ours, theirs)
 	}
 	if clean && bytes.Equal(merged, ours) && samePermissions(e.After, e.Before) {

@@ -44,13 +44,18 @@ func (s *Store) walk(h head, visit func(rec *record, undone map[name]bool) (bool
 func (s *Store) List(limit int, keep func(Commit) bool) ([]Commit, error) {
 	// Records never change, so reading them need not hold up a commit.
 	var h head
-	if err := s.locked(func() error { h = s.head; return nil }); err != nil {
+	err := s.locked(func() error {
+		h = s.head
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
 	var commits []Commit
-	err := s.walk(h, func(rec *record, undone map[name]bool) (bool, error) {
+	err = s.walk(h, func(rec *record, undone map[name]bool) (bool, error) {
 		commit := Commit{
-			Label: rec.Label, ID: commitID(rec.Seq), Time: rec.Time, Count: rec.Count, Paths: make([]string, len(rec.Paths)),
+			Label: rec.Label, ID: commitID(rec.Seq), Time: rec.Time,
+			Count: rec.Count, Paths: make([]string, len(rec.Paths)),
 			IsUndo: rec.Undoes != nil, Undone: rec.Count > 0 && len(undone) >= rec.Count,
 		}
 		for i, path := range rec.Paths {
@@ -95,6 +100,9 @@ type Version struct {
 	Old, New []byte
 	// Omitted means that a side is over MaxMergeSize, or is no longer kept.
 	Omitted bool
+	// Private means that the agent must not see the content: the kept file has been
+	// written to since the commit, or is now also a hidden file of the folder.
+	Private bool
 }
 
 // Versions calls visit for each path of a commit that want accepts, or for all
@@ -116,6 +124,8 @@ func (s *Store) Versions(id string, want func(path string) bool, visit func(Vers
 		if e.After.hasContent() {
 			version.New, haveNew = s.installed(rec.Seq, e)
 		}
+		// Asked after reading, so that no write slips in between.
+		version.Private = s.isPrivate(rec.Seq, e)
 		if !haveOld || !haveNew {
 			version.Old, version.New, version.Omitted = nil, nil, true
 		}

@@ -31,6 +31,9 @@ const (
 // listedPaths is how many paths a header holds.
 const listedPaths = 200
 
+// maxRecordSize bounds a record that is written or read. It allows millions of paths.
+const maxRecordSize = 1 << 30
+
 var errDamaged = errors.New("the record is damaged")
 
 // record is stored as two lines of JSON, so that a listing reads only the first.
@@ -156,7 +159,8 @@ func (r *record) summarize() {
 		if !e.Status.changed() {
 			continue
 		}
-		if r.Count++; r.Count <= listedPaths {
+		r.Count++
+		if r.Count <= listedPaths {
 			r.Paths = append(r.Paths, e.Path)
 		}
 		if e.Saved != nil {
@@ -187,6 +191,9 @@ func (r *record) encode() ([]byte, error) {
 	var buf bytes.Buffer
 	encoder := json.NewEncoder(&buf)
 	err := errors.Join(encoder.Encode(r.header), encoder.Encode(r.entries))
+	if buf.Len() > maxRecordSize {
+		return nil, fmt.Errorf("the list of its paths is over %d MiB: %w", maxRecordSize>>20, unix.EFBIG)
+	}
 	return buf.Bytes(), err
 }
 
@@ -196,6 +203,13 @@ func readRecord(from File, withEntries bool) (*record, error) {
 		return nil, err
 	}
 	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() > maxRecordSize {
+		return nil, fmt.Errorf("%s: %w: it is over %d MiB", from.Path, errDamaged, maxRecordSize>>20)
+	}
 	var r record
 	lines := bufio.NewReader(file)
 	decode := func(into any) error {

@@ -61,7 +61,8 @@ func (s *Store) rebuildHead() error {
 	var seqs []uint64
 	for _, dir := range dirs {
 		if seq, err := strconv.ParseUint(dir.Name, 10, 64); err == nil {
-			if seqs = append(seqs, seq); len(seqs) == 1 || seq < rebuilt.First {
+			seqs = append(seqs, seq)
+			if len(seqs) == 1 || seq < rebuilt.First {
 				rebuilt.First = seq
 			}
 			rebuilt.Next = max(rebuilt.Next, seq)
@@ -139,12 +140,12 @@ func (s *Store) salvage(seq uint64, dir File) error {
 // synced: the renames are on disk, but the new files or the record are short.
 // What those commits displaced is then kept for good.
 func (s *Store) checkAfterReboot() error {
-	torn, newer := map[name]bool{}, false
+	torn, laterRecordLost := map[name]bool{}, false
 	var last time.Time
 	for seq := s.head.Next - 1; seq >= s.head.First; seq-- {
 		rec, err := readRecord(s.inCommit(seq, recordFile), true)
 		if gone(err) {
-			newer = true // its paths are unknown, so trust none before it
+			laterRecordLost = true // it may have replaced any file of the commits before it
 			if err := s.salvage(seq, File{s.commits, commitID(seq)}); err != nil {
 				return err
 			}
@@ -159,7 +160,9 @@ func (s *Store) checkAfterReboot() error {
 		}
 		for _, e := range rec.entries {
 			now, _ := File{s.folder, e.path()}.identify()
-			if e.installs() && now.isRegular() && now.Size < e.After.Size && (now.Ino == e.After.Ino && now.Mtime <= e.After.Mtime || newer && now.Size == 0) {
+			short := e.installs() && now.isRegular() && now.Size < e.After.Size
+			unedited := now.Ino == e.After.Ino && now.Mtime <= e.After.Mtime
+			if short && (unedited || laterRecordLost && now.Size == 0) {
 				torn[e.Path] = true
 			}
 			if old := s.inCommit(seq, e.slot); torn[e.Path] && e.displaces() {

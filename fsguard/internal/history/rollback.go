@@ -44,7 +44,7 @@ func (t *transaction) reverse() error {
 		}
 	}
 	for _, tidy := range []func() error{
-		t.unlockGit,
+		t.releaseLocks,
 		func() error { return t.closeDirectories(false) },
 		t.own(journalFile).remove,
 		t.own(rollbackFile).remove,

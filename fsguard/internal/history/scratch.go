@@ -53,7 +53,8 @@ func (t *transaction) archive() error {
 		if err := errors.Join(t.own(e.slot).remove(), transfer(from, t.own(e.slot))); err != nil {
 			return fmt.Errorf("keeping the old %q: %w", e.path(), err)
 		}
-		if copied[now.Ino] = e; now.isRegular() {
+		copied[now.Ino] = e
+		if now.isRegular() {
 			regular = append(regular, e.slot)
 		}
 	}

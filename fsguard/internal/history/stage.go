@@ -100,7 +100,7 @@ type saver struct {
 }
 
 func (s *saver) save(e *entry, from File) (err error) {
-	if e.Ignored || isGitObject(e.path()) || e.After.Size > min(MaxMergeSize, s.room-s.size) {
+	if e.Ignored || isObject(e.path()) || e.After.Size > min(MaxMergeSize, s.room-s.size) {
 		return nil
 	}
 	data, ok := from.content()

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/internal/disk/beneath"
@@ -33,8 +34,11 @@ type Store struct {
 	// apart means that a rename cannot reach the store from the folder.
 	apart bool
 
-	mu       sync.Mutex // flock does not order the users of one descriptor
-	lockFile *os.File
+	// mu orders the users of this Store, and is taken before lock, which orders stores.
+	mu   sync.Mutex
+	lock *flock.Flock
+	// headFile is the lock's file, open for its content.
+	headFile *os.File
 	head     head // valid while locked
 
 	// For tests: onStep fails or kills at a labelled step, and plainRename acts
@@ -63,10 +67,9 @@ const headSize = 256
 // Open opens the history in dir, making it if need be, and finishes a commit
 // that was cut short. The folder must stay open until Close.
 func Open(folder *beneath.Root, dir string, options Options) (*Store, error) {
-	s := &Store{folder: folder, options: Options{
-		MaxBytes: cmp.Or(options.MaxBytes, 1<<30),
-		MaxAge:   cmp.Or(options.MaxAge, 14*24*time.Hour),
-	}}
+	options.MaxBytes = cmp.Or(options.MaxBytes, 1<<30)
+	options.MaxAge = cmp.Or(options.MaxAge, 14*24*time.Hour)
+	s := &Store{folder: folder, options: options}
 	if err := s.open(dir); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("opening the history in %s: %w", dir, err)
@@ -86,7 +89,8 @@ func (s *Store) open(dir string) error {
 	if err != nil {
 		return err
 	}
-	for name, root := range map[string]**beneath.Root{"commits": &s.commits, "conflicts": &s.conflicts, "receipts": &s.receipts} {
+	roots := map[string]**beneath.Root{"commits": &s.commits, "conflicts": &s.conflicts, "receipts": &s.receipts}
+	for name, root := range roots {
 		if err := os.MkdirAll(filepath.Join(dir, name), 0o700); err != nil {
 			return err
 		}
@@ -94,7 +98,10 @@ func (s *Store) open(dir string) error {
 			return err
 		}
 	}
-	if s.lockFile, err = os.OpenFile(filepath.Join(dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	// NFS gives an exclusive lock only on a file that is open for writing.
+	s.lock = flock.New(filepath.Join(dir, "lock"), flock.SetFlag(os.O_RDWR))
+	s.headFile, err = os.OpenFile(s.lock.Path(), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
 		return err
 	}
 	top, err := s.folder.Lstat(".")
@@ -120,41 +127,47 @@ func (s *Store) Close() error {
 			root.Close()
 		}
 	}
-	return s.lockFile.Close()
+	return s.headFile.Close()
 }
 
 // locked calls do holding the folder's lock, with no commit half done.
 func (s *Store) locked(do func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	fd := int(s.lockFile.Fd())
-	err := unix.Flock(fd, unix.LOCK_EX)
-	for err == unix.EINTR {
-		err = unix.Flock(fd, unix.LOCK_EX)
-	}
-	if err != nil {
+	if err := s.lock.Lock(); err != nil {
 		return fmt.Errorf("locking the folder's history: %w", err)
 	}
-	defer unix.Flock(fd, unix.LOCK_UN) //nolint:errcheck // fails only once the descriptor, and so the lock, is gone
+	defer s.lock.Unlock() //nolint:errcheck // fails only once the descriptor, and so the lock, is gone
 
-	buf := make([]byte, headSize)
-	n, _ := s.lockFile.ReadAt(buf, 0)
-	s.head = head{}
-	if json.Unmarshal(buf[:n], &s.head) != nil {
-		s.head = head{}
-	}
-	loaded := s.head
+	loaded := s.readHead()
+	s.head = loaded
 	defer func() {
 		if s.head != loaded {
-			data, _ := json.Marshal(s.head)
-			// If this fails, the next holder of the lock catches up.
-			_, _ = s.lockFile.WriteAt(append(data, bytes.Repeat([]byte{' '}, headSize-len(data))...), 0)
+			s.writeHead()
 		}
 	}()
 	if err := s.recoverLocked(); err != nil {
 		return err
 	}
 	return do()
+}
+
+// readHead returns the zero head if the file is new or torn.
+func (s *Store) readHead() head {
+	buf := make([]byte, headSize)
+	n, _ := s.headFile.ReadAt(buf, 0)
+	var h head
+	if err := json.Unmarshal(buf[:n], &h); err != nil {
+		return head{}
+	}
+	return h
+}
+
+// writeHead ignores errors, since the next holder of the lock catches up.
+func (s *Store) writeHead() {
+	data, _ := json.Marshal(s.head)
+	padding := bytes.Repeat([]byte{' '}, headSize-len(data))
+	_, _ = s.headFile.WriteAt(append(data, padding...), 0)
 }
 
 func (s *Store) step(label string) error {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/merge"
 	"github.com/towline-dev/towline/internal/disk/subpath"
 )
@@ -18,33 +19,42 @@ import (
 // cannot be merged, Undo changes nothing and returns a *[ConflictError].
 // Git-ignored files whose old version has expired are reported as Refused.
 func (s *Store) Undo(selection Selection, label Label) (result *Result, err error) {
+	u := &undoing{
+		Store: s, Selection: selection, chosen: subpath.Set{},
+		paths: map[string]*rewind{}, undoes: map[uint64][]name{}, skipped: map[string]Outcome{},
+	}
+	for _, p := range selection.Paths {
+		u.chosen[path.Clean(p)] = struct{}{}
+	}
 	err = s.locked(func() error {
-		u := &undoing{Store: s, Selection: selection, paths: map[string]*rewind{}, undoes: map[uint64][]name{}, skipped: map[string]Outcome{}}
-		if err := u.gather(); err != nil {
-			return err
-		}
-		if len(u.undoes) == 0 && len(u.skipped) == 0 {
-			return ErrNothingToUndo
-		}
-		result = &Result{}
-		if len(u.undoes) > 0 {
-			plan, err := u.plan(label)
-			if err != nil {
-				return err
-			}
-			if result, err = s.commitLocked(plan, u.undoes); err != nil {
-				return err
-			}
-		}
-		for _, outcome := range u.skipped {
-			result.Outcomes = append(result.Outcomes, outcome)
-		}
-		slices.SortFunc(result.Outcomes, func(a, b Outcome) int { return strings.Compare(a.Path, b.Path) })
-		return nil
+		result, err = u.runLocked(label)
+		return err
 	})
-	if err != nil {
+	return result, err
+}
+
+func (u *undoing) runLocked(label Label) (*Result, error) {
+	if err := u.gather(); err != nil {
 		return nil, err
 	}
+	if len(u.undoes) == 0 && len(u.skipped) == 0 {
+		return nil, ErrNothingToUndo
+	}
+	result := &Result{}
+	if len(u.undoes) > 0 {
+		plan, err := u.plan(label)
+		if err != nil {
+			return nil, err
+		}
+		result, err = u.commitLocked(plan, u.undoes)
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, outcome := range u.skipped {
+		result.Outcomes = append(result.Outcomes, outcome)
+	}
+	slices.SortFunc(result.Outcomes, func(a, b Outcome) int { return strings.Compare(a.Path, b.Path) })
 	return result, nil
 }
 
@@ -52,6 +62,7 @@ func (s *Store) Undo(selection Selection, label Label) (result *Result, err erro
 type undoing struct {
 	*Store
 	Selection
+	chosen  subpath.Set
 	paths   map[string]*rewind
 	undoes  map[uint64][]name
 	skipped map[string]Outcome
@@ -89,8 +100,9 @@ func (u *undoing) gather() error {
 		if rec.Seq < named || rec.Time.Before(u.Since) {
 			return false, nil
 		}
-		if rec.Seq != named && (named != 0 || rec.Undoes != nil) || len(undone) >= rec.Count ||
-			u.Task != "" && rec.Task != u.Task || u.Session != "" && rec.Session != u.Session {
+		// An undo is itself undone only by name.
+		selected := rec.Seq == named || named == 0 && rec.Undoes == nil
+		if !selected || !u.matches(rec.Label) || len(undone) >= rec.Count {
 			return true, nil
 		}
 		rec, err := readRecord(u.inCommit(rec.Seq, recordFile), true)
@@ -102,17 +114,21 @@ func (u *undoing) gather() error {
 	})
 }
 
+func (u *undoing) matches(label Label) bool {
+	return (u.Task == "" || label.Task == u.Task) && (u.Session == "" || label.Session == u.Session)
+}
+
 // take winds back the selected paths of one commit, and reports whether it had any.
 func (u *undoing) take(rec *record, undone map[name]bool) (found bool, err error) {
 	for _, e := range rec.entries {
 		if !e.Status.changed() || undone[e.Path] || !u.covers(e.path()) {
 			continue
 		}
-		if u.Allow != nil && !u.Allow(e.path(), e.Before.isDir() || e.After.isDir()) {
+		if reason := u.denial(rec.Seq, e); reason != "" {
 			// What an earlier undo had to leave must not block the commits before it.
 			if len(undone) == 0 {
 				found = true
-				u.skip(e, "it may not be changed")
+				u.skip(e, reason)
 			}
 			continue
 		}
@@ -125,11 +141,17 @@ func (u *undoing) take(rec *record, undone map[name]bool) (found bool, err error
 	return found, nil
 }
 
-func (u *undoing) covers(p string) bool {
-	return len(u.Paths) == 0 || slices.ContainsFunc(u.Paths, func(chosen string) bool {
-		chosen = path.Clean(chosen)
-		return subpath.Within(p, chosen)
-	})
+func (u *undoing) covers(p string) bool { return len(u.chosen) == 0 || u.chosen.Covers(p) }
+
+// denial says why the undo may not touch an entry's path, or returns "".
+func (u *undoing) denial(seq uint64, e *entry) string {
+	if u.Allow != nil && !u.Allow(e.path(), e.Before.isDir() || e.After.isDir()) {
+		return "it may not be changed"
+	}
+	if u.ByAgent && (u.isPrivate(seq, e) || u.isSecret(File{u.folder, u.stored(e)})) {
+		return "it may hold the content of a hidden file by now, so only the owner can restore it"
+	}
+	return ""
 }
 
 func (u *undoing) stored(e *entry) string {
@@ -180,30 +202,33 @@ func (u *undoing) stepBack(seq uint64, e *entry) error {
 	}
 	asCommitted := r.kind() == e.After.kind()
 	if asCommitted && haveBase && haveOurs {
-		asCommitted = sameContent(e.path(), base, ours)
-	} else if asCommitted && r.hasContent() && !isGitObject(e.path()) {
+		asCommitted = guard.SameContent(e.path(), base, ours)
+	} else if asCommitted && r.hasContent() && !isObject(e.path()) {
 		asCommitted = alike(r.Identity, e.After)
 	}
 	switch {
 	case asCommitted:
 		r.Identity, r.file, r.text = old.Identity, old.file, nil
 		return nil
-	case r.kind() == old.kind() && (!r.hasContent() || alike(r.Identity, old.Identity)), !r.exists() && old.isDir() && e.After.isDir():
-		return nil // already back, or a directory that has gone since its chmod
+	case r.kind() == old.kind() && (!r.hasContent() || alike(r.Identity, old.Identity)):
+		return nil // it is already back
+	case !r.exists() && old.isDir() && e.After.isDir():
+		return nil // the commit changed a directory's mode, and the directory has gone since
 	}
 	theirs, haveTheirs := old.file.content()
 	if !haveOurs || !haveTheirs || r.kind() != old.kind() {
 		r.stuck = true
 		return nil
 	}
-	if sameContent(e.path(), ours, theirs) {
+	if guard.SameContent(e.path(), ours, theirs) {
 		return nil
 	}
-	_, inGit := gitDirectory(e.path())
-	r.stuck = inGit || !haveBase || !r.isRegular() || !e.After.isRegular()
+	r.stuck = inRepository(e.path()) || !haveBase || !r.isRegular() || !e.After.isRegular()
 	if !r.stuck {
 		merged, clean := merge.Text(base, ours, theirs)
-		r.Identity, r.file, r.text, r.stuck = Identity{Mode: old.Mode, Size: int64(len(merged))}, File{}, merged, !clean
+		r.Identity = Identity{Mode: old.Mode, Size: int64(len(merged))}
+		r.file, r.text = File{}, merged
+		r.stuck = !clean
 	}
 	return nil
 }
@@ -243,7 +268,7 @@ func (u *undoing) plan(label Label) (*Plan, error) {
 // keepsObject reports a git object in a repository that stays. The owner's later
 // commits may rest on it, and git prunes it by itself if not.
 func (u *undoing) keepsObject(p string) bool {
-	dir, _ := gitDirectory(p)
-	repository := u.paths[dir]
-	return isGitObject(p) && (repository == nil || repository.kind() == unix.S_IFDIR)
+	class := guard.Classify(p)
+	repository := u.paths[class.Repository]
+	return class.Role == guard.Object && (repository == nil || repository.kind() == unix.S_IFDIR)
 }
