@@ -114,7 +114,7 @@ func (j *Journal) Result(key Digest) []byte {
 		return nil
 	}
 	h, ok := parseHeader(raw)
-	if !ok || h.kind != kindEnd {
+	if !ok || h.kind != kindEnd || int64(h.bodySize) > e.segment.size-e.offset {
 		return nil
 	}
 	body := make([]byte, h.bodySize)

@@ -58,8 +58,8 @@ type incoming struct {
 	data       []byte // handed over, and nil, once whole
 }
 
-// preallocate bounds the memory that a piece can claim beyond its own size.
-const preallocate = 2 << 20
+// preallocate is how many times its own size a first piece may claim for the rest of its message.
+const preallocate = 8
 
 func (in *incoming) whole() bool { return in.size > 0 && in.have == in.size }
 
@@ -71,7 +71,7 @@ func (in *incoming) add(p piece) bool {
 	if in.size == 0 {
 		in.size, in.compressed = p.size, p.flags&pieceCompressed != 0
 		if len(p.data) < p.size {
-			in.data = make([]byte, 0, min(p.size, preallocate))
+			in.data = make([]byte, 0, min(p.size, preallocate*len(p.data)))
 		}
 	}
 	in.data = append(in.data, p.data[in.have-p.offset:]...)

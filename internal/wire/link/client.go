@@ -98,7 +98,9 @@ func (c *Client) Call(ctx context.Context, request Message) (result []byte, sent
 }
 
 func (c *Client) forgetLocked(gone *call) {
-	c.queue = slices.DeleteFunc(c.queue, func(call *call) bool { return call == gone })
+	if i, found := findCall(c.queue, gone.number); found {
+		c.queue = slices.Delete(c.queue, i, i+1)
+	}
 	if c.conn != nil {
 		if i, found := c.conn.find(gone.number); found {
 			c.conn.calls = slices.Delete(c.conn.calls, i, i+1)

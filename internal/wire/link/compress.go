@@ -16,7 +16,8 @@ const (
 var (
 	encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2),
 		zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false), zstd.WithLowerEncoderMem(true))
-	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(2), zstd.WithDecoderMaxMemory(maxMessage))
+	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(2), zstd.WithDecoderMaxMemory(maxMessage),
+		zstd.WithDecodeAllCapLimit(true))
 )
 
 // The encoder makes a channel on first use. If that were inside a bubble of
@@ -61,5 +62,22 @@ func expand(data []byte, compressed bool) ([]byte, error) {
 	if !compressed {
 		return data, nil
 	}
-	return decoder.DecodeAll(data, nil)
+	const slack = 16 // which the decoder's fastest loop needs
+	return decoder.DecodeAll(data, make([]byte, 0, expandedSize(data, compressed)+slack))
+}
+
+// expandedSize returns the most bytes that expand will make of data, without expanding it.
+func expandedSize(data []byte, compressed bool) int {
+	if !compressed {
+		return len(data)
+	}
+	var header zstd.Header
+	err := header.Decode(data)
+	switch {
+	case err != nil || header.FrameContentSize > maxMessage:
+		return 0
+	case !header.HasFCS:
+		return maxMessage
+	}
+	return int(header.FrameContentSize)
 }

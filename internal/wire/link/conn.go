@@ -27,8 +27,11 @@ func newConn(k *keys, t terms) *conn {
 	return &conn{keys: k, terms: t, flow: flow{window: firstWindow}}
 }
 
-func (c *conn) find(number uint64) (index int, found bool) {
-	return slices.BinarySearchFunc(c.calls, number, func(c *call, n uint64) int { return cmp.Compare(c.number, n) })
+func (c *conn) find(number uint64) (index int, found bool) { return findCall(c.calls, number) }
+
+// findCall searches calls, which are in order of their numbers.
+func findCall(calls []*call, number uint64) (index int, found bool) {
+	return slices.BinarySearchFunc(calls, number, func(c *call, n uint64) int { return cmp.Compare(c.number, n) })
 }
 
 // open returns the frame in a packet, valid until the next, or nil. Only the

@@ -11,6 +11,9 @@ const (
 	firstWindow = 1 << 20
 	maxWindow   = 6 << 20
 
+	// maxUnacknowledged bounds the frames remembered. Later ones count as one with the last.
+	maxUnacknowledged = 4096
+
 	// queueDelay is how long our own frames may keep a small call waiting.
 	queueDelay = 200 * time.Millisecond
 )
@@ -47,7 +50,12 @@ func (f *flow) allowance(small bool) int {
 
 // sent reports whether the frame should ask for an answer, to keep the window open.
 func (f *flow) sent(nonce uint64, size int, now time.Time) (ask bool) {
-	f.frames = append(f.frames, sentFrame{nonce, size, now})
+	sent := sentFrame{nonce, size, now}
+	if last := len(f.frames) - 1; len(f.frames) == maxUnacknowledged {
+		sent.size += f.frames[last].size
+		f.frames = f.frames[:last]
+	}
+	f.frames = append(f.frames, sent)
 	f.inFlight += size
 	if f.unasked += size; f.unasked < f.window/2 {
 		return false

@@ -13,7 +13,7 @@ const (
 	// left more than maxKept behind, it is dropped.
 	quiet   = 5 * time.Minute
 	maxKept = 1 << 20
-	// maxAssembling bounds a peer's unfinished requests. A client sends large
+	// maxAssembling bounds a peer's requests that are unfinished or wait for room. A client sends large
 	// ones in turn, and never comes near it.
 	maxAssembling = 4 * maxMessage
 	// maxResults bounds the large results that a peer has not acknowledged.
@@ -35,6 +35,8 @@ type peer struct {
 	standby  chan job
 	standing atomic.Bool
 	turn     turn
+	// waiting counts the bytes of whole requests that wait for room to be served in.
+	waiting atomic.Int64
 
 	// Each frame from the client pays for one in return. Others keep to its pace,
 	// and results that finish meanwhile share a frame.
@@ -90,10 +92,13 @@ func (p *peer) receiveLocked(f *frame, latest bool) {
 		}
 		unfinished = unfinished || !call.in.whole()
 	}
+	held := int(p.waiting.Load())
 	if unfinished {
-		if requests, _ := p.holding(); requests > maxAssembling {
-			p.dropLocked()
-		}
+		requests, _ := p.holding()
+		held += requests
+	}
+	if held > maxAssembling {
+		p.dropLocked()
 	}
 	if p.owed || p.hasPieces() {
 		p.wake.raise()
@@ -162,11 +167,7 @@ func (p *peer) start(first job) {
 }
 
 func (p *peer) serve(ctx context.Context, call *call, in incoming) {
-	request, err := expand(in.data, in.compressed)
-	if err != nil {
-		request = nil
-	}
-	result, reserved := p.answer(ctx, call, request)
+	result, reserved := p.expandAndAnswer(ctx, call, in)
 	out := prepare(result, p.terms.compress)
 	p.server.mu.Lock()
 	if p.wantsLocked(call) {
@@ -186,6 +187,38 @@ func (p *peer) serve(ctx context.Context, call *call, in incoming) {
 	if until := p.sendDue(p.life); time.Until(until) <= maxProbe {
 		p.wake.raise() // a pace began meanwhile
 	}
+}
+
+// expandAndAnswer is answer, once the server has room for the expanded request. A few bytes can expand to 32 MiB.
+func (p *peer) expandAndAnswer(ctx context.Context, call *call, in incoming) (Message, int64) {
+	room, weight := p.server.smallRoom, int64(1)
+	if size := expandedSize(in.data, in.compressed); size > smallMessage {
+		room, weight = p.server.largeRoom, int64(size)
+	}
+	if !room.TryAcquire(weight) && !p.awaitRoom(room, weight, call, len(in.data)) {
+		return Message{}, 0
+	}
+	defer room.Release(weight)
+	request, err := expand(in.data, in.compressed)
+	if err != nil {
+		request = nil
+	}
+	return p.answer(ctx, call, request)
+}
+
+// awaitRoom takes weight from room, unless the client gives up the call meanwhile.
+func (p *peer) awaitRoom(room *semaphore.Weighted, weight int64, call *call, size int) bool {
+	const goroutineSize = 8 << 10
+	p.waiting.Add(int64(size + goroutineSize))
+	defer p.waiting.Add(-int64(size + goroutineSize))
+	if err := room.Acquire(p.life, weight); err != nil {
+		return false
+	}
+	if !p.wants(call) {
+		room.Release(weight)
+		return false
+	}
+	return true
 }
 
 // sendDue sends frames until none is due, and returns when to look again.
@@ -211,13 +244,16 @@ func (p *peer) answer(ctx context.Context, call *call, request []byte) (Message,
 	case p.room.Acquire(p.life, size) != nil:
 		return Message{}, 0
 	}
-	p.server.mu.Lock()
-	wanted := p.wantsLocked(call)
-	p.server.mu.Unlock()
-	if !wanted {
+	if !p.wants(call) {
 		return Message{}, size
 	}
 	return handler(ctx, request, Stamp{call.stamp.Mark, true}), size
+}
+
+func (p *peer) wants(call *call) bool {
+	p.server.mu.Lock()
+	defer p.server.mu.Unlock()
+	return p.wantsLocked(call)
 }
 
 func (p *peer) wantsLocked(call *call) bool {

@@ -21,6 +21,10 @@ const (
 	maxPeers = 64
 	// maxPending bounds the handshakes that no sealed frame has proved yet.
 	maxPending = 128
+	// maxServing bounds the large requests that handlers hold, once expanded. More wait as they arrived.
+	maxServing = 16 * maxMessage
+	// maxServingSmall counts small requests apart, so that large ones cannot hold up a cancel.
+	maxServingSmall = 4096
 )
 
 // Handler answers a request, which is nil if it could not be decompressed. An
@@ -53,6 +57,8 @@ type Server struct {
 	recount signal
 	// Strangers can cause hints, and welcomes by replaying hellos, so both are rationed.
 	hints, welcomes *rate.Limiter
+	// largeRoom counts the bytes of maxServing, and smallRoom the requests of maxServingSmall.
+	largeRoom, smallRoom *semaphore.Weighted
 
 	mu       sync.Mutex
 	identity Identity
@@ -72,6 +78,7 @@ func NewServer(config ServerConfig) *Server {
 		config: config, identity: config.Identity, peers: map[connID]*peer{},
 		notices: make(chan []byte, maxPeers), recount: newSignal(),
 		hints: rate.NewLimiter(4, maxPeers/2), welcomes: rate.NewLimiter(8, maxPeers),
+		largeRoom: semaphore.NewWeighted(maxServing), smallRoom: semaphore.NewWeighted(maxServingSmall),
 	}
 	s.life, s.stop = context.WithCancel(context.Background())
 	s.trusted, s.distrust = context.WithCancel(context.Background())

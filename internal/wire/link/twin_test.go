@@ -102,11 +102,14 @@ func simulate(t *testing.T, seed uint64, test func(r *rig)) {
 }
 
 func (r *rig) server() *Server {
-	s := NewServer(ServerConfig{Identity: testIdentity, Mark: func() Mark { return Mark{1, 1} },
-		Handler: func(_ context.Context, request []byte, _ Stamp) Message {
-			r.served.Add(1)
-			return Message{Head: []byte("re:"), Body: request}
-		}})
+	return r.serverWith(func(_ context.Context, request []byte, _ Stamp) Message {
+		r.served.Add(1)
+		return Message{Head: []byte("re:"), Body: request}
+	})
+}
+
+func (r *rig) serverWith(handler Handler) *Server {
+	s := NewServer(ServerConfig{Identity: testIdentity, Mark: func() Mark { return Mark{1, 1} }, Handler: handler})
 	r.Cleanup(s.Close)
 	r.join(s, true)
 	return s
