@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -82,8 +83,8 @@ func (c *Client) identify(ctx context.Context, original *protocol.Request) *prot
 	if req.Scope == "" {
 		req.Scope = c.scope
 	}
-	// In these two a task selects commits, which a label must not do unasked.
-	if req.Task == "" && req.Type != protocol.OpChangesUndo && req.Type != protocol.OpChangesDiff {
+	// Where a task selects commits, a label must not do so unasked.
+	if req.Task == "" && !ops.Of(req.Type).SelectsByTask {
 		req.Task, _ = ctx.Value(taskKey{}).(string)
 	}
 	return &req

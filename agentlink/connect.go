@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/towline-dev/towline/internal/wire/link"
 	"github.com/towline-dev/towline/internal/wire/realtime"
@@ -14,6 +15,7 @@ import (
 //
 // It fails with [ErrUnreachable], [ErrRefused], [ErrWrongSecret] or, after about
 // five seconds, [ErrOffline]. With [WithWait] it waits out the first and the last.
+// A project that is waking or restarting gets 30 seconds in any case.
 func Connect(ctx context.Context, pairing string, options ...Option) (*Client, error) {
 	hub := NewHub(options...)
 	hub.solitary = true
@@ -41,19 +43,30 @@ func (c *Client) Session() string {
 	return ""
 }
 
+// notReadyPatience is how long Connect waits for a project that is waking or restarting.
+const notReadyPatience = 30 * time.Second
+
+// waitOnline waits for a round trip to work. If patient, it also waits for a server or daemon that is not there.
 func (r *remote) waitOnline(ctx context.Context, patient bool) error {
-	defer r.carrier.Seek()()
+	release := r.carrier.Seek()
+	defer release()
+	start := time.Now()
+	patienceEnds := time.After(notReadyPatience)
 	for {
 		status, changed := r.carrier.Status()
 		if status.Online {
 			return nil
 		}
 		err := r.explain(status.Err)
-		if err != nil && (!patient || (!errors.Is(err, ErrOffline) && !errors.Is(err, ErrUnreachable))) {
+		absent := errors.Is(err, ErrOffline) || errors.Is(err, ErrUnreachable)
+		passing := errors.Is(err, realtime.ErrNotReady) && time.Since(start) < notReadyPatience
+		worthWaiting := err == nil || passing || (patient && absent)
+		if !worthWaiting {
 			return err
 		}
 		select {
 		case <-changed:
+		case <-patienceEnds:
 		case <-ctx.Done():
 			return r.abandoned(ctx)
 		}

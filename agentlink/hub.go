@@ -7,9 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/towline-dev/towline/internal/wire/link"
 	"github.com/towline-dev/towline/internal/wire/pairing"
-	"github.com/towline-dev/towline/internal/wire/realtime"
 )
 
 // Hub holds many sessions. Those of one project share sockets, a hundred to
@@ -24,19 +22,18 @@ type Hub struct {
 	closed   bool
 	projects map[projectKey]*project
 	clients  map[*remote]*Client
-}
-
-type projectKey struct{ url, key string }
-
-// project outlives its clients, because the server's count of messages does.
-type project struct {
-	sockets *realtime.Client
-	budget  link.Budget
+	// evictedUsage is the traffic of the projects that have been evicted.
+	evictedUsage Usage
+	evicting     sync.WaitGroup
 }
 
 // NewHub returns a hub whose clients start from options.
 func NewHub(options ...Option) *Hub {
-	return &Hub{settings: settings{}.with(options), projects: map[projectKey]*project{}, clients: map[*remote]*Client{}}
+	return &Hub{
+		settings: settings{}.with(options),
+		projects: map[projectKey]*project{},
+		clients:  map[*remote]*Client{},
+	}
 }
 
 // Connect is [Connect] within the hub.
@@ -72,42 +69,24 @@ func (h *Hub) Open(text string, options ...Option) (*Client, error) {
 	if h.closed {
 		return nil, ErrClosed
 	}
-	project, err := h.projectLocked(p)
+	project, err := h.enterLocked(p)
 	if err != nil {
 		return nil, err
 	}
 	r, err := newRemote(h, project, p, s)
 	if err != nil {
+		h.leaveLocked(project)
 		return nil, err
 	}
 	h.clients[r] = newClient(r)
 	return h.clients[r], nil
 }
 
-func (h *Hub) projectLocked(p pairing.Pairing) (*project, error) {
-	key, shared := projectKey{p.URL, p.Key}, h.settings.shared
-	if known := h.projects[key]; known != nil {
-		return known, nil
-	}
-	if plan := shared.plan; plan != nil && (plan.MessagesPerSecond < 0 || plan.MaxPayload < 0) {
-		return nil, errors.New("a plan's limits cannot be negative; zero means no limit")
-	}
-	sockets, err := realtime.NewClient(realtime.Config{URL: p.URL, Key: p.Key, RootCAs: shared.rootCAs, Dial: shared.dial})
-	if err != nil {
-		return nil, err
-	}
-	added := &project{sockets: sockets}
-	if shared.plan != nil {
-		added.budget.SetPlan(link.Plan{Rate: shared.plan.MessagesPerSecond, Payload: shared.plan.MaxPayload})
-	}
-	h.projects[key] = added
-	return added, nil
-}
-
 // remove forgets a client that has closed.
 func (h *Hub) remove(r *remote) {
 	h.mu.Lock()
 	delete(h.clients, r)
+	h.leaveLocked(r.project)
 	h.mu.Unlock()
 	if h.solitary {
 		h.Close()
@@ -118,11 +97,9 @@ func (h *Hub) remove(r *remote) {
 func (h *Hub) Usage() (total Usage) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	total = h.evictedUsage
 	for _, p := range h.projects {
-		usage := p.budget.Usage()
-		total.Broadcasts += usage.Broadcasts
-		total.Messages += usage.Messages
-		total.Bytes += usage.Bytes
+		total.add(p.budget.Usage())
 	}
 	return total
 }
@@ -131,7 +108,11 @@ func (h *Hub) Usage() (total Usage) {
 func (h *Hub) Close() error {
 	h.mu.Lock()
 	h.closed = true
-	clients, projects := slices.Collect(maps.Values(h.clients)), slices.Collect(maps.Values(h.projects))
+	clients := slices.Collect(maps.Values(h.clients))
+	projects := slices.Collect(maps.Values(h.projects))
+	for _, p := range projects {
+		p.keep()
+	}
 	h.mu.Unlock()
 	var all sync.WaitGroup
 	for _, client := range clients {
@@ -141,5 +122,6 @@ func (h *Hub) Close() error {
 	for _, p := range projects {
 		p.sockets.Close()
 	}
+	h.evicting.Wait()
 	return nil
 }

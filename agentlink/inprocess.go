@@ -58,7 +58,10 @@ func (t *inProcess) roundTrip(ctx context.Context, req *protocol.Request) (*prot
 
 func detach(original *protocol.Request) *protocol.Request {
 	req := *original
-	req.Content, req.Stdin, req.Env = bytes.Clone(req.Content), bytes.Clone(req.Stdin), maps.Clone(req.Env)
+	req.Content = bytes.Clone(req.Content)
+	req.Stdin = bytes.Clone(req.Stdin)
+	req.Env = maps.Clone(req.Env)
+	req.Unknown = maps.Clone(req.Unknown)
 	req.Requests = slices.Clone(req.Requests)
 	for i, step := range req.Requests {
 		if step != nil {

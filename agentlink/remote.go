@@ -38,6 +38,7 @@ type carrier interface {
 // remote is the transport of a client whose daemon is across a Realtime channel.
 type remote struct {
 	hub     *Hub
+	project *project
 	budget  *link.Budget
 	pairing pairing.Pairing
 	carrier carrier
@@ -51,7 +52,7 @@ type remote struct {
 }
 
 func newRemote(hub *Hub, project *project, p pairing.Pairing, s settings) (*remote, error) {
-	r := &remote{hub: hub, budget: &project.budget, pairing: p}
+	r := &remote{hub: hub, project: project, budget: &project.budget, pairing: p}
 	if p.Plain {
 		r.carrier = newPlainCarrier(r.budget)
 	} else {
@@ -63,6 +64,9 @@ func newRemote(hub *Hub, project *project, p pairing.Pairing, s settings) (*remo
 	r.channel, err = link.Join(project.sockets, realtime.ChannelConfig{
 		Name: p.Topic(), Private: p.Private, Token: s.token,
 		OnState: func(state realtime.State) {
+			if state.NewSocket {
+				r.budget.Restart()
+			}
 			if state.Joined && s.shared.plan == nil {
 				r.budget.SetPlan(link.PlanOf(state))
 			}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"runtime/debug"
+	"slices"
 	"syscall"
 
 	"github.com/towline-dev/towline/internal/wire/journal"
@@ -234,7 +235,7 @@ func keyOf(req *protocol.Request) journal.Digest {
 
 // fingerprintOf hashes what a valid request asks for.
 func fingerprintOf(req *protocol.Request) journal.Digest {
-	bare := *req
+	bare := withoutUnknown(req)
 	bare.Content = nil
 	// A retried upload is staged under a new name, and its size and checksum say the same.
 	if bare.CRC32 != nil && bare.Upload != "" {
@@ -247,8 +248,27 @@ func fingerprintOf(req *protocol.Request) journal.Digest {
 	return journal.Digest(hash.Sum(nil))
 }
 
+// withoutUnknown returns a copy of req without the members that this daemon does not know. They do not change
+// what it does, so a retry that differs only in them, as a trace id would, is the same request.
+func withoutUnknown(req *protocol.Request) *protocol.Request {
+	known := *req
+	known.Unknown = nil
+	known.Requests = slices.Clone(req.Requests)
+	for i, step := range known.Requests {
+		known.Requests[i] = withoutUnknown(step)
+	}
+	return &known
+}
+
+// requestSize returns about how much memory req holds.
 func requestSize(req *protocol.Request) int {
 	size := len(req.Content) + len(req.Stdin) + len(req.Cmd) + len(req.Old) + len(req.New)
+	for name, value := range req.Env {
+		size += len(name) + len(value)
+	}
+	for name, value := range req.Unknown {
+		size += len(name) + len(value)
+	}
 	for _, step := range req.Requests {
 		size += requestSize(step)
 	}

@@ -149,7 +149,8 @@ func (k *work) handle(ctx context.Context, req *protocol.Request) *protocol.Resu
 		k.mu.Unlock()
 		select {
 		case <-time.After(time.Duration(req.Timeout * float64(time.Second))):
-			return &protocol.Result{OK: true, Stdout: append([]byte("ran "+req.Cmd), req.Stdin...), ExitCode: new(0)}
+			output := append([]byte("ran "+req.Cmd), req.Stdin...)
+			return &protocol.Result{OK: true, Stdout: output, ExitCode: new(0), Unknown: req.Unknown}
 		case <-ctx.Done():
 			k.mu.Lock()
 			defer k.mu.Unlock()

@@ -13,7 +13,7 @@ const (
 	share       = 0.8 // of the plan's rate
 	firstSaving = 400 * time.Millisecond
 	maxSaving   = 8 * time.Second
-	counterLife = 4 * time.Minute // when idle
+	counterLife = time.Minute // the server may drop a counter that has been idle for this long
 	maxDebt     = time.Minute
 
 	objectionPause = 5 * time.Second
@@ -42,6 +42,13 @@ func (b *Budget) SetPlan(plan Plan) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.plan, b.known = plan, true
+}
+
+// Restart gives up what has been saved, because the server may have restarted and so have a new counter.
+func (b *Budget) Restart() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.next = later(b.next, time.Now().Add(-firstSaving))
 }
 
 // Plan returns the plan.

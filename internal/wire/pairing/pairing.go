@@ -75,7 +75,7 @@ func (p Pairing) Loopback() bool {
 		return false
 	}
 	address, err := netip.ParseAddr(server.Hostname())
-	return strings.EqualFold(server.Hostname(), "localhost") || (err == nil && address.IsLoopback())
+	return realtime.IsLocalhost(server.Hostname()) || (err == nil && address.IsLoopback())
 }
 
 // String describes the pairing without its secret.
@@ -85,14 +85,15 @@ var sessionName = regexp.MustCompile(`^[A-Za-z0-9._:@-]+$`)
 
 // Validate reports why the pairing could not be used, or should not be shared.
 func (p Pairing) Validate() error {
+	if len(p.URL) > maxURL {
+		return fmt.Errorf("the server's URL has %d bytes and the limit is %d", len(p.URL), maxURL)
+	}
 	// No error quotes the URL, which may be a key in the wrong place.
 	if _, err := realtime.SocketURL(p.URL); err != nil {
 		return err
 	}
 	server, err := url.Parse(p.URL)
 	switch {
-	case len(p.URL) > maxURL:
-		return fmt.Errorf("the server's URL has %d bytes and the limit is %d", len(p.URL), maxURL)
 	case err != nil:
 		return errors.New("the server's URL has white space around it")
 	case server.Query().Has("apikey"):

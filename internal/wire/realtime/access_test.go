@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -144,5 +146,14 @@ func TestURLForms(t *testing.T) {
 		if err != nil && (want != "" || strings.Contains(err.Error(), "SECRET")) || err == nil && got.String() != want {
 			t.Errorf("%q: got %v, %v; want %q", given, got, err, want)
 		}
+	}
+}
+
+func TestOversizeCAFileIsRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "ca.pem")
+	must(t, os.WriteFile(path, nil, 0o600))
+	must(t, os.Truncate(path, 160<<20))
+	if _, err := realtime.LoadCAs(path); err == nil || !strings.Contains(err.Error(), "larger than 16 MiB") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -45,6 +45,8 @@ type Message struct {
 // State says whether a channel can carry broadcasts.
 type State struct {
 	Joined bool
+	// NewSocket marks the first join on a connection. The server may have restarted since the one before.
+	NewSocket bool
 	// Binary says whether [Channel.Send] works. A peer whose own Binary is
 	// false gets only what SendJSON sends.
 	Binary bool

@@ -155,7 +155,7 @@ func TestObjectionsAreTyped(t *testing.T) {
 			w.Fatalf("objections %v with %d deliveries", got, len(b.messages.all()))
 		}
 
-		for range 300 {
+		for range 500 {
 			must(w, a.Send(w.Context(), "e", nil))
 		}
 		pass(5 * time.Second)

@@ -35,6 +35,7 @@ type conn struct {
 
 	refs        atomic.Uint64
 	joinReplies atomic.Uint64
+	everJoined  atomic.Bool
 	delivered   bool // a broadcast arrived; only run's goroutine touches this
 
 	mu    sync.Mutex

@@ -25,6 +25,7 @@ const (
 	socketPath  = "/realtime/v1/websocket"
 	// maxHandshake is the most bytes that a server may send before the socket is open.
 	maxHandshake = 256 << 10
+	maxCAFile    = 16 << 20
 )
 
 // SocketURL returns the WebSocket address, without the key, for any form that
@@ -66,9 +67,17 @@ func LoadCAs(path string) (*x509.CertPool, error) {
 	if path == "" {
 		return nil, nil
 	}
-	pem, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the CA file: %w", err)
+	}
+	defer file.Close()
+	pem, err := io.ReadAll(io.LimitReader(file, maxCAFile+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the CA file: %w", err)
+	}
+	if len(pem) > maxCAFile {
+		return nil, fmt.Errorf("the CA file %s is larger than 16 MiB", path)
 	}
 	pool, err := x509.SystemCertPool()
 	if err != nil {
@@ -99,9 +108,7 @@ func newDialer(config Config) (*dialer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if config.Dial == nil {
-		config.Dial = new(net.Dialer).DialContext
-	}
+	config.Dial = DialLocalhost(config.Dial)
 	return &dialer{Config: config, address: address, proxy: proxy}, nil
 }
 

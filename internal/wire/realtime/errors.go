@@ -3,6 +3,7 @@ package realtime
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -19,6 +20,9 @@ var (
 	ErrNoToken = errors.New("cannot get an access token")
 	// ErrOverQuota covers the limits on connections and joins.
 	ErrOverQuota = errors.New("the Realtime project is over its quota")
+	// ErrNotReady means a refusal that usually passes within seconds, as on a
+	// project that is just waking.
+	ErrNotReady = errors.New("the Realtime server cannot take the channel just now")
 	// ErrClosed means that the channel or its client was closed.
 	ErrClosed = errors.New("the channel is closed")
 )
@@ -38,6 +42,17 @@ var (
 	ErrNoBinary  = errors.New("the Realtime server does not carry binary broadcasts")
 )
 
+// errSocketExpired ends a join that has no token of its own, once the socket's has expired. Supabase's gateway
+// swaps a publishable key for a token that lasts a day, and the server leaves the useless socket open.
+var errSocketExpired = fmt.Errorf("%w: the socket's own token has expired, and a new socket will follow", ErrNotReady)
+
+// passingRefusals are the server's codes for a fault on its own side, which a later join may not meet.
+var passingRefusals = []string{
+	"MissingPartition", "InitializingProjectConnection", "UnableToConnectToProject", "RealtimeRestarting",
+	"IncreaseConnectionPool", "DatabaseLackOfConnections", "DatabaseConnectionRateLimitReached",
+	"QueryCanceled", "TimeoutOnRpcCall", "ErrorOnRpcCall",
+}
+
 // maxQuoted is the most bytes of a server's words that an error repeats.
 const maxQuoted = 300
 
@@ -52,7 +67,10 @@ func channelError(reason string, secrets ...string) error {
 		return false
 	}
 	quoted := quoteServer(reason, secrets...)
+	code, _, _ := strings.Cut(reason, ":")
 	switch {
+	case slices.Contains(passingRefusals, code):
+		return fmt.Errorf("%w: it said %s", ErrNotReady, quoted)
 	case has("Too many messages"):
 		return ErrTooManyMessages
 	case has("Too many", "RateLimit", "rate limit"):
@@ -60,9 +78,11 @@ func channelError(reason string, secrets ...string) error {
 	case has("PrivateOnly"):
 		return fmt.Errorf("%w: this project allows only private channels; use one, with an access token", ErrUnauthorized)
 	case has("JWT", "Jwt", "Token has expired"):
-		return fmt.Errorf("%w: the server said %s; check that the access token is current and from this project", ErrUnauthorized, quoted)
+		return fmt.Errorf("%w: the server said %s; check that the access token is current and from this project",
+			ErrUnauthorized, quoted)
 	case has("Unauthorized", "permissions"):
-		return fmt.Errorf("%w: the server said %s; a private channel needs an access token, and a policy on realtime.messages that admits its user", ErrUnauthorized, quoted)
+		return fmt.Errorf("%w: the server said %s; a private channel needs an access token, "+
+			"and a policy on realtime.messages that admits its user", ErrUnauthorized, quoted)
 	case reason == "":
 		return errors.New("the Realtime server closed the channel")
 	default:

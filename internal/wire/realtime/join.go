@@ -63,10 +63,15 @@ func (j *join) run(ctx context.Context) error {
 	j.push(j.ref, phoenix.EventJoin, request)
 	if j.awaitAnswer() {
 		j.since = time.Now()
-		j.channel.report(State{Joined: true, Binary: j.conn.Version == phoenix.V2, Quota: j.quota})
+		newSocket := !j.conn.everJoined.Swap(true)
+		j.channel.report(State{Joined: true, NewSocket: newSocket, Binary: j.conn.Version == phoenix.V2, Quota: j.quota})
 		j.stay()
 	}
-	if !j.refused.Load() {
+	if context.Cause(j.life) == errSocketExpired {
+		j.refused.Store(false) // the channel was not at fault, and need not be kept from the others
+		j.conn.end(errSocketExpired)
+		j.conn.Abort()
+	} else if !j.refused.Load() {
 		j.push(j.conn.nextRef(), phoenix.EventLeave, phoenix.Empty)
 	}
 	return context.Cause(j.life)
@@ -190,7 +195,17 @@ func (j *join) handleReply(frame phoenix.Frame) {
 	}
 }
 
+// usesSocketToken reports whether the server judges this join by the token that opened the socket.
+func (j *join) usesSocketToken() bool {
+	token := j.currentToken()
+	return token == "" || strings.HasPrefix(token, "sb_")
+}
+
 func (j *join) endFor(reason string) {
+	if j.usesSocketToken() && strings.Contains(reason, "Token has expired") {
+		j.end(errSocketExpired)
+		return
+	}
 	err := channelError(reason, j.conn.dialer.Key, j.currentToken())
 	if errors.Is(err, ErrTooManyMessages) {
 		j.object(err)

@@ -22,7 +22,7 @@ const MaxToken = 64 << 10
 // or an sb_secret_ key opens the project's whole database.
 func CheckKey(key string) error {
 	const advice = ", which opens the project's whole database; use the publishable or anon key"
-	switch role := claims(key)["role"]; {
+	switch {
 	case key == "":
 		return errors.New("the Realtime key is missing; use the project's publishable or anon key")
 	case len(key) > MaxToken:
@@ -31,7 +31,9 @@ func CheckKey(key string) error {
 		return errors.New("the Realtime key has a space, a line break or a character outside ASCII; copy it again")
 	case strings.HasPrefix(key, "sb_secret_"), strings.HasPrefix(key, "sbp_"):
 		return errors.New("the Realtime key is a secret key" + advice)
-	case role == "service_role" || role == "supabase_admin" || role == "postgres":
+	}
+	switch claims(key)["role"] {
+	case "service_role", "supabase_admin", "postgres":
 		return errors.New("the Realtime key is a service-role key" + advice)
 	}
 	return nil

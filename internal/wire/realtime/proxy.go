@@ -16,13 +16,19 @@ import (
 // unless HTTP_PROXY is set, since a WebSocket needs a tunnel either way.
 func ProxyFor(address *url.URL) (*url.URL, error) {
 	environment := httpproxy.FromEnvironment()
-	target, setting := url.URL{Scheme: "http", Host: address.Host}, cmp.Or(environment.HTTPProxy, environment.HTTPSProxy)
+	target := url.URL{Scheme: "http", Host: address.Host}
+	setting := cmp.Or(environment.HTTPProxy, environment.HTTPSProxy)
 	if address.Scheme == "wss" || address.Scheme == "https" {
-		target.Scheme, setting = "https", environment.HTTPSProxy
+		target.Scheme = "https"
+		setting = environment.HTTPSProxy
 	}
-	// The library would bypass a proxy that it cannot parse, so it judges NO_PROXY alone.
+	if setting == "" || IsLocalhost(address.Hostname()) {
+		return nil, nil
+	}
+	// The library would bypass a proxy that it cannot parse, so it is asked only about NO_PROXY.
 	exceptions := httpproxy.Config{HTTPProxy: "http://proxy", HTTPSProxy: "http://proxy", NoProxy: environment.NoProxy}
-	if proxied, _ := exceptions.ProxyFunc()(&target); proxied == nil || setting == "" {
+	proxied, _ := exceptions.ProxyFunc()(&target)
+	if proxied == nil {
 		return nil, nil
 	}
 	return tunnel.ParseProxy(setting)

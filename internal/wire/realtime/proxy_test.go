@@ -132,3 +132,19 @@ func TestPrivateAuthorityForServerAndProxy(t *testing.T) {
 	config.URL = "https://example.com"
 	expectBroadcast(t, config)
 }
+
+func TestNamesUnderLocalhostNeedNoResolverAndNoProxy(t *testing.T) {
+	r := startRelay(t, relay.Config{})
+	setProxy(t, "http://127.0.0.1:1")
+	_, port, _ := net.SplitHostPort(strings.TrimPrefix(r.URL(), "http://"))
+	onlyLocalhost := func(ctx context.Context, network, address string) (net.Conn, error) {
+		if address != "localhost:"+port {
+			return nil, fmt.Errorf("no such host: %s", address)
+		}
+		return new(net.Dialer).DialContext(ctx, network, "127.0.0.1:"+port)
+	}
+	for _, host := range []string{"tenant.localhost", "Tenant.LOCALHOST."} {
+		url := "ws://" + host + ":" + port + "/socket/websocket"
+		expectBroadcast(t, realtime.Config{URL: url, Key: r.Key(), Dial: onlyLocalhost})
+	}
+}

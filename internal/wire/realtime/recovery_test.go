@@ -185,3 +185,17 @@ func (c stickyConn) Close() error {
 	defer c.close()
 	return c.Conn.Close()
 }
+
+func TestSocketWhoseOwnTokenExpiredIsReplaced(t *testing.T) {
+	simulate(t, relay.Config{}, func(w *world) {
+		a, b := w.pair()
+		w.relay.ExpireSockets()
+		pass(time.Second)
+		w.expectDelivery(a, b)
+		for _, state := range a.states.all() {
+			if errors.Is(state.Err, realtime.ErrUnauthorized) {
+				w.Errorf("the expiry was reported as a refusal, at which callers give up: %v", state.Err)
+			}
+		}
+	})
+}

@@ -59,6 +59,23 @@ func (m *member) authorizeLocked(token string) (code, text string) {
 	return "", ""
 }
 
+// explainWrongKey returns what Supabase would say of a key that is not the project's.
+func (r *Relay) explainWrongKey(key string) string {
+	_, err := r.parseToken(key)
+	if errors.Is(err, jwt.ErrTokenMalformed) {
+		return "The token provided is not a valid JWT"
+	}
+	if err == nil && hasExpired(key) {
+		return "Token has expired"
+	}
+	return "Failed to validate JWT signature"
+}
+
+func hasExpired(token string) bool {
+	expiry, known := realtime.TokenExpiry(token)
+	return known && !time.Now().Before(expiry)
+}
+
 func (r *Relay) parseToken(token string) (jwt.MapClaims, error) {
 	if len(token) > realtime.MaxToken {
 		return nil, jwt.ErrTokenMalformed

@@ -41,6 +41,7 @@ func (s *socket) broadcast(push phoenix.Frame) {
 			m.closeForRate()
 		}
 	}
+	push.JoinRef = sender.joinRef // a reply names the current join, whichever the push named
 	switch {
 	case !sender.ack:
 	case oversize:

@@ -26,6 +26,8 @@ type member struct {
 	gone        atomic.Bool
 
 	// The relay's mutex guards these.
+	seat          int             // its index in its room
+	presenceRef   string          // of its presence entry
 	expiry        *time.Timer     // of its token
 	tracked       json.RawMessage // its presence entry
 	presenceSince time.Time
@@ -35,7 +37,7 @@ type member struct {
 func (s *socket) join(frame phoenix.Frame) {
 	r := s.relay
 	if !strings.HasPrefix(frame.Topic, phoenix.TopicPrefix) {
-		s.refuse(frame, "unmatched topic")
+		s.refuseTopic(frame)
 		return
 	}
 	r.mu.Lock()
@@ -95,7 +97,9 @@ func (s *socket) joinLocked(frame phoenix.Frame) (reason string) {
 	}
 	s.reply(frame, "ok", phoenix.Marshal(response))
 	s.members[frame.Topic] = m
-	r.rooms[m.room] = append(slices.Clip(r.rooms[m.room]), m)
+	m.seat = len(r.rooms[m.room])
+	r.rooms[m.room] = append(r.rooms[m.room], m)
+	r.meters.messages.add(0) // Supabase starts the counter at the first join
 	r.stats.Joins++
 	if config.Presence.Enabled {
 		m.sendPresenceStateLocked()
@@ -134,12 +138,19 @@ func (m *member) shutDownLocked(message string) {
 	}
 	m.removeLocked()
 	notice := phoenix.System{Extension: "system", Status: "error", Message: message, Channel: m.name()}
-	m.socket.send(phoenix.Frame{JoinRef: m.joinRef, Topic: m.room.topic, Event: phoenix.EventSystem, Payload: phoenix.Marshal(notice)})
+	m.send(phoenix.EventSystem, notice)
 	m.sendClose()
 }
 
+func (m *member) send(event string, payload any) {
+	frame := phoenix.Frame{JoinRef: m.joinRef, Topic: m.room.topic, Event: event, Payload: phoenix.Marshal(payload)}
+	m.socket.send(frame)
+}
+
 func (m *member) sendClose() {
-	m.socket.send(phoenix.Frame{JoinRef: m.joinRef, Ref: m.joinRef, Topic: m.room.topic, Event: phoenix.EventClose, Payload: phoenix.Empty})
+	m.socket.send(phoenix.Frame{
+		JoinRef: m.joinRef, Ref: m.joinRef, Topic: m.room.topic, Event: phoenix.EventClose, Payload: phoenix.Empty,
+	})
 }
 
 func (m *member) removeLocked() {
@@ -149,7 +160,12 @@ func (m *member) removeLocked() {
 		m.expiry.Stop()
 	}
 	delete(m.socket.members, m.room.topic)
-	r.rooms[m.room] = slices.DeleteFunc(slices.Clone(r.rooms[m.room]), func(other *member) bool { return other == m })
+	// The last member takes the free seat, so that leaving costs the same in a room of any size.
+	room := r.rooms[m.room]
+	last := len(room) - 1
+	room[m.seat] = room[last]
+	room[m.seat].seat = m.seat
+	r.rooms[m.room] = slices.Delete(room, last, last+1)
 	if len(r.rooms[m.room]) == 0 {
 		delete(r.rooms, m.room)
 	}

@@ -11,6 +11,8 @@ import (
 const (
 	presenceWindow   = 30 * time.Second
 	maxPresenceCalls = 5 // in each window, under a quota
+	// maxPresence bounds an entry whatever the quota, since the relay parses and keeps it.
+	maxPresence      = 256 << 10
 	tooManyPresences = "Too many presence messages per second"
 )
 
@@ -33,7 +35,7 @@ func (m *member) handlePresenceLocked(frame phoenix.Frame) {
 		m.trackLocked(nil)
 	case request.Event != "track":
 		m.socket.refuse(frame, "Unknown presence event")
-	case quota.exceededBy(frame):
+	case quota.exceededBy(frame) || len(frame.Payload) > maxPresence:
 		m.shutDownLocked("Track message size exceeded")
 	case r.meters.presence.over(quota.PresencePerSecond):
 		m.shutDownLocked(tooManyPresences)
@@ -42,7 +44,11 @@ func (m *member) handlePresenceLocked(frame phoenix.Frame) {
 	default:
 		r.meters.presence.add(1)
 		r.refs++
-		fields["phx_ref"] = phoenix.Marshal(strconv.Itoa(r.refs))
+		if m.tracked != nil {
+			fields["phx_ref_prev"] = phoenix.Marshal(m.presenceRef)
+		}
+		m.presenceRef = strconv.Itoa(r.refs)
+		fields["phx_ref"] = phoenix.Marshal(m.presenceRef)
 		m.socket.reply(frame, "ok", phoenix.Empty)
 		m.trackLocked(phoenix.Marshal(fields))
 	}
@@ -76,10 +82,14 @@ func (m *member) sendPresenceStateLocked() {
 	}
 	r.meters.presence.add(1)
 	state := phoenix.Presences{}
+	size := 0
 	for _, other := range r.rooms[m.room] {
 		if other.tracked != nil {
 			state[other.presenceKey] = phoenix.Metas{Metas: append(state[other.presenceKey].Metas, other.tracked)}
+			size += len(other.tracked)
 		}
 	}
-	m.socket.send(phoenix.Frame{JoinRef: m.joinRef, Topic: m.room.topic, Event: phoenix.EventPresenceState, Payload: phoenix.Marshal(state)})
+	if size <= phoenix.MaxFrame { // no frame could carry more
+		m.send(phoenix.EventPresenceState, state)
+	}
 }

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
@@ -33,40 +34,57 @@ func ParseQuota(name string) (Quota, error) {
 	return quota, nil
 }
 
-// termOverhead is about what Erlang's term format, in which Supabase measures a
-// push, adds to a binary broadcast or to the envelope of a text one.
-const termOverhead = 26
+// Supabase measures a push in Erlang's term format. These are the bytes which that adds to each form of broadcast,
+// as measured against the server; for text, with a payload of one string.
+const (
+	rawOverhead  = 26
+	jsonOverhead = 24
+	textOverhead = 22
+)
 
 func (q Quota) exceededBy(push phoenix.Frame) bool {
-	return q.MaxPayload > 0 && len(push.Payload)+len(push.Name)+termOverhead > q.MaxPayload
+	overhead := jsonOverhead
+	if push.Raw {
+		overhead = rawOverhead
+	} else if push.Kind == phoenix.Text {
+		overhead = textOverhead
+	}
+	return q.MaxPayload > 0 && len(push.Payload)+len(push.Name)+overhead > q.MaxPayload
 }
 
 const (
 	bucketWidth = 5 * time.Second
 	bucketCount = 12
-	meterIdle   = 5 * time.Minute
+	idleCheck   = 5 * time.Minute
 )
 
-// meter measures a rate as Supabase does. Every 5 seconds it averages its last
-// 12 buckets. A new meter has fewer, so a burst trips it sooner.
+// meter measures a rate as Supabase does. Every 5 seconds it averages its last 12 buckets. A new meter starts
+// with one empty bucket, so a burst trips it sooner. Every 5 minutes it is dropped if all its buckets are empty.
 type meter struct {
-	closed  []int
-	open    int
-	opened  time.Time
-	lastUse time.Time
+	closed          []int // nil until the meter starts
+	open            int
+	started, opened time.Time
 }
 
 func (m *meter) add(n int) {
 	now := time.Now()
-	if now.Sub(m.lastUse) >= meterIdle {
-		*m = meter{opened: now}
+	for m.closed != nil && now.Sub(m.opened) >= bucketWidth {
+		m.closeBucket()
 	}
-	m.lastUse = now
-	for ; now.Sub(m.opened) >= bucketWidth; m.opened = m.opened.Add(bucketWidth) {
-		m.closed = append(m.closed, m.open)
-		m.closed, m.open = m.closed[max(len(m.closed)-bucketCount, 0):], 0
+	if m.closed == nil {
+		*m = meter{closed: []int{0}, started: now, opened: now}
 	}
 	m.open += n
+}
+
+func (m *meter) closeBucket() {
+	m.closed = append(m.closed, m.open)
+	m.closed = m.closed[max(len(m.closed)-bucketCount, 0):]
+	m.open = 0
+	m.opened = m.opened.Add(bucketWidth)
+	if m.opened.Sub(m.started)%idleCheck == 0 && slices.Max(m.closed) == 0 {
+		m.closed = nil
+	}
 }
 
 func (m *meter) over(perSecond int) bool {

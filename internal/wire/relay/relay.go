@@ -88,7 +88,7 @@ type Relay struct {
 	// socket never block, so they may be made under it.
 	mu      sync.Mutex
 	sockets map[*socket]bool
-	rooms   map[roomKey][]*member // a slice is replaced, never changed
+	rooms   map[roomKey][]*member
 	stats   Stats
 	meters  struct{ messages, joins, presence meter }
 	refs    int // of presence entries
@@ -120,7 +120,7 @@ func Start(config Config) (*Relay, error) {
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.server = &http.Server{
 		Handler:        http.HandlerFunc(r.serveHTTP),
-		ReadTimeout:    10 * time.Second,
+		ReadTimeout:    10 * time.Second, // for the headers and any body
 		MaxHeaderBytes: 2 * realtime.MaxToken,
 		ErrorLog:       log.New(io.Discard, "", 0),
 	}

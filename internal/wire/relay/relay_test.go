@@ -153,9 +153,12 @@ func TestJoinAndPresenceRates(t *testing.T) {
 		c.send(strings.Replace(track, "{}", `{"a":"`+strings.Repeat("x", 100)+`"}`, 1))
 		c.expect("Track message size exceeded", "phx_close")
 
+		// A new counter averages over ten seconds, so it takes ten more joins, with presence, to trip both.
+		for range 10 {
+			watcher := w.connect(phoenix.V2)
+			watcher.send(`["1","1","realtime:other","phx_join",{"config":{"presence":{"enabled":true}}}]`)
+		}
 		c = w.member("{}")
-		w.member("{}")
-		w.member("{}")
 		time.Sleep(5 * time.Second)
 		c.send(track)
 		c.send(`["3","3","realtime:r","phx_join",{"config":{}}]`)

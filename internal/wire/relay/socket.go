@@ -9,7 +9,6 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/towline-dev/towline/internal/wire/realtime"
 	"github.com/towline-dev/towline/internal/wire/realtime/phoenix"
 )
 
@@ -69,9 +68,9 @@ func (r *Relay) admit(request *http.Request) (status int, reason string) {
 		return http.StatusUnauthorized, "API key is missing"
 	}
 	if !r.isKey(key) {
-		return http.StatusUnauthorized, "The token provided is not a valid JWT"
+		return http.StatusUnauthorized, r.explainWrongKey(key)
 	}
-	if expiry, known := realtime.TokenExpiry(key); known && !time.Now().Before(expiry) {
+	if hasExpired(key) {
 		return http.StatusUnauthorized, "Token has expired"
 	}
 	r.mu.Lock()
@@ -132,6 +131,7 @@ func (s *socket) handle(frame phoenix.Frame) {
 		s.relay.mu.Lock()
 		defer s.relay.mu.Unlock()
 		if m := s.addresseeLocked(frame); m != nil {
+			frame.JoinRef = m.joinRef // a reply names the current join, whichever the push named
 			m.handleLocked(frame)
 		}
 	}
@@ -144,7 +144,7 @@ func (s *socket) addresseeLocked(frame phoenix.Frame) *member {
 	case m == nil && frame.Event == phoenix.EventLeave:
 		s.reply(frame, "ok", phoenix.Empty)
 	case m == nil:
-		s.refuse(frame, "unmatched topic")
+		s.refuseTopic(frame)
 	case frame.Event == phoenix.EventLeave && frame.JoinRef != "" && frame.JoinRef != m.joinRef:
 		return nil // it meant an earlier join
 	}
@@ -162,9 +162,18 @@ func (s *socket) send(frame phoenix.Frame) {
 
 func (s *socket) reply(to phoenix.Frame, status string, response json.RawMessage) {
 	payload := phoenix.Marshal(phoenix.Reply{Status: status, Response: response})
-	s.send(phoenix.Frame{JoinRef: to.JoinRef, Ref: to.Ref, Topic: to.Topic, Event: phoenix.EventReply, Payload: payload})
+	s.send(phoenix.Frame{
+		JoinRef: to.JoinRef, Ref: to.Ref, BlankRef: to.BlankRef,
+		Topic: to.Topic, Event: phoenix.EventReply, Payload: payload,
+	})
 }
 
 func (s *socket) refuse(to phoenix.Frame, reason string) {
 	s.reply(to, "error", phoenix.Marshal(map[string]string{"reason": reason}))
+}
+
+// refuseTopic answers a frame for a topic that has no channel, and so no join ref.
+func (s *socket) refuseTopic(to phoenix.Frame) {
+	to.JoinRef = ""
+	s.refuse(to, "unmatched topic")
 }

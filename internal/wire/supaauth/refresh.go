@@ -78,7 +78,7 @@ func Refresh(config RefreshConfig) (realtime.TokenSource, error) {
 		// A redirect would carry the refresh token elsewhere.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
-			Proxy: http.ProxyURL(proxy), DialContext: config.Dial,
+			Proxy: http.ProxyURL(proxy), DialContext: realtime.DialLocalhost(config.Dial),
 			TLSClientConfig: &tls.Config{RootCAs: config.RootCAs}, DisableKeepAlives: true,
 		},
 	}}

@@ -65,10 +65,12 @@ const (
 // ErrTooLarge reports a frame above [MaxFrame].
 var ErrTooLarge = fmt.Errorf("a frame may hold at most %d bytes", MaxFrame)
 
-// Frame is one message. An empty ref is null on the wire.
+// Frame is one message. An empty ref is null on the wire, unless BlankRef is set.
 type Frame struct {
 	Kind         Kind
 	JoinRef, Ref string
+	// BlankRef means that Ref is the empty string. A binary push has no null, and its reply repeats its ref.
+	BlankRef     bool
 	Topic, Event string
 	// Payload is the protocol's JSON in a text frame, and the application's
 	// payload in a binary one.
@@ -117,7 +119,7 @@ func decodeText(version Version, data []byte) (Frame, error) {
 		}
 		parts = []json.RawMessage{object.JoinRef, object.Ref, object.Topic, object.Event, object.Payload}
 	}
-	frame := Frame{Payload: parts[4]}
+	frame := Frame{Payload: parts[4], BlankRef: string(parts[1]) == `""`}
 	for i, field := range []*string{&frame.JoinRef, &frame.Ref, &frame.Topic, &frame.Event} {
 		if json.Unmarshal(parts[i], field) != nil {
 			return Frame{}, errors.New("a text frame's refs, topic and event must be present, and strings or null")
@@ -151,6 +153,7 @@ func decodeBinary(data []byte) (Frame, error) {
 	return Frame{
 		Kind: Kind(data[0]), JoinRef: string(fields[0]), Ref: string(fields[1]), Topic: string(fields[2]),
 		Event: EventBroadcast, Name: string(fields[3]), Metadata: fields[4], Raw: encoding == 0, Payload: rest,
+		BlankRef: Kind(data[0]) == Push && len(fields[1]) == 0,
 	}, nil
 }
 
@@ -161,10 +164,10 @@ func (f Frame) envelope(version Version) (head, tail []byte, err error) {
 	case f.Kind != Text:
 		head, err = f.binaryHead(version)
 	case version == V2:
-		head = fmt.Appendf(nil, "[%s,%s,%s,%s,", quoteRef(f.JoinRef), quoteRef(f.Ref), quote(f.Topic), quote(f.Event))
+		head = fmt.Appendf(nil, "[%s,%s,%s,%s,", quoteRef(f.JoinRef), f.quotedRef(), quote(f.Topic), quote(f.Event))
 		tail = []byte("]")
 	default:
-		head = fmt.Appendf(nil, `{"topic":%s,"event":%s,"ref":%s,`, quote(f.Topic), quote(f.Event), quoteRef(f.Ref))
+		head = fmt.Appendf(nil, `{"topic":%s,"event":%s,"ref":%s,`, quote(f.Topic), quote(f.Event), f.quotedRef())
 		if f.JoinRef != "" {
 			head = fmt.Appendf(head, `"join_ref":%s,`, quote(f.JoinRef))
 		}
@@ -203,6 +206,13 @@ func (f Frame) binaryHead(version Version) ([]byte, error) {
 }
 
 func quote(text string) []byte { return Marshal(text) }
+
+func (f Frame) quotedRef() []byte {
+	if f.BlankRef {
+		return quote(f.Ref)
+	}
+	return quoteRef(f.Ref)
+}
 
 func quoteRef(ref string) []byte {
 	if ref == "" {
