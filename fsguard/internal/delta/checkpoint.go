@@ -32,7 +32,7 @@ type checkpoint struct {
 	logged bool
 }
 
-// remember reports whether it kept old.
+// remember keeps old if this is the first change to path, and reports whether it did.
 func (c *checkpoint) remember(path string, old *Entry) bool {
 	if c == nil {
 		return false
@@ -94,7 +94,10 @@ func (d *Delta) Export(dir string, about About, paths []string) (err error) {
 	}
 	temp := filepath.Join(filepath.Dir(d.dir), "export")
 	defer os.RemoveAll(temp)
-	if err := errors.Join(os.RemoveAll(temp), os.MkdirAll(filepath.Dir(dir), 0o700)); err != nil {
+	if err := os.RemoveAll(temp); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
 		return err
 	}
 	group, _, err := Open(temp)
@@ -103,19 +106,19 @@ func (d *Delta) Export(dir string, about About, paths []string) (err error) {
 	}
 	defer group.Close()
 
-	copies := map[*File]*File{nil: nil}
+	copies := map[*File]*File{}
 	batch := Batch{}
 	for _, path := range paths {
 		e := *d.entries[path]
-		for _, f := range []**File{&e.File, &e.BaseFile} {
-			if _, done := copies[*f]; !done {
-				// A link will do for a file that the workspace is about to drop, or never writes.
-				linkable := f == &e.BaseFile || !d.Frozen(*f) && len((*f).Paths) == 1
-				if copies[*f], err = group.take(d, *f, linkable); err != nil {
-					return err
-				}
-			}
-			*f = copies[*f]
+		// A link will do for a file that the workspace is about to drop, or never writes.
+		dropped := e.File != nil && !d.Frozen(e.File) && len(e.File.Paths) == 1
+		e.File, err = group.take(d, e.File, dropped, copies)
+		if err != nil {
+			return err
+		}
+		e.BaseFile, err = group.take(d, e.BaseFile, true, copies)
+		if err != nil {
+			return err
 		}
 		batch[path] = &e
 	}
@@ -127,9 +130,15 @@ func (d *Delta) Export(dir string, about About, paths []string) (err error) {
 	return os.Rename(temp, dir)
 }
 
-func (d *Delta) take(from *Delta, f *File, linkable bool) (*File, error) {
+// take returns d's own copy of a file of from, or nil for nil. Copies holds those made so far.
+func (d *Delta) take(from *Delta, f *File, linkable bool, copies map[*File]*File) (*File, error) {
+	if f == nil || copies[f] != nil {
+		return copies[f], nil
+	}
 	if linkable {
-		if link, err := d.Share(from.Files, f.Name()); err == nil {
+		link, err := d.link(from.Files, f.Name())
+		if err == nil {
+			copies[f] = link
 			return link, nil
 		}
 	}
@@ -137,5 +146,6 @@ func (d *Delta) take(from *Delta, f *File, linkable bool) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.Copy(from.Files, f.Name(), &stat)
+	copies[f], err = d.Copy(from.Files, f.Name(), &stat)
+	return copies[f], err
 }

@@ -1,21 +1,11 @@
 //go:build linux
 
-// Package delta stores changes that have not reached the folder.
-//
-// A Delta maps each changed path to an [Entry]. Content lives in numbered files,
-// and the map in a journal, so no name that an agent can choose means anything
-// to the store. Each [Delta.Set] is one line of the journal, and survives a kill
-// whole or not at all. A set-aside group is a Delta too.
-//
-// The caller serialises changes, and keeps readers out during them.
 package delta
 
 import (
-	"iter"
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +14,9 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/internal/disk/beneath"
 )
+
+// EntrySize is what an entry counts for in [Delta.Used], besides its file.
+const EntrySize = 4096
 
 // Entry is what a path has become. It is never changed once it has been Set.
 type Entry struct {
@@ -57,6 +50,10 @@ type Delta struct {
 	entries map[string]*Entry
 	// names lists, for each directory, the names in it that have entries at or beneath them.
 	names map[string]map[string]struct{}
+	// spellings, unless nil, finds each of those names by its letters.
+	spellings map[letters][]string
+	// shared holds the files that have an Origin.
+	shared map[*File]struct{}
 	// touched holds when each directory in names last gained or lost a name.
 	touched    map[string]int64
 	checkpoint *checkpoint
@@ -70,30 +67,6 @@ type Delta struct {
 	behind bool
 }
 
-// Split returns a path's directory and last name.
-func Split(path string) (dir, name string) {
-	if slash := strings.LastIndexByte(path, '/'); slash >= 0 {
-		return path[:slash], path[slash+1:]
-	}
-	return ".", path
-}
-
-// Join is the reverse of Split.
-func Join(dir, name string) string {
-	if dir == "." {
-		return name
-	}
-	return dir + "/" + name
-}
-
-// Parents yields the directories above path, nearest first, without ".".
-func Parents(path string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for dir, _ := Split(path); dir != "." && yield(dir); dir, _ = Split(dir) {
-		}
-	}
-}
-
 // Get returns the entry of a path, or nil.
 func (d *Delta) Get(path string) *Entry { return d.entries[path] }
 
@@ -101,7 +74,7 @@ func (d *Delta) Get(path string) *Entry { return d.entries[path] }
 func (d *Delta) Len() int { return len(d.entries) }
 
 // Used returns the bytes that the delta takes, counting a block for each entry.
-func (d *Delta) Used() int64 { return d.used + 4096*int64(len(d.entries)) }
+func (d *Delta) Used() int64 { return d.used + EntrySize*int64(len(d.entries)) }
 
 // Paths returns every changed path, sorted.
 func (d *Delta) Paths() []string { return slices.Sorted(maps.Keys(d.entries)) }
@@ -126,7 +99,8 @@ func (d *Delta) Beneath(list []string, path string) []string {
 func (d *Delta) Implies(dir string) bool {
 	for name := range d.names[dir] {
 		path := Join(dir, name)
-		if e := d.entries[path]; e != nil && e.Mode != 0 || e == nil && d.Implies(path) {
+		e := d.entries[path]
+		if e != nil && e.Mode != 0 || e == nil && d.Implies(path) {
 			return true
 		}
 	}
@@ -161,6 +135,9 @@ func (d *Delta) Clear(paths []string) error {
 	for _, path := range paths {
 		batch[path] = nil
 	}
+	if d.About.ID != "" {
+		d.unshareRemaining(batch)
+	}
 	return d.force(batch)
 }
 
@@ -183,12 +160,10 @@ func (d *Delta) apply(batch Batch) {
 	for _, e := range batch {
 		d.retain(e)
 	}
+	d.dropFilePaths(batch)
 	now := time.Now().UnixNano()
 	for path, e := range batch {
 		old := d.entries[path]
-		if old != nil && old.File != nil {
-			old.File.Paths = slices.DeleteFunc(old.File.Paths, func(p string) bool { return p == path })
-		}
 		if e == nil {
 			delete(d.entries, path)
 			d.unindex(path)
@@ -202,12 +177,35 @@ func (d *Delta) apply(batch Batch) {
 		if dir, _ := Split(path); d.names[dir] != nil && changesListing(old, e) {
 			d.touched[dir] = now
 		}
-		if !d.checkpoint.remember(path, old) {
+		kept := d.checkpoint.remember(path, old)
+		if !kept {
 			d.release(old)
 		}
 	}
 }
 
+// dropFilePaths takes the batch's paths from the files that have them now. It makes
+// one pass over the paths of each file, however many of them go.
+func (d *Delta) dropFilePaths(batch Batch) {
+	inBatch := func(path string) bool {
+		_, found := batch[path]
+		return found
+	}
+	done := map[*File]bool{}
+	for path := range batch {
+		old := d.entries[path]
+		if old == nil || old.File == nil || done[old.File] {
+			continue
+		}
+		if len(old.File.Paths) > 1 {
+			done[old.File] = true
+		}
+		old.File.Paths = slices.DeleteFunc(old.File.Paths, inBatch)
+	}
+}
+
+// changesListing reports whether a path's new entry adds a name to its directory,
+// removes one or changes its type.
 func changesListing(old, e *Entry) bool {
 	switch {
 	case e == nil:
@@ -221,6 +219,7 @@ func changesListing(old, e *Entry) bool {
 func (d *Delta) index(path string) {
 	for path != "." {
 		dir, name := Split(path)
+		d.indexSpelling(dir, name)
 		if names := d.names[dir]; names != nil {
 			names[name] = struct{}{}
 			return
@@ -233,7 +232,9 @@ func (d *Delta) index(path string) {
 func (d *Delta) unindex(path string) {
 	for path != "." && d.entries[path] == nil && d.names[path] == nil {
 		dir, name := Split(path)
-		if delete(d.names[dir], name); len(d.names[dir]) > 0 {
+		d.unindexSpelling(dir, name)
+		delete(d.names[dir], name)
+		if len(d.names[dir]) > 0 {
 			return
 		}
 		delete(d.names, dir)

@@ -23,12 +23,14 @@ type File struct {
 	Ino uint64
 	// Carried means that it came to its path inside a renamed directory.
 	Carried bool
+	// Origin is set if the inode is also the folder's, so that the owner can write to it.
+	Origin *Origin
 
 	id   uint64
 	size int64
 	refs int
-	// shared means that the inode is also the folder's, and must never be written.
-	shared bool
+	// frozen means that the inode may have a name elsewhere, and must never be written.
+	frozen bool
 	sum    string
 }
 
@@ -47,7 +49,7 @@ func (f *File) UnmarshalJSON(data []byte) (err error) {
 	return err
 }
 
-// The next seven methods make files. They are safe for concurrent use. The caller
+// The next six methods make files. They are safe for concurrent use. The caller
 // either puts the file in an entry or abandons it.
 
 // Create makes an empty regular file, and opens it for reading and writing.
@@ -74,7 +76,8 @@ func (d *Delta) Store(r io.Reader, perm uint32, like *unix.Stat_t) (*File, error
 	}
 	out := os.NewFile(uintptr(fd), f.Name())
 	f.size, err = io.Copy(out, r)
-	if closeErr := out.Close(); err == nil {
+	closeErr := out.Close()
+	if err == nil {
 		err = closeErr
 	}
 	if err == nil && like != nil {
@@ -98,7 +101,8 @@ func (d *Delta) Adopt(source string, perm uint32) (*File, error) {
 		err = unix.EINVAL
 	}
 	if err == nil {
-		f.size, err = stat.Size, d.Files.Chmod(f.Name(), perm&0o777|0o600)
+		f.size = stat.Size
+		err = d.Files.Chmod(f.Name(), perm&0o777|0o600)
 	}
 	if err != nil {
 		d.Abandon(f)
@@ -119,13 +123,15 @@ func (d *Delta) Copy(root *beneath.Root, path string, stat *unix.Stat_t) (f *Fil
 		defer in.Close()
 		return d.Store(in, stat.Mode, stat)
 	case unix.S_IFLNK:
-		if target, err = root.Readlink(path); err != nil {
+		target, err = root.Readlink(path)
+		if err != nil {
 			return nil, err
 		}
 	case unix.S_IFCHR, unix.S_IFBLK:
 		return nil, unix.EPERM
 	}
-	if f, err = d.Special(stat.Mode, target); err != nil {
+	f, err = d.Special(stat.Mode, target)
+	if err != nil {
 		return nil, err
 	}
 	_ = d.Files.Utimes(f.Name(), stat.Atim, stat.Mtim) // the copy is good without them
@@ -142,13 +148,6 @@ func (d *Delta) CopyBase(root *beneath.Root, path string, stat *unix.Stat_t) (*F
 	return f, err
 }
 
-// Share hard-links the file at path, which takes no time and no space. The
-// result is always [Delta.Frozen].
-func (d *Delta) Share(root *beneath.Root, path string) (*File, error) {
-	f := &File{id: d.lastID.Add(1), shared: true}
-	return f, root.Link(path, d.Files, f.Name())
-}
-
 // Abandon removes those of the files that no entry names.
 func (d *Delta) Abandon(files ...*File) {
 	for _, f := range files {
@@ -160,11 +159,11 @@ func (d *Delta) Abandon(files ...*File) {
 
 // Frozen reports whether f must be copied before it is changed.
 func (d *Delta) Frozen(f *File) bool {
-	return f.shared || d.checkpoint != nil && f.id <= d.checkpoint.lastID
+	return f.frozen || d.checkpoint != nil && f.id <= d.checkpoint.lastID
 }
 
 // Freeze records that f is now the folder's too.
-func (f *File) Freeze() { f.shared = true }
+func (f *File) Freeze() { f.frozen = true }
 
 // Wrote records that f, which an entry names, has changed and now has this size.
 func (d *Delta) Wrote(f *File, size int64) {
@@ -174,7 +173,7 @@ func (d *Delta) Wrote(f *File, size int64) {
 
 // Sum returns the SHA-256 of a regular file's content.
 func (d *Delta) Sum(f *File) (string, error) {
-	if f.sum != "" && !f.shared {
+	if f.sum != "" && !f.frozen {
 		return f.sum, nil
 	}
 	in, err := d.Files.OpenFile(f.Name(), unix.O_RDONLY, 0)
@@ -192,10 +191,15 @@ func (d *Delta) Sum(f *File) (string, error) {
 
 func (d *Delta) retain(e *Entry) {
 	for _, f := range e.files() {
-		if f != nil {
-			if f.refs++; f.refs == 1 {
-				d.used += f.size
-			}
+		if f == nil {
+			continue
+		}
+		f.refs++
+		if f.refs == 1 {
+			d.used += f.size
+		}
+		if f.Origin != nil {
+			d.shared[f] = struct{}{}
 		}
 	}
 }
@@ -205,7 +209,9 @@ func (d *Delta) release(e *Entry) {
 		if f == nil {
 			continue
 		}
-		if f.refs--; f.refs == 0 {
+		f.refs--
+		if f.refs == 0 {
+			delete(d.shared, f)
 			d.used -= f.size
 			if d.journal != nil {
 				d.Abandon(f)

@@ -3,7 +3,7 @@
 // Package feed reports the changes in a workspace, whoever makes them.
 //
 // It keeps a snapshot of each watched tree. An inotify event or a write by the
-// agent is only a hint of where to compare the workspace with that snapshot, so a
+// agent only says where to compare the workspace with that snapshot, so a
 // commit is not reported twice, and lost events cost a rescan and nothing else.
 package feed
 
@@ -11,6 +11,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,7 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/inotify"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/internal/disk/beneath"
 	"github.com/towline-dev/towline/internal/disk/subpath"
 )
@@ -48,21 +49,23 @@ type Page struct {
 
 // Feed is safe for concurrent use. It costs nothing until the first Read.
 type Feed struct {
-	view   overlay.View
+	view   tree.View
 	folder *beneath.Root
 	warn   func(string)
-	// hintsOnly means that every change comes with a Hint.
-	hintsOnly bool
+	// exclusive means that every change comes with a call of Changed.
+	exclusive bool
 
 	started atomic.Bool
-	hintMu  sync.Mutex
-	hints   map[string]struct{}
-	// tooMany means that hints were dropped.
+
+	pendingMu sync.Mutex // guards the next three fields
+	// pending holds the paths that may have changed since they were last compared.
+	pending map[string]struct{}
+	// tooMany means that some of them were dropped.
 	tooMany bool
 	// news is closed, and replaced, when a reader might find something.
 	news chan struct{}
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the rest
 	closed  bool
 	watcher *inotify.Watcher
 	// roots are the paths that readers have asked about.
@@ -78,9 +81,9 @@ type Feed struct {
 	first uint64
 }
 
-// New returns a Feed of what view shows. With hintsOnly it does not watch the folder.
-func New(view overlay.View, folder *beneath.Root, hintsOnly bool, warn func(string)) *Feed {
-	return &Feed{view: view, folder: folder, hintsOnly: hintsOnly, warn: warn, news: make(chan struct{})}
+// New returns a Feed of what view shows. If exclusive, it does not watch the folder.
+func New(view tree.View, folder *beneath.Root, exclusive bool, warn func(string)) *Feed {
+	return &Feed{view: view, folder: folder, exclusive: exclusive, warn: warn, news: make(chan struct{})}
 }
 
 // Close wakes every reader, and makes Read fail.
@@ -93,27 +96,30 @@ func (f *Feed) Close() {
 	f.wake()
 }
 
-// Hint says that path may have changed. It never blocks for long.
-func (f *Feed) Hint(path string) {
+// Hint is the old name of Changed.
+func (f *Feed) Hint(path string) { f.Changed(path) }
+
+// Changed says that path may have changed. It never blocks for long.
+func (f *Feed) Changed(path string) {
 	if !f.started.Load() {
 		return
 	}
-	f.hintMu.Lock()
-	first := len(f.hints) == 0
-	if len(f.hints) < maxEvents {
-		f.hints[path] = struct{}{}
+	f.pendingMu.Lock()
+	first := len(f.pending) == 0
+	if len(f.pending) < maxEvents {
+		f.pending[path] = struct{}{}
 	} else {
 		f.tooMany = true
 	}
-	f.hintMu.Unlock()
+	f.pendingMu.Unlock()
 	if first {
 		f.wake()
 	}
 }
 
 func (f *Feed) wake() {
-	f.hintMu.Lock()
-	defer f.hintMu.Unlock()
+	f.pendingMu.Lock()
+	defer f.pendingMu.Unlock()
 	close(f.news)
 	f.news = make(chan struct{})
 }
@@ -122,13 +128,15 @@ func (f *Feed) wake() {
 // or ctx ends. A limit of 0 means no limit.
 func (f *Feed) Read(ctx context.Context, path, cursor string, limit int) (Page, error) {
 	found, err := f.view.Find(path, true)
-	if err != nil && (err != unix.ENOENT || cursor == "" || found.Path == "") {
-		return Page{}, err // with a cursor, its removal is news
+	// A reader with a cursor has yet to hear that the path was removed.
+	removed := err == unix.ENOENT && cursor != "" && found.Path != ""
+	if err != nil && !removed {
+		return Page{}, err
 	}
 	for {
-		f.hintMu.Lock()
+		f.pendingMu.Lock()
 		news := f.news
-		f.hintMu.Unlock()
+		f.pendingMu.Unlock()
 		page, polling, err := f.read(found.Path, cursor, limit)
 		if err != nil || len(page.Events) > 0 || page.Truncated {
 			return page, err
@@ -141,6 +149,7 @@ func (f *Feed) Read(ctx context.Context, path, cursor string, limit int) (Page, 
 		select {
 		case <-ctx.Done():
 			return page, nil
+		case <-f.view.Tree().Stopped():
 		case <-news:
 		case <-poll:
 		}
@@ -153,6 +162,9 @@ func (f *Feed) read(path, cursor string, limit int) (page Page, polling bool, er
 	if f.closed {
 		return page, false, unix.ESHUTDOWN
 	}
+	if err := f.view.Tree().Err(); err != nil {
+		return page, false, err
+	}
 	f.start()
 	f.catchUp(true)
 	f.cover(path)
@@ -161,7 +173,8 @@ func (f *Feed) read(path, cursor string, limit int) (page Page, polling bool, er
 	at := end
 	if cursor != "" {
 		epoch, position, _ := strings.Cut(cursor, ":")
-		if at, err = strconv.ParseUint(position, 10, 64); err != nil || epoch == f.epoch && at > end {
+		at, err = strconv.ParseUint(position, 10, 64)
+		if err != nil || epoch == f.epoch && at > end {
 			return page, false, fmt.Errorf("%q is not a cursor from an earlier watch: %w", cursor, unix.EINVAL)
 		}
 		if epoch != f.epoch || at < f.first {
@@ -182,20 +195,27 @@ func (f *Feed) start() {
 		return
 	}
 	f.epoch = rand.Text()[:8]
-	f.hints, f.dirs, f.byWatch, f.unwatched = map[string]struct{}{}, map[string]*snapshot{}, map[int]string{}, map[string]struct{}{}
-	if !f.hintsOnly {
-		f.watcher, _ = inotify.New(func() { // without it, every directory is polled
-			f.mu.Lock()
-			f.catchUp(false)
-			f.mu.Unlock()
-		})
+	f.pending = map[string]struct{}{}
+	f.dirs = map[string]*snapshot{}
+	f.byWatch = map[int]string{}
+	f.unwatched = map[string]struct{}{}
+	if !f.exclusive {
+		// Without a watcher, every directory is polled.
+		f.watcher, _ = inotify.New(f.takeEvents, f.view.Tree().Panicked)
 	}
 	f.started.Store(true)
 }
 
+func (f *Feed) takeEvents() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.catchUp(false)
+}
+
 func (f *Feed) emit(event Event) {
 	if len(f.events) == 2*maxEvents {
-		f.events, f.first = append([]Event(nil), f.events[maxEvents:]...), f.first+maxEvents
+		f.events = slices.Clone(f.events[maxEvents:])
+		f.first += maxEvents
 	}
 	f.events = append(f.events, event)
 }

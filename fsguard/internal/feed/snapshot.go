@@ -3,13 +3,14 @@
 package feed
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/internal/disk/beneath"
 	"github.com/towline-dev/towline/internal/disk/subpath"
 )
@@ -31,7 +32,7 @@ type stamp struct {
 }
 
 func stampOf(stat *unix.Stat_t) stamp {
-	if overlay.IsDir(stat.Mode) {
+	if tree.IsDir(stat.Mode) {
 		return stamp{mode: stat.Mode}
 	}
 	return stamp{stat.Mode, stat.Size, stat.Mtim.Nano()}
@@ -44,7 +45,9 @@ func (f *Feed) cover(path string) {
 			f.scan(dir, false)
 		}
 	}
-	f.roots = slices.Compact(slices.Sorted(slices.Values(append(f.roots, path))))
+	if !slices.Contains(f.roots, path) {
+		f.roots = append(f.roots, path)
+	}
 	f.deepen(path)
 }
 
@@ -55,31 +58,31 @@ func (f *Feed) deepen(dir string) {
 	if s := f.dirs[dir]; s != nil && !s.deep {
 		s.deep = true
 		for name, stamp := range s.names {
-			if overlay.IsDir(stamp.mode) {
+			if tree.IsDir(stamp.mode) {
 				f.deepen(delta.Join(dir, name))
 			}
 		}
 	}
 }
 
-// catchUp turns hints and inotify's events into events of the feed.
+// catchUp turns the pending paths and inotify's events into events of the feed.
 func (f *Feed) catchUp(poll bool) {
 	events, overflowed := f.watcher.Drain()
 	if f.closed {
 		return
 	}
-	f.hintMu.Lock()
-	hints, tooMany := f.hints, f.tooMany
-	f.hints, f.tooMany = map[string]struct{}{}, false
-	f.hintMu.Unlock()
+	f.pendingMu.Lock()
+	pending, tooMany := f.pending, f.tooMany
+	f.pending, f.tooMany = map[string]struct{}{}, false
+	f.pendingMu.Unlock()
 	for _, event := range events {
 		if dir, known := f.byWatch[event.Watch]; known && event.Name != "" {
-			hints[delta.Join(dir, event.Name)] = struct{}{}
+			pending[delta.Join(dir, event.Name)] = struct{}{}
 		}
 	}
 
 	before := f.first + uint64(len(f.events))
-	for _, path := range slices.Sorted(maps.Keys(hints)) {
+	for _, path := range slices.Sorted(maps.Keys(pending)) {
 		if dir, _ := delta.Split(path); f.dirs[dir] != nil {
 			now := stamp{}
 			if found, err := f.view.Find(path, false); err == nil && found.Path == path {
@@ -106,14 +109,16 @@ func (f *Feed) catchUp(poll bool) {
 
 // scan compares a whole directory with its snapshot, or takes its first.
 func (f *Feed) scan(dir string, report bool) {
-	if found, err := f.view.Find(dir, false); err != nil || found.Path != dir || !overlay.IsDir(found.Stat.Mode) {
+	found, err := f.view.Find(dir, false)
+	if err != nil || found.Path != dir || !tree.IsDir(found.Stat.Mode) {
 		return
 	}
 	s := f.dirs[dir]
 	if s == nil {
 		s = &snapshot{names: map[string]stamp{}}
 		f.dirs[dir] = s
-		if parent, _ := delta.Split(dir); report {
+		if report {
+			parent, _ := delta.Split(dir)
 			s.deep = f.dirs[parent].deep || slices.Contains(f.roots, dir)
 		}
 	}
@@ -122,7 +127,8 @@ func (f *Feed) scan(dir string, report bool) {
 	gone := maps.Clone(s.names)
 	for _, found := range all {
 		_, name := delta.Split(found.Path)
-		if delete(gone, name); report {
+		delete(gone, name)
+		if report {
 			f.compare(found.Path, stampOf(&found.Stat))
 		} else {
 			s.names[name] = stampOf(&found.Stat)
@@ -138,31 +144,40 @@ func (f *Feed) compare(path string, now stamp) {
 	dir, name := delta.Split(path)
 	parent, own := f.dirs[dir], f.dirs[path]
 	was := parent.names[name]
-	if own != nil && !overlay.IsDir(now.mode) {
+	if own != nil && !tree.IsDir(now.mode) {
 		for _, name := range slices.Sorted(maps.Keys(own.names)) {
 			f.compare(delta.Join(path, name), stamp{})
 		}
 		f.unwatch(path, own)
 		delete(f.dirs, path)
 	}
-	if parent.names[name] = now; now.mode == 0 {
+	if now.mode == 0 {
 		delete(parent.names, name)
+	} else {
+		parent.names[name] = now
 	}
 	if was != now {
-		f.emit(Event{Path: path, Before: was.mode != 0, After: now.mode != 0, IsDir: overlay.IsDir(now.mode) || now.mode == 0 && overlay.IsDir(was.mode)})
+		isDir := tree.IsDir(cmp.Or(now.mode, was.mode))
+		f.emit(Event{Path: path, Before: was.mode != 0, After: now.mode != 0, IsDir: isDir})
 	}
-	if !overlay.IsDir(now.mode) {
+	if !tree.IsDir(now.mode) {
 		return
 	}
-	wanted := parent.deep || slices.ContainsFunc(f.roots, func(root string) bool { return subpath.Within(root, path) })
-	if own == nil && wanted || own != nil && f.rewatch(path, own) {
+	var needsScan bool
+	if own == nil {
+		leadsToRoot := func(root string) bool { return subpath.Within(root, path) }
+		needsScan = parent.deep || slices.ContainsFunc(f.roots, leadsToRoot)
+	} else {
+		needsScan = f.rewatch(path, own)
+	}
+	if needsScan {
 		f.scan(path, true)
 	}
 }
 
 // rewatch reports whether the folder's directory is another than the one watched.
 func (f *Feed) rewatch(dir string, s *snapshot) bool {
-	if f.hintsOnly {
+	if f.exclusive {
 		return false
 	}
 	watch, err := f.watcher.Add(f.folder, dir)
@@ -171,14 +186,15 @@ func (f *Feed) rewatch(dir string, s *snapshot) bool {
 	}
 	changed := s.watch != 0 || err == nil
 	f.unwatch(dir, s)
-	switch errno := beneath.Errno(err); errno {
+	switch beneath.Errno(err) {
 	case 0:
 		s.watch, f.byWatch[watch] = watch, dir
 	case unix.ENOSPC, unix.EMFILE, unix.ENOMEM:
 		f.unwatched[dir] = struct{}{}
 		if !f.warned {
 			f.warned = true
-			f.warn("inotify has run out of watches, so fs.watch scans some directories once a second. Raise the sysctls fs.inotify.max_user_watches and fs.inotify.max_user_instances.")
+			f.warn("inotify has run out of watches, so fs.watch scans some directories once a second. " +
+				"Raise the sysctls fs.inotify.max_user_watches and fs.inotify.max_user_instances.")
 		}
 	}
 	return changed

@@ -1,8 +1,5 @@
 //go:build linux
 
-// Package inotify reports changes in directories. Unlike a channel of events, it
-// can be drained: once [Watcher.Drain] returns, every change made before the
-// call has been reported.
 package inotify
 
 import (
@@ -26,15 +23,6 @@ const (
 	rest = 5 * time.Millisecond
 )
 
-// Event is a change to a name in a watched directory, or to the directory
-// itself if Name is empty.
-type Event struct {
-	Watch int
-	Name  string
-	// Listing means that the name came or went, and Written that its file was written.
-	Listing, Written bool
-}
-
 // Watcher is a set of watched directories. A nil Watcher watches nothing, and
 // fails every Add. Drain must not be called concurrently with itself.
 type Watcher struct {
@@ -45,19 +33,25 @@ type Watcher struct {
 }
 
 // New returns a Watcher that calls ready, on a goroutine of its own, while
-// there are events to drain.
-func New(ready func()) (*Watcher, error) {
+// there are events to drain. If ready panics, it calls panicked, and then nothing more.
+func New(ready func(), panicked func(value any)) (*Watcher, error) {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return nil, err
 	}
 	w := &Watcher{file: os.NewFile(uintptr(fd), "inotify"), buf: make([]byte, 32<<10), done: make(chan struct{})}
-	if w.conn, err = w.file.SyscallConn(); err != nil {
+	w.conn, err = w.file.SyscallConn()
+	if err != nil {
 		w.file.Close()
 		return nil, err
 	}
 	go func() {
 		defer close(w.done)
+		defer func() {
+			if value := recover(); value != nil {
+				panicked(value)
+			}
+		}()
 		for w.conn.Read(hasEvents) == nil {
 			ready()
 			time.Sleep(rest)
@@ -82,9 +76,10 @@ func (w *Watcher) Add(root *beneath.Root, dir string) (watch int, err error) {
 	if w == nil {
 		return 0, unix.EMFILE
 	}
-	if closed := w.conn.Control(func(self uintptr) {
+	closed := w.conn.Control(func(self uintptr) {
 		watch, err = unix.InotifyAddWatch(int(self), "/proc/self/fd/"+strconv.Itoa(fd), watchMask)
-	}); closed != nil {
+	})
+	if closed != nil {
 		return 0, closed
 	}
 	return watch, err
@@ -102,7 +97,7 @@ func (w *Watcher) Drain() (events []Event, overflowed bool) {
 		return nil, false
 	}
 	_ = w.conn.Control(func(self uintptr) {
-		// Taking only what is queued now keeps a busy folder from holding us for ever.
+		// Taking only what is queued now keeps a busy folder from holding us forever.
 		queued, _ := unix.IoctlGetInt(int(self), unix.TIOCINQ)
 		for queued > 0 {
 			n, err := unix.Read(int(self), w.buf)
@@ -111,37 +106,35 @@ func (w *Watcher) Drain() (events []Event, overflowed bool) {
 				return
 			}
 			queued -= n
-			for data := w.buf[:n]; len(data) > 0; {
-				mask := binary.NativeEndian.Uint32(data[4:])
-				end := unix.SizeofInotifyEvent + int(binary.NativeEndian.Uint32(data[12:]))
-				overflowed = overflowed || mask&unix.IN_Q_OVERFLOW != 0
-				events = append(events, Event{
-					Watch:   int(int32(binary.NativeEndian.Uint32(data))),
-					Name:    string(bytes.TrimRight(data[unix.SizeofInotifyEvent:end], "\x00")),
-					Listing: mask&listingMask != 0,
-					Written: mask&unix.IN_MODIFY != 0,
-				})
-				data = data[end:]
-			}
+			var dropped bool
+			events, dropped = parse(events, w.buf[:n])
+			overflowed = overflowed || dropped
 		}
 	})
 	return merge(events), overflowed
 }
 
-// merge works in place, and keeps each name where it first came.
-func merge(events []Event) []Event {
-	merged, at := events[:0], map[Event]int{}
-	for _, event := range events {
-		name := Event{Watch: event.Watch, Name: event.Name}
-		if i, found := at[name]; found {
-			merged[i].Listing = merged[i].Listing || event.Listing
-			merged[i].Written = merged[i].Written || event.Written
-		} else {
-			at[name] = len(merged)
-			merged = append(merged, event)
-		}
+// Offsets within struct inotify_event.
+const (
+	eventMask       = 4
+	eventNameLength = 12
+)
+
+// parse appends the events in data, and reports whether the kernel dropped any.
+func parse(events []Event, data []byte) (_ []Event, overflowed bool) {
+	for len(data) > 0 {
+		mask := binary.NativeEndian.Uint32(data[eventMask:])
+		end := unix.SizeofInotifyEvent + int(binary.NativeEndian.Uint32(data[eventNameLength:]))
+		overflowed = overflowed || mask&unix.IN_Q_OVERFLOW != 0
+		events = append(events, Event{
+			Watch:   int(int32(binary.NativeEndian.Uint32(data))),
+			Name:    string(bytes.TrimRight(data[unix.SizeofInotifyEvent:end], "\x00")),
+			Listing: mask&listingMask != 0,
+			Written: mask&unix.IN_MODIFY != 0,
+		})
+		data = data[end:]
 	}
-	return merged
+	return events, overflowed
 }
 
 // Close returns once ready is no longer running.

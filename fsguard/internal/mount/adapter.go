@@ -8,7 +8,8 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/nodes"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 )
 
 // How long the kernel may trust an answer.
@@ -20,22 +21,23 @@ const (
 // adapter translates between FUSE and the workspace, and decides nothing.
 type adapter struct {
 	fuse.RawFileSystem // answers ENOSYS
-	nodes              *overlay.Mount
+	tree               *tree.Tree
+	cache              *nodes.Cache
 	owner              fuse.Owner
 }
 
 type cancel = <-chan struct{}
 
-func (a *adapter) status(err error) fuse.Status { return fuse.Status(a.nodes.Errno(err)) }
+func (a *adapter) status(err error) fuse.Status { return fuse.Status(a.cache.Errno(err)) }
 
 // by notes which process asks for a change.
-func (a *adapter) by(pid uint32) *overlay.Mount {
-	a.nodes.Writer(pid)
-	return a.nodes
+func (a *adapter) by(pid uint32) *nodes.Cache {
+	a.tree.NoteWriter(pid)
+	return a.cache
 }
 
 // fill also returns how long the kernel may trust the name, and the attributes.
-func (a *adapter) fill(attr *overlay.Attr, out *fuse.Attr) (forName, forAttr time.Duration) {
+func (a *adapter) fill(attr *nodes.Attr, out *fuse.Attr) (forName, forAttr time.Duration) {
 	stat := &attr.Stat
 	*out = fuse.Attr{
 		Ino: stat.Ino, Mode: stat.Mode, Nlink: uint32(stat.Nlink), Owner: a.owner,
@@ -51,15 +53,15 @@ func (a *adapter) fill(attr *overlay.Attr, out *fuse.Attr) (forName, forAttr tim
 	if !attr.Aliased {
 		forName = timeout
 	}
-	if !attr.Hushed {
+	if !attr.Settling {
 		forAttr = timeout
 	}
 	return forName, forAttr
 }
 
 // entry returns the function that writes a named node into out.
-func (a *adapter) entry(out *fuse.EntryOut) func(overlay.Attr, error) fuse.Status {
-	return func(attr overlay.Attr, err error) fuse.Status {
+func (a *adapter) entry(out *fuse.EntryOut) func(nodes.Attr, error) fuse.Status {
+	return func(attr nodes.Attr, err error) fuse.Status {
 		if err == nil {
 			forName, forAttr := a.fill(&attr, &out.Attr)
 			out.NodeId = attr.ID
@@ -71,17 +73,17 @@ func (a *adapter) entry(out *fuse.EntryOut) func(overlay.Attr, error) fuse.Statu
 }
 
 func (a *adapter) Lookup(_ cancel, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
-	return a.entry(out)(a.nodes.Lookup(in.NodeId, name))
+	return a.entry(out)(a.cache.Lookup(in.NodeId, name))
 }
 
-func (a *adapter) Forget(id, lookups uint64) { a.nodes.Forget(id, lookups) }
+func (a *adapter) Forget(id, lookups uint64) { a.cache.Forget(id, lookups) }
 
 func (a *adapter) GetAttr(_ cancel, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
 	return a.getAttr(in.NodeId, out)
 }
 
 func (a *adapter) getAttr(id uint64, out *fuse.AttrOut) fuse.Status {
-	attr, err := a.nodes.GetAttr(id)
+	attr, err := a.cache.GetAttr(id)
 	if err == nil {
 		_, forAttr := a.fill(&attr, &out.Attr)
 		out.SetTimeout(forAttr)
@@ -96,7 +98,7 @@ func (a *adapter) SetAttr(_ cancel, in *fuse.SetAttrIn, out *fuse.AttrOut) fuse.
 	if gid, set := in.GetGID(); set && gid != a.owner.Gid {
 		return fuse.EPERM
 	}
-	update := overlay.Update{
+	update := nodes.Update{
 		Atime: timespec(in.Valid, fuse.FATTR_ATIME, fuse.FATTR_ATIME_NOW, in.Atime, in.Atimensec),
 		Mtime: timespec(in.Valid, fuse.FATTR_MTIME, fuse.FATTR_MTIME_NOW, in.Mtime, in.Mtimensec),
 	}
@@ -154,7 +156,7 @@ func (a *adapter) Rename(_ cancel, in *fuse.RenameIn, name, newName string) fuse
 }
 
 func (a *adapter) Readlink(_ cancel, in *fuse.InHeader) ([]byte, fuse.Status) {
-	target, err := a.nodes.Readlink(in.NodeId)
+	target, err := a.cache.Readlink(in.NodeId)
 	return []byte(target), a.status(err)
 }
 
@@ -164,7 +166,9 @@ func (a *adapter) OpenDir(cancel, *fuse.OpenIn, *fuse.OpenOut) fuse.Status { ret
 func (a *adapter) Flush(cancel, *fuse.FlushIn) fuse.Status                 { return fuse.ENOSYS }
 
 func (a *adapter) Read(_ cancel, in *fuse.ReadIn, buf []byte) (fuse.ReadResult, fuse.Status) {
-	n, err := a.nodes.Read(in.NodeId, buf[:min(len(buf), int(in.Size))], int64(in.Offset), in.Flags&unix.O_ACCMODE == unix.O_RDWR)
+	buf = buf[:min(len(buf), int(in.Size))]
+	mappable := in.Flags&unix.O_ACCMODE == unix.O_RDWR
+	n, err := a.cache.Read(in.NodeId, buf, int64(in.Offset), mappable)
 	if err != nil {
 		return nil, a.status(err) // given a result, go-fuse drops the error and reports the file's end
 	}
@@ -174,10 +178,10 @@ func (a *adapter) Read(_ cancel, in *fuse.ReadIn, buf []byte) (fuse.ReadResult, 
 func (a *adapter) Writev(_ cancel, in *fuse.WriteIn, chunks [][]byte) (written uint32, _ fuse.Status) {
 	mappable := in.Flags&unix.O_ACCMODE == unix.O_RDWR || in.WriteFlags&fuse.WRITE_CACHE != 0
 	if in.WriteFlags&fuse.WRITE_CACHE == 0 { // the kernel writes mapped pages in its own name
-		a.nodes.Writer(in.Pid)
+		a.tree.NoteWriter(in.Pid)
 	}
 	for _, chunk := range chunks {
-		if err := a.nodes.Write(in.NodeId, chunk, int64(in.Offset)+int64(written), mappable); err != nil {
+		if err := a.cache.Write(in.NodeId, chunk, int64(in.Offset)+int64(written), mappable); err != nil {
 			return 0, a.status(err)
 		}
 		written += uint32(len(chunk))
@@ -190,21 +194,23 @@ func (a *adapter) Fallocate(_ cancel, in *fuse.FallocateIn) fuse.Status {
 }
 
 func (a *adapter) Fsync(_ cancel, in *fuse.FsyncIn) fuse.Status {
-	return a.status(a.nodes.Fsync(in.NodeId))
+	return a.status(a.cache.Fsync(in.NodeId))
 }
 
 func (a *adapter) ReadDirPlus(_ cancel, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
-	return a.status(a.nodes.ReadDir(in.NodeId, in.Offset, func(entry overlay.Dirent, lookup func() overlay.Attr) bool {
-		slot := out.AddDirLookupEntry(fuse.DirEntry{Name: entry.Name, Mode: entry.Type, Ino: entry.Ino, Off: entry.Offset})
+	add := func(entry nodes.Dirent, lookup func() nodes.Attr) bool {
+		dirent := fuse.DirEntry{Name: entry.Name, Mode: entry.Type, Ino: entry.Ino, Off: entry.Offset}
+		slot := out.AddDirLookupEntry(dirent)
 		if slot != nil {
 			a.entry(slot)(lookup(), nil)
 		}
 		return slot != nil
-	}))
+	}
+	return a.status(a.cache.ReadDir(in.NodeId, in.Offset, add))
 }
 
 func (a *adapter) StatFs(_ cancel, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
-	stat, err := a.nodes.Statfs()
+	stat, err := a.cache.Statfs()
 	*out = fuse.StatfsOut{
 		Blocks: stat.Blocks, Bfree: stat.Bfree, Bavail: stat.Bavail, Files: stat.Files, Ffree: stat.Ffree,
 		Bsize: uint32(stat.Bsize), Frsize: uint32(stat.Frsize), NameLen: 255,

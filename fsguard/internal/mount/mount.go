@@ -12,20 +12,23 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/nodes"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 )
 
 // Serve answers the FUSE mount behind device, which it closes even if it fails.
-// Wait returns once the mount is gone.
-func Serve(tree *overlay.Tree, device int) (wait func(), err error) {
-	nodes, err := tree.Attach()
+// Wait returns once the mount is gone. A panic in a request stops t, and nothing else.
+func Serve(source interface{ View() tree.View }, device int) (wait func(), err error) {
+	t := source.View().Tree()
+	cache, err := nodes.Attach(t)
 	if err != nil {
 		unix.Close(device)
 		return nil, err
 	}
 	adapter := &adapter{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(),
-		nodes:         nodes,
+		tree:          t,
+		cache:         cache,
 		owner:         fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 	}
 	server, err := fuse.NewServer(adapter, "/dev/fd/"+strconv.Itoa(device), &fuse.MountOptions{
@@ -37,28 +40,32 @@ func Serve(tree *overlay.Tree, device int) (wait func(), err error) {
 		EnableSymlinkCaching:     true,
 		ExplicitDataCacheControl: true,
 		Logger:                   log.New(io.Discard, "", 0),
-		PanicHandler:             func(cause any) fuse.Status { panic(cause) }, // it may hold a lock
+		PanicHandler: func(value any) fuse.Status {
+			t.Panicked(value)
+			return fuse.EIO
+		},
 	})
 	if err != nil {
-		nodes.Detach()
+		cache.Detach()
 		return nil, fmt.Errorf("serving the workspace's mount: %w", err)
 	}
-	nodes.Connect(kernel{server})
+	cache.Connect(kernel{server})
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
+		defer t.Recover()
+		defer cache.Detach()
 		server.Serve()
-		nodes.Detach()
 	}()
 	return func() { <-done }, nil
 }
 
-// kernel sends notifications. Their failures only mean that there was nothing to forget.
+// kernel sends invalidations. Their failures only mean that there was nothing to forget.
 type kernel struct{ server *fuse.Server }
 
-func (k kernel) DropName(dir uint64, name string) { k.server.EntryNotify(dir, name) }
+func (k kernel) InvalidateName(dir uint64, name string) { k.server.EntryNotify(dir, name) }
 
-func (k kernel) DropNode(id uint64, content bool) bool {
+func (k kernel) InvalidateNode(id uint64, content bool) bool {
 	offset := int64(-1)
 	if content {
 		offset = 0

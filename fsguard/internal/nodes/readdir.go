@@ -1,6 +1,6 @@
 //go:build linux
 
-package overlay
+package nodes
 
 import (
 	"cmp"
@@ -25,30 +25,33 @@ var offsetSeed = maphash.MakeSeed()
 
 // ReadDir lists a directory from offset until add has no more room. To describe
 // an entry, which the kernel then holds as after Lookup, add calls lookup.
-func (m *Mount) ReadDir(id, offset uint64, add func(entry Dirent, lookup func() Attr) bool) error {
-	m.t.mu.Lock()
-	defer m.t.mu.Unlock()
-	dir, path, err := m.dir(id)
+func (c *Cache) ReadDir(id, offset uint64, add func(entry Dirent, lookup func() Attr) bool) error {
+	c.tree.Lock()
+	defer c.tree.Unlock()
+	dir, path, err := c.dirLocked(id)
 	if err != nil {
 		return err
 	}
-	dir.hush.end()
+	dir.settling.end()
 	if offset == 0 || dir.listing == nil {
-		if dir.listing, err = m.listing(dir, path); err != nil {
+		dir.listing, err = c.listingLocked(dir, path)
+		if err != nil {
 			return err
 		}
 	}
-	start, _ := slices.BinarySearchFunc(dir.listing, offset+1, func(e Dirent, at uint64) int { return cmp.Compare(e.Offset, at) })
+	byOffset := func(e Dirent, offset uint64) int { return cmp.Compare(e.Offset, offset) }
+	start, _ := slices.BinarySearchFunc(dir.listing, offset+1, byOffset)
 	rest := dir.listing[start:]
 	if len(rest) == 0 {
 		dir.listing = nil
 		return nil
 	}
-	peek, done := m.t.peekIn(path)
+	peek, done := c.tree.PeekIn(path)
 	defer done()
 	for _, entry := range rest {
 		if entry.Name == "." || entry.Name == ".." {
-			if !add(entry, func() Attr { return Attr{} }) {
+			added := add(entry, func() Attr { return Attr{} })
+			if !added {
 				break
 			}
 			continue
@@ -61,35 +64,39 @@ func (m *Mount) ReadDir(id, offset uint64, add func(entry Dirent, lookup func() 
 		if n := dir.children[entry.Name]; n != nil && sameFile(n, &stat) {
 			entry.Ino = n.ino
 		} else {
-			entry.Ino = m.t.inodeNumber(&stat)
+			entry.Ino = c.tree.InodeNumber(&stat)
 		}
 		lookup := func() (attr Attr) {
 			if err == nil {
-				attr, _ = m.enter(dir, entry.Name, child, &stat)
+				attr, _ = c.enterLocked(dir, entry.Name, child, &stat)
 			}
 			return attr
 		}
-		if !add(entry, lookup) {
+		added := add(entry, lookup)
+		if !added {
 			break
 		}
 	}
 	return nil
 }
 
-func (m *Mount) listing(dir *node, path string) ([]Dirent, error) {
-	entries, err := m.t.visible(path)
+func (c *Cache) listingLocked(dir *node, path string) ([]Dirent, error) {
+	entries, err := c.tree.Visible(path)
 	if err != nil {
 		return nil, err
 	}
 	parent := dir
-	if dir != m.root {
+	if dir != c.root {
 		parent = dir.names[0].parent
 	}
-	listing := append(make([]Dirent, 0, len(entries)+2),
+	listing := make([]Dirent, 0, len(entries)+2)
+	listing = append(listing,
 		Dirent{beneath.DirEntry{Name: ".", Ino: dir.ino, Type: unix.S_IFDIR}, 1},
 		Dirent{beneath.DirEntry{Name: "..", Ino: parent.ino, Type: unix.S_IFDIR}, 2})
 	for _, entry := range entries {
-		listing = append(listing, Dirent{entry, maphash.String(offsetSeed, entry.Name)>>2 + 3})
+		// Offsets are signed to the kernel, and those up to 2 are taken.
+		offset := maphash.String(offsetSeed, entry.Name)>>2 + 3
+		listing = append(listing, Dirent{entry, offset})
 	}
 	slices.SortFunc(listing, func(a, b Dirent) int { return cmp.Compare(a.Offset, b.Offset) })
 	return listing, nil

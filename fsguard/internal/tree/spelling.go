@@ -1,6 +1,6 @@
 //go:build linux
 
-package overlay
+package tree
 
 import (
 	"slices"
@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/internal/disk/beneath"
 	"github.com/towline-dev/towline/internal/disk/pathglob"
 )
@@ -32,12 +33,14 @@ const maxListings = 256
 // spellings remembers what the folder's directories list. A directory's times can
 // be too coarse to show a change, so it is also reset whenever one is likely.
 type spellings struct {
-	mu    sync.Mutex
+	mu    sync.Mutex // guards byDir
 	byDir map[string]listed
 }
 
 type listed struct {
-	of     version
+	// of and ctime describe the directory when it was listed.
+	of     history.Identity
+	ctime  int64
 	byFold map[string][]string
 }
 
@@ -65,9 +68,9 @@ func (s *spellings) stored(folder *beneath.Root, dir, name string) (string, bool
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	key, l := foldName(name), s.byDir[dir]
-	if l.of != versionOf(&stat) || l.byFold[key] == nil {
+	if l.of != history.Identify(&stat) || l.ctime != stat.Ctim.Nano() || l.byFold[key] == nil {
 		entries, _ := folder.ReadDir(dir)
-		l = listed{versionOf(&stat), make(map[string][]string, len(entries))}
+		l = listed{history.Identify(&stat), stat.Ctim.Nano(), make(map[string][]string, len(entries))}
 		for _, entry := range entries {
 			key := foldName(entry.Name)
 			l.byFold[key] = append(l.byFold[key], entry.Name)
@@ -88,11 +91,17 @@ func (s *spellings) stored(folder *beneath.Root, dir, name string) (string, bool
 	if slices.Contains(names, name) {
 		return name, true
 	}
-	return names[max(0, slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(other, name) }))], true
+	for _, other := range names {
+		if strings.EqualFold(other, name) {
+			return other, true
+		}
+	}
+	return names[0], true
 }
 
-// spell returns the one spelling of a name in dir, or false if it must not be used.
-func (t *Tree) spell(dir, name string) (string, bool) {
+// Spell returns the one spelling of a name in dir, or false if it must not be used.
+// It needs either lock.
+func (t *Tree) Spell(dir, name string) (string, bool) {
 	if t.Case == MindsCase {
 		return name, true
 	}
@@ -101,19 +110,17 @@ func (t *Tree) spell(dir, name string) (string, bool) {
 		return name, true
 	}
 	name, ok := t.spellings.stored(t.Folder, dir, name)
-	if _, found := changed[name]; !found && t.Case == IgnoresCase {
-		for other := range changed {
-			if sameLetters(other, name) {
-				return other, ok
-			}
-		}
+	if _, found := changed[name]; found || t.Case != IgnoresCase {
+		return name, ok
+	}
+	if other := t.Delta.Spelling(dir, name); other != "" {
+		return other, ok
 	}
 	return name, ok
 }
 
-// sameLetters is EqualFold, less the pairs that some filesystems keep apart, such
-// as k and the Kelvin sign.
-func sameLetters(a, b string) bool { return len(a) == len(b) && strings.EqualFold(a, b) }
+// ForgetSpellings follows a change in the folder. It needs no lock.
+func (t *Tree) ForgetSpellings() { t.spellings.reset() }
 
 // Stored returns a path as the folder spells it. It needs no lock.
 func (t *Tree) Stored(path string) string {
@@ -126,19 +133,4 @@ func (t *Tree) Stored(path string) string {
 		stored = delta.Join(stored, name)
 	}
 	return stored
-}
-
-// spell is Tree.spell for a directory that has a name. If the folder has respelt a
-// name, its node follows, so that the file stays open.
-func (m *Mount) spell(dir *node, base string) (string, bool) {
-	if m.t.Case == MindsCase {
-		return base, true
-	}
-	spelt, ok := m.t.spell(m.path(dir), base)
-	if dir.children[base] != nil && dir.children[spelt] == nil {
-		m.link(dir, spelt, m.unlink(dir, base))
-	} else if spelt != base {
-		m.orphan(dir, base)
-	}
-	return spelt, ok
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package overlay
+package tree
 
 import (
 	"errors"
@@ -43,6 +43,9 @@ func (t *Tree) Unruled() View { return View{tree: t, unruled: true} }
 // Bare returns the folder as the owner sees it.
 func (t *Tree) Bare() View { return t.bare.Unruled() }
 
+// Tree returns the tree that v reads.
+func (v View) Tree() *Tree { return v.tree }
+
 // Found is a path with its links resolved, and what is there.
 type Found struct {
 	Path  string
@@ -61,7 +64,7 @@ func Check(path string) error {
 			return ErrOutside
 		case name == "" || name == "." || strings.IndexByte(name, 0) >= 0:
 			return unix.EINVAL
-		case len(name) > maxName:
+		case len(name) > MaxName:
 			return unix.ENAMETOOLONG
 		}
 	}
@@ -75,33 +78,46 @@ func (v View) level(path string, isDir bool) rules.Level {
 	return v.tree.Level(path, isDir)
 }
 
-// see describes a path whose parents are directories.
-func (v View) see(path string) (Found, error) {
-	stat, err := v.tree.peek(path)
+// See describes a path whose parents are directories. It needs either lock.
+func (v View) See(path string) (Found, error) {
+	if err := v.tree.Err(); err != nil {
+		return Found{}, err
+	}
+	stat, err := v.tree.Peek(path)
 	found := Found{path, stat, v.level(path, IsDir(stat.Mode))}
-	if found.Level == rules.None && err != unix.ESHUTDOWN {
+	if found.Level == rules.None {
 		return Found{Path: path}, unix.ENOENT
 	}
 	return found, err
 }
 
 // find resolves the links in a path. With ENOENT, the result's Path is where the
-// file would be made, or is empty if there is no such place.
+// file would be made, or is empty if there is no such place. It needs either lock.
 func (v View) find(path string, follow bool) (Found, error) {
 	if err := Check(path); err != nil {
 		return Found{}, err
 	}
-	if v.tree.Case == MindsCase && !v.tree.masked(path) {
-		// The folder refuses a link among the parents, so these answers mean there is none.
-		stat, err := v.tree.probe(v.tree.Folder, path, path)
-		if err == unix.ENOENT {
-			return Found{Path: path}, err
-		}
-		if level := v.level(path, IsDir(stat.Mode)); err == nil && level > rules.None && (!follow || !isLink(stat.Mode)) {
+	if v.tree.Case != MindsCase || v.tree.masked(path) {
+		return v.findByNames(path, follow)
+	}
+	// The folder refuses a link among the parents, so either answer means that there is none.
+	stat, err := v.tree.probe(v.tree.Folder, path, path)
+	if err == unix.ENOENT {
+		return Found{Path: path}, err
+	}
+	if err == nil && (!follow || !IsLink(stat.Mode)) {
+		if level := v.level(path, IsDir(stat.Mode)); level > rules.None {
 			return Found{path, stat, level}, nil
 		}
 	}
-	dir, rest, links := ".", strings.Split(path, "/"), 0
+	return v.findByNames(path, follow)
+}
+
+// findByNames is find, one name at a time.
+func (v View) findByNames(path string, follow bool) (Found, error) {
+	dir := "."
+	rest := strings.Split(path, "/")
+	links := 0
 	for len(rest) > 0 {
 		name := rest[0]
 		rest = rest[1:]
@@ -115,11 +131,11 @@ func (v View) find(path string, follow bool) (Found, error) {
 			dir, _ = delta.Split(dir)
 			continue
 		}
-		name, ok := v.tree.spell(dir, name)
+		name, ok := v.tree.Spell(dir, name)
 		if !ok {
 			return Found{}, unix.ENOENT
 		}
-		found, err := v.see(delta.Join(dir, name))
+		found, err := v.See(delta.Join(dir, name))
 		switch {
 		case err != nil:
 			missing := strings.Join(append([]string{found.Path}, rest...), "/")
@@ -127,15 +143,17 @@ func (v View) find(path string, follow bool) (Found, error) {
 				missing = ""
 			}
 			return Found{Path: missing}, err
-		case isLink(found.Stat.Mode) && (follow || len(rest) > 0):
-			if links++; links > maxLinks {
+		case IsLink(found.Stat.Mode) && (follow || len(rest) > 0):
+			links++
+			if links > maxLinks {
 				return Found{}, unix.ELOOP
 			}
 			target, absolute, err := v.target(found)
 			if err != nil {
 				return Found{}, err
 			}
-			if rest = append(strings.Split(target, "/"), rest...); absolute {
+			rest = append(strings.Split(target, "/"), rest...)
+			if absolute {
 				dir = "."
 			}
 		case len(rest) == 0:
@@ -146,7 +164,7 @@ func (v View) find(path string, follow bool) (Found, error) {
 			dir = found.Path
 		}
 	}
-	return v.see(dir)
+	return v.See(dir)
 }
 
 // target reads a link. An absolute target comes back relative to the folder.
@@ -154,7 +172,8 @@ func (v View) target(link Found) (target string, absolute bool, err error) {
 	if link.Level < rules.Read {
 		return "", false, unix.EACCES
 	}
-	if target, err = v.tree.readlink(link.Path); err != nil || !strings.HasPrefix(target, "/") {
+	target, err = v.tree.Readlink(link.Path)
+	if err != nil || !strings.HasPrefix(target, "/") {
 		return target, false, err
 	}
 	for _, alias := range v.tree.Aliases {
@@ -192,16 +211,24 @@ func (v View) Readlink(path string) (string, error) {
 	switch {
 	case err != nil:
 		return "", err
-	case !isLink(found.Stat.Mode):
+	case !IsLink(found.Stat.Mode):
 		return "", unix.EINVAL
 	case found.Level < rules.Read:
 		return "", unix.EACCES
 	}
-	return v.tree.readlink(found.Path)
+	return v.tree.Readlink(found.Path)
 }
 
 // OpenFile opens a regular file for reading.
 func (v View) OpenFile(path string) (*os.File, error) {
+	file, err := v.openFile(path, false)
+	if v.tree.WalkIfNeeded(err) {
+		return v.openFile(path, true)
+	}
+	return file, err
+}
+
+func (v View) openFile(path string, justWalked bool) (*os.File, error) {
 	t := v.tree
 	t.mu.RLock()
 	defer t.mu.RUnlock()
@@ -216,12 +243,12 @@ func (v View) OpenFile(path string) (*os.File, error) {
 	case !IsRegular(found.Stat.Mode):
 		return nil, unix.EINVAL
 	}
-	fd, _, err := t.open(found.Path)
+	fd, _, err := t.Open(found.Path, justWalked)
 	if err != nil {
 		return nil, err
 	}
 	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, 0) // or package os tries to poll it
-	return newFile(fd, path), nil
+	return os.NewFile(uintptr(fd), path), nil
 }
 
 // List returns a directory's resolved path, and its entries sorted by name.
@@ -239,7 +266,7 @@ func (v View) list(path string) (string, []beneath.DirEntry, error) {
 	if !IsDir(found.Stat.Mode) {
 		return "", nil, unix.ENOTDIR
 	}
-	list := v.tree.visible
+	list := v.tree.Visible
 	if v.unruled {
 		list = v.tree.list
 	}
@@ -257,14 +284,15 @@ func (v View) Describe(path string) ([]Found, error) {
 	if err != nil {
 		return nil, err
 	}
-	peek, done := t.peekIn(dir)
+	peek, done := t.PeekIn(dir)
 	defer done()
 	all := make([]Found, 0, len(entries))
 	for _, entry := range entries {
 		stat, err := peek(entry.Name)
 		if errors.Is(err, unix.ENOENT) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			stat = unix.Stat_t{Mode: entry.Type}
 		}
 		path := delta.Join(dir, entry.Name)
@@ -273,13 +301,4 @@ func (v View) Describe(path string) ([]Found, error) {
 		}
 	}
 	return all, nil
-}
-
-// peekIn returns a peek for names in dir that costs one system call each.
-func (t *Tree) peekIn(dir string) (peek func(name string) (unix.Stat_t, error), done func()) {
-	sub, err := t.Folder.Sub(dir)
-	if err != nil {
-		return func(name string) (unix.Stat_t, error) { return t.peek(delta.Join(dir, name)) }, func() {}
-	}
-	return func(name string) (unix.Stat_t, error) { return t.peekVia(sub, name, delta.Join(dir, name)) }, func() { sub.Close() }
 }

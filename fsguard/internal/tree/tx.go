@@ -1,6 +1,6 @@
 //go:build linux
 
-package overlay
+package tree
 
 import (
 	"slices"
@@ -23,76 +23,121 @@ type Tx struct {
 // Begin waits until nothing else is changing the tree.
 func (t *Tree) Begin() (*Tx, error) {
 	t.writer.Lock()
-	if t.closed {
-		t.writer.Unlock()
-		return nil, unix.ESHUTDOWN
+	tx := &Tx{t: t}
+	if err := tx.begin(); err != nil {
+		tx.End()
+		return nil, err
+	}
+	return tx, nil
+}
+
+func (tx *Tx) begin() (err error) {
+	t := tx.t
+	// The caller has yet to defer End, so a panic here would leave the lock held.
+	defer func() {
+		if value := recover(); value != nil {
+			t.Panicked(value)
+			err = t.Err()
+		}
+	}()
+	if err := t.Err(); err != nil {
+		return err
 	}
 	t.spellings.reset()
-	return &Tx{t: t}, nil
+	return tx.checkSharedFiles()
 }
 
 // End lets others go on, and returns once the kernel has no stale answer left.
 func (tx *Tx) End() {
 	tx.t.writer.Unlock()
-	tx.t.currentMount().notify()
+	tx.t.currentCache().Invalidate()
 }
 
-func (t *Tree) currentMount() *Mount {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	return t.mount
-}
-
-func (tx *Tx) change(do func(c *change) error) error {
+// locked runs do with readers kept out.
+func (tx *Tx) locked(do func()) {
 	tx.t.mu.Lock()
 	defer tx.t.mu.Unlock()
-	c := tx.t.newChange()
+	defer tx.t.failOnPanic()
+	do()
+}
+
+// Do runs a change to the delta that makes no difference to what the agent sees.
+func (tx *Tx) Do(do func() error) (err error) {
+	tx.locked(func() { err = do() })
+	return err
+}
+
+// change applies what build adds to a Change. Build may run twice.
+func (tx *Tx) change(build func(c *Change) error) error {
+	err := tx.tryChange(build, false)
+	if tx.t.WalkIfNeeded(err) {
+		err = tx.tryChange(build, true)
+	}
+	return err
+}
+
+func (tx *Tx) tryChange(build func(c *Change) error, justWalked bool) error {
+	defer tx.t.failOnPanic()
+	tx.t.justWalked = justWalked
+	c := tx.t.NewChange()
 	c.brief, c.direct = tx.Brief, true
-	defer c.done()
-	if err := do(c); err != nil {
+	defer c.Done()
+	if err := build(c); err != nil {
 		return err
 	}
-	for path := range c.batch {
-		tx.t.mount.recheckPath(path)
-	}
-	return nil
+	return tx.Do(c.ApplyLocked)
 }
 
 // place resolves a path that need not exist, and makes the parents that it lacks.
-func (c *change) place(path string, follow bool) (Found, error) {
+func (c *Change) place(path string, follow bool) (Found, error) {
 	found, err := c.t.View().find(path, follow)
 	if err != unix.ENOENT || found.Path == "" {
 		return found, err
 	}
-	for _, dir := range slices.Backward(slices.Collect(delta.Parents(found.Path))) {
-		if err := c.mkdir(dir, 0o755); err != nil && err != unix.EEXIST {
+	var missing []string
+	for dir := range delta.Parents(found.Path) {
+		err := c.t.Vacant(dir, true)
+		if err == unix.EEXIST {
+			break
+		}
+		if err != nil {
+			return found, err
+		}
+		missing = append(missing, dir)
+	}
+	for _, dir := range slices.Backward(missing) {
+		if err := c.Put(dir, newDirectory(0o755)); err != nil {
 			return found, err
 		}
 	}
 	return found, nil
 }
 
+// putFile makes f, which the caller abandons, the regular file at path.
+func (c *Change) putFile(path string, f *delta.File, mode uint32) error {
+	c.size += f.Size()
+	c.displaced = append(c.displaced, path)
+	return c.Put(path, delta.Entry{Mode: mode, File: f})
+}
+
 // Put makes f the regular file at path. A zero perm keeps the old file's.
 func (tx *Tx) Put(path string, f *delta.File, perm uint32) (resolved string, err error) {
-	err = tx.change(func(c *change) error {
-		c.made, c.size = append(c.made, f), f.Size()
+	defer tx.t.Delta.Abandon(f)
+	err = tx.change(func(c *Change) error {
 		found, err := c.place(path, true)
+		mode := unix.S_IFREG | perm
 		switch {
 		case err != nil:
 			return err
 		case IsDir(found.Stat.Mode):
 			return unix.EISDIR
 		case perm == 0 && IsRegular(found.Stat.Mode):
-			perm = found.Stat.Mode & 0o777
+			mode |= found.Stat.Mode & 0o777
 		case perm == 0:
-			perm = 0o644
+			mode |= 0o644
 		}
 		resolved = found.Path
-		if err := c.put(resolved, delta.Entry{Mode: unix.S_IFREG | perm, File: f}); err != nil {
-			return err
-		}
-		c.t.mount.pin(resolved)
-		return c.apply()
+		return c.putFile(resolved, f, mode)
 	})
 	return resolved, err
 }
@@ -100,65 +145,56 @@ func (tx *Tx) Put(path string, f *delta.File, perm uint32) (resolved string, err
 // Replace is Put for a file that was made from old. If the owner has saved the
 // file since, it gives ESTALE.
 func (tx *Tx) Replace(old Found, f *delta.File) (resolved string, err error) {
-	return old.Path, tx.change(func(c *change) error {
-		c.made, c.size = append(c.made, f), f.Size()
-		if err := c.put(old.Path, delta.Entry{Mode: old.Stat.Mode, File: f}); err != nil {
+	defer tx.t.Delta.Abandon(f)
+	err = tx.change(func(c *Change) error {
+		if err := c.putFile(old.Path, f, old.Stat.Mode); err != nil {
 			return err
 		}
 		// Checked after the base is taken, so that any later save is a conflict.
-		if now, err := c.t.peek(old.Path); err != nil || history.Identify(&now) != history.Identify(&old.Stat) {
+		now, err := c.t.Peek(old.Path)
+		if err != nil || history.Identify(&now) != history.Identify(&old.Stat) {
 			return unix.ESTALE
 		}
-		c.t.mount.pin(old.Path)
-		return c.apply()
+		return nil
 	})
+	return old.Path, err
 }
 
 // Mkdir makes a directory and its parents, unless they exist.
 func (tx *Tx) Mkdir(path string, perm uint32) (resolved string, made bool, err error) {
-	err = tx.change(func(c *change) error {
+	err = tx.change(func(c *Change) error {
 		found, err := c.place(path, true)
-		if resolved = found.Path; err != nil || IsDir(found.Stat.Mode) {
+		resolved = found.Path
+		made = err == nil && !IsDir(found.Stat.Mode)
+		if !made {
 			return err
 		}
-		if err := c.mkdir(resolved, perm); err != nil {
-			return err
-		}
-		made = true
-		return c.apply()
+		return c.mkdir(resolved, perm)
 	})
-	return resolved, made, err
+	return resolved, made && err == nil, err
 }
 
 // Remove removes a file, a link or a directory.
 func (tx *Tx) Remove(path string, recursive bool) (resolved string, err error) {
-	err = tx.change(func(c *change) error {
-		t := c.t
-		found, err := t.View().find(path, false)
+	err = tx.change(func(c *Change) error {
+		found, err := c.t.View().find(path, false)
 		if err != nil {
 			return err
 		}
 		resolved = found.Path
-		err = t.walk(resolved, func(path string, _ *unix.Stat_t) error {
+		return c.t.walk(resolved, func(path string, _ *unix.Stat_t) error {
 			if path != resolved && !recursive {
 				return unix.ENOTEMPTY
 			}
-			return c.put(path, delta.Entry{})
+			return c.Delete(path)
 		})
-		if err != nil {
-			return err
-		}
-		for path := range c.batch {
-			t.mount.pin(path)
-		}
-		return c.apply()
 	})
 	return resolved, err
 }
 
 // Rename moves a file or a directory, and makes the parents of its new name.
 func (tx *Tx) Rename(from, to string) (resolved []string, err error) {
-	err = tx.change(func(c *change) error {
+	err = tx.change(func(c *Change) error {
 		source, err := c.t.View().find(from, false)
 		if err != nil {
 			return err
@@ -168,87 +204,66 @@ func (tx *Tx) Rename(from, to string) (resolved []string, err error) {
 			return err
 		}
 		resolved = []string{source.Path, target.Path}
-		if err := c.rename(source.Path, target.Path, 0); err != nil {
-			return err
-		}
-		for _, path := range resolved {
-			c.t.mount.dropName(path)
-		}
-		return nil
+		return c.Rename(source.Path, target.Path, 0)
 	})
 	return resolved, err
-}
-
-// Do runs a change to the delta that makes no difference to what the agent sees.
-func (tx *Tx) Do(do func() error) error {
-	tx.t.mu.Lock()
-	defer tx.t.mu.Unlock()
-	return do()
 }
 
 // Revert runs a change to the delta that takes back the agent's work on paths.
 func (tx *Tx) Revert(paths []string, do func() error) error {
 	t := tx.t
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, path := range paths {
-		t.mount.pin(path)
-	}
-	err := do()
-	for _, path := range paths {
-		if target, ok := GitLock(path); ok {
-			t.noteLock(target, false)
+	return tx.Do(func() error {
+		for _, path := range paths {
+			t.cache.PinLocked(path)
 		}
-		t.mount.recheckPath(path)
-	}
-	return err
+		err := do()
+		for _, path := range paths {
+			t.noteLockFile(path, false)
+			t.cache.RecheckLocked(path)
+		}
+		return err
+	})
 }
 
 // Recheck tells the kernel of a change that history made to the folder.
 func (tx *Tx) Recheck(path string) {
-	tx.t.mu.Lock()
-	defer tx.t.mu.Unlock()
-	tx.t.mount.recheckPath(path)
+	tx.locked(func() { tx.t.cache.RecheckLocked(path) })
 }
 
 // Quiesce closes the descriptors through which files of the delta are written,
 // since a commit is about to make them the folder's.
 func (tx *Tx) Quiesce() {
-	tx.t.mu.Lock()
-	defer tx.t.mu.Unlock()
-	tx.t.mount.closeWriters()
+	tx.locked(func() { tx.t.cache.CloseWritersLocked() })
 }
 
 // Landed takes committed paths out of the delta. A file that a process has open
 // stays the same file to it, and is copied up again if it is written again.
 func (tx *Tx) Landed(outcomes []history.Outcome) error {
-	t := tx.t
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	return tx.Do(func() error { return tx.t.clearLandedLocked(outcomes) })
+}
+
+func (t *Tree) clearLandedLocked(outcomes []history.Outcome) error {
 	paths := make([]string, len(outcomes))
-	var linked []string
 	for i, outcome := range outcomes {
 		paths[i] = outcome.Path
-		if e := t.Delta.Get(outcome.Path); e != nil && e.File != nil {
-			e.File.Freeze() // a hard link to it may stay behind
-			if len(e.File.Paths) > 1 || e.File.Ino == outcome.After.Ino {
-				linked = append(linked, outcome.Path)
-			}
+		if f := t.fileOf(outcome.Path); f != nil {
+			f.Freeze() // a hard link to it may stay behind
 		}
 		if outcome.Status == history.Applied || outcome.Status == history.Overwrote {
-			t.sightings.add(outcome.After)
+			t.seen.add(outcome.After)
 		}
 	}
 	t.spellings.reset()
+	landings := t.landingsLocked(outcomes)
 	err := t.Delta.Clear(paths)
-	for _, path := range linked {
-		t.landedLink(path)
+	for f, l := range landings {
+		t.landedLocked(f, l)
 	}
 	for _, outcome := range outcomes {
-		t.mount.landed(outcome)
+		t.cache.LandedLocked(outcome)
 	}
 	for _, path := range paths {
-		t.mount.recheckPath(path)
+		t.cache.RecheckLocked(path)
 	}
 	return err
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package overlay
+package tree
 
 import (
 	"time"
@@ -10,10 +10,10 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/history"
 )
 
-// sightings tells which of the owner's saves the running commands cannot have seen.
+// seenVersions tells which of the owner's saves the running commands cannot have seen.
 // A formatter reads a file and writes it later, and the kernel does not say when a
 // cached file is read. But the first read after a save does come as a request.
-type sightings struct {
+type seenVersions struct {
 	// since is when the oldest running command began, or 0 if none runs.
 	since int64
 	// known holds the versions since then that the agent has read or made.
@@ -26,13 +26,13 @@ func (tx *Tx) RunningSince(began time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if began.IsZero() || t.Exclusive {
-		t.sightings = sightings{}
+		t.seen = seenVersions{}
 	} else {
-		t.sightings.since = began.UnixNano()
+		t.seen.since = began.UnixNano()
 	}
 }
 
-func (s *sightings) add(version history.Identity) {
+func (s *seenVersions) add(version history.Identity) {
 	if s.since == 0 {
 		return
 	}
@@ -42,14 +42,15 @@ func (s *sightings) add(version history.Identity) {
 	s.known[version] = struct{}{}
 }
 
-func (s *sightings) read(v version) {
-	if v.ctime >= s.since {
-		s.add(history.Identity{Mode: v.mode, Ino: v.backing, Size: v.size, Mtime: v.mtime})
+// NoteReadLocked says that a command has read a version of a file, which has that ctime.
+func (t *Tree) NoteReadLocked(version history.Identity, ctime int64) {
+	if ctime >= t.seen.since {
+		t.seen.add(version)
 	}
 }
 
 // missed reports whether the folder's file was saved while a command ran, and not read since.
-func (s *sightings) missed(stat *unix.Stat_t) bool {
+func (s *seenVersions) missed(stat *unix.Stat_t) bool {
 	saved := stat.Ctim.Nano()
 	// A time in the future comes from another machine's clock, and says nothing.
 	if s.since == 0 || saved < s.since || saved > time.Now().UnixNano() || stat.Size == 0 {
@@ -59,15 +60,17 @@ func (s *sightings) missed(stat *unix.Stat_t) bool {
 	return !known
 }
 
-// overwrites follows a put by which a command destroys what path holds. If that is
-// a save that it missed, the base becomes one that matches no file, so that the
-// commit finds a conflict. Git's files have their locks instead.
-func (c *change) overwrites(path string) {
+// OverwritesLocked follows a Put by which a command destroys what path holds. If that
+// is a save that the command missed, the base becomes one that matches no file, so that
+// the commit finds a conflict.
+func (c *Change) OverwritesLocked(path string) {
 	t, e := c.t, c.batch[path]
-	if _, inGit := GitDir(path); inGit || t.sightings.since == 0 || e == nil || !IsRegular(e.Base.Mode) || t.Delta.Get(path) != nil {
+	isFirstChange := e != nil && t.Delta.Get(path) == nil
+	if t.seen.since == 0 || !isFirstChange || !IsRegular(e.Base.Mode) || !t.Conventions.Mergeable(path) {
 		return
 	}
-	if stat, err := t.Folder.Lstat(path); err == nil && t.sightings.missed(&stat) {
+	stat, err := t.Folder.Lstat(path)
+	if err == nil && t.seen.missed(&stat) {
 		e.Base, e.BaseFile = history.Identity{Mode: e.Base.Mode}, nil
 	}
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package overlay
+package tree
 
 import (
 	"sync"
@@ -14,16 +14,16 @@ const maxWriters = 1024
 // writers remembers which processes have changed the delta, by process group, since
 // a script's commands come and go while its group stays.
 type writers struct {
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the rest
 	lastPID uint32
 	groups  map[int]struct{}
 	// unknown means that there was a writer who could not be remembered.
 	unknown bool
 }
 
-// Writer says which process is about to ask for a change.
-func (m *Mount) Writer(pid uint32) {
-	w := &m.t.writers
+// NoteWriter says which process is about to ask for a change.
+func (t *Tree) NoteWriter(pid uint32) {
+	w := &t.writers
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if pid == w.lastPID && pid != 0 {
@@ -49,7 +49,7 @@ func (t *Tree) ForgetWriters() {
 	w.lastPID, w.groups, w.unknown = 0, nil, false
 }
 
-// WriterAlive reports whether a process that has written since then may still run.
+// WriterAlive reports whether a process that has written since ForgetWriters may still run.
 func (t *Tree) WriterAlive() bool {
 	w := &t.writers
 	w.mu.Lock()

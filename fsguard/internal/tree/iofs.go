@@ -1,6 +1,6 @@
 //go:build linux
 
-package overlay
+package tree
 
 import (
 	"bytes"
@@ -39,7 +39,8 @@ func (v View) Open(path string) (fs.File, error) {
 	file, err := v.OpenFile(path)
 	if err == unix.EISDIR {
 		return &openDir{view: v, path: path}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, PathError("open", path, err)
 	}
 	return file, nil
@@ -118,15 +119,17 @@ func (d *openDir) Close() error               { return nil }
 
 func (d *openDir) ReadDir(n int) (entries []fs.DirEntry, err error) {
 	if !d.listed {
-		if d.rest, err = d.view.ReadDir(d.path); err != nil {
+		d.rest, err = d.view.ReadDir(d.path)
+		if err != nil {
 			return nil, err
 		}
 		d.listed = true
 	}
-	if n <= 0 {
-		n = len(d.rest)
-	} else if n = min(n, len(d.rest)); n == 0 {
+	if n > 0 && len(d.rest) == 0 {
 		return nil, io.EOF
+	}
+	if n <= 0 || n > len(d.rest) {
+		n = len(d.rest)
 	}
 	entries, d.rest = d.rest[:n], d.rest[n:]
 	return entries, nil

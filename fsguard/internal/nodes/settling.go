@@ -1,0 +1,39 @@
+package nodes
+
+import "time"
+
+// settleTime is how long the kernel is given to take an answer in. It never says
+// when it has.
+const settleTime = time.Second
+
+// settling is the state of a node whose new mode or size is on its way to the kernel.
+//
+// If an invalidation arrives while the kernel awaits an answer, it discards that
+// answer's attributes and goes on with the old ones. It may then refuse access by the
+// old mode, which for a new root is none at all, or end a read at the old size.
+//
+// So a settling node gets no invalidations. It needs none, because the kernel may not
+// cache its attributes, and any request that would cache its content ends the state.
+// A process that has the file open can so end it early, and the next answer is then
+// at risk again.
+type settling struct {
+	on bool
+	// answered is when the kernel was first given the new attributes.
+	answered time.Time
+}
+
+func (s *settling) begin() { *s = settling{on: true} }
+func (s *settling) end()   { *s = settling{} }
+
+// answer notes that the kernel is being given the attributes, and reports whether
+// the node is still settling.
+func (s *settling) answer() bool {
+	switch {
+	case !s.on:
+	case s.answered.IsZero():
+		s.answered = time.Now()
+	case time.Since(s.answered) > settleTime:
+		s.end()
+	}
+	return s.on
+}

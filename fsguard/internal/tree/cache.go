@@ -1,0 +1,76 @@
+//go:build linux
+
+package tree
+
+import (
+	"errors"
+
+	"github.com/towline-dev/towline/fsguard/internal/history"
+)
+
+// Cache is what the kernel remembers of a Tree. The tree tells it of each change,
+// by path.
+type Cache interface {
+	// PinLocked comes before the file at path loses its name, which whoever has it
+	// open must not notice.
+	PinLocked(path string)
+	// RecheckLocked follows a change to path that the kernel did not ask for.
+	RecheckLocked(path string)
+	// RebindLocked follows the replacement of a file by a copy of it.
+	RebindLocked(path string)
+	// MovedLocked follows a rename.
+	MovedLocked(rename Rename)
+	// LandedLocked follows a path's commit.
+	LandedLocked(outcome history.Outcome)
+	// LinksLocked returns a file's names, if the kernel knows more than one.
+	LinksLocked(path string) []string
+	// CloseWritersLocked closes the descriptors through which the delta is written.
+	CloseWritersLocked()
+
+	// Invalidate returns once the kernel has heard of the changes above.
+	// Like the two after it, it must be called with no lock held.
+	Invalidate()
+	// Sync is [Tree.Sync].
+	Sync()
+	// Flush is [Tree.Flush].
+	Flush()
+}
+
+// noCache stands in while the tree is not mounted.
+type noCache struct{}
+
+func (noCache) PinLocked(string)             {}
+func (noCache) RecheckLocked(string)         {}
+func (noCache) RebindLocked(string)          {}
+func (noCache) MovedLocked(Rename)           {}
+func (noCache) LandedLocked(history.Outcome) {}
+func (noCache) LinksLocked(string) []string  { return nil }
+func (noCache) CloseWritersLocked()          {}
+func (noCache) Invalidate()                  {}
+func (noCache) Sync()                        {}
+func (noCache) Flush()                       {}
+
+// AttachLocked starts telling cache of changes. A tree has one cache at a time.
+func (t *Tree) AttachLocked(cache Cache) error {
+	if t.cache != (noCache{}) {
+		return errors.New("the workspace is already mounted")
+	}
+	t.cache = cache
+	return nil
+}
+
+// DetachLocked is the reverse of AttachLocked.
+func (t *Tree) DetachLocked() { t.cache = noCache{} }
+
+func (t *Tree) currentCache() Cache {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.cache
+}
+
+// Sync returns once the kernel caches nothing that changed before the call.
+func (t *Tree) Sync() { t.currentCache().Sync() }
+
+// Flush returns once all that processes have written through shared mappings of
+// the delta's files has arrived.
+func (t *Tree) Flush() { t.currentCache().Flush() }
