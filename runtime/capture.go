@@ -40,11 +40,14 @@ func (box *instance) capture(output *Output, fds ...int) *capture {
 	for stream, fd := range fds {
 		source := pollable(fd)
 		c.sources = append(c.sources, source)
-		c.copying.Go(func() { c.open[stream] = c.copy(stream, source) })
+		c.copying.Go(func() {
+			box.guarded(func() { c.open[stream] = c.copy(stream, source) })
+		})
 	}
 	return c
 }
 
+// copy reports whether the source was still open when it stopped.
 func (c *capture) copy(stream int, source *os.File) (open bool) {
 	buffer := buffers.Get().(*[64 << 10]byte)
 	defer buffers.Put(buffer)
@@ -88,7 +91,8 @@ func (c *capture) end() {
 func readWithoutWaiting(source *os.File) func([]byte) (int, error) {
 	return func(buffer []byte) (n int, err error) {
 		err = control(source, func(fd int) (err error) {
-			if n, err = unix.Read(fd, buffer); n == 0 {
+			n, err = unix.Read(fd, buffer)
+			if n == 0 {
 				return io.EOF
 			}
 			return err

@@ -110,6 +110,11 @@ type Config struct {
 	Pids   int
 	// MaxRunning bounds the commands that run at once; zero means DefaultMaxRunning.
 	MaxRunning int
+
+	// OnPanic is told of a panic in one of the sandbox's goroutines, which never ends the
+	// program. Nil logs it with package slog. A panic in the proxy fails one connection, and
+	// any other makes the sandbox die. OnPanic must not wait for a call on the sandbox.
+	OnPanic func(value any, stack []byte)
 }
 
 // Command is a script to run.
@@ -127,6 +132,10 @@ type Command struct {
 	// Output receives what it writes, and is complete when the command returns.
 	// It comes from [Sandbox.NewOutput] and serves one command. Nil discards.
 	Output *Output
+	// OnHostWait, if set, is called each time a connection made by one of the command's
+	// processes starts to wait for Config.AskHost, and done when it stops waiting. Several
+	// may wait at once, and a wait may outlast the command.
+	OnHostWait func() (done func())
 }
 
 // Exit says how a command ended.

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/towline-dev/towline/internal/testkit/testenv"
+	"github.com/towline-dev/towline/runtime/internal/docker"
 )
 
 // The suite that both backends share covers what commands can do. These tests
@@ -87,7 +88,7 @@ func TestDockerKilledWhileStarting(t *testing.T) {
 		t.Fatal("there is no dead mount to clear")
 	}
 	// An engine that crashed would leave the container too.
-	f.docker("create", "--name="+containerName(f.config.StateDir), "--label=towline.folder="+f.config.Folder, "--network=none", f.config.Image)
+	f.docker("create", "--name="+docker.ContainerName(f.config.StateDir), "--label=towline.folder="+f.config.Folder, "--network=none", f.config.Image)
 	f.start().expect(f, "echo again >file; cat file", "again\n")
 	f.must(f.Close())
 	f.expectNoTrace()

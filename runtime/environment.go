@@ -18,21 +18,6 @@ var unattended = []string{
 // person may be using.
 type environment struct{ command, terminal []string }
 
-// environment merges the host's variables with an image's and the proxy's.
-func (h host) environment(shell string, image, proxy []string) environment {
-	common := h.user
-	if h.kind == Docker {
-		// The image's programs come before the owner's toolchains.
-		path := strings.Trim(lookup(image, "PATH")+":"+lookup(h.user, "PATH"), ":")
-		common = merge(common, image, []string{"PATH=" + path})
-	}
-	common = merge(common, h.chosen, proxy, []string{"SHELL=" + shell})
-	return environment{
-		command:  merge(common, unattended, h.options),
-		terminal: merge(common, []string{"TERM=xterm-256color"}, h.options),
-	}
-}
-
 // with returns the entries for one command.
 func (e environment) with(extra map[string]string, terminal bool) []string {
 	base := e.command

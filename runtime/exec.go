@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/towline-dev/towline/runtime/internal/cgroup"
 	"github.com/towline-dev/towline/runtime/internal/helper"
 )
 
@@ -27,14 +28,20 @@ func (s *Sandbox) Exec(ctx context.Context, cmd Command) (Exit, error) {
 	return s.runCommand(cmd, func() (*Exit, error) {
 		var r *run
 		err := s.enter(ctx, func(box *instance) (err error) {
-			r, err = s.start(box, ProcessConfig{Script: cmd.Script, Dir: cmd.Dir, Env: cmd.Env}, cmd.Stdin != nil, cmd.Output)
-			return err
+			config := ProcessConfig{Script: cmd.Script, Dir: cmd.Dir, Env: cmd.Env}
+			r, err = s.start(box, config, cmd.Stdin != nil, cmd.Output)
+			if err != nil {
+				return err
+			}
+			box.watchHostWaits(r.job.Tag, cmd)
+			return nil
 		})
 		if err != nil {
 			return nil, err
 		}
+		defer r.box.hostWaiters.Delete(r.job.Tag)
 		if r.input != nil {
-			go feed(r.input, cmd.Stdin)
+			go r.box.guarded(func() { feed(r.input, cmd.Stdin) })
 		}
 		return r.wait(ctx)
 	})
@@ -58,7 +65,8 @@ func (s *Sandbox) runCommand(cmd Command, run func() (*Exit, error)) (Exit, erro
 		return Exit{}, err
 	}
 	defer leave()
-	if exit, err = run(); exit == nil {
+	exit, err = run()
+	if exit == nil {
 		return Exit{}, err
 	}
 	return *exit, err
@@ -122,7 +130,8 @@ func (s *Sandbox) start(box *instance, c ProcessConfig, withInput bool, output *
 		return nil, err
 	}
 	if withInput || c.PTY {
-		r.input, ends.ours = pollable(ends.ours[0]), ends.ours[1:]
+		r.input = pollable(ends.ours[0])
+		ends.ours = ends.ours[1:]
 	}
 	r.capture = box.capture(output, ends.ours...)
 	return r, nil
@@ -154,7 +163,8 @@ func (r *run) wait(ctx context.Context) (exit *Exit, err error) {
 		status, reported = <-r.job.Exited
 	}
 	if !reported {
-		status, err = syscall.WaitStatus(unix.SIGKILL), r.sandbox.died(r.box)
+		status = syscall.WaitStatus(unix.SIGKILL)
+		err = r.sandbox.died(r.box)
 	}
 	if r.input != nil {
 		r.input.Close()
@@ -183,19 +193,20 @@ func exitOf(status syscall.WaitStatus) *Exit {
 // Limits are the whole sandbox's, so they are blamed only for a command that failed.
 func (s *Sandbox) observe(box *instance) func(*Exit) {
 	noteRefusals := s.network.watch()
-	var memory, pids int64
+	var before cgroup.Hits
 	if s.limited() {
-		memory, pids = box.machine.limitHits()
+		before = box.machine.LimitHits()
 	}
 	return func(exit *Exit) {
 		noteRefusals(exit)
 		if !s.limited() || exit.Code == 0 || box.dead() {
 			return
 		}
-		switch memoryNow, pidsNow := box.machine.limitHits(); {
-		case memoryNow > memory:
+		now := box.machine.LimitHits()
+		switch {
+		case now.Memory > before.Memory:
 			exit.Exceeded = "memory"
-		case pidsNow > pids:
+		case now.Pids > before.Pids:
 			exit.Exceeded = "pids"
 		}
 	}
@@ -213,14 +224,16 @@ func (e *streamEnds) addPipes(withInput bool) error {
 		if err != nil {
 			return err
 		}
-		e.theirs, scriptEnds = append(e.theirs, null), scriptEnds[1:]
+		e.theirs = append(e.theirs, null)
+		scriptEnds = scriptEnds[1:]
 	}
 	for _, end := range scriptEnds {
 		var pipe [2]int
 		if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
 			return fmt.Errorf("make a pipe: %w", err)
 		}
-		e.theirs, e.ours = append(e.theirs, pipe[end]), append(e.ours, pipe[1-end])
+		e.theirs = append(e.theirs, pipe[end])
+		e.ours = append(e.ours, pipe[1-end])
 	}
 	return nil
 }
@@ -242,7 +255,8 @@ func (e *streamEnds) addScript(script string) error {
 		return fmt.Errorf("hold a long script: %w", err)
 	}
 	e.theirs = append(e.theirs, fd)
-	if n, err := unix.Pwrite(fd, []byte(script), 0); n < len(script) {
+	n, err := unix.Pwrite(fd, []byte(script), 0)
+	if n < len(script) {
 		return fmt.Errorf("hold a long script: %w", cmp.Or(err, io.ErrShortWrite))
 	}
 	return nil

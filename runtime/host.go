@@ -11,6 +11,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/towline-dev/towline/internal/disk/subpath"
 	"github.com/towline-dev/towline/runtime/internal/egress"
@@ -51,13 +52,34 @@ type host struct {
 	user, chosen, options []string
 }
 
+// environment merges the host's variables with an image's and the proxy's.
+func (h host) environment(shell string, image, proxy []string) environment {
+	common := h.user
+	if h.kind == Docker {
+		// The image's programs come before the owner's toolchains.
+		path := strings.Trim(lookup(image, "PATH")+":"+lookup(h.user, "PATH"), ":")
+		common = merge(common, image, []string{"PATH=" + path})
+	}
+	common = merge(common, h.chosen, proxy, []string{"SHELL=" + shell})
+	return environment{
+		command:  merge(common, unattended, h.options),
+		terminal: merge(common, []string{"TERM=xterm-256color"}, h.options),
+	}
+}
+
 func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 	owner := c.owner()
 	toolsOwner := c.owner()
 	if home := owner.Getenv("HOME"); c.Hosted && home != "" {
 		toolsOwner.Private = append(toolsOwner.Private, home)
 	}
-	tools, err := toolsOwner.Discover(toolchain.Layout{System: systemDirs, Home: c.home(), Scratch: dirs.scratch + "/toolchain", Image: c.Kind == Docker, Tenant: c.Hosted})
+	tools, err := toolsOwner.Discover(toolchain.Layout{
+		System:  systemDirs,
+		Home:    c.home(),
+		Scratch: dirs.scratch + "/toolchain",
+		Image:   c.Kind == Docker,
+		Tenant:  c.Hosted,
+	})
 	if err != nil {
 		return h, fmt.Errorf("look for toolchains: %w", err)
 	}
@@ -73,7 +95,8 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 		if err != nil {
 			return h, err
 		}
-		if home := canonical(owner.Getenv("HOME")); m.Source == home || m.Writable && subpath.Within(home, m.Source) {
+		home := toolchain.RealPath(owner.Getenv("HOME"))
+		if m.Source == home || m.Writable && subpath.Within(home, m.Source) {
 			return h, fmt.Errorf("--mount %q: it would open the whole home directory; mount a narrower one", option)
 		}
 		h.mounts = append(h.mounts, mount{source: m.Source, target: m.Target, writable: m.Writable})
@@ -83,7 +106,8 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 		if err != nil {
 			return h, err
 		}
-		if h.chosen = append(h.chosen, env...); len(env) > 0 {
+		h.chosen = append(h.chosen, env...)
+		if len(env) > 0 {
 			h.mounts = append(h.mounts, mount{source: dirs.scratch + "/ca", target: trustDir})
 		}
 	}
@@ -151,7 +175,7 @@ func identityFiles(c Config, name string) map[string][]byte {
 // its part of /etc that are not for everyone to read.
 func systemMounts(network Network) (mounts []mount, secrets []string) {
 	for _, dir := range systemDirs {
-		// bwrapArgs recreates a relative link.
+		// The backend recreates a relative link.
 		if link, err := os.Readlink(dir); err != nil || filepath.IsAbs(link) {
 			if source, err := filepath.EvalSymlinks(dir); err == nil {
 				mounts = append(mounts, mount{source: source, target: dir})
@@ -170,9 +194,10 @@ func systemMounts(network Network) (mounts []mount, secrets []string) {
 				continue
 			}
 			if found := notPublic(source); !slices.Contains(found, source) {
-				// A laptop's network settings change as it moves.
+				// Network settings are mounted and not copied, since a laptop's change as it moves.
 				fixed := !slices.Contains(etcNetworkPatterns, pattern) && !isDir(source)
-				mounts, secrets = append(mounts, mount{source: source, target: target, fixed: fixed}), append(secrets, found...)
+				mounts = append(mounts, mount{source: source, target: target, fixed: fixed})
+				secrets = append(secrets, found...)
 			}
 		}
 	}
@@ -186,7 +211,8 @@ func notPublic(root string) (paths []string) {
 			return nil // what this process cannot read, the sandbox cannot either
 		}
 		if info, err := entry.Info(); err == nil && info.Mode()&0o004 == 0 {
-			if paths = append(paths, path); entry.IsDir() {
+			paths = append(paths, path)
+			if entry.IsDir() {
 				return fs.SkipDir
 			}
 		}

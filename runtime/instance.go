@@ -8,18 +8,25 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
+	"github.com/towline-dev/towline/runtime/internal/backend"
+	"github.com/towline-dev/towline/runtime/internal/guard"
 	"github.com/towline-dev/towline/runtime/internal/helper"
+	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
 // An instance is one life of a sandbox, from its launch until its helper is gone.
 type instance struct {
-	machine machine
+	machine backend.Machine
 	helper  *helper.Client
+	guard   guard.Guard
 	shell   string
 	env     environment
 	// ownPorts are the sandbox's ports that lead out of it.
 	ownPorts []int
+	// hostWaiters maps the helper.Tag of each running command to its Command.OnHostWait.
+	hostWaiters sync.Map
 
 	// alive ends when the helper is gone.
 	alive context.Context
@@ -30,13 +37,12 @@ type instance struct {
 
 // launch builds a sandbox, and returns once it can run commands.
 func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
-	mounts, err := s.layout()
+	plan, err := s.plan()
 	if err != nil {
 		return nil, err
 	}
 	stopServing := func() {}
-	p := &plan{Config: s.config, mountpoint: s.dirs.mountpoint, shm: s.dirs.shm, mounts: mounts}
-	p.serve = func(device int) error {
+	plan.Serve = func(device int) error {
 		stop, err := s.config.ServeMount(device)
 		if err != nil {
 			return fmt.Errorf("serve the workspace: %w", err)
@@ -44,26 +50,30 @@ func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
 		stopServing = stop
 		return nil
 	}
-	if p.Pids > 0 {
-		p.Pids += helper.Threads + 1 // and bubblewrap
-	}
-	m, err := s.backend(ctx, p)
+	machine, err := s.config.backend().Launch(ctx, plan)
 	if err != nil {
 		stopServing()
 		return nil, err
 	}
 
 	alive, end := context.WithCancel(context.Background())
-	box := &instance{machine: m, helper: helper.NewClient(m.conn()), alive: alive, stopped: make(chan struct{})}
+	box := &instance{
+		machine: machine,
+		helper:  helper.NewClient(machine.Conn(), s.guard),
+		guard:   s.guard,
+		alive:   alive,
+		stopped: make(chan struct{}),
+	}
 	go func() {
+		defer close(box.stopped)
 		<-box.helper.Done()
 		end()
-		box.cause = m.stop()
-		stopServing()
-		close(box.stopped)
+		box.cause = s.guard.Run(machine.Stop)
+		s.guard.Do(stopServing, func() {}) // the sandbox has ended, so nothing is left to abandon
 	}()
 
-	defer context.AfterFunc(ctx, box.helper.Close)()
+	stopWatching := context.AfterFunc(ctx, box.helper.Close)
+	defer stopWatching()
 	if err := s.furnish(box); err != nil {
 		box.close()
 		if errors.Is(err, helper.ErrGone) {
@@ -74,10 +84,34 @@ func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
 	return box, nil
 }
 
+// plan says what the backend is to build, except for how the mount is served.
+func (s *Sandbox) plan() (*backend.Plan, error) {
+	mounts, err := s.layout()
+	if err != nil {
+		return nil, err
+	}
+	plan := &backend.Plan{
+		Settings:   s.config.settings(),
+		StateDir:   s.config.StateDir,
+		Mountpoint: s.dirs.mountpoint,
+		Shm:        s.dirs.shm,
+		SystemDirs: systemDirs,
+		Hostname:   hostname,
+	}
+	for _, m := range mounts {
+		plan.Mounts = append(plan.Mounts, toolchain.Mount{Source: m.source, Target: m.target, Writable: m.writable})
+	}
+	if plan.Limits.Pids > 0 {
+		plan.Limits.Pids += helper.Threads + 1 // and bubblewrap
+	}
+	return plan, nil
+}
+
 // furnish learns what the sandbox offers, and opens the ways out of it.
 func (s *Sandbox) furnish(box *instance) (err error) {
 	var inherited []string
-	if box.shell, inherited, err = box.helper.Hello(s.limited()); err != nil {
+	box.shell, inherited, err = box.helper.Hello(s.limited())
+	if err != nil {
 		return err
 	}
 	proxyEnv, err := s.network.connect(box)
@@ -95,6 +129,11 @@ func (box *instance) dead() bool { return closed(box.helper.Done()) }
 // using runs work and closes resource afterwards, or as soon as the sandbox dies.
 func (box *instance) using(resource io.Closer, work func()) {
 	defer resource.Close()
-	defer context.AfterFunc(box.alive, func() { resource.Close() })()
-	work()
+	stopWatching := context.AfterFunc(box.alive, func() { resource.Close() })
+	defer stopWatching()
+	box.guarded(work)
 }
+
+// guarded runs a goroutine's work. A panic ends the sandbox, which frees every call that
+// waits for the work, and the next call builds a new one.
+func (box *instance) guarded(work func()) { box.guard.Do(work, box.helper.Close) }

@@ -16,9 +16,11 @@ import (
 	"testing"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/internal/testkit/testenv"
+	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
 // helperPid finds the host's id of the sandbox's first process.
@@ -71,7 +73,7 @@ func alive(pid int) bool {
 
 func testIsolation(f *fixture) {
 	// The home directory lies in a mount, and holds a toolchain, the state and the folder.
-	shown := canonical(f.TempDir())
+	shown := toolchain.RealPath(f.TempDir())
 	home := shown + "/home"
 	f.config.Folder, f.config.StateDir, f.config.Hide = home+"/project", home+"/state/sandbox", []string{home + "/state"}
 	for _, path := range []string{"/project/.env", "/.ssh/id_ed25519", "/notes.txt", "/state/pairing"} {
@@ -113,7 +115,7 @@ func testIsolation(f *fixture) {
 }
 
 func testToolchainChanges(f *fixture) {
-	home := canonical(f.TempDir())
+	home := toolchain.RealPath(f.TempDir())
 	versions := home + "/.pyenv/versions"
 	for _, path := range []string{
 		"/.pyenv/shims/tool", "/.cargo/bin/tool", "/jdk/bin/tool", "/jdk/release", "/jdk/lib/modules", "/.pyenv/versions/old/bin/tool",
@@ -136,7 +138,7 @@ func testToolchainChanges(f *fixture) {
 		f.write(home+path, "CANARY")
 	}
 	f.must(os.Rename(home+"/saved", versions+"/3/.condarc"))
-	script := "cd " + quote(home) + "; jdk/release; cd .pyenv/versions; 3/bin/tool; 3/etc/tool; web/bin/tool; grep -Rsl CANARY ../..; true"
+	script := "cd " + shellescape.Quote(home) + "; jdk/release; cd .pyenv/versions; 3/bin/tool; 3/etc/tool; web/bin/tool; grep -Rsl CANARY ../..; true"
 	f.expect(f.Sandbox, script, strings.Repeat("works\n", 4))
 
 	// An uninstalled version does not keep the next sandbox from starting.
@@ -193,7 +195,7 @@ func testDeath(f *fixture) {
 	// The next sandbox must not follow a link that this one leaves above a mount point.
 	top := strings.Join(strings.Split(f.config.Folder, "/")[:3], "/")
 	f.expect(f.Sandbox, fmt.Sprintf(`echo kept > ~/file; echo kept > /tmp/file
-		case %[1]s in /tmp/*) mv %[1]s /tmp/old && ln -s %[2]s %[1]s; esac`, quote(top), quote(outside)), "")
+		case %[1]s in /tmp/*) mv %[1]s /tmp/old && ln -s %[2]s %[1]s; esac`, shellescape.Quote(top), shellescape.Quote(outside)), "")
 
 	helper, output, failed := f.helperPid(), f.NewOutput(false), make(chan error)
 	defer output.Release()

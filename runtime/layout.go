@@ -12,34 +12,55 @@ import (
 	"strings"
 
 	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
 // workspace is where the sandbox always finds the shared folder.
 const workspace = "/workspace"
+
+// mount is one entry of the sandbox's file tree.
+type mount struct {
+	// source is a resolved host path. A directory is hidden by mounting over it an
+	// empty one from the state directory, so every entry is a plain bind mount.
+	source, target string
+	writable       bool
+	// fixed marks a file for which a copy would do.
+	fixed bool
+	// optional marks a toolchain, which the owner may remove before a restart.
+	optional bool
+}
 
 // layout lists the sandbox's mounts, parents first, and makes their mount points.
 func (s *Sandbox) layout() ([]mount, error) {
 	c := s.config
 	guarded := []string{c.Folder, c.StateDir}
 	for _, dir := range c.Hide {
-		guarded = append(guarded, canonical(dir))
+		absolute, err := filepath.Abs(dir)
+		if err != nil {
+			return nil, err
+		}
+		guarded = append(guarded, toolchain.RealPath(absolute))
 	}
-	var home string
-	if filepath.IsAbs(os.Getenv("HOME")) {
-		home = canonical(os.Getenv("HOME"))
+	home := toolchain.RealPath(os.Getenv("HOME"))
+	own := []mount{
+		{source: s.dirs.home, target: c.home(), writable: true},
+		{source: s.dirs.tmp, target: "/tmp", writable: true},
 	}
-	own := []mount{{source: s.dirs.home, target: c.home(), writable: true}, {source: s.dirs.tmp, target: "/tmp", writable: true}}
 	var shown []mount
 	var secrets []string
 	if c.Kind == Bwrap {
 		shown, secrets = systemMounts(c.Network)
-		shown = slices.DeleteFunc(shown, func(m mount) bool { return subpath.WithinAny(m.source, guarded) || m.source == home })
-		if err := cmp.Or(os.RemoveAll(s.dirs.etc()), os.Mkdir(s.dirs.etc(), 0o755), os.Symlink("../proc/self/mounts", s.dirs.etc()+"/mtab")); err != nil {
+		shown = slices.DeleteFunc(shown, func(m mount) bool {
+			return subpath.WithinAny(m.source, guarded) || m.source == home
+		})
+		if err := makeEtc(s.dirs.etc()); err != nil {
 			return nil, err
 		}
 		own = append(own, mount{source: s.dirs.etc(), target: "/etc"})
 	}
-	given := slices.DeleteFunc(slices.Clone(s.host.mounts), func(m mount) bool { return m.optional && !exists(m.source) })
+	given := slices.DeleteFunc(slices.Clone(s.host.mounts), func(m mount) bool {
+		return m.optional && !exists(m.source)
+	})
 	mounts := slices.Concat(shown, own, given)
 
 	masks, err := s.mask(slices.Concat(shown, given), slices.Concat(guarded, secrets, []string{home}))
@@ -47,16 +68,29 @@ func (s *Sandbox) layout() ([]mount, error) {
 		return nil, err
 	}
 
-	// Nothing is mounted inside the workspace, and of two mounts at one place the last counts.
+	// Nothing is mounted inside the workspace.
 	workspaces := slices.Compact([]string{workspace, c.dir()})
-	mounts = slices.DeleteFunc(append(masks, mounts...), func(m mount) bool { return subpath.WithinAny(m.target, workspaces) })
+	mounts = slices.Concat(masks, mounts)
+	mounts = slices.DeleteFunc(mounts, func(m mount) bool { return subpath.WithinAny(m.target, workspaces) })
 	for _, target := range workspaces {
 		mounts = append(mounts, mount{source: s.dirs.mountpoint, target: target, writable: true})
 	}
+	// Of two mounts at one place the last counts, and CompactFunc keeps the first.
 	slices.Reverse(mounts)
 	slices.SortStableFunc(mounts, func(a, b mount) int { return strings.Compare(a.target, b.target) })
 	mounts = slices.CompactFunc(mounts, func(a, b mount) bool { return a.target == b.target })
 	return s.makeMountPoints(mounts)
+}
+
+// makeEtc makes the directory that bubblewrap shows as /etc, afresh.
+func makeEtc(dir string) error {
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	return os.Symlink("../proc/self/mounts", dir+"/mtab")
 }
 
 // mask covers with something empty each hidden path that a mount would show.
@@ -70,14 +104,20 @@ func (s *Sandbox) mask(shown []mount, hidden []string) (masks []mount, err error
 			}
 			covered = append(covered, path)
 			// A directory that is made later could not be covered then.
-			if os.MkdirAll(path, 0o700) != nil && !exists(path) {
+			_ = os.MkdirAll(path, 0o700) // it may be a file, or not this user's to make
+			if !exists(path) {
 				continue
 			}
 			empty := fmt.Sprintf("%s/mask%d", s.dirs.scratch, len(masks))
-			if err := cmp.Or(os.RemoveAll(empty), makeEmpty(empty, isDir(path))); err != nil {
+			err := os.RemoveAll(empty)
+			if err == nil {
+				err = makeEmpty(empty, isDir(path))
+			}
+			if err != nil {
 				return nil, fmt.Errorf("hide %s: %w", path, err)
 			}
-			masks = append(masks, mount{source: empty, target: filepath.Join(m.target, strings.TrimPrefix(path, m.source))})
+			target := filepath.Join(m.target, strings.TrimPrefix(path, m.source))
+			masks = append(masks, mount{source: empty, target: target})
 		}
 	}
 	return masks, nil
@@ -124,7 +164,8 @@ func copyContent(from, to string) error {
 		return err
 	}
 	_, err = file.Write(content)
-	return cmp.Or(err, file.Close())
+	closeErr := file.Close()
+	return cmp.Or(err, closeErr)
 }
 
 // makeMountPoint makes rest, which starts with a slash, beneath dir. Whatever is in

@@ -10,7 +10,9 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/towline-dev/towline/runtime/internal/bwrap"
 	"github.com/towline-dev/towline/runtime/internal/egress"
+	"github.com/towline-dev/towline/runtime/internal/helper"
 )
 
 // network holds the ways out of a sandbox that is not on the host's network.
@@ -24,11 +26,21 @@ func (c Config) usesProxy() bool {
 	return c.Network == NetworkNone && (len(c.AllowHosts) > 0 || c.AllowRegistries || c.AskHost != nil)
 }
 
-func openNetwork(ctx context.Context, c Config) (n network, err error) {
-	if n.proxied = c.usesProxy(); !n.proxied && (c.Network == NetworkHost || len(c.HostPorts) == 0) {
+func openNetwork(ctx context.Context, c Config, onWait func(clientPort, proxyPort int) func()) (n network, err error) {
+	n.proxied = c.usesProxy()
+	forwardsPorts := c.Network == NetworkNone && len(c.HostPorts) > 0
+	if !n.proxied && !forwardsPorts {
 		return n, nil
 	}
-	n.egress, err = egress.New(ctx, egress.Config{Allow: c.AllowHosts, HostPorts: c.HostPorts, Registries: c.AllowRegistries, Owner: c.owner(), Ask: c.AskHost})
+	n.egress, err = egress.New(ctx, egress.Config{
+		Allow:      c.AllowHosts,
+		HostPorts:  c.HostPorts,
+		Registries: c.AllowRegistries,
+		Owner:      c.owner(),
+		Ask:        c.AskHost,
+		OnWait:     onWait,
+		Guard:      c.OnPanic,
+	})
 	return n, err
 }
 
@@ -57,6 +69,28 @@ func (n network) connect(box *instance) (env []string, err error) {
 	}
 	address, err := serve(0, n.egress.Serve)
 	return n.egress.Env(address), err
+}
+
+// onHostWait tells the command that made a connection to the proxy that it has to wait.
+func (s *Sandbox) onHostWait(clientPort, proxyPort int) (done func()) {
+	// A command joins hostWaiters under this lock, perhaps just after it has connected.
+	s.life.Lock()
+	box := s.current.Load()
+	s.life.Unlock()
+	tag, err := box.helper.TagOfConnection(clientPort, proxyPort)
+	waiter, found := box.hostWaiters.Load(tag)
+	if err != nil || !found {
+		return func() {}
+	}
+	return waiter.(func() func())()
+}
+
+// watchHostWaits has a command told of its connections' waits, until the tag is deleted
+// from hostWaiters.
+func (box *instance) watchHostWaits(tag helper.Tag, cmd Command) {
+	if cmd.OnHostWait != nil {
+		box.hostWaiters.Store(tag, cmd.OnHostWait)
+	}
 }
 
 // watch returns a function that adds to an Exit the hosts refused since.
@@ -91,11 +125,12 @@ func (s *Sandbox) Notes() (notes []string) {
 	if s.network.egress != nil {
 		notes = s.network.egress.Notes()
 	}
-	if s.config.Network == NetworkHost && (s.config.Kind == Docker || !canScopeAbstractSockets()) {
+	if s.config.Network == NetworkHost && (s.config.Kind == Docker || !bwrap.CanScopeAbstractSockets()) {
 		notes = append(notes, "With --net host, commands can also reach the host's abstract Unix sockets, such as X11's.")
 	}
 	if s.Dir() != s.config.Folder && !s.config.Hosted {
-		notes = append(notes, "The folder lies beneath /workspace, so commands see it only as /workspace, and absolute paths recorded on one side will not work on the other.")
+		notes = append(notes, "The folder lies beneath /workspace, so commands see it only as /workspace, "+
+			"and absolute paths recorded on one side will not work on the other.")
 	}
 	return notes
 }
@@ -107,7 +142,11 @@ func (s *Sandbox) Dial(ctx context.Context, port int) (*net.TCPConn, error) {
 		return nil, fmt.Errorf("%w: there is no port %d", ErrInvalid, port)
 	}
 	var box *instance
-	if err := s.enter(ctx, func(live *instance) error { box = live; return nil }); err != nil {
+	err := s.enter(ctx, func(live *instance) error {
+		box = live
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
 	if slices.Contains(box.ownPorts, port) {
@@ -119,7 +158,11 @@ func (s *Sandbox) Dial(ctx context.Context, port int) (*net.TCPConn, error) {
 	}
 	dialed := make(chan result)
 	go func() {
-		conn, err := box.helper.Dial(port, s.config.Network == NetworkHost)
+		var conn *net.TCPConn
+		err := s.guard.Run(func() (err error) {
+			conn, err = box.helper.Dial(port, s.config.Network == NetworkHost)
+			return err
+		})
 		select {
 		case dialed <- result{conn, err}:
 		case <-ctx.Done():

@@ -39,13 +39,6 @@ type Output struct {
 	changed chan struct{}
 }
 
-// NewOutput returns an Output for one command, which the caller must release. With
-// follow, the command waits whenever it is 8 MiB ahead of the furthest cursor given
-// to Read, so that a reader misses nothing.
-func (s *Sandbox) NewOutput(follow bool) *Output {
-	return newOutput(s.dirs.output, commandRing, follow)
-}
-
 func newOutput(dir string, ring int64, follow bool) *Output {
 	return &Output{streams: [2]spool{newSpool(dir, ring), newSpool(dir, ring)}, follow: follow}
 }
@@ -65,7 +58,8 @@ func (o *Output) View(limit int) View {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	out, errs := &o.streams[stdout], &o.streams[stderr]
-	v := View{Stdout: out.view(max(limit, 0)), Stderr: errs.view(max(limit, 0)), StdoutSize: out.size, StderrSize: errs.size}
+	limit = max(limit, 0)
+	v := View{Stdout: out.view(limit), Stderr: errs.view(limit), StdoutSize: out.size, StderrSize: errs.size}
 	v.Truncated = int64(len(v.Stdout)) < out.size || int64(len(v.Stderr)) < errs.size
 	return v
 }
@@ -108,9 +102,11 @@ func (o *Output) Read(ctx context.Context, from Cursor, limit int) (Chunk, error
 	defer o.mu.Unlock()
 	out, errs := &o.streams[stdout], &o.streams[stderr]
 	if limit <= 0 || min(from.Stdout, from.Stderr) < 0 || from.Stdout > out.size || from.Stderr > errs.size {
-		return Chunk{}, fmt.Errorf("%w: cannot read %d bytes at %v of output that ends at %v", ErrInvalid, limit, from, Cursor{out.size, errs.size})
+		return Chunk{}, fmt.Errorf("%w: cannot read %d bytes at %v of output that ends at %v",
+			ErrInvalid, limit, from, Cursor{out.size, errs.size})
 	}
-	if acked := [2]int64{max(o.acked[stdout], from.Stdout), max(o.acked[stderr], from.Stderr)}; acked != o.acked {
+	acked := [2]int64{max(o.acked[stdout], from.Stdout), max(o.acked[stderr], from.Stderr)}
+	if acked != o.acked {
 		o.acked = acked
 		o.notifyLocked()
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -72,13 +73,20 @@ type Process struct {
 // their output, and the oldest is forgotten when there would be over MaxProcesses.
 func (s *Sandbox) Spawn(ctx context.Context, config ProcessConfig) (*Process, error) {
 	config.Rows, config.Cols = cmp.Or(config.Rows, 24), cmp.Or(config.Cols, 80)
-	if err := cmp.Or(validate(config.Script, config.Dir, config.Env), validateSize(config.Rows, config.Cols)); err != nil {
+	if err := validate(config.Script, config.Dir, config.Env); err != nil {
+		return nil, err
+	}
+	if err := validateSize(config.Rows, config.Cols); err != nil {
 		return nil, err
 	}
 	p := &Process{
-		sandbox: s, id: "proc_" + strings.ToLower(rand.Text()[:10]), started: time.Now(), config: config,
-		output: newOutput(s.dirs.output, processRing, false),
-		done:   make(chan struct{}), writing: make(chan struct{}, 1),
+		sandbox: s,
+		id:      "proc_" + strings.ToLower(rand.Text()[:10]),
+		started: time.Now(),
+		config:  config,
+		output:  newOutput(s.dirs.output, processRing, false),
+		done:    make(chan struct{}),
+		writing: make(chan struct{}, 1),
 	}
 	p.mayRestart, p.stopRestarting = context.WithCancel(s.open)
 	// Only one call is inside enter at a time, so the room cannot be taken meanwhile.
@@ -104,7 +112,8 @@ func (s *Sandbox) Spawn(ctx context.Context, config ProcessConfig) (*Process, er
 
 func validateSize(rows, cols int) error {
 	if min(rows, cols) < 1 || max(rows, cols) > math.MaxUint16 {
-		return fmt.Errorf("%w: a terminal cannot be %d by %d; each must be from 1 to %d", ErrInvalid, rows, cols, math.MaxUint16)
+		return fmt.Errorf("%w: a terminal cannot be %d by %d; each must be from 1 to %d",
+			ErrInvalid, rows, cols, math.MaxUint16)
 	}
 	return nil
 }
@@ -158,20 +167,30 @@ func (p *Process) startIn(box *instance) error {
 	return nil
 }
 
+// supervise waits for each run, and starts the next.
 func (p *Process) supervise() {
-	defer close(p.done)
-	defer p.stopRestarting()
-	for delay := firstRestartDelay; ; delay = min(2*delay, lastRestartDelay) {
+	exit := exitOf(syscall.WaitStatus(unix.SIGKILL)) // stands only after a panic
+	defer func() {
+		p.output.finish(exit)
+		p.stopRestarting()
+		close(p.done)
+	}()
+	delay := firstRestartDelay
+	for {
 		r, config := p.current()
 		began := time.Now()
-		exit, _ := r.wait(context.Background()) // a dead sandbox shows as SIGKILL
+		exit, _ = r.wait(context.Background()) // a dead sandbox shows as SIGKILL
+		if exit.Code == 0 || !config.Restart {
+			return
+		}
 		if time.Since(began) >= lastRestartDelay {
 			delay = firstRestartDelay
 		}
-		if exit.Code == 0 || !config.Restart || !p.restart(r, delay) {
-			p.output.finish(exit)
+		restarted := p.restart(r, delay)
+		if !restarted {
 			return
 		}
+		delay = min(2*delay, lastRestartDelay)
 	}
 }
 
@@ -210,7 +229,14 @@ func (p *Process) Status() ProcessStatus {
 	exit := p.output.Exit()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return ProcessStatus{Script: p.config.Script, Started: p.started, PTY: p.config.PTY, Running: exit == nil, Restarts: p.restarts, Exit: exit}
+	return ProcessStatus{
+		Script:   p.config.Script,
+		Started:  p.started,
+		PTY:      p.config.PTY,
+		Running:  exit == nil,
+		Restarts: p.restarts,
+		Exit:     exit,
+	}
 }
 
 func closed(signal <-chan struct{}) bool {

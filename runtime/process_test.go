@@ -188,7 +188,7 @@ func testBounds(f *fixture) {
 
 func testLimits(f *fixture) {
 	f.config.Memory, f.config.Pids, f.config.CPUs = 128<<20, 40, 1
-	if f.config.Kind == Bwrap && cgroup.Check() != nil {
+	if f.config.Kind == Bwrap && cgroup.Try(cgroup.Limits{Memory: 1 << 30, CPUs: 0.01, Pids: 1}) != nil {
 		if _, err := Start(f.ctx(), f.config); err == nil || !strings.Contains(err.Error(), "cgroup") {
 			f.Errorf("limits that cannot be enforced gave %v", err)
 		}

@@ -11,13 +11,15 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/towline-dev/towline/runtime/internal/bwrap"
+	"github.com/towline-dev/towline/runtime/internal/guard"
 	"github.com/towline-dev/towline/runtime/internal/helper"
 )
 
 // Init must be the first call in main, and in TestMain. It returns at once, except
 // in the copies of the program that Start runs to build and serve a sandbox.
 func Init() {
-	initMounter()
+	bwrap.Init()
 	helper.Init()
 }
 
@@ -25,7 +27,7 @@ func Init() {
 // fail with ErrDied, and the next one builds a new sandbox over the same files.
 type Sandbox struct {
 	config  Config
-	backend backend
+	guard   guard.Guard
 	dirs    stateDirs
 	host    host
 	network network
@@ -40,12 +42,14 @@ type Sandbox struct {
 	// tasks are the goroutines that Close waits for.
 	tasks sync.WaitGroup
 
-	// life orders launches, pauses and Close.
+	// life orders launches, starts, pauses, KillAll and Close. It is taken before mu, and
+	// before the lock of a Process.
 	life    sync.Mutex
 	current atomic.Pointer[instance]
 	// resumed is nil unless the sandbox is paused, and is closed by Resume.
 	resumed chan struct{}
 
+	// mu guards processes, and keeps tasks from being added once Close has begun.
 	mu        sync.Mutex
 	processes []*Process
 }
@@ -56,17 +60,17 @@ func Start(ctx context.Context, config Config) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{config: config, backend: launchBwrap, running: make(chan struct{}, config.MaxRunning)}
-	if config.Kind == Docker {
-		s.backend = launchDocker
-	}
-	if s.dirs, err = makeStateDirs(config.StateDir); err != nil {
+	s := &Sandbox{config: config, guard: config.OnPanic, running: make(chan struct{}, config.MaxRunning)}
+	s.dirs, err = makeStateDirs(config.StateDir)
+	if err != nil {
 		return nil, err
 	}
-	if s.host, err = surveyHost(config, s.dirs); err != nil {
+	s.host, err = surveyHost(config, s.dirs)
+	if err != nil {
 		return nil, err
 	}
-	if s.network, err = openNetwork(ctx, config); err != nil {
+	s.network, err = openNetwork(ctx, config, s.onHostWait)
+	if err != nil {
 		return nil, err
 	}
 	box, err := s.launch(ctx)
@@ -97,8 +101,12 @@ func (s *Sandbox) Close() error {
 	return nil
 }
 
-// background runs a task that Close waits for, which must end with the sandbox.
-func (s *Sandbox) background(task func()) {
+// background runs work that Close waits for, and which must end with the sandbox. A
+// panic in it makes the sandbox die.
+func (s *Sandbox) background(work func()) {
+	task := func() {
+		s.guard.Do(work, func() { s.current.Load().helper.Close() })
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.open.Err() != nil {
@@ -106,6 +114,13 @@ func (s *Sandbox) background(task func()) {
 		return
 	}
 	s.tasks.Go(task)
+}
+
+// NewOutput returns an Output for one command, which the caller must release. With
+// follow, the command waits whenever it is 8 MiB ahead of the furthest cursor given
+// to Read, so that a reader misses nothing.
+func (s *Sandbox) NewOutput(follow bool) *Output {
+	return newOutput(s.dirs.output, commandRing, follow)
 }
 
 // Dir returns the workspace's path in the sandbox, where commands start. It is the
@@ -126,7 +141,8 @@ func (s *Sandbox) Active() bool {
 	// A helper that is starting a command waits for the mount's server, which may be
 	// the caller. It is then as good as active.
 	answer := make(chan bool, 1)
-	go func() { answer <- s.current.Load().helper.Active() }()
+	box := s.current.Load()
+	go box.guarded(func() { answer <- box.helper.Active() })
 	select {
 	case active := <-answer:
 		return active
@@ -205,7 +221,8 @@ func (s *Sandbox) unlessGone(err error) error {
 // enter calls start with a live sandbox that is not paused, and cannot be until
 // start returns. If the sandbox turns out to have died first, it tries a new one.
 func (s *Sandbox) enter(ctx context.Context, start func(*instance) error) error {
-	for retried := false; ; {
+	retried := false
+	for {
 		resumed, err := s.tryEnter(ctx, start)
 		switch {
 		case resumed != nil:
@@ -222,6 +239,7 @@ func (s *Sandbox) enter(ctx context.Context, start func(*instance) error) error 
 	}
 }
 
+// tryEnter calls start, unless the sandbox is paused. It then returns the channel that Resume closes.
 func (s *Sandbox) tryEnter(ctx context.Context, start func(*instance) error) (resumed chan struct{}, err error) {
 	s.life.Lock()
 	defer s.life.Unlock()
@@ -238,8 +256,10 @@ func (s *Sandbox) tryEnter(ctx context.Context, start func(*instance) error) (re
 		<-box.stopped
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		defer context.AfterFunc(s.open, cancel)()
-		if box, err = s.launch(ctx); err != nil {
+		stopWatching := context.AfterFunc(s.open, cancel)
+		defer stopWatching()
+		box, err = s.launch(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("replace the dead sandbox: %w", err)
 		}
 		s.current.Store(box)

@@ -8,16 +8,20 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
+	"github.com/towline-dev/towline/internal/disk/beneath"
 	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/runtime/internal/backend"
+	"github.com/towline-dev/towline/runtime/internal/bwrap"
 	"github.com/towline-dev/towline/runtime/internal/cgroup"
+	"github.com/towline-dev/towline/runtime/internal/docker"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
 // resolved checks the Config, and returns it with defaults and without symbolic links.
 func (c Config) resolved() (_ Config, err error) {
-	c.Kind, c.Network = cmp.Or(c.Kind, Bwrap), cmp.Or(c.Network, NetworkNone)
+	c.Kind = cmp.Or(c.Kind, Bwrap)
+	c.Network = cmp.Or(c.Network, NetworkNone)
 	c.MaxRunning = cmp.Or(c.MaxRunning, DefaultMaxRunning)
 	switch {
 	case c.Folder == "" || c.StateDir == "" || c.ServeMount == nil:
@@ -29,20 +33,43 @@ func (c Config) resolved() (_ Config, err error) {
 	case c.Network != NetworkNone && c.Network != NetworkHost:
 		return c, fmt.Errorf("there is no network %q; use none or host", c.Network)
 	case c.Network == NetworkHost && (len(c.AllowHosts) > 0 || c.AllowRegistries):
-		return c, errors.New("--net host reaches every host, so --allow-host and --allow-registries would limit nothing; drop one or the other")
+		return c, errors.New("--net host reaches every host, so --allow-host and --allow-registries would limit nothing; " +
+			"drop one or the other")
 	case c.MaxRunning < 0:
 		return c, errors.New("the number of running commands cannot be negative")
 	}
-	if err := cmp.Or(c.limits().Validate(), os.MkdirAll(c.StateDir, 0o700)); err != nil {
+	if err := c.limits().Validate(); err != nil {
 		return c, err
 	}
-	c.StateDir, c.Folder = canonical(c.StateDir), canonical(c.Folder)
+	if err := os.MkdirAll(c.StateDir, 0o700); err != nil {
+		return c, err
+	}
+	c.StateDir, err = beneath.Resolve(c.StateDir)
+	if err != nil {
+		return c, err
+	}
+	c.Folder, err = beneath.Resolve(c.Folder)
+	if err != nil {
+		return c, err
+	}
 	for _, needed := range append([]string{"/dev", "/proc", "/etc"}, essentialDirs...) {
 		if subpath.Within(needed, c.Folder) {
-			return c, fmt.Errorf("cannot share %s, since the sandbox needs %s for itself; share a narrower folder", c.Folder, needed)
+			return c, fmt.Errorf("cannot share %s, since the sandbox needs %s for itself; share a narrower folder",
+				c.Folder, needed)
 		}
 	}
 	return c, nil
+}
+
+func (c Config) backend() backend.Backend {
+	if c.Kind == Docker {
+		return docker.Backend{}
+	}
+	return bwrap.Backend{}
+}
+
+func (c Config) settings() backend.Settings {
+	return backend.Settings{Owner: c.owner(), Image: c.Image, HostNetwork: c.Network == NetworkHost, Limits: c.limits()}
 }
 
 func (c Config) limits() cgroup.Limits {
@@ -84,29 +111,26 @@ type stateDirs struct {
 func (d stateDirs) etc() string { return d.scratch + "/etc" }
 
 func makeStateDirs(root string) (stateDirs, error) {
-	d := stateDirs{root + "/home", root + "/tmp", root + "/scratch", root + "/output", root + "/mount", root + "/shm"}
-	if err := cmp.Or(os.Chmod(root, 0o700), os.RemoveAll(d.scratch)); err != nil {
+	d := stateDirs{
+		home:       root + "/home",
+		tmp:        root + "/tmp",
+		scratch:    root + "/scratch",
+		output:     root + "/output",
+		mountpoint: root + "/mount",
+		shm:        root + "/shm",
+	}
+	if err := os.Chmod(root, 0o700); err != nil {
+		return d, err
+	}
+	if err := os.RemoveAll(d.scratch); err != nil {
 		return d, err
 	}
 	for _, dir := range []string{d.home, d.tmp, d.scratch, d.output, d.mountpoint, d.shm} {
 		// The mount point may hold a dead mount, which the backend clears.
-		if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		err := os.Mkdir(dir, 0o700)
+		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return d, err
 		}
 	}
 	return d, nil
-}
-
-// canonical makes a path absolute, and resolves as much of it as exists.
-func canonical(path string) string {
-	if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
-	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(canonical(parent), filepath.Base(path))
-	}
-	return path
 }

@@ -10,13 +10,16 @@ import (
 	"strings"
 	"testing"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/towline-dev/towline/internal/testkit/testenv"
+	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
 // testNested puts what must stay hidden inside what is shown: a system directory
 // such as /opt, and a --mount.
 func testNested(f *fixture) {
-	opt, data := canonical(f.TempDir()), canonical(f.TempDir())
+	opt, data := toolchain.RealPath(f.TempDir()), toolchain.RealPath(f.TempDir())
 	defer func(original []string) { systemDirs = original }(systemDirs)
 	systemDirs = append(slices.Clone(systemDirs), opt)
 	f.config.Folder, f.config.StateDir = opt+"/state/projects/one", opt+"/state/sandbox"
@@ -29,14 +32,14 @@ func testNested(f *fixture) {
 	f.write(data+"/public", "public\n")
 	f.start()
 	f.write(opt+"/later/settings", "CANARY\n")
-	f.expect(f.Sandbox, "cat /data/public; touch made; grep -rs CANARY /data /tmp "+quote(opt)+"; true", "public\n")
+	f.expect(f.Sandbox, "cat /data/public; touch made; grep -rs CANARY /data /tmp "+shellescape.Quote(opt)+"; true", "public\n")
 	if f.config.Kind == Bwrap {
-		f.expect(f.Sandbox, "cat "+quote(opt+"/public"), "public\n")
+		f.expect(f.Sandbox, "cat "+shellescape.Quote(opt+"/public"), "public\n")
 	}
 }
 
 func testHosted(f *fixture) {
-	home, opt := canonical(f.TempDir()), canonical(f.TempDir())
+	home, opt := toolchain.RealPath(f.TempDir()), toolchain.RealPath(f.TempDir())
 	defer func(original []string) { systemDirs = original }(systemDirs)
 	systemDirs = append(slices.Clone(systemDirs), opt)
 	f.config.Hosted, f.config.Folder, f.config.Hide = true, opt+"/state/tenant-folder", []string{opt + "/state"}
@@ -45,7 +48,7 @@ func testHosted(f *fixture) {
 	f.Setenv("HOME", home)
 	f.Setenv("PATH", home+"/.nvm/bin:"+os.Getenv("PATH"))
 	f.start()
-	f.expect(f.Sandbox, "pwd; command -v tool; grep -rs CANARY /tmp "+quote(opt)+"; true", workspace+"\n")
+	f.expect(f.Sandbox, "pwd; command -v tool; grep -rs CANARY /tmp "+shellescape.Quote(opt)+"; true", workspace+"\n")
 	seen := f.run("env; cat /proc/self/mountinfo").stdout
 	if strings.Contains(seen, "tenant-folder") || strings.Contains(seen, home) || f.Dir() != workspace || f.Notes() != nil {
 		f.Errorf("it starts in %s, notes %q, and shows:\n%s", f.Dir(), f.Notes(), seen)

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -24,7 +23,7 @@ import (
 //
 // The shell is interactive, so that errors and interrupts do not end it, but its own
 // streams are a control socket. Each command is sourced from a file, with two new
-// terminals as stdout and stderr. No prompt, echo or marker can so reach its output,
+// terminals as stdout and stderr. So no prompt, echo or marker can reach its output,
 // and nothing in its text can reach the control lines.
 type Shell struct {
 	sandbox *Sandbox
@@ -59,20 +58,29 @@ func (s *Sandbox) OpenShell(ctx context.Context, dir string, env map[string]stri
 	if err := validate("", dir, env); err != nil {
 		return nil, err
 	}
-	if s.shells.Add(1) > MaxShells {
+	count := s.shells.Add(1)
+	if count > MaxShells {
 		s.shells.Add(-1)
 		return nil, fmt.Errorf("%w: %d shells are open, which is the limit; close one", ErrBusy, MaxShells)
 	}
-	sh := &Shell{sandbox: s, idleAfter: shellIdle, reports: make(chan report), turn: make(chan struct{}, 1), done: make(chan struct{})}
-	if err := s.enter(ctx, func(box *instance) error { return sh.start(box, ProcessConfig{Dir: dir, Env: env}) }); err != nil {
+	sh := &Shell{
+		sandbox:   s,
+		idleAfter: shellIdle,
+		reports:   make(chan report),
+		turn:      make(chan struct{}, 1),
+		done:      make(chan struct{}),
+	}
+	err := s.enter(ctx, func(box *instance) error { return sh.start(box, ProcessConfig{Dir: dir, Env: env}) })
+	if err != nil {
 		s.shells.Add(-1)
 		return nil, err
 	}
-	sh.idle = time.AfterFunc(sh.idleAfter, sh.closeIdle)
+	sh.idle = time.AfterFunc(sh.idleAfter, func() { sh.box.guarded(sh.closeIdle) })
 	s.background(sh.readReports)
 	s.background(sh.awaitExit)
 	sh.send(shellPrelude + reportLine(sh.job.Tag))
-	if _, ok := sh.await(ctx, sh.job.Tag); !ok {
+	_, ok := sh.await(ctx, sh.job.Tag)
+	if !ok {
 		sh.Close()
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("the shell exited at once with code %d", exitOf(sh.status).Code))
 	}
@@ -97,24 +105,28 @@ func (sh *Shell) start(box *instance, c ProcessConfig) error {
 		helper.CloseAll(pair[0])
 		return err
 	}
-	sh.box, sh.control, sh.tags = box, pollable(pair[0]), []helper.Tag{sh.job.Tag}
+	sh.box = box
+	sh.control = pollable(pair[0])
+	sh.tags = []helper.Tag{sh.job.Tag}
 	return nil
 }
 
 func (sh *Shell) awaitExit() {
+	defer close(sh.done)
 	status, reported := <-sh.job.Exited
-	if sh.status = status; !reported {
+	sh.status = status
+	if !reported {
 		sh.status = syscall.WaitStatus(unix.SIGKILL)
 	}
 	sh.idle.Stop()
 	sh.control.Close()
 	sh.sandbox.shells.Add(-1)
-	close(sh.done)
 }
 
 // readReports skips whatever else the shell says, as a PROMPT_COMMAND might.
 func (sh *Shell) readReports() {
-	for lines := bufio.NewReader(sh.control); ; {
+	lines := bufio.NewReader(sh.control)
+	for {
 		line, _, err := lines.ReadLine()
 		if err != nil {
 			return
@@ -201,5 +213,3 @@ func reportLine(number helper.Tag) string {
 const shellPrelude = `unset HISTFILE; trap '\command kill -INT $$' URG
 less() { command less "$@" | cat; }; more() { command more "$@" | cat; }
 `
-
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

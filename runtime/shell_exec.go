@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/runtime/internal/helper"
@@ -55,19 +56,36 @@ func (sh *Shell) Exec(ctx context.Context, cmd Command) (Exit, error) {
 		}()
 		var stage *helper.Stage
 		err := sh.sandbox.enter(ctx, func(*instance) (err error) {
-			if !closed(sh.done) {
-				stage, err = sh.box.helper.Stage(sh.job)
+			stage, err = sh.stage()
+			if err != nil {
+				return err
 			}
-			if closed(sh.done) && stage == nil || errors.Is(err, helper.ErrGone) || errors.Is(err, unix.ESRCH) {
-				return fmt.Errorf("the shell is %w; open another", ErrEnded)
-			}
-			return err
+			sh.box.watchHostWaits(stage.Tag, cmd)
+			return nil
 		})
 		if err != nil {
 			return nil, err
 		}
+		defer sh.box.hostWaiters.Delete(stage.Tag)
 		return sh.run(ctx, cmd, stage)
 	})
+}
+
+var errShellEnded = fmt.Errorf("the shell is %w; open another", ErrEnded)
+
+// stage prepares for the next command.
+func (sh *Shell) stage() (*helper.Stage, error) {
+	if closed(sh.done) {
+		return nil, errShellEnded
+	}
+	stage, err := sh.box.helper.Stage(sh.job)
+	if err == nil {
+		return stage, nil
+	}
+	if closed(sh.done) || errors.Is(err, helper.ErrGone) || errors.Is(err, unix.ESRCH) {
+		return nil, errShellEnded
+	}
+	return nil, err
 }
 
 func validateShellEnv(env map[string]string) error {
@@ -89,7 +107,7 @@ func (sh *Shell) run(ctx context.Context, cmd Command, stage *helper.Stage) (*Ex
 	capture := sh.box.capture(cmd.Output, stage.Stdout.FD, stage.Stderr.FD)
 	feeding, stopFeeding := context.WithCancel(ctx)
 	if cmd.Stdin != nil {
-		go feedFIFO(feeding, stage.Stdin.FD, cmd.Stdin)
+		go sh.box.guarded(func() { feedFIFO(feeding, stage.Stdin.FD, cmd.Stdin) })
 	} else {
 		helper.CloseAll(stage.Stdin.FD)
 		stage.Stdin.Path = os.DevNull
@@ -111,7 +129,8 @@ func (sh *Shell) run(ctx context.Context, cmd Command, stage *helper.Stage) (*Ex
 func (sh *Shell) source(ctx context.Context, cmd Command, stage *helper.Stage) (*Exit, error) {
 	script := os.NewFile(uintptr(stage.Script.FD), "script")
 	_, err := script.WriteString(cmd.Script)
-	if script.Close(); err != nil {
+	script.Close()
+	if err != nil {
 		return nil, fmt.Errorf("put the script in the sandbox's /dev/shm: %w", err)
 	}
 	sh.send(controlLines(cmd, stage))
@@ -123,7 +142,8 @@ func (sh *Shell) source(ctx context.Context, cmd Command, stage *helper.Stage) (
 	switch {
 	case !ok && closed(sh.done):
 		exit := exitOf(sh.status)
-		if exit.ShellEnded = true; sh.box.dead() {
+		exit.ShellEnded = true
+		if sh.box.dead() {
 			err = sh.sandbox.died(sh.box)
 		}
 		return exit, err
@@ -141,18 +161,19 @@ func (sh *Shell) source(ctx context.Context, cmd Command, stage *helper.Stage) (
 func controlLines(cmd Command, stage *helper.Stage) string {
 	var source strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(cmd.Env)) {
-		fmt.Fprintf(&source, "%s=%s ", name, quote(cmd.Env[name]))
+		fmt.Fprintf(&source, "%s=%s ", name, shellescape.Quote(cmd.Env[name]))
 	}
 	// >| is for a shell that was told noclobber.
 	fmt.Fprintf(&source, `\command . %s <%s >|%s 2>|%s`,
-		quote(stage.Script.Path), quote(stage.Stdin.Path), quote(stage.Stdout.Path), quote(stage.Stderr.Path))
+		shellescape.Quote(stage.Script.Path), shellescape.Quote(stage.Stdin.Path),
+		shellescape.Quote(stage.Stdout.Path), shellescape.Quote(stage.Stderr.Path))
 	line := source.String()
 	if dir := cmd.Dir; dir != "" {
 		if !path.IsAbs(dir) {
 			dir = "./" + dir // so that it is neither "-" nor looked up in CDPATH
 		}
 		line = fmt.Sprintf(`_towline_dir=$PWD; if \command cd %s; then %s; else \command printf '\n%s\n' %d %d; fi`,
-			quote(dir), line, reportFormat, stage.Tag, noSuchDir)
+			shellescape.Quote(dir), line, reportFormat, stage.Tag, noSuchDir)
 	}
 	return line + "\n" + reportLine(stage.Tag)
 }
@@ -171,8 +192,9 @@ func (sh *Shell) interrupt(tag helper.Tag) {
 			_ = client.Kill(unix.SIGKILL, sh.job.Pid, tag)
 		}
 		sh.ifPaused(unix.SIGCONT)
-		// The signal may have cost the shell the line that it was reading, so ask
-		// afresh. No command has this number, and the answer is the last to come.
+		// The signal may have cost the shell the line that it was reading, so ask for a
+		// new report. Its number differs from every command's and every other round's, so
+		// once it comes, no older report can follow.
 		probe := tag<<8 | helper.Tag(round) | 1<<62
 		sh.send("\n" + reportLine(probe))
 		ctx, cancel := context.WithTimeout(context.Background(), interruptGrace)
@@ -201,15 +223,17 @@ func (sh *Shell) ifPaused(signal unix.Signal) {
 func feedFIFO(ctx context.Context, fifo int, input io.Reader) {
 	defer unix.Close(fifo)
 	var info unix.Stat_t
-	if unix.Fstat(fifo, &info) != nil || info.Mode&unix.S_IFMT != unix.S_IFIFO {
+	err := unix.Fstat(fifo, &info)
+	if err != nil || info.Mode&unix.S_IFMT != unix.S_IFIFO {
 		return
 	}
-	for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+	for ctx.Err() == nil {
 		pipe, err := os.OpenFile(fmt.Sprint("/proc/self/fd/", fifo), os.O_WRONLY|unix.O_NONBLOCK, 0)
 		if err == nil {
 			context.AfterFunc(ctx, func() { pipe.Close() })
 			feed(pipe, input)
 			return
 		}
+		time.Sleep(time.Millisecond)
 	}
 }

@@ -28,27 +28,36 @@ func newSpool(dir string, ring int64) spool {
 
 // write never fails: what the disk refuses counts as dropped.
 func (s *spool) write(data []byte) {
-	n := min(len(data), max(0, int(min(s.head, spoolMemory)-min(s.size, spoolMemory))))
+	roomInMemory := max(0, min(s.head, spoolMemory)-s.size)
+	n := min(len(data), int(roomInMemory))
 	s.memory = append(s.memory, data[:n]...)
 	s.size += int64(n)
-	if data = data[n:]; len(data) == 0 {
+	data = data[n:]
+	if len(data) == 0 {
 		return
 	}
 	start := s.size
 	s.size += int64(len(data))
 	s.floor = max(s.floor, s.size-s.ring)
-	if s.open() != nil || s.transfer(s.file.WriteAt, data, start) != nil {
+	err := s.open()
+	if err == nil {
+		err = s.transfer(s.file.WriteAt, data, start)
+	}
+	if err != nil {
 		s.head, s.floor = min(s.head, start), s.size
 	}
 }
 
-func (s *spool) open() (err error) {
-	if s.file == nil {
-		if s.file, err = os.CreateTemp(s.dir, "output"); err == nil {
-			err = os.Remove(s.file.Name())
-		}
+func (s *spool) open() error {
+	if s.file != nil {
+		return nil
 	}
-	return err
+	file, err := os.CreateTemp(s.dir, "output")
+	if err != nil {
+		return err
+	}
+	s.file = file
+	return os.Remove(file.Name())
 }
 
 // transfer moves data to or from the place of a stream position in the file.
@@ -79,7 +88,7 @@ func (s *spool) read(position int64, limit int) (data []byte, next int64) {
 	data = make([]byte, min(int64(limit), end-position))
 	n := copy(data, s.memory[min(position, int64(len(s.memory))):])
 	next = position + int64(len(data))
-	if s.transfer(s.file.ReadAt, data[n:], position+int64(n)) != nil {
+	if err := s.transfer(s.file.ReadAt, data[n:], position+int64(n)); err != nil {
 		data = data[:n]
 	}
 	return data, next

@@ -73,7 +73,10 @@ func (l Limits) settings(controller string, unified bool) []setting {
 	case unified:
 		return []setting{{file: "memory.max", value: memory}, {file: "memory.swap.max", value: "0", swap: true}}
 	}
-	return []setting{{file: "memory.limit_in_bytes", value: memory}, {file: "memory.memsw.limit_in_bytes", value: memory, swap: true}}
+	return []setting{
+		{file: "memory.limit_in_bytes", value: memory},
+		{file: "memory.memsw.limit_in_bytes", value: memory, swap: true},
+	}
 }
 
 func (l Limits) controllers() []string {
@@ -104,7 +107,7 @@ type Hits struct {
 var groupCount atomic.Uint64
 
 // New makes an empty group with the limits, or returns nil if there are none.
-// Where the host grants no cgroup, the error says how to get one.
+// Where the host grants no cgroup, the error is an [UnavailableError].
 func New(limits Limits) (*Group, error) {
 	if err := limits.Validate(); err != nil || limits == (Limits{}) {
 		return nil, err
@@ -112,15 +115,14 @@ func New(limits Limits) (*Group, error) {
 	group := &Group{places: map[string]place{}}
 	if err := group.create(limits); err != nil {
 		_ = group.Close()
-		return nil, fmt.Errorf("--memory, --cpus and --pids need a cgroup, and this host grants none (%w); "+
-			"start Towline as `systemd-run --user --scope -p Delegate=yes towline up ...`, or use --runtime docker", err)
+		return nil, explain(err, limits, thisHost())
 	}
 	return group, nil
 }
 
-// Check reports whether this process could set every limit.
-func Check() error {
-	group, err := New(Limits{Memory: minMemory, CPUs: minCPUs, Pids: 1})
+// Try reports whether this process could set the limits.
+func Try(limits Limits) error {
+	group, err := New(limits)
 	if err != nil {
 		return err
 	}
@@ -136,10 +138,14 @@ func (g *Group) create(limits Limits) error {
 	for _, controller := range limits.controllers() {
 		parent, ok := own[controller]
 		if !ok {
-			return fmt.Errorf("the %s controller is not mounted", controller)
+			return fmt.Errorf("the %s controller is %w", controller, errNotMounted)
+		}
+		if isReadOnly(parent.dir) {
+			return fmt.Errorf("%s is %w", parent.dir, errReadOnly)
 		}
 		if parent.unified {
-			if parent.dir, err = delegate(parent.dir, controller); err != nil {
+			parent.dir, err = delegate(parent.dir, controller)
+			if err != nil {
 				return err
 			}
 		}
@@ -155,7 +161,11 @@ func (g *Group) create(limits Limits) error {
 		}
 		g.places[controller] = place{dir, parent.unified}
 		for _, s := range limits.settings(controller, parent.unified) {
-			if err := write(dir, s.file, s.value); err != nil && (!s.swap || !errors.Is(err, fs.ErrNotExist)) {
+			err := write(dir, s.file, s.value)
+			if s.swap && errors.Is(err, fs.ErrNotExist) {
+				continue
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -227,8 +237,9 @@ func (g *Group) Close() error {
 	deadline := time.Now().Add(drainTime)
 	for _, dir := range g.made {
 		err := os.Remove(dir)
-		for ; isBusy(err) && time.Now().Before(deadline); err = os.Remove(dir) {
+		for isBusy(err) && time.Now().Before(deadline) {
 			time.Sleep(2 * time.Millisecond)
+			err = os.Remove(dir)
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
 			errs = append(errs, err)

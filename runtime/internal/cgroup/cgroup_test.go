@@ -121,7 +121,7 @@ func TestWithoutACgroupTheErrorNamesTheFix(t *testing.T) {
 		testenv.NewUser(t).Rerun(t, "^"+t.Name()+"$")
 		return
 	}
-	if err := Check(); err == nil || !strings.Contains(err.Error(), "Delegate=yes") || !strings.Contains(err.Error(), "--runtime docker") {
+	if err := Try(Limits{Memory: minMemory, CPUs: minCPUs, Pids: 1}); err == nil || !strings.Contains(err.Error(), "Delegate=yes") || !strings.Contains(err.Error(), "--runtime docker") {
 		t.Errorf("got %v", err)
 	}
 	if group, err := New(Limits{}); group != nil || err != nil || group.Add(1) != nil || group.Close() != nil {

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // daemonLeaf is where the daemon moves itself on cgroup v2, which lets a group
@@ -91,27 +93,65 @@ func delegate(own, controller string) (string, error) {
 	if !slices.Contains(words(own, "cgroup.controllers"), controller) {
 		return "", fmt.Errorf("the %s controller is not delegated to %s", controller, own)
 	}
-	self := strconv.Itoa(os.Getpid())
 	// Only the root has no type, and only the root may keep its processes.
-	if members := words(own, "cgroup.procs"); len(members) > 0 && words(own, "cgroup.type") != nil {
-		for _, member := range family(os.Getpid()) {
-			members = slices.DeleteFunc(members, func(pid string) bool { return pid == strconv.Itoa(member) })
-		}
-		if len(members) > 0 {
-			return "", fmt.Errorf("other programs share %s", own)
-		}
-		leaf := filepath.Join(own, daemonLeaf)
-		if err := os.MkdirAll(leaf, 0o755); err != nil {
+	isRoot := words(own, "cgroup.type") == nil
+	if !isRoot {
+		if err := vacate(own); err != nil {
 			return "", err
-		}
-		if err := write(leaf, "cgroup.procs", self); err != nil {
-			return "", err
-		}
-		for _, child := range words(own, "cgroup.procs") {
-			_ = write(leaf, "cgroup.procs", child) // it may have ended; if it stays, the next write fails
 		}
 	}
 	return own, write(own, "cgroup.subtree_control", "+"+controller)
+}
+
+// vacate moves a group's processes into its daemonLeaf. Other programs' processes, such
+// as the rest of a pipeline, are moved only in a group that is the daemon's to arrange.
+func vacate(own string) error {
+	members := words(own, "cgroup.procs")
+	if len(members) == 0 {
+		return nil
+	}
+	if !isDelegated(own) && !allInFamily(members) {
+		return fmt.Errorf("other programs share %s", own)
+	}
+	leaf := filepath.Join(own, daemonLeaf)
+	if err := os.MkdirAll(leaf, 0o755); err != nil {
+		return err
+	}
+	if err := write(leaf, "cgroup.procs", strconv.Itoa(os.Getpid())); err != nil {
+		return err
+	}
+	for _, member := range words(own, "cgroup.procs") {
+		// It may have ended. If it stays, handing down the controller fails.
+		_ = write(leaf, "cgroup.procs", member)
+	}
+	return nil
+}
+
+// isDelegated reports whether systemd made a group for one command. Recent versions mark
+// each delegated group. With older ones, the name that systemd-run gives has to do.
+func isDelegated(dir string) bool {
+	mark := make([]byte, 1)
+	n, err := syscall.Getxattr(dir, "user.delegate", mark)
+	if err == nil && string(mark[:n]) == "1" {
+		return true
+	}
+	name := filepath.Base(dir)
+	return strings.HasPrefix(name, "run-") && strings.HasSuffix(name, ".scope")
+}
+
+// allInFamily reports whether each process is this one or descends from it.
+func allInFamily(pids []string) bool {
+	own := map[string]bool{}
+	for _, member := range family(os.Getpid()) {
+		own[strconv.Itoa(member)] = true
+	}
+	return !slices.ContainsFunc(pids, func(pid string) bool { return !own[pid] })
+}
+
+func isReadOnly(dir string) bool {
+	var info unix.Statfs_t
+	err := unix.Statfs(dir, &info)
+	return err == nil && info.Flags&unix.ST_RDONLY != 0
 }
 
 // sweep removes the groups of daemons that were killed. The kernel refuses to
@@ -120,8 +160,11 @@ func sweep(parent string) {
 	entries, _ := os.ReadDir(parent)
 	for _, entry := range entries {
 		var pid, count int
-		if _, err := fmt.Sscanf(entry.Name(), "towline-%d-%d", &pid, &count); err == nil && pid > 0 &&
-			errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) {
+		_, err := fmt.Sscanf(entry.Name(), "towline-%d-%d", &pid, &count)
+		if err != nil || pid <= 0 {
+			continue
+		}
+		if err := syscall.Kill(pid, 0); errors.Is(err, syscall.ESRCH) {
 			_ = os.Remove(filepath.Join(parent, entry.Name()))
 		}
 	}

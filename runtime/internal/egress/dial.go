@@ -85,7 +85,8 @@ func (p *Proxy) dialFirst(ctx context.Context, addrs []netip.AddrPort) (net.Conn
 	defer func() {
 		cancel()
 		for ; pending > 0; pending-- {
-			if loser := <-results; loser.err == nil {
+			loser := <-results
+			if loser.err == nil {
 				loser.conn.Close()
 			}
 		}
@@ -95,17 +96,24 @@ func (p *Proxy) dialFirst(ctx context.Context, addrs []netip.AddrPort) (net.Conn
 		var next <-chan time.Time
 		if len(addrs) > 0 {
 			go func(addr netip.AddrPort) {
-				conn, err := p.dial(ctx, addr.String())
-				results <- attempt{conn, err}
+				var result attempt
+				result.err = p.guard.Run(func() (err error) {
+					result.conn, err = p.dial(ctx, addr.String())
+					return err
+				})
+				results <- result
 			}(addrs[0])
-			addrs, pending, next = addrs[1:], pending+1, time.After(attemptDelay)
+			addrs = addrs[1:]
+			pending++
+			next = time.After(attemptDelay)
 		}
 		select {
 		case result := <-results:
 			pending--
-			if err = result.err; err == nil {
+			if result.err == nil {
 				return result.conn, nil
 			}
+			err = result.err
 		case <-next:
 		}
 	}

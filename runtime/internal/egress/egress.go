@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/internal/wire/tunnel"
+	"github.com/towline-dev/towline/runtime/internal/guard"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
@@ -46,17 +47,26 @@ type Config struct {
 	// error lets them through, and another's text reaches the agent. It must return
 	// once ctx ends, which it does when no connection waits any more.
 	Ask func(ctx context.Context, hostPort string) error
+	// OnWait, if set, is called when a connection to the proxy starts to wait for Ask, with
+	// the ports of its two ends. done is called when it stops waiting.
+	OnWait func(clientPort, proxyPort int) (done func())
+	// Guard is told of panics, each of which ends only its own connection or question.
+	Guard guard.Guard
 }
 
 // Proxy enforces a [Config] for the life of a session, over any number of
 // sandboxes. It is safe for concurrent use.
 type Proxy struct {
-	ask         func(context.Context, string) error
-	upstreamFor func(*url.URL) (*url.URL, error)
-	roots       *x509.CertPool // for an https upstream; nil means the system's
-	ports       []int
-	registries  registries
-	slots       chan struct{} // one for each open connection
+	ask          func(context.Context, string) error
+	onWait       func(clientPort, proxyPort int) (done func())
+	guard        guard.Guard
+	patterns     []pattern // fixed once New returns
+	stallTimeout time.Duration
+	upstreamFor  func(*url.URL) (*url.URL, error)
+	roots        *x509.CertPool // for an https upstream; nil means the system's
+	ports        []int
+	registries   registries
+	slots        chan struct{} // one for each open connection
 
 	// The network, which tests replace.
 	lookup   func(ctx context.Context, host string) ([]netip.Addr, error)
@@ -68,7 +78,6 @@ type Proxy struct {
 	running sync.WaitGroup
 
 	mu        sync.Mutex
-	patterns  []pattern
 	questions map[target]*question
 	refusals  []recordedRefusal
 	mark      uint64
@@ -78,7 +87,13 @@ type Proxy struct {
 // registries, which ctx bounds.
 func New(ctx context.Context, config Config) (*Proxy, error) {
 	p := &Proxy{
-		ask: config.Ask, questions: map[target]*question{}, slots: make(chan struct{}, maxConnections), networks: ownNetworks,
+		ask:          config.Ask,
+		onWait:       config.OnWait,
+		guard:        config.Guard,
+		stallTimeout: stallTimeout,
+		questions:    map[target]*question{},
+		slots:        make(chan struct{}, maxConnections),
+		networks:     ownNetworks,
 		lookup: func(ctx context.Context, host string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 		},
@@ -86,45 +101,53 @@ func New(ctx context.Context, config Config) (*Proxy, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},
 	}
+	var patterns []pattern
 	for _, option := range config.Allow {
 		allowed, err := parsePattern(option)
 		if err != nil {
 			return nil, err
 		}
-		p.allow(allowed)
+		patterns = append(patterns, allowed)
 	}
 	for _, port := range config.HostPorts {
 		if port < 1 || port > 65535 {
 			return nil, fmt.Errorf("--host-port %d: a port is a number from 1 to 65535", port)
 		}
-		p.allow(pattern{target: target{"localhost", uint16(port)}})
+		patterns = append(patterns, pattern{target: target{"localhost", uint16(port)}})
 	}
 	if err := p.useUpstream(config.Owner); err != nil {
 		return nil, err
 	}
 	if config.Registries {
 		var err error
-		if p.registries, err = findRegistries(ctx, config.Owner); err != nil {
+		p.registries, err = findRegistries(ctx, config.Owner, config.Guard)
+		if err != nil {
 			return nil, fmt.Errorf("--allow-registries: %w", err)
 		}
 		for _, host := range p.registries.hosts {
-			p.allow(pattern{target: host})
+			patterns = append(patterns, pattern{target: host})
 		}
 	}
+	p.allow(patterns)
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p, nil
 }
 
-// allow adds a pattern during New. Clients never use a proxy for loopback, so a
+// allow sets the patterns, without repeats. Clients never use a proxy for loopback, so a
 // port there is forwarded as well.
-func (p *Proxy) allow(allowed pattern) {
-	if slices.Contains(p.patterns, allowed) {
-		return
-	}
-	p.patterns = append(p.patterns, allowed)
-	if allowed.host == "localhost" || allowed.host == "127.0.0.1" {
-		if port := int(allowed.port); !allowed.subdomains && !slices.Contains(p.ports, port) {
-			p.ports = append(p.ports, port)
+func (p *Proxy) allow(patterns []pattern) {
+	seen := map[pattern]bool{}
+	forwarded := map[uint16]bool{}
+	for _, allowed := range patterns {
+		if seen[allowed] {
+			continue
+		}
+		seen[allowed] = true
+		p.patterns = append(p.patterns, allowed)
+		onLoopback := allowed.host == "localhost" || allowed.host == "127.0.0.1"
+		if onLoopback && !allowed.subdomains && !forwarded[allowed.port] {
+			forwarded[allowed.port] = true
+			p.ports = append(p.ports, int(allowed.port))
 		}
 	}
 }
@@ -153,8 +176,6 @@ func (p *Proxy) Ports() []int { return slices.Clone(p.ports) }
 
 // Allowed lists the patterns in force.
 func (p *Proxy) Allowed() []string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	var list []string
 	for _, allowed := range p.patterns {
 		list = append(list, allowed.String())
@@ -184,9 +205,14 @@ func (p *Proxy) Forward(listener net.Listener, port int) {
 			}
 			p.running.Go(func() {
 				defer inside.Close()
-				if outside, err := p.connect(ctx, route{addrs: addrs}); err == nil {
-					join(ctx, inside, outside)
-				}
+				// A client learns of a failure when its connection closes.
+				_ = p.guard.Run(func() error {
+					outside, err := p.connect(ctx, route{addrs: addrs})
+					if err == nil {
+						p.join(ctx, inside, outside)
+					}
+					return err
+				})
 			})
 		}
 	})
@@ -201,7 +227,7 @@ func (p *Proxy) serve(listener net.Listener, loop func(context.Context, net.List
 	defer p.running.Done()
 	ctx, cancel := context.WithCancel(p.ctx)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	context.AfterFunc(ctx, func() { listener.Close() })
 	loop(ctx, limitedListener{listener, p.slots})
 }
 

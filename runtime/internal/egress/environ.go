@@ -137,12 +137,17 @@ func readOwnersFile(owner toolchain.Owner, file string) []byte {
 // hold a private key too. It returns nil if there are none.
 func readCertificates(owner toolchain.Owner, file string) []byte {
 	var bundle []byte
-	for block, rest := pem.Decode(readOwnersFile(owner, file)); block != nil; block, rest = pem.Decode(rest) {
+	rest := readOwnersFile(owner, file)
+	for {
+		var block *pem.Block
+		block, rest = pem.Decode(rest)
+		if block == nil {
+			return bundle
+		}
 		if strings.HasSuffix(block.Type, "CERTIFICATE") {
 			bundle = append(bundle, pem.EncodeToMemory(block)...)
 		}
 	}
-	return bundle
 }
 
 // ownerRoots returns the system's authorities together with the owner's.

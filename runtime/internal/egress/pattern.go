@@ -14,7 +14,16 @@ import (
 	"golang.org/x/net/idna"
 )
 
-const maxHostLength = 253
+const (
+	maxHostLength = 253
+	// maxTargetLength allows for a name in Unicode, and a port.
+	maxTargetLength = 4*maxHostLength + len(".:65535")
+)
+
+var (
+	errNoHost  = errors.New("that is neither a host name nor an address")
+	errTooLong = fmt.Errorf("%w: a name has %d characters at most", errNoHost, maxHostLength)
+)
 
 // A target is a host and port in canonical form, so that equal ones compare equal.
 type target struct {
@@ -46,6 +55,10 @@ var hostName = regexp.MustCompile(`^([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z][a-z0-9_-
 
 // parseTarget reads host, host:port, an IPv6 address, or [address]:port.
 func parseTarget(text string, defaultPort uint16) (target, error) {
+	// This comes first, because converting a name to ASCII takes time quadratic in its length.
+	if len(text) > maxTargetLength {
+		return target{}, errTooLong
+	}
 	t := target{host: text, port: defaultPort}
 	if host, port, err := net.SplitHostPort(text); err == nil {
 		number, err := strconv.ParseUint(port, 10, 16)
@@ -62,7 +75,7 @@ func parseTarget(text string, defaultPort uint16) (target, error) {
 	}
 	name, err := idna.Punycode.ToASCII(strings.ToLower(strings.TrimSuffix(t.host, ".")))
 	if err != nil || len(name) > maxHostLength || !hostName.MatchString(name) {
-		return t, errors.New("that is neither a host name nor an address")
+		return t, errNoHost
 	}
 	t.host = name
 	return t, nil
@@ -102,7 +115,8 @@ func parsePattern(option string) (pattern, error) {
 	case text == "*":
 		return fail("to allow every host, use --net host")
 	case strings.Contains(text, "/"):
-		return fail("give one host or address, with no scheme, path or range, such as example.com or example.com:8443")
+		return fail("give one host or address, with no scheme, path or range, " +
+			"such as example.com or example.com:8443")
 	case strings.ContainsAny(text, ", "):
 		return fail("give one host, and repeat the option for more")
 	case strings.Contains(text, "*") || strings.HasPrefix(text, "."):

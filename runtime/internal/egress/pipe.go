@@ -11,13 +11,23 @@ import (
 )
 
 // join copies both ways until both have ended or ctx does, and closes both.
-func join(ctx context.Context, a, b net.Conn) {
-	closeBoth := func() { a.Close(); b.Close() }
+func (p *Proxy) join(ctx context.Context, a, b net.Conn) {
+	closeBoth := func() {
+		a.Close()
+		b.Close()
+	}
 	defer closeBoth()
-	defer context.AfterFunc(ctx, closeBoth)()
+	stopWatching := context.AfterFunc(ctx, closeBoth)
+	defer stopWatching()
 	pump := func(to, from net.Conn) {
-		// One side may have finished sending and still await the answer.
-		if _, err := io.Copy(to, from); err != nil || closeWrite(to) != nil {
+		err := p.guard.Run(func() error {
+			if _, err := io.Copy(to, from); err != nil {
+				return err
+			}
+			// One side may have finished sending and still await the answer.
+			return closeWrite(to)
+		})
+		if err != nil {
 			closeBoth()
 		}
 	}

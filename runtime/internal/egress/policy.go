@@ -63,8 +63,6 @@ func (p *Proxy) refuse(t target, format string, args ...any) error {
 }
 
 func (p *Proxy) allows(t target) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	return slices.ContainsFunc(p.patterns, func(allowed pattern) bool { return allowed.matches(t) })
 }
 
@@ -77,8 +75,9 @@ func (p *Proxy) admit(ctx context.Context, t target) error {
 	if t.isLoopback() {
 		return p.refuse(t, "ask the owner for --host-port %d", t.port)
 	}
-	// A local address takes an option. One click is too little for it.
-	if addr, literal := t.addr(); p.ask == nil || literal && !isPublic(addr, nil) {
+	// A local address is too sensitive to allow with one click, so it needs the option.
+	addr, literal := t.addr()
+	if p.ask == nil || literal && !isPublic(addr, nil) {
 		return p.refuse(t, "ask the owner for --allow-host %s", t)
 	}
 	err := p.askOwner(ctx, t)
@@ -106,11 +105,17 @@ func (p *Proxy) askOwner(ctx context.Context, t target) error {
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if q.waiting--; q.waiting == 0 {
+		q.waiting--
+		if q.waiting == 0 {
 			q.withdraw()
 			p.dropQuestionLocked(t, q)
 		}
 	}()
+	ports, known := ctx.Value(portsKey{}).(connectionPorts)
+	if known && p.onWait != nil {
+		done := p.onWait(ports.client, ports.proxy)
+		defer done()
+	}
 	select {
 	case <-q.answered:
 		return q.err
@@ -133,7 +138,7 @@ func (p *Proxy) joinQuestion(t target) (*question, error) {
 	q := &question{answered: make(chan struct{}), waiting: 1, withdraw: withdraw}
 	p.questions[t] = q
 	p.running.Go(func() {
-		err := p.ask(ctx, t.String())
+		err := p.guard.Run(func() error { return p.ask(ctx, t.String()) })
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.dropQuestionLocked(t, q)
@@ -151,11 +156,12 @@ func (p *Proxy) dropQuestionLocked(t target, q *question) {
 
 // vet resolves an admitted target and returns the addresses that may be dialled.
 func (p *Proxy) vet(ctx context.Context, t target) ([]netip.AddrPort, error) {
-	found := make([]netip.Addr, 1)
-	var literal bool
-	if found[0], literal = t.addr(); !literal {
+	given, literal := t.addr()
+	found := []netip.Addr{given}
+	if !literal {
 		var err error
-		if found, err = p.lookup(ctx, t.host); err != nil || len(found) == 0 {
+		found, err = p.lookup(ctx, t.host)
+		if err != nil || len(found) == 0 {
 			return nil, &lookupError{t.host, err}
 		}
 	}
@@ -172,7 +178,8 @@ func (p *Proxy) vet(ctx context.Context, t target) ([]netip.AddrPort, error) {
 	}
 	if len(vetted) == 0 {
 		first := target{found[0].Unmap().String(), t.port}
-		return nil, p.refuse(t, "it leads to the local or private address %s; ask the owner for --allow-host %s", first.host, first)
+		return nil, p.refuse(t, "it leads to the local or private address %s; ask the owner for --allow-host %s",
+			first.host, first)
 	}
 	return vetted, nil
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -18,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/towline-dev/towline/runtime/internal/guard"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
@@ -29,22 +31,24 @@ type registries struct {
 	hosts []target
 	env   []string // the same settings for the sandbox, without credentials
 	notes []string
+	// withCredentials holds the hosts that have a note about theirs.
+	withCredentials map[target]bool
 }
 
 // A manager is a package manager that can be asked for its registries.
 type manager struct {
 	name     string
 	ask      func(*registries, context.Context, toolchain.Owner) error
-	settings []string // its files; ~ is the home and + the configuration directory
+	settings []string // its files
 }
 
 var managers = []manager{
-	{"npm", (*registries).askNPM, []string{"~/.npmrc"}},
-	{"go", (*registries).askGo, []string{"+/go/env"}},
-	{"pip", (*registries).askPip, []string{"+/pip/pip.conf", "~/.pip/pip.conf"}},
+	{"npm", (*registries).askNPM, []string{"$HOME/.npmrc"}},
+	{"go", (*registries).askGo, []string{"$XDG_CONFIG_HOME/go/env"}},
+	{"pip", (*registries).askPip, []string{"$XDG_CONFIG_HOME/pip/pip.conf", "$HOME/.pip/pip.conf"}},
 }
 
-func findRegistries(ctx context.Context, owner toolchain.Owner) (registries, error) {
+func findRegistries(ctx context.Context, owner toolchain.Owner, g guard.Guard) (registries, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	found := make([]registries, len(managers))
@@ -53,7 +57,7 @@ func findRegistries(ctx context.Context, owner toolchain.Owner) (registries, err
 		asking.Go(func() {
 			err := m.checkSettings(owner)
 			if err == nil {
-				err = m.ask(&found[i], ctx, owner)
+				err = g.Run(func() error { return m.ask(&found[i], ctx, owner) })
 			}
 			if err != nil && !errors.Is(err, exec.ErrNotFound) {
 				found[i] = registries{notes: []string{fmt.Sprintf("No registry of %s is allowed: %v.", m.name, err)}}
@@ -63,10 +67,13 @@ func findRegistries(ctx context.Context, owner toolchain.Owner) (registries, err
 	asking.Wait()
 	var all registries
 	for _, one := range found {
-		all = registries{append(all.hosts, one.hosts...), append(all.env, one.env...), append(all.notes, one.notes...)}
+		all.hosts = append(all.hosts, one.hosts...)
+		all.env = append(all.env, one.env...)
+		all.notes = append(all.notes, one.notes...)
 	}
 	if len(all.hosts) == 0 {
-		return all, errors.New(strings.Join(append([]string{"no npm, go or pip on the PATH reports a registry; name the hosts with --allow-host."}, all.notes...), " "))
+		const none = "no npm, go or pip on the PATH reports a registry; name the hosts with --allow-host."
+		return all, errors.New(strings.Join(append([]string{none}, all.notes...), " "))
 	}
 	return all, nil
 }
@@ -75,9 +82,12 @@ func findRegistries(ctx context.Context, owner toolchain.Owner) (registries, err
 // the shared folder is the owner's dotfiles.
 func (m manager) checkSettings(owner toolchain.Owner) error {
 	home := owner.Getenv("HOME")
-	roots := map[byte]string{'~': home, '+': cmp.Or(owner.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))}
-	for _, file := range m.settings {
-		file = filepath.Join(roots[file[0]], file[1:])
+	roots := map[string]string{
+		"HOME":            home,
+		"XDG_CONFIG_HOME": cmp.Or(owner.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")),
+	}
+	for _, setting := range m.settings {
+		file := os.Expand(setting, func(name string) string { return roots[name] })
 		if _, err := owner.Resolve(file); errors.Is(err, toolchain.ErrInFolder) {
 			return fmt.Errorf("%s cannot be trusted, since %w", file, err)
 		}
@@ -94,7 +104,7 @@ func output(ctx context.Context, owner toolchain.Owner, env []string, name strin
 	}
 	cmd.Env = append(cmd.Env, env...)
 	cmd.WaitDelay = time.Second
-	text, err := cmd.Output()
+	text, err := toolchain.Output(cmd)
 	if err != nil {
 		return nil, fmt.Errorf("asking %s failed (%w)", name, err)
 	}
@@ -113,11 +123,14 @@ func (r *registries) add(address string) string {
 	if !web || err != nil {
 		return ""
 	}
-	if parsed.User != nil || parsed.RawQuery != "" {
-		note := fmt.Sprintf("The registry at %s is allowed, but its credentials stay outside the sandbox.", host)
-		if !slices.Contains(r.notes, note) {
-			r.notes = append(r.notes, note)
+	hasCredentials := parsed.User != nil || parsed.RawQuery != ""
+	if hasCredentials && !r.withCredentials[host] {
+		if r.withCredentials == nil {
+			r.withCredentials = map[target]bool{}
 		}
+		r.withCredentials[host] = true
+		note := fmt.Sprintf("The registry at %s is allowed, but its credentials stay outside the sandbox.", host)
+		r.notes = append(r.notes, note)
 	}
 	r.hosts = append(r.hosts, host)
 	return (&url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path, RawPath: parsed.RawPath}).String()
@@ -152,7 +165,8 @@ func (r *registries) askNPM(ctx context.Context, owner toolchain.Owner) error {
 }
 
 func (r *registries) askGo(ctx context.Context, owner toolchain.Owner) error {
-	text, err := output(ctx, owner, []string{"GOTOOLCHAIN=local"}, "go", "env", "-json", "GOPROXY", "GOSUMDB", "GOPRIVATE", "GONOPROXY", "GONOSUMDB")
+	text, err := output(ctx, owner, []string{"GOTOOLCHAIN=local"}, "go", "env", "-json",
+		"GOPROXY", "GOSUMDB", "GOPRIVATE", "GONOPROXY", "GONOSUMDB")
 	if err != nil {
 		return err
 	}
@@ -174,7 +188,8 @@ func (r *registries) askGo(ctx context.Context, owner toolchain.Owner) error {
 	r.set("GOPROXY", strings.TrimRight(proxies.String(), ",|"))
 	// GOSUMDB is "off" or "name[+key] [url]". Go asks the database itself when the
 	// module proxy does not mirror it.
-	switch fields := strings.Fields(settings["GOSUMDB"]); {
+	fields := strings.Fields(settings["GOSUMDB"])
+	switch {
 	case len(fields) > 1:
 		r.set("GOSUMDB", strings.TrimSpace(fields[0]+" "+r.add(withScheme(fields[1]))))
 	case len(fields) == 1:
@@ -235,6 +250,7 @@ func (r *registries) askPip(ctx context.Context, owner toolchain.Owner) error {
 	}
 	r.set("PIP_EXTRA_INDEX_URL", strings.TrimSpace(strings.Join(settings.Extra, " ")))
 	r.set("PIP_TRUSTED_HOST", strings.Join(settings.Trusted, " "))
-	r.notes = append(r.notes, "A Python index may keep its files on another host. That one needs --allow-host, and the first refusal names it.")
+	r.notes = append(r.notes, "A Python index may keep its files on another host. "+
+		"That one needs --allow-host, and the first refusal names it.")
 	return nil
 }

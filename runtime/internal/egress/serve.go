@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/netip"
 	"net/url"
 	"strings"
 	"time"
@@ -19,7 +20,8 @@ import (
 
 const (
 	maxHeaderBytes = 64 << 10
-	idleTimeout    = 90 * time.Second
+	// idleTimeout bounds the wait for a header, and for a next request.
+	idleTimeout = 90 * time.Second
 )
 
 // silent keeps what the agent sent out of the owner's terminal.
@@ -32,27 +34,68 @@ func (p *Proxy) Serve(listener net.Listener) {
 		transport := p.newTransport()
 		defer transport.CloseIdleConnections()
 		relay := &httputil.ReverseProxy{
-			Transport: transport, Rewrite: rewriteRequest, ModifyResponse: screenResponse, FlushInterval: -1, ErrorLog: silent,
-			ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },
+			Transport:      transport,
+			Rewrite:        rewriteRequest,
+			ModifyResponse: screenResponse,
+			FlushInterval:  -1,
+			ErrorLog:       silent,
+			ErrorHandler:   func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },
 		}
 		server := &http.Server{
-			BaseContext:    func(net.Listener) context.Context { return ctx },
-			MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: idleTimeout, IdleTimeout: idleTimeout, ErrorLog: silent,
-			Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				if !p.begin() {
-					panic(http.ErrAbortHandler)
-				}
-				defer p.running.Done()
-				if r.Method == http.MethodConnect {
-					p.tunnel(ctx, w, r)
-				} else {
-					p.relay(relay, w, r)
-				}
-			}),
+			Handler:           p.handler(ctx, relay),
+			BaseContext:       func(net.Listener) context.Context { return ctx },
+			ConnContext:       withPorts,
+			MaxHeaderBytes:    maxHeaderBytes,
+			ReadHeaderTimeout: idleTimeout,
+			IdleTimeout:       idleTimeout,
+			// The handler moves these two on for as long as data flows.
+			ReadTimeout:  p.stallTimeout,
+			WriteTimeout: p.stallTimeout,
+			ErrorLog:     silent,
 		}
 		defer server.Close()
 		_ = server.Serve(listener) // it ends only with the listener
 	})
+}
+
+func (p *Proxy) handler(serving context.Context, relay http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !p.begin() {
+			panic(http.ErrAbortHandler)
+		}
+		defer p.running.Done()
+		defer p.reportPanic()
+		patient := patientWriter{w, p.stallTimeout}
+		defer patient.extend() // for what the server writes after the handler
+		if r.Method == http.MethodConnect {
+			p.tunnel(serving, patient, r)
+		} else {
+			p.relay(relay, patient, r)
+		}
+	}
+}
+
+// reportPanic must be deferred. The server recovers a handler's panic, but its log is silent.
+func (p *Proxy) reportPanic() {
+	value := recover()
+	if value == nil {
+		return
+	}
+	if value != http.ErrAbortHandler {
+		p.guard.Report(value)
+	}
+	panic(http.ErrAbortHandler)
+}
+
+// connectionPorts are the two ends of a connection to the proxy, on the sandbox's loopback.
+type connectionPorts struct{ client, proxy int }
+
+type portsKey struct{}
+
+func withPorts(ctx context.Context, conn net.Conn) context.Context {
+	client, _ := netip.ParseAddrPort(conn.RemoteAddr().String()) // the listener is TCP
+	proxy, _ := netip.ParseAddrPort(conn.LocalAddr().String())
+	return context.WithValue(ctx, portsKey{}, connectionPorts{int(client.Port()), int(proxy.Port())})
 }
 
 // tunnel answers CONNECT. The tunnel lasts as long as serving does, whereas the
@@ -80,7 +123,7 @@ func (p *Proxy) tunnel(serving context.Context, w http.ResponseWriter, r *http.R
 	}
 	// If this write fails, so does join's first read.
 	_, _ = io.WriteString(inside, "HTTP/1.1 200 Connection established\r\n\r\n")
-	join(serving, withBuffered(inside, buffer.Reader), outside)
+	p.join(serving, withBuffered(inside, buffer.Reader), outside)
 }
 
 type routeKey struct{}
@@ -93,7 +136,7 @@ func routeOf(ctx context.Context) route {
 
 // relay passes on a plain HTTP request. Each one is checked, since a client may
 // name several hosts on one connection.
-func (p *Proxy) relay(relay http.Handler, w http.ResponseWriter, r *http.Request) {
+func (p *Proxy) relay(relay http.Handler, w patientWriter, r *http.Request) {
 	t, err := parseTarget(r.URL.Host, 80)
 	if err != nil || r.URL.Scheme != "http" {
 		http.Error(w, "This is the sandbox's proxy. It takes CONNECT, or a whole http:// URL.", http.StatusBadRequest)
@@ -109,7 +152,9 @@ func (p *Proxy) relay(relay http.Handler, w http.ResponseWriter, r *http.Request
 		fail(w, err)
 		return
 	}
-	relay.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), routeKey{}, way)))
+	routed := r.WithContext(context.WithValue(r.Context(), routeKey{}, way))
+	routed.Body = &patientBody{ReadCloser: r.Body, writer: w}
+	relay.ServeHTTP(w, routed)
 }
 
 func (p *Proxy) newTransport() *http.Transport {
@@ -123,8 +168,13 @@ func (p *Proxy) newTransport() *http.Transport {
 			}
 			return p.dial(ctx, address) // the owner's proxy
 		},
-		TLSClientConfig: &tls.Config{RootCAs: p.roots}, TLSHandshakeTimeout: dialTimeout,
-		DisableCompression: true, MaxIdleConns: 64, MaxIdleConnsPerHost: 16, IdleConnTimeout: idleTimeout,
+		TLSClientConfig:        &tls.Config{RootCAs: p.roots},
+		TLSHandshakeTimeout:    dialTimeout,
+		DisableCompression:     true,
+		MaxIdleConns:           64,
+		MaxIdleConnsPerHost:    16,
+		IdleConnTimeout:        idleTimeout,
+		ResponseHeaderTimeout:  p.stallTimeout,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 	}
 }
@@ -149,7 +199,8 @@ func screenResponse(response *http.Response) error {
 	}
 	if upstream.User != nil {
 		response.Body.Close()
-		response.Body, response.ContentLength, response.Header, response.Trailer = http.NoBody, 0, http.Header{}, nil
+		response.Body, response.ContentLength = http.NoBody, 0
+		response.Header, response.Trailer = http.Header{}, nil
 	}
 	return nil
 }

@@ -181,7 +181,7 @@ func upstreamProxy(password, origin string) http.HandlerFunc {
 			inside, _, _ := http.NewResponseController(w).Hijack()
 			fmt.Fprintf(inside, "HTTP/1.1 200 OK\r\n\r\n%s ", r.Host)
 			if outside, err := net.Dial("tcp", origin); err == nil {
-				join(r.Context(), inside, outside)
+				new(Proxy).join(r.Context(), inside, outside)
 			}
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/towline-dev/towline/runtime/internal/guard"
 )
 
 // patience is how long the helper may take to answer. Past it the sandbox counts
@@ -60,9 +62,9 @@ type call struct {
 }
 
 // NewClient takes over the connection to a helper.
-func NewClient(conn *net.UnixConn) *Client {
-	c := &Client{wire: newWire(conn), done: make(chan struct{}), calls: map[uint64]*call{}}
-	go c.read()
+func NewClient(conn *net.UnixConn, g guard.Guard) *Client {
+	c := &Client{wire: newWire(conn, maxRequest, maxReply), done: make(chan struct{}), calls: map[uint64]*call{}}
+	go c.read(g)
 	return c
 }
 
@@ -75,15 +77,8 @@ func (c *Client) Close() {
 	<-c.done
 }
 
-func (c *Client) read() {
-	for {
-		var r reply
-		var err error
-		if r.fds, err = c.wire.receive(&r); err != nil {
-			break
-		}
-		c.deliver(r)
-	}
+func (c *Client) read(g guard.Guard) {
+	_ = g.Run(c.deliverAll) // whatever ends it, the helper counts as gone
 	c.wire.conn.Close()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -99,10 +94,24 @@ func (c *Client) read() {
 	c.calls = nil
 }
 
+func (c *Client) deliverAll() error {
+	for {
+		var r reply
+		fds, err := c.wire.receive(&r)
+		if err != nil {
+			return err
+		}
+		r.fds = fds
+		c.deliver(r)
+	}
+}
+
+// deliver passes a reply to the call that waits for it, and drops any other.
 func (c *Client) deliver(r reply) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch waiting := c.calls[r.ID]; {
+	waiting := c.calls[r.ID]
+	switch {
 	case waiting == nil:
 	case r.Step == accepted && waiting.answer != nil:
 		waiting.accepted = true
@@ -148,7 +157,11 @@ func (c *Client) exchange(waiting *call, req request, wantFDs int, fds []int) (r
 	c.mu.Unlock()
 
 	watchdog := time.AfterFunc(patience, c.Close)
-	if err := c.wire.send(&req, fds...); err != nil {
+	err := c.wire.send(&req, fds...)
+	if errors.Is(err, errTooLarge) {
+		// Nothing was sent, so the helper is unharmed.
+		c.deliver(reply{ID: req.ID, Failed: err.Error(), Errno: syscall.E2BIG})
+	} else if err != nil {
 		c.Close()
 	}
 	r, ok := <-answer
@@ -171,7 +184,7 @@ func (c *Client) exchange(waiting *call, req request, wantFDs int, fds []int) (r
 // Hello returns the sandbox's shell and the environment that the helper was given.
 // If limited, the helper prepares for life under limits on memory and processes.
 func (c *Client) Hello(limited bool) (shell string, env []string, err error) {
-	r, err := c.ask(request{Op: opHello, Flag: limited}, 0)
+	r, err := c.ask(request{Op: opHello, Limited: limited}, 0)
 	return r.Shell, r.Env, err
 }
 
@@ -179,7 +192,11 @@ func (c *Client) Hello(limited bool) (shell string, env []string, err error) {
 // a terminal, and stay the caller's to close.
 func (c *Client) Start(p Program, fds ...int) (*Job, error) {
 	waiting := &call{exit: make(chan syscall.WaitStatus, 1)}
-	r, err := c.exchange(waiting, request{Op: opStart, Program: p}, min(int(p.Rows), 1), fds)
+	terminals := 0
+	if p.Rows > 0 {
+		terminals = 1
+	}
+	r, err := c.exchange(waiting, request{Op: opStart, Program: p}, terminals, fds)
 	if err != nil {
 		return nil, err
 	}
@@ -205,7 +222,7 @@ func (c *Client) KillAll() error {
 
 // Signal signals a job that still runs: its process group, or it alone.
 func (c *Client) Signal(job *Job, signal syscall.Signal, group bool) error {
-	_, err := c.ask(request{Op: opSignal, Pid: job.Pid, Signal: signal, Flag: group}, 0)
+	_, err := c.ask(request{Op: opSignal, Pid: job.Pid, Signal: signal, Group: group}, 0)
 	return err
 }
 
@@ -224,7 +241,7 @@ func (c *Client) Resume() error {
 // Active reports whether any process but the helper is alive.
 func (c *Client) Active() bool {
 	r, err := c.ask(request{Op: opActive}, 0)
-	return err == nil && r.Flag
+	return err == nil && r.Active
 }
 
 // Endpoint is something that a shell opens by its path and the caller holds open.
@@ -248,13 +265,15 @@ type Stage struct {
 // Stage prepares for a command in shell. The caller closes the descriptors, and
 // calls Unstage when the command is over.
 func (c *Client) Stage(shell *Job) (*Stage, error) {
-	r, err := c.ask(request{Op: opStage, Pid: shell.Pid}, 6)
+	const endpoints, slaves = 4, 2
+	r, err := c.ask(request{Op: opStage, Pid: shell.Pid}, endpoints+slaves)
 	if err != nil {
 		return nil, err
 	}
-	s := &Stage{Tag: r.Tag, Slaves: r.fds[4:]}
+	s := &Stage{Tag: r.Tag, Slaves: r.fds[endpoints:]}
 	for i, endpoint := range []*Endpoint{&s.Script, &s.Stdin, &s.Stdout, &s.Stderr} {
-		if endpoint.FD = r.fds[i]; i < len(r.Paths) {
+		endpoint.FD = r.fds[i]
+		if i < len(r.Paths) {
 			endpoint.Path = r.Paths[i]
 		}
 	}
@@ -278,9 +297,16 @@ func (c *Client) Listen(port int) (*net.TCPListener, error) {
 // Dial connects to a port of the sandbox. If its network is shared with the host,
 // the port must be one that only the sandbox's processes listen on.
 func (c *Client) Dial(port int, shared bool) (*net.TCPConn, error) {
-	r, err := c.ask(request{Op: opDial, Port: port, Flag: shared}, 1)
+	r, err := c.ask(request{Op: opDial, Port: port, SharedNetwork: shared}, 1)
 	if err != nil {
 		return nil, err
 	}
 	return adopt[*net.TCPConn](r.fds[0], net.FileConn)
+}
+
+// TagOfConnection returns the tag of the process that has connected from one TCP port of
+// the sandbox to another.
+func (c *Client) TagOfConnection(from, to int) (Tag, error) {
+	r, err := c.ask(request{Op: opTagOfConnection, FromPort: from, Port: to}, 0)
+	return r.Tag, err
 }

@@ -75,8 +75,9 @@ func run(socket string) error {
 			unix.CloseOnExec(fd)
 		}
 	}
-	s := &server{wire: newWire(conn), forked: make(chan struct{}, 1), jobs: map[int]uint64{}}
-	if s.tags, err = newTagger(); err != nil {
+	s := &server{wire: newWire(conn, maxReply, maxRequest), forked: make(chan struct{}, 1), jobs: map[int]uint64{}}
+	s.tags, err = newTagger()
+	if err != nil {
 		return err
 	}
 	runtime.GOMAXPROCS(2)
@@ -100,7 +101,7 @@ func shield() error {
 
 func connect(socket string) (*net.UnixConn, error) {
 	if fd, err := strconv.Atoi(socket); err == nil {
-		return Conn(fd)
+		return connOf(fd)
 	}
 	return net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: socket})
 }
@@ -129,19 +130,19 @@ func (s *server) answer(req request) {
 	var err error
 	switch req.Op {
 	case opHello:
-		r, err = s.hello(req.Flag)
+		r, err = s.hello(req.Limited)
 	case opKill:
 		s.kill(req.Signal, req.Pid, req.Tags)
 	case opKillAll:
 		err = s.killAll()
 	case opSignal:
-		err = s.signal(req.Pid, req.Signal, req.Flag)
+		err = s.signal(req.Pid, req.Signal, req.Group)
 	case opPause:
 		err = s.pauser.pause()
 	case opResume:
 		s.pauser.resume()
 	case opActive:
-		r.Flag = len(processes()) > 0
+		r.Active = len(processes()) > 0
 	case opStage:
 		r, err = s.stage(req.Pid)
 	case opUnstage:
@@ -149,7 +150,9 @@ func (s *server) answer(req request) {
 	case opListen:
 		r.fds, err = listen(req.Port)
 	case opDial:
-		r.fds, err = dial(req.Port, req.Flag)
+		r.fds, err = dial(req.Port, req.SharedNetwork)
+	case opTagOfConnection:
+		r.Tag, err = tagOfConnection(req.FromPort, req.Port)
 	}
 	s.reply(req.ID, r, err)
 }

@@ -5,6 +5,7 @@ package helper
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -46,34 +47,69 @@ func dial(port int, shared bool) ([]int, error) {
 // ownAddresses returns where the sandbox listens on a port. It returns nothing if
 // a socket of the host's shares the port, since that one might take the call.
 func ownAddresses(port int) []netip.Addr {
-	own := map[string]bool{}
+	holders := socketHolders()
+	var addresses []netip.Addr
+	for _, socket := range tcpSockets() {
+		address, onPort := strings.CutSuffix(socket.local, portSuffix(port))
+		if !socket.listening || !onPort {
+			continue
+		}
+		if holders[socket.inode] == 0 {
+			return nil
+		}
+		addresses = append(addresses, reachable(address))
+	}
+	return addresses
+}
+
+func tagOfConnection(from, to int) (Tag, error) {
+	holders := socketHolders()
+	for _, socket := range tcpSockets() {
+		matches := strings.HasSuffix(socket.local, portSuffix(from)) && strings.HasSuffix(socket.remote, portSuffix(to))
+		if matches && holders[socket.inode] != 0 {
+			return tagOf(holders[socket.inode])
+		}
+	}
+	return 0, errors.New("no process of the sandbox is seen to hold that connection")
+}
+
+// socketHolders maps the inode of each socket that the sandbox has open to a process that holds it.
+func socketHolders() map[string]int {
+	holders := map[string]int{}
 	for _, p := range processes() {
 		dir := fmt.Sprintf("/proc/%d/fd/", p.pid)
 		for _, name := range list(dir) {
-			target, _ := os.Readlink(dir + name)
-			own[target] = true
+			target, _ := os.Readlink(dir + name) // it may have been closed
+			if inode, ok := strings.CutPrefix(target, "socket:["); ok {
+				holders[strings.TrimSuffix(inode, "]")] = p.pid
+			}
 		}
 	}
-	var addresses []netip.Addr
+	return holders
+}
+
+// A tcpSocket is a line of /proc/net/tcp. Its addresses are ADDRESS:PORT, in hexadecimal.
+type tcpSocket struct {
+	local, remote, inode string
+	listening            bool
+}
+
+func portSuffix(port int) string { return fmt.Sprintf(":%04X", port) }
+
+func tcpSockets() []tcpSocket {
+	const local, remote, state, inode = 1, 2, 3, 9
+	var sockets []tcpSocket
 	for _, path := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
 		table, _ := os.ReadFile(path) // the second is absent without IPv6
 		for line := range strings.Lines(string(table)) {
-			const local, state, inode, listening = 1, 3, 9, "0A"
 			fields := strings.Fields(line)
-			if len(fields) <= inode || fields[state] != listening {
-				continue
+			if len(fields) > inode {
+				listening := fields[state] == "0A"
+				sockets = append(sockets, tcpSocket{fields[local], fields[remote], fields[inode], listening})
 			}
-			address, onPort := strings.CutSuffix(fields[local], fmt.Sprintf(":%04X", port))
-			if !onPort {
-				continue
-			}
-			if !own["socket:["+fields[inode]+"]"] {
-				return nil
-			}
-			addresses = append(addresses, reachable(address))
 		}
 	}
-	return addresses
+	return sockets
 }
 
 // reachable parses an address from /proc/net/tcp, which is printed as 32-bit words
@@ -83,7 +119,8 @@ func reachable(text string) netip.Addr {
 	for i := 0; i+4 <= len(raw); i += 4 {
 		binary.NativeEndian.PutUint32(raw[i:], binary.BigEndian.Uint32(raw[i:]))
 	}
-	switch address, _ := netip.AddrFromSlice(raw); address.Unmap() {
+	address, _ := netip.AddrFromSlice(raw)
+	switch address.Unmap() {
 	case netip.IPv4Unspecified():
 		return loopback4
 	case netip.IPv6Unspecified():

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// start holds the lock until it has answered, so the reaper's news comes second.
+// start holds the lock until it has answered, so that reap cannot report the exit first.
 func (s *server) start(req request, fds []int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -43,12 +43,15 @@ func (s *server) forkLocked(p Program, fds []int) (r reply, err error) {
 	for _, fd := range fds {
 		attr.Files = append(attr.Files, uintptr(fd))
 	}
-	if r.Tag, err = s.tags.mark(0); err != nil {
-		// A command lowered the helper's limit. Dying gets the session a sound sandbox.
+	r.Tag, err = s.tags.mark(0)
+	if err != nil {
+		// A command lowered the helper's limit, so no more tags can be given. The helper
+		// exits, and the next command gets a new sandbox.
 		s.wire.conn.Close()
 		return r, err
 	}
-	if r.Pid, err = syscall.ForkExec(p.Args[0], p.Args, attr); err != nil {
+	r.Pid, err = syscall.ForkExec(p.Args[0], p.Args, attr)
+	if err != nil {
 		if dirErr := unix.Access(p.Dir+"/.", unix.X_OK); dirErr != nil {
 			return r, fmt.Errorf("cannot start in %s: %w", p.Dir, dirErr)
 		}
@@ -106,7 +109,8 @@ func openTerminal(rows, cols uint16) (terminal, error) {
 	var masterErr, slaveErr error
 	t.master, masterErr = detach(master)
 	t.slave, slaveErr = detach(slave)
-	if err := errors.Join(sizeErr, masterErr, slaveErr, unix.SetNonblock(t.slave, false)); err != nil {
+	blockErr := unix.SetNonblock(t.slave, false)
+	if err := errors.Join(sizeErr, masterErr, slaveErr, blockErr); err != nil {
 		CloseAll(t.master, t.slave)
 		return terminal{}, fmt.Errorf("open a terminal: %w", err)
 	}
@@ -119,17 +123,19 @@ func stagePaths(tag Tag) []string {
 	return []string{stem + ".sh", stem + ".in"}
 }
 
+// stage makes the files and terminals of a [Stage], in the order of its fields.
 func (s *server) stage(shell int) (r reply, err error) {
 	s.mu.Lock()
 	r.Tag, err = s.tags.mark(shell)
 	s.mu.Unlock()
-	// A shell that lowered its own limit cannot be marked, and counts as a stray.
+	// A shell that lowered its own limit cannot be marked. See belongs for what becomes of it.
 	if err != nil && !errors.Is(err, unix.EPERM) {
 		return r, err
 	}
 	var slaves []int
 	defer func() {
-		if r.fds = append(r.fds, slaves...); err != nil {
+		r.fds = append(r.fds, slaves...)
+		if err != nil {
 			unstage(r.Tag)
 		}
 	}()
@@ -150,7 +156,9 @@ func (s *server) stage(shell int) (r reply, err error) {
 		if err != nil {
 			return r, err
 		}
-		r.fds, r.Paths, slaves = append(r.fds, t.master), append(r.Paths, t.path), append(slaves, t.slave)
+		r.fds = append(r.fds, t.master)
+		r.Paths = append(r.Paths, t.path)
+		slaves = append(slaves, t.slave)
 		if err := passBytesUnchanged(t.slave); err != nil {
 			return r, err
 		}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -37,40 +36,64 @@ func newTagger() (tagger, error) {
 // mark gives a new tag to a process; 0 is the helper, whose next child inherits it.
 func (t *tagger) mark(pid int) (Tag, error) {
 	t.last--
-	return t.last, unix.Prlimit(pid, unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: uint64(t.last), Max: uint64(t.last)}, nil)
+	limit := unix.Rlimit{Cur: uint64(t.last), Max: uint64(t.last)}
+	return t.last, unix.Prlimit(pid, unix.RLIMIT_LOCKS, &limit, nil)
 }
 
-// belongs reports whether pid has one of the tags. A stray, which lowered its
-// limit to a tag that was never given, belongs to everyone: that is no escape.
-func (s *server) belongs(pid int, tags []Tag) bool {
+func tagOf(pid int) (Tag, error) {
 	var limit unix.Rlimit
-	if unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) != nil {
+	err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit)
+	return Tag(limit.Max), err
+}
+
+// belongs reports whether pid has one of the tags. A process could lower its limit to
+// a tag that was never given. It then counts as having every tag, so that is no escape.
+func (s *server) belongs(pid int, tags map[Tag]bool) bool {
+	tag, err := tagOf(pid)
+	if err != nil {
 		return false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Tag(limit.Max) < s.tags.last || slices.Contains(tags, Tag(limit.Max))
+	return tag < s.tags.last || tags[tag]
 }
 
 // settle bounds the wait for signals to take effect on a process stuck in the kernel.
 const settle = 10 * time.Second
 
+// kill signals the processes that have one of the tags, except spare. It repeats SIGKILL
+// until they are gone.
 func (s *server) kill(signal syscall.Signal, spare int, tags []Tag) {
-	// A process that forks and exits during a pass slips through it, so two must be clean.
-	for clean, deadline := 0, time.Now().Add(settle); clean < 2 && time.Now().Before(deadline); clean++ {
-		for _, p := range processes() {
-			if p.pid != spare && s.belongs(p.pid, tags) {
-				_ = unix.Kill(p.pid, signal) // it may have exited
-				clean = -1
-			}
-		}
-		if signal != unix.SIGKILL {
-			return
-		}
-		if clean < 0 {
+	wanted := make(map[Tag]bool, len(tags))
+	for _, tag := range tags {
+		wanted[tag] = true
+	}
+	if signal != unix.SIGKILL {
+		s.signalTagged(signal, spare, wanted)
+		return
+	}
+	// A process that forks and exits during a pass slips through it, so two in a row must find nothing.
+	deadline := time.Now().Add(settle)
+	emptyPasses := 0
+	for emptyPasses < 2 && time.Now().Before(deadline) {
+		found := s.signalTagged(signal, spare, wanted)
+		if found {
+			emptyPasses = 0
 			time.Sleep(time.Millisecond)
+		} else {
+			emptyPasses++
 		}
 	}
+}
+
+func (s *server) signalTagged(signal syscall.Signal, spare int, tags map[Tag]bool) (found bool) {
+	for _, p := range processes() {
+		if p.pid != spare && s.belongs(p.pid, tags) {
+			_ = unix.Kill(p.pid, signal) // it may have exited
+			found = true
+		}
+	}
+	return found
 }
 
 // signalAll signals every process of the sandbox but the helper. The kernel does that
@@ -93,8 +116,6 @@ func (s *server) killAll() error {
 	return nil
 }
 
-
-
 type process struct {
 	pid, parent int
 	state       byte
@@ -114,7 +135,11 @@ func processes() []process {
 		// The fields follow the program's name, which may hold anything.
 		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 		const state, parent, threads = 0, 1, 17
-		if len(fields) <= threads || fields[state] == "Z" && fields[threads] == "1" {
+		if len(fields) <= threads {
+			continue // it has ended since the listing
+		}
+		// A process whose first thread has exited shows as a zombie while the others run on.
+		if fields[state] == "Z" && fields[threads] == "1" {
 			continue
 		}
 		p := process{pid: pid, state: fields[state][0]}

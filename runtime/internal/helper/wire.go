@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"sync"
 	"syscall"
 
@@ -32,6 +31,7 @@ const (
 	opUnstage
 	opListen
 	opDial
+	opTagOfConnection
 )
 
 type request struct {
@@ -42,8 +42,10 @@ type request struct {
 	Pid     int
 	Signal  syscall.Signal
 	Port    int
-	// Flag is the one boolean argument of an operation; see the Client's methods.
-	Flag bool
+	// FromPort is for opTagOfConnection.
+	FromPort int
+	// Limited is for opHello, Group for opSignal and SharedNetwork for opDial.
+	Limited, Group, SharedNetwork bool
 }
 
 // step tells apart the three replies to opStart. Other operations have one.
@@ -64,7 +66,7 @@ type reply struct {
 	Pid    int
 	Tag    Tag
 	Status syscall.WaitStatus
-	Flag   bool
+	Active bool
 	Shell  string
 	Paths  []string
 	Env    []string
@@ -72,28 +74,35 @@ type reply struct {
 	fds []int
 }
 
+// Limits on one message, in bytes. The largest request has a script and an environment.
+// The largest reply has an image's environment.
 const (
-	maxFrame = 8 << 20
-	maxFDs   = 8
+	maxRequest = 8 << 20
+	maxReply   = 1 << 20
+
+	headerSize = 4
 )
+
+var errTooLarge = errors.New("the message is too large")
 
 // wire carries length-prefixed gob messages, each with any descriptors attached
 // to its first byte. Sending is safe for concurrent use; receiving is not.
 type wire struct {
-	conn *net.UnixConn
+	conn                *net.UnixConn
+	maxSend, maxReceive int
 
 	in      bytes.Buffer
 	decoder *gob.Decoder
-	control []byte
 
 	mu      sync.Mutex
 	out     bytes.Buffer
 	encoder *gob.Encoder
 }
 
-func newWire(conn *net.UnixConn) *wire {
-	w := &wire{conn: conn, control: make([]byte, unix.CmsgSpace(4*maxFDs))}
-	w.decoder, w.encoder = gob.NewDecoder(&w.in), gob.NewEncoder(&w.out)
+func newWire(conn *net.UnixConn, maxSend, maxReceive int) *wire {
+	w := &wire{conn: conn, maxSend: maxSend, maxReceive: maxReceive}
+	w.decoder = gob.NewDecoder(&w.in)
+	w.encoder = gob.NewEncoder(&w.out)
 	return w
 }
 
@@ -101,12 +110,16 @@ func (w *wire) send(message any, fds ...int) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.out.Reset()
-	w.out.WriteString("size")
+	w.out.Write(make([]byte, headerSize)) // filled in below
 	if err := w.encoder.Encode(message); err != nil {
 		return err
 	}
 	frame := w.out.Bytes()
-	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
+	size := len(frame) - headerSize
+	if size > w.maxSend {
+		return fmt.Errorf("%w: it has %d bytes, and the limit is %d", errTooLarge, size, w.maxSend)
+	}
+	binary.BigEndian.PutUint32(frame, uint32(size))
 	var rights []byte
 	if len(fds) > 0 {
 		rights = unix.UnixRights(fds...)
@@ -120,21 +133,14 @@ func (w *wire) send(message any, fds ...int) error {
 
 // receive reads one message. The caller owns the descriptors.
 func (w *wire) receive(message any) ([]int, error) {
-	var header [4]byte
-	n, controlLen, flags, _, err := w.conn.ReadMsgUnix(header[:], w.control)
+	var header [headerSize]byte
+	n, fds, err := readWithDescriptors(w.conn, header[:])
 	if err != nil {
 		return nil, err
 	}
-	var fds []int
-	controls, _ := unix.ParseSocketControlMessage(w.control[:controlLen])
-	for _, control := range controls {
-		rights, _ := unix.ParseUnixRights(&control)
-		fds = append(fds, rights...)
-	}
-	if flags&unix.MSG_CTRUNC != 0 {
-		err = errors.New("descriptors were lost: too many open files")
-	} else if _, err = io.ReadFull(w.conn, header[n:]); err == nil {
-		err = w.decode(message, binary.BigEndian.Uint32(header[:]))
+	_, err = io.ReadFull(w.conn, header[n:])
+	if err == nil {
+		err = w.decode(message, int64(binary.BigEndian.Uint32(header[:])))
 	}
 	if err != nil {
 		CloseAll(fds...)
@@ -143,55 +149,13 @@ func (w *wire) receive(message any) ([]int, error) {
 	return fds, nil
 }
 
-func (w *wire) decode(message any, size uint32) error {
-	if size > maxFrame {
-		return fmt.Errorf("a message of %d bytes is too large", size)
+func (w *wire) decode(message any, size int64) error {
+	if size > int64(w.maxReceive) {
+		return fmt.Errorf("%w: it has %d bytes, and the limit is %d", errTooLarge, size, w.maxReceive)
 	}
 	w.in.Reset()
-	if _, err := io.CopyN(&w.in, w.conn, int64(size)); err != nil {
+	if _, err := io.CopyN(&w.in, w.conn, size); err != nil {
 		return err
 	}
 	return w.decoder.Decode(message)
-}
-
-// CloseAll closes descriptors.
-func CloseAll(fds ...int) {
-	for _, fd := range fds {
-		_ = unix.Close(fd)
-	}
-}
-
-// Conn turns the descriptor of a Unix socket, which it closes, into a connection.
-func Conn(fd int) (*net.UnixConn, error) {
-	return adopt[*net.UnixConn](fd, net.FileConn)
-}
-
-// adopt gives a socket to package net and checks its type. It closes fd.
-func adopt[T any, S io.Closer](fd int, open func(*os.File) (S, error)) (typed T, err error) {
-	file := os.NewFile(uintptr(fd), "socket")
-	defer file.Close()
-	socket, err := open(file)
-	if err != nil {
-		return typed, err
-	}
-	typed, ok := any(socket).(T)
-	if !ok {
-		socket.Close()
-		return typed, fmt.Errorf("got a %T for a %T", socket, typed)
-	}
-	return typed, nil
-}
-
-// detach returns a descriptor for a file or socket, and closes the original.
-func detach(original interface {
-	syscall.Conn
-	io.Closer
-}) (fd int, err error) {
-	defer original.Close()
-	raw, err := original.SyscallConn()
-	if err != nil {
-		return -1, err
-	}
-	controlErr := raw.Control(func(old uintptr) { fd, err = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 0) })
-	return fd, errors.Join(controlErr, err)
 }

@@ -43,8 +43,11 @@ func withoutCredentials(mount Mount, scratch string) ([]Mount, error) {
 // directory of installations.
 func keepsSettings(mount Mount) bool {
 	name, parent := filepath.Base(mount.Target), filepath.Base(filepath.Dir(mount.Target))
-	return isDir(mount.Source) &&
-		(matchesAny(name, "etc", "versions", "envs") || matchesAny(parent, "versions", "envs") || isDir(filepath.Join(mount.Source, "bin")))
+	if !isDir(mount.Source) {
+		return false
+	}
+	isInstallation := matchesAny(parent, "versions", "envs") || isDir(filepath.Join(mount.Source, "bin"))
+	return isInstallation || matchesAny(name, "etc", "versions", "envs")
 }
 
 // makeStandIn makes dir with the links and mount points for mount's entries, and
@@ -67,11 +70,13 @@ func makeStandIn(dir string, mount Mount, scratch string) (mounts []Mount, err e
 		case keepsSettings(child):
 			more, err = makeStandIn(path, child, scratch)
 		case entry.IsDir():
-			if err = os.Mkdir(path, 0o755); err == nil {
+			err = os.Mkdir(path, 0o755)
+			if err == nil {
 				more, err = coverCredentials(child, scratch)
 			}
 		case entry.Type().IsRegular():
-			more, err = []Mount{child}, os.WriteFile(path, nil, 0o644)
+			more = []Mount{child}
+			err = os.WriteFile(path, nil, 0o644)
 		}
 		if err != nil {
 			return nil, err

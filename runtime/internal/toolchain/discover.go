@@ -47,8 +47,13 @@ func (o Owner) Discover(layout Layout) (Plan, error) {
 	s := newSurvey(o, layout)
 	var path []string
 	for _, dir := range filepath.SplitList(o.Getenv("PATH")) {
-		if filepath.IsAbs(dir) && s.addPathEntry(filepath.Clean(dir)) {
-			path = append(path, filepath.Clean(dir))
+		if !filepath.IsAbs(dir) {
+			continue
+		}
+		dir = filepath.Clean(dir)
+		shown := s.addPathEntry(dir)
+		if shown {
+			path = append(path, dir)
 		}
 	}
 	if !layout.Tenant {
@@ -68,7 +73,9 @@ func (o Owner) Discover(layout Layout) (Plan, error) {
 		}
 	}
 	for _, name := range locators {
-		if root := o.Getenv(name); root != "" && s.visible(filepath.Join(root, "bin")) && (!layout.Image || !s.inSystem(root)) {
+		root := o.Getenv(name)
+		replacedByImage := layout.Image && s.inSystem(root)
+		if root != "" && s.visible(filepath.Join(root, "bin")) && !replacedByImage {
 			s.env[name] = root
 		}
 	}
@@ -89,15 +96,15 @@ type survey struct {
 
 func newSurvey(o Owner, layout Layout) *survey {
 	s := &survey{
-		owner: o, layout: layout, home: canonical(o.Getenv("HOME")), folder: canonical(o.Folder),
+		owner: o, layout: layout, home: RealPath(o.Getenv("HOME")), folder: RealPath(o.Folder),
 		shown: map[string]string{}, visited: map[string]bool{}, env: map[string]string{},
 		private: []string{"/proc", "/sys", "/dev"},
 	}
 	for _, dir := range o.Private {
-		s.private = append(s.private, canonical(dir))
+		s.private = append(s.private, RealPath(dir))
 	}
 	for _, dir := range secretDirs {
-		s.private = append(s.private, canonical(filepath.Join(s.home, dir)))
+		s.private = append(s.private, RealPath(filepath.Join(s.home, dir)))
 	}
 	return s
 }
@@ -122,7 +129,14 @@ func (s *survey) addPathEntry(dir string) bool {
 	// Any other directory may hold documents too, so it shows only its programs.
 	count := 0
 	for _, path := range find(dir, "*") {
-		if count < maxLoosePrograms && isProgram(path) && !matchesAny(filepath.Base(path), credentialNames...) && s.show(path) {
+		if count == maxLoosePrograms {
+			break
+		}
+		if !isProgram(path) || matchesAny(filepath.Base(path), credentialNames...) {
+			continue
+		}
+		shown := s.show(path)
+		if shown {
 			count++
 		}
 	}
@@ -131,7 +145,11 @@ func (s *survey) addPathEntry(dir string) bool {
 
 // addBin shows a directory of programs, its installation, and what its links need.
 func (s *survey) addBin(dir string) {
-	if s.visited[dir] || !s.show(dir) {
+	if s.visited[dir] {
+		return
+	}
+	shown := s.show(dir)
+	if !shown {
 		return
 	}
 	s.visited[dir] = true
@@ -159,14 +177,19 @@ func (s *survey) followLink(link string) {
 	if !filepath.IsAbs(target) {
 		target = filepath.Join(filepath.Dir(link), target)
 	}
-	if target = filepath.Clean(target); s.visible(target) || !isProgram(target) {
+	target = filepath.Clean(target)
+	if s.visible(target) || !isProgram(target) {
 		return
 	}
-	if dir := filepath.Dir(target); filepath.Base(dir) == "bin" && s.addInstallation(filepath.Dir(dir)) {
-		s.addBin(dir)
-	} else {
-		s.show(target)
+	dir := filepath.Dir(target)
+	if filepath.Base(dir) == "bin" {
+		known := s.addInstallation(filepath.Dir(dir))
+		if known {
+			s.addBin(dir)
+			return
+		}
 	}
+	s.show(target)
 }
 
 // addInstallation shows the installation at root, if it is of a known kind.
@@ -179,7 +202,8 @@ func (s *survey) addInstallation(root string) bool {
 		s.show(filepath.Join(root, "lib/node_modules"))
 		for _, dir := range find(root, "lib/python3*") {
 			// Programs from `pip install --user` look for their code under $HOME.
-			if s.show(dir) && !subpath.Within(s.home, resolved) {
+			shown := s.show(dir)
+			if shown && !subpath.Within(s.home, resolved) {
 				s.env["PYTHONUSERBASE"] = root
 			}
 		}
@@ -206,13 +230,14 @@ func (s *survey) addInstallation(root string) bool {
 // isCommonPrefix reports whether root is one that tools share with the owner's
 // data, so that its share and lib are not a toolchain's alone.
 func (s *survey) isCommonPrefix(root string) bool {
-	return subpath.Within(s.home, root) || root == canonical(filepath.Join(s.home, ".local"))
+	return subpath.Within(s.home, root) || root == RealPath(filepath.Join(s.home, ".local"))
 }
 
 // addRustup shows the compilers that the programs in ~/.cargo/bin hand over to.
 func (s *survey) addRustup() {
 	root := cmp.Or(s.owner.Getenv("RUSTUP_HOME"), filepath.Join(s.home, ".rustup"))
-	if s.show(filepath.Join(root, "toolchains")) {
+	shown := s.show(filepath.Join(root, "toolchains"))
+	if shown {
 		s.show(filepath.Join(root, "settings.toml"))
 		// rustup makes these if they are missing, which it cannot do inside.
 		s.blanks = []string{root + "/downloads", root + "/tmp", root + "/update-hashes"}
@@ -224,7 +249,8 @@ func (s *survey) addRustup() {
 // The agent may have written the pyvenv.cfg, so it is believed only when it names
 // a real Python installation.
 func (s *survey) addBaseInterpreter(venv string) {
-	file, err := os.OpenFile(filepath.Join(venv, "pyvenv.cfg"), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	const flags = os.O_RDONLY | syscall.O_NOFOLLOW | syscall.O_NONBLOCK
+	file, err := os.OpenFile(filepath.Join(venv, "pyvenv.cfg"), flags, 0)
 	if err != nil {
 		return
 	}
@@ -240,7 +266,10 @@ func (s *survey) addBaseInterpreter(venv string) {
 		}
 		bin := filepath.Clean(strings.TrimSpace(value))
 		root, err := resolve(filepath.Dir(bin), s.folder)
-		if err == nil && filepath.Base(bin) == "bin" && !s.inSystem(root) && !s.isCommonPrefix(root) && python.matches(root) {
+		if err != nil || filepath.Base(bin) != "bin" {
+			return
+		}
+		if !s.inSystem(root) && !s.isCommonPrefix(root) && python.matches(root) {
 			s.addBin(bin)
 		}
 		return
@@ -251,8 +280,11 @@ func (s *survey) addBaseInterpreter(venv string) {
 // whether path is there inside.
 func (s *survey) show(path string) bool {
 	source, err := resolve(path, s.folder)
-	if err != nil || subpath.Within(s.home, source) || subpath.Within(s.folder, source) || overlaps(path, "/workspace") ||
-		slices.ContainsFunc(s.private, func(dir string) bool { return overlaps(source, dir) }) {
+	if err != nil || subpath.Within(s.home, source) || subpath.Within(s.folder, source) {
+		return false
+	}
+	revealsPrivate := slices.ContainsFunc(s.private, func(dir string) bool { return overlaps(source, dir) })
+	if revealsPrivate || overlaps(path, "/workspace") {
 		return false
 	}
 	if !s.visible(path) {
@@ -305,8 +337,10 @@ func (s *survey) plan() (Plan, error) {
 
 func withoutRepeats(list []string) []string {
 	var kept []string
+	seen := map[string]bool{}
 	for _, item := range list {
-		if !slices.Contains(kept, item) {
+		if !seen[item] {
+			seen[item] = true
 			kept = append(kept, item)
 		}
 	}

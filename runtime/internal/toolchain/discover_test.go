@@ -23,7 +23,7 @@ var system = []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc"}
 // directory. In files, "-> target" is a link and "#!" starts a program; ~ is the home.
 func newHome(t *testing.T, path string, files map[string]string) (Owner, string) {
 	t.Helper()
-	home := canonical(t.TempDir())
+	home := RealPath(t.TempDir())
 	expand := strings.NewReplacer("~", home).Replace
 	check(t, os.Mkdir(home+"/project", 0o755))
 	for name, content := range files {

@@ -69,7 +69,8 @@ var secretDirs = []string{".ssh", ".gnupg", ".aws", ".azure", ".kube", ".passwor
 // credentialNames are hidden where they turn up in a directory that is shown.
 var credentialNames = []string{
 	".npmrc", "npmrc", ".yarnrc*", "pip.conf", ".pypirc", ".condarc", "uv.toml", ".netrc",
-	"credentials", "credentials.*", ".git-credentials", ".git", ".env", ".env.*", "*.key", "id_rsa", "id_ecdsa", "id_ed25519",
+	"credentials", "credentials.*", ".git-credentials", ".git", ".env", ".env.*",
+	"*.key", "id_rsa", "id_ecdsa", "id_ed25519",
 }
 
 // selectors choose among installed versions, and mean the same inside.

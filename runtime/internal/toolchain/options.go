@@ -52,11 +52,11 @@ func (o Owner) parseMount(option string) (Mount, error) {
 	if mount.Source, err = o.Resolve(source); err != nil {
 		return mount, err
 	}
-	if subpath.Within(canonical(o.Folder), mount.Source) {
+	if subpath.Within(RealPath(o.Folder), mount.Source) {
 		return mount, errors.New("it holds the shared folder, and would show it without its rules; mount a narrower directory")
 	}
 	for _, private := range o.Private {
-		if overlaps(mount.Source, canonical(private)) {
+		if overlaps(mount.Source, RealPath(private)) {
 			return mount, fmt.Errorf("it would reveal Towline's own files in %s; mount a narrower directory", private)
 		}
 	}

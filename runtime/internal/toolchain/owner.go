@@ -20,6 +20,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/towline-dev/towline/internal/disk/beneath"
 	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
@@ -54,7 +55,7 @@ func (o Owner) lookupEnv(name string) (string, bool) {
 // Resolve follows every symbolic link in an absolute path. It fails with
 // [ErrInFolder] if any step lies in the shared folder, wherever the path ends.
 func (o Owner) Resolve(path string) (string, error) {
-	return resolve(path, canonical(o.Folder))
+	return resolve(path, RealPath(o.Folder))
 }
 
 func resolve(path, folder string) (string, error) {
@@ -79,7 +80,8 @@ func resolve(path, folder string) (string, error) {
 			at = next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", fmt.Errorf("%s has too many symbolic links", path)
 		}
 		target, err := os.Readlink(next)
@@ -97,7 +99,7 @@ func resolve(path, folder string) (string, error) {
 // LookPath finds a program on the owner's PATH, passing over relative entries
 // and anything that comes from the shared folder.
 func (o Owner) LookPath(name string) (string, error) {
-	folder := canonical(o.Folder)
+	folder := RealPath(o.Folder)
 	for _, dir := range filepath.SplitList(o.Getenv("PATH")) {
 		path := filepath.Join(dir, name)
 		if resolved, err := resolve(path, folder); err == nil && isProgram(resolved) {
@@ -126,7 +128,7 @@ var interpreters = []string{"bash", "sh", "node", "python", "python3"}
 
 // neutralEnviron is the owner's environment without what points into the folder.
 func (o Owner) neutralEnviron() []string {
-	folder := canonical(o.Folder)
+	folder := RealPath(o.Folder)
 	inFolder := func(path string) bool {
 		_, err := resolve(path, folder)
 		return errors.Is(err, ErrInFolder)
@@ -149,16 +151,18 @@ func (o Owner) neutralEnviron() []string {
 	return environ
 }
 
-// canonical resolves as much of a trusted path as exists.
-func canonical(path string) string {
+// RealPath is [beneath.Resolve] for a setting such as $HOME, which may be unset or lead
+// nowhere. It returns "" for a path that is not absolute, and leaves as it is a path that
+// this user cannot follow, since the sandbox cannot either.
+func RealPath(path string) string {
 	if !filepath.IsAbs(path) {
 		return ""
 	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
+	resolved, err := beneath.Resolve(path)
+	if err != nil {
+		return filepath.Clean(path)
 	}
-	path = filepath.Clean(path)
-	return filepath.Join(canonical(filepath.Dir(path)), filepath.Base(path))
+	return resolved
 }
 
 func isProgram(path string) bool {

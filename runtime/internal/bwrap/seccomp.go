@@ -1,6 +1,6 @@
 //go:build linux
 
-package runtime
+package bwrap
 
 import (
 	"unsafe"
@@ -29,18 +29,27 @@ func callFilter() []bpf.Instruction {
 	const numberOffset, archOffset, x32Bit = 0, 4, 1 << 30
 	var native, i386, arm []uint32
 	for _, call := range refusedCalls {
-		native, i386, arm = append(native, call.native), append(i386, call.i386), append(arm, call.arm)
+		native = append(native, call.native)
+		i386 = append(i386, call.i386)
+		arm = append(arm, call.arm)
 	}
 	refuse := func(numbers []uint32) []bpf.Instruction {
-		block := []bpf.Instruction{bpf.LoadAbsolute{Off: numberOffset, Size: 4}, bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: ^uint32(x32Bit)}}
+		block := []bpf.Instruction{
+			bpf.LoadAbsolute{Off: numberOffset, Size: 4},
+			bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: ^uint32(x32Bit)},
+		}
 		for i, number := range numbers {
 			block = append(block, bpf.JumpIf{Cond: bpf.JumpEqual, Val: number, SkipTrue: uint8(len(numbers) - i)})
 		}
-		return append(block, bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}, bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)})
+		return append(block,
+			bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW},
+			bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)})
 	}
 	program := []bpf.Instruction{bpf.LoadAbsolute{Off: archOffset, Size: 4}}
-	for arch, block := range map[uint32][]bpf.Instruction{unix.AUDIT_ARCH_I386: refuse(i386), unix.AUDIT_ARCH_ARM: refuse(arm)} {
-		program = append(append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: arch, SkipFalse: uint8(len(block))}), block...)
+	for arch, numbers := range map[uint32][]uint32{unix.AUDIT_ARCH_I386: i386, unix.AUDIT_ARCH_ARM: arm} {
+		block := refuse(numbers)
+		program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: arch, SkipFalse: uint8(len(block))})
+		program = append(program, block...)
 	}
 	return append(program, refuse(native)...)
 }
@@ -57,7 +66,8 @@ func filterCalls() error {
 	}
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	// Without the flag, kernels before 5.16 slow filtered processes against speculation.
-	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, uintptr(unsafe.Pointer(&program)))
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+		uintptr(unsafe.Pointer(&program)))
 	if errno != 0 {
 		return errno
 	}

@@ -1,6 +1,6 @@
 //go:build linux
 
-package runtime
+package bwrap
 
 import (
 	"encoding/binary"

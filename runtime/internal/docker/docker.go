@@ -1,6 +1,11 @@
 //go:build linux
 
-package runtime
+// Package docker builds a sandbox as a container of an engine that runs as root on this
+// machine. It drives the owner's own docker and fusermount3 programs.
+//
+// [Backend.Launch] mounts the workspace on the host, where the engine can see it, and
+// takes that mount away once the container has its own. So nothing outlives the daemon.
+package docker
 
 import (
 	"context"
@@ -18,20 +23,24 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/towline-dev/towline/runtime/internal/backend"
 	"github.com/towline-dev/towline/runtime/internal/cgroup"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
 const (
-	// dockerPatience bounds each wait for the engine.
-	dockerPatience = 2 * time.Minute
-	// dockerGrace is how long a container gets to end by itself.
-	dockerGrace = 10 * time.Second
-	// dockerSocketName is the helper's socket, in the state directory.
-	dockerSocketName = "docker-helper.sock"
+	// patience bounds each wait for the engine.
+	patience = 2 * time.Minute
+	// grace is how long a container gets to end by itself.
+	grace = 10 * time.Second
+	// socketName is the helper's socket, in the state directory.
+	socketName = "docker-helper.sock"
 )
 
 var errNoImage = errors.New("--runtime docker needs --image, such as --image debian:stable")
+
+// Backend is the [backend.Backend] for Docker.
+type Backend struct{}
 
 // container is a sandbox that Docker runs. It is started with --rm, and its helper
 // exits when the daemon does, so the engine removes it even after kill -9.
@@ -41,33 +50,36 @@ type container struct {
 	socket *net.UnixConn
 	group  *cgroup.Group // nil without limits
 
-	client *exec.Cmd     // docker run, which lasts as long as the container
-	ended  chan struct{} // closed when client has been waited for
-	said   headBuffer    // the client's and the helper's errors; read after ended
+	client    *exec.Cmd         // docker run, which lasts as long as the container
+	ended     chan struct{}     // closed when client has been waited for
+	complaint backend.Complaint // the client's and the helper's errors; read after ended
 }
 
-func launchDocker(ctx context.Context, p *plan) (machine, error) {
+// Launch builds a sandbox.
+func (Backend) Launch(ctx context.Context, p *backend.Plan) (backend.Machine, error) {
 	if p.Image == "" {
 		return nil, errNoImage
 	}
-	ctx, cancel := context.WithTimeout(ctx, dockerPatience)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	owner := dockerOwner(p.Config)
+	owner := clientOwner(p.Settings)
 	if _, err := owner.LookPath("docker"); err != nil {
-		return nil, explainDocker(ctx, p.Config, err)
+		return nil, explain(ctx, p.Settings, err)
 	}
 	// The engine looks at the mount, so it must be served first.
-	device, err := mountForDocker(ctx, owner, p.mountpoint)
+	device, err := mountOnHost(ctx, owner, p.Mountpoint)
 	if err != nil {
 		return nil, err
 	}
 	var c *container
-	if err = p.serve(device); err == nil {
+	err = p.Serve(device)
+	if err == nil {
 		c, err = startContainer(ctx, owner, p)
 	}
 	// The container has the mount now. With the host's copy gone, the kernel ends
 	// it together with the container, however the daemon dies.
-	if err = errors.Join(err, detachFromHost(owner, p.mountpoint)); err != nil {
+	detachErr := detachFromHost(owner, p.Mountpoint)
+	if err := errors.Join(err, detachErr); err != nil {
 		if c != nil {
 			c.abandon()
 		}
@@ -76,15 +88,15 @@ func launchDocker(ctx context.Context, p *plan) (machine, error) {
 	return c, nil
 }
 
-func startContainer(ctx context.Context, owner toolchain.Owner, p *plan) (*container, error) {
-	listener, err := listenPrivately(p.StateDir, dockerSocketName)
+func startContainer(ctx context.Context, owner toolchain.Owner, p *backend.Plan) (*container, error) {
+	listener, err := listenPrivately(p.StateDir, socketName)
 	if err != nil {
 		return nil, fmt.Errorf("make the sandbox's socket: %w", err)
 	}
-	defer os.Remove(filepath.Join(p.StateDir, dockerSocketName))
+	defer os.Remove(filepath.Join(p.StateDir, socketName))
 	defer listener.Close()
-	name := containerName(p.StateDir)
-	args, err := dockerRunArgs(p, name)
+	name := ContainerName(p.StateDir)
+	args, err := runArgs(p, name)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +105,8 @@ func startContainer(ctx context.Context, owner toolchain.Owner, p *plan) (*conta
 		if err := c.run(args); err != nil {
 			return nil, err
 		}
-		if err = c.greet(ctx, listener, p.limits()); err == nil {
+		err := c.greet(ctx, listener, p.Limits)
+		if err == nil {
 			return c, nil
 		}
 		c.abandon()
@@ -103,15 +116,16 @@ func startContainer(ctx context.Context, owner toolchain.Owner, p *plan) (*conta
 		if c.socket != nil {
 			return nil, err
 		}
-		if !strings.Contains(c.said.String(), "is already in use") {
-			return nil, explainDocker(ctx, p.Config, fmt.Errorf("the container did not start: %s", c.said.String()))
+		if !strings.Contains(c.complaint.String(), "is already in use") {
+			return nil, explain(ctx, p.Settings, fmt.Errorf("the container did not start: %s", &c.complaint))
 		}
+		// An earlier daemon's container had the name. abandon has removed it, so try again.
 	}
 }
 
-// containerName is the session's, so a container that an earlier daemon left is in
-// the way, and gets noticed at no cost to a clean start.
-func containerName(stateDir string) string {
+// ContainerName is the same at each start of a session. A container that an earlier
+// daemon left then makes docker run fail, so a clean start need not look for one.
+func ContainerName(stateDir string) string {
 	return fmt.Sprintf("towline-%.8x", sha256.Sum256([]byte(stateDir)))
 }
 
@@ -121,7 +135,7 @@ func (c *container) run(args []string) error {
 	if err != nil {
 		return err
 	}
-	client.Stderr = &c.said
+	client.Stderr = &c.complaint
 	client.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the owner's terminal
 	client.WaitDelay = time.Second
 	if err := client.Start(); err != nil {
@@ -129,7 +143,7 @@ func (c *container) run(args []string) error {
 	}
 	c.client = client
 	go func() {
-		_ = client.Wait() // stop reads the status
+		_ = client.Wait() // Stop reads the status
 		close(c.ended)
 	}()
 	return nil
@@ -138,21 +152,21 @@ func (c *container) run(args []string) error {
 // greet waits for the helper to dial in, and checks that its limits hold.
 func (c *container) greet(ctx context.Context, listener *net.UnixListener, limits cgroup.Limits) error {
 	_ = listener.SetDeadline(time.Time{})
-	accepted := make(chan error, 1)
+	accepted := make(chan struct{})
+	var acceptErr error
 	go func() {
-		var err error
-		c.socket, err = listener.AcceptUnix()
-		accepted <- err
+		defer close(accepted)
+		c.socket, acceptErr = listener.AcceptUnix()
 	}()
 	select {
-	case err := <-accepted:
-		accepted <- err
+	case <-accepted:
 	case <-c.ended:
 	case <-ctx.Done():
 	}
-	_ = listener.SetDeadline(time.Now())
-	if err := <-accepted; err != nil || limits == (cgroup.Limits{}) {
-		return err
+	_ = listener.SetDeadline(time.Now()) // ends an Accept that still waits
+	<-accepted
+	if acceptErr != nil || limits == (cgroup.Limits{}) {
+		return acceptErr
 	}
 	pid, err := peerPid(c.socket)
 	if err == nil {
@@ -162,28 +176,26 @@ func (c *container) greet(ctx context.Context, listener *net.UnixListener, limit
 		err = c.group.Enforces(limits)
 	}
 	if err != nil {
-		return fmt.Errorf("this Docker engine cannot enforce --memory, --cpus or --pids (%w); `docker info` lists what the kernel lacks", err)
+		return fmt.Errorf("this Docker engine cannot enforce --memory, --cpus or --pids (%w); "+
+			"`docker info` lists what the kernel lacks", err)
 	}
 	return nil
 }
 
-func (c *container) conn() *net.UnixConn { return c.socket }
+func (c *container) Conn() *net.UnixConn { return c.socket }
 
-func (c *container) limitHits() (memory, pids int64) {
-	hits := c.group.Hits()
-	return int64(hits.Memory), int64(hits.Pids)
-}
+func (c *container) LimitHits() cgroup.Hits { return c.group.Hits() }
 
-func (c *container) stop() error {
+func (c *container) Stop() error {
 	select {
 	case <-c.ended:
 		if c.client.ProcessState.Success() {
 			return nil // the client waited for the removal
 		}
-	case <-time.After(dockerGrace):
+	case <-time.After(grace):
 	}
 	c.abandon()
-	return fmt.Errorf("the container ended badly (%v) %s", c.client.ProcessState, c.said.String())
+	return fmt.Errorf("the container ended badly (%v) %s", c.client.ProcessState, c.complaint.String())
 }
 
 // abandon removes the container by force, whatever state it is in.
@@ -192,7 +204,8 @@ func (c *container) abandon() {
 		c.socket.Close()
 	}
 	// A client that is cut short may still get its container made, so let it finish.
-	for deadline := time.After(dockerGrace); ; {
+	deadline := time.After(grace)
+	for {
 		c.remove()
 		select {
 		case <-c.ended:
@@ -208,19 +221,21 @@ func (c *container) abandon() {
 }
 
 func (c *container) remove() {
-	ctx, cancel := context.WithTimeout(context.Background(), dockerGrace)
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
 	// It fails if there is no container, or no engine; the next start tries again.
 	_, _ = runOutside(ctx, c.owner, "docker", "rm", "--force", "--volumes", c.name)
 }
 
-// dockerOwner is the owner as the Docker client should see them: without proxy
-// variables, which may hold a password. See dockerRunArgs.
-func dockerOwner(cfg Config) toolchain.Owner {
-	return toolchain.Owner{Folder: cfg.Folder, Environ: slices.DeleteFunc(os.Environ(), func(entry string) bool {
+// clientOwner is the owner as the Docker client should see them: without proxy
+// variables, which may hold a password. See runArgs.
+func clientOwner(settings backend.Settings) toolchain.Owner {
+	owner := settings.Owner
+	owner.Environ = slices.DeleteFunc(slices.Clone(owner.Environ), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(dockerProxyVariables, strings.ToUpper(name))
-	})}
+		return slices.Contains(proxyVariables, strings.ToUpper(name))
+	})
+	return owner
 }
 
 // runOutside runs one of the owner's programs. Its error is what the program said.
@@ -229,9 +244,9 @@ func runOutside(ctx context.Context, owner toolchain.Owner, name string, args ..
 	if err != nil {
 		return "", err
 	}
-	var said headBuffer
+	var said backend.Complaint
 	cmd.Stderr, cmd.WaitDelay = &said, time.Second
-	output, err := cmd.Output()
+	output, err := toolchain.Output(cmd)
 	if err != nil && said.String() != "" {
 		err = errors.New(said.String())
 	}
@@ -262,20 +277,11 @@ func peerPid(conn *net.UnixConn) (int, error) {
 		return 0, err
 	}
 	var peer *unix.Ucred
-	if failed := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); failed != nil || err != nil {
-		return 0, errors.Join(failed, err)
+	controlErr := raw.Control(func(fd uintptr) {
+		peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	})
+	if err := errors.Join(controlErr, err); err != nil {
+		return 0, err
 	}
 	return int(peer.Pid), nil
 }
-
-// headBuffer keeps the start of what a program says.
-type headBuffer struct{ data []byte }
-
-func (b *headBuffer) Write(data []byte) (int, error) {
-	const limit = 4 << 10
-	b.data = append(b.data, data[:min(len(data), limit-len(b.data))]...)
-	return len(data), nil
-}
-
-// String returns it as one line.
-func (b *headBuffer) String() string { return strings.Join(strings.Fields(string(b.data)), " ") }

@@ -1,17 +1,17 @@
 //go:build linux
 
-package runtime
+package bwrap
 
 import (
-	"errors"
 	"fmt"
-	"net"
 	"os"
-	goruntime "runtime"
+	"runtime"
 	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/runtime/internal/backend"
 )
 
 // The mounter is a re-exec of this binary in new user and mount namespaces. It
@@ -27,13 +27,15 @@ const (
 	mounterBinary = 4
 )
 
-func initMounter() {
+// Init returns at once, unless this process was started as a mounter.
+func Init() {
 	if len(os.Args) < 6 || os.Args[1] != mounterArgument {
 		return
 	}
 	// Capabilities, keyrings, Landlock and seccomp belong to a thread.
-	goruntime.LockOSThread()
-	fmt.Fprintln(os.Stderr, runMounter(os.Args[2], os.Args[3], os.Args[4], os.Args[5:]))
+	runtime.LockOSThread()
+	err := runMounter(os.Args[2], os.Args[3], os.Args[4], os.Args[5:])
+	fmt.Fprintln(os.Stderr, err)
 	unix.Exit(1)
 }
 
@@ -44,15 +46,17 @@ func runMounter(mountpoint, shm, shmSize string, bwrap []string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", cannotOpenFUSE, err)
 	}
-	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=%d,group_id=%d,%s", device, os.Geteuid(), os.Getegid(), fuseOptions)
-	if err := unix.Mount("towline", mountpoint, "fuse.towline", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOATIME, options); err != nil {
+	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=%d,group_id=%d,%s",
+		device, os.Geteuid(), os.Getegid(), backend.FUSEOptions)
+	const flags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOATIME
+	if err := unix.Mount("towline", mountpoint, "fuse.towline", flags, options); err != nil {
 		return fmt.Errorf("%s: %w", cannotMount, err)
 	}
 	if err := unix.Sendmsg(mounterSocket, []byte{0}, unix.UnixRights(device), nil, 0); err != nil {
 		return fmt.Errorf("send the FUSE device: %w", err)
 	}
 	unix.Close(device)
-	// bubblewrap's own may take half the memory, and before 0.7 it has no option for a size.
+	// bubblewrap's own /dev/shm may take half the memory, and before 0.7 it has no option for a size.
 	if err := unix.Mount("shm", shm, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "size="+shmSize); err != nil {
 		return fmt.Errorf("mount /dev/shm: %w", err)
 	}
@@ -62,7 +66,7 @@ func runMounter(mountpoint, shm, shmSize string, bwrap []string) error {
 		return fmt.Errorf("wait for the mount to be served: %w", err)
 	}
 	if err := forbidNesting(); err != nil {
-		return fmt.Errorf("forbid nested sandboxes: %w", err)
+		return fmt.Errorf("%s: %w", cannotForbidNesting, err)
 	}
 	leaveKeyring()
 	scopeAbstractSockets()
@@ -73,7 +77,8 @@ func runMounter(mountpoint, shm, shmSize string, bwrap []string) error {
 	if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
-	return fmt.Errorf("run %s: %w", bwrap[0], syscall.Exec(bwrap[0], bwrap, nil))
+	err = syscall.Exec(bwrap[0], bwrap, nil)
+	return fmt.Errorf("run %s: %w", bwrap[0], err)
 }
 
 // forbidNesting allows only the user namespaces that bubblewrap makes: one, and a
@@ -94,33 +99,19 @@ func leaveKeyring() {
 }
 
 // scopeAbstractSockets keeps the host's abstract Unix sockets, such as X11's, from
-// a sandbox that shares its network. It needs Linux 6.12; see [Check].
+// a sandbox that shares its network. It needs Linux 6.12; see [Backend.Check].
 func scopeAbstractSockets() {
 	attr := unix.LandlockRulesetAttr{Scoped: unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET}
-	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET,
+		uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno == 0 {
 		_, _, _ = unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0)
 		unix.Close(int(ruleset))
 	}
 }
 
-// canScopeAbstractSockets reports whether scopeAbstractSockets works on this kernel.
-func canScopeAbstractSockets() bool {
+// CanScopeAbstractSockets reports whether scopeAbstractSockets works on this kernel.
+func CanScopeAbstractSockets() bool {
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	return errno == 0 && version >= 6
-}
-
-// receiveDevice reads a byte that carries one descriptor.
-func receiveDevice(socket *net.UnixConn) (int, error) {
-	control := make([]byte, unix.CmsgSpace(4))
-	_, n, _, _, err := socket.ReadMsgUnix(make([]byte, 1), control)
-	if err != nil {
-		return -1, err
-	}
-	if messages, _ := unix.ParseSocketControlMessage(control[:n]); len(messages) == 1 {
-		if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) == 1 {
-			return fds[0], nil
-		}
-	}
-	return -1, errors.New("no descriptor came")
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package runtime
+package docker
 
 import (
 	"debug/elf"
@@ -10,41 +10,44 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	goruntime "runtime"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/towline-dev/towline/runtime/internal/backend"
 	"github.com/towline-dev/towline/runtime/internal/helper"
+	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
-// dockerOwnDir holds the helper and its socket inside a container.
-const dockerOwnDir = "/.towline"
+// ownDir holds the helper and its socket inside a container.
+const ownDir = "/.towline"
 
-// dockerProxyVariables are what the Docker client copies from its settings into
+// proxyVariables are what the Docker client copies from its settings into
 // every container, passwords included, unless they are named on its command line.
-var dockerProxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"}
+var proxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"}
 
-// dockerRunArgs spells out every setting that an image or an engine could
+// runArgs spells out every setting that an image or an engine could
 // otherwise change.
-func dockerRunArgs(p *plan, name string) ([]string, error) {
+func runArgs(p *backend.Plan, name string) ([]string, error) {
 	args := []string{
-		"run", "--rm", "--name=" + name, "--label=towline.folder=" + p.Folder, "--pull=never",
-		"--attach=stderr", "--sig-proxy=false", "--log-driver=none", "--init=false", "--no-healthcheck", "--workdir=/",
-		"--cap-drop=ALL", "--security-opt=no-new-privileges", "--read-only", "--ipc=private", "--shm-size=" + p.shmSize(),
+		"run", "--rm", "--name=" + name, "--label=towline.folder=" + p.Owner.Folder, "--pull=never",
+		"--attach=stderr", "--sig-proxy=false", "--log-driver=none", "--init=false", "--no-healthcheck",
+		"--workdir=/", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--read-only",
+		"--ipc=private", "--shm-size=" + p.ShmSize(),
 		// The mount reports the owner's ids, which a remapping engine would not show.
 		fmt.Sprintf("--user=%d:%d", os.Geteuid(), os.Getegid()), "--userns=host",
 	}
-	if p.Network == NetworkHost {
+	if p.HostNetwork {
 		args = append(args, "--network=host")
 	} else {
 		args = append(args, "--network=none")
 	}
-	for _, variable := range dockerProxyVariables {
+	for _, variable := range proxyVariables {
 		// With no value here or in the client's environment, it is left unset.
 		args = append(args, "--env="+variable, "--env="+strings.ToLower(variable))
 	}
-	limits := p.limits()
+	limits := p.Limits
 	if err := limits.Validate(); err != nil {
 		return nil, err
 	}
@@ -53,7 +56,8 @@ func dockerRunArgs(p *plan, name string) ([]string, error) {
 	}
 	if limits.CPUs != 0 {
 		// Docker refuses more than the machine has.
-		args = append(args, "--cpus="+strconv.FormatFloat(min(limits.CPUs, float64(goruntime.NumCPU())), 'f', 3, 64))
+		cpus := min(limits.CPUs, float64(runtime.NumCPU()))
+		args = append(args, "--cpus="+strconv.FormatFloat(cpus, 'f', 3, 64))
 	}
 	if limits.Pids != 0 {
 		args = append(args, fmt.Sprint("--pids-limit=", limits.Pids))
@@ -62,41 +66,46 @@ func dockerRunArgs(p *plan, name string) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("prepare this program to run in a container: %w", err)
 	}
-	mounts := slices.Concat(p.mounts, own)
+	mounts := slices.Concat(p.Mounts, own)
+	// Docker refuses two mounts with one target, so only the last is given.
+	last := map[string]int{}
 	for i, m := range mounts {
-		// A later mount replaces an earlier one, where Docker would refuse both.
-		if !slices.ContainsFunc(mounts[i+1:], func(later mount) bool { return later.target == m.target }) {
-			args = append(args, dockerMountOption(m))
+		last[m.Target] = i
+	}
+	for i, m := range mounts {
+		if last[m.Target] == i {
+			args = append(args, mountOption(m))
 		}
 	}
-	return append(append(args, "--entrypoint="+argv[0], "--", p.Image), argv[1:]...), nil
+	args = append(args, "--entrypoint="+argv[0], "--", p.Image)
+	return append(args, argv[1:]...), nil
 }
 
-// dockerMountOption writes a line of CSV, so that a comma in a path stays in it.
-func dockerMountOption(m mount) string {
+// mountOption writes a line of CSV, so that a comma in a path stays in it.
+func mountOption(m toolchain.Mount) string {
 	var line strings.Builder
-	writer := csv.NewWriter(&line)
-	_ = writer.WriteAll([][]string{{"type=bind", "source=" + m.source, "target=" + m.target, fmt.Sprint("readonly=", !m.writable)}})
+	fields := []string{"type=bind", "source=" + m.Source, "target=" + m.Target, fmt.Sprint("readonly=", !m.Writable)}
+	_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // a Builder cannot fail
 	return "--mount=" + strings.TrimSuffix(line.String(), "\n")
 }
 
 // helperInContainer returns the mounts and the command that run this binary as the
 // helper in any image. A dynamically linked one brings its own loader and libraries.
-func helperInContainer(stateDir string) (mounts []mount, argv []string, err error) {
+func helperInContainer(stateDir string) (mounts []toolchain.Mount, argv []string, err error) {
 	program, err := runningProgram(stateDir)
 	if err != nil {
 		return nil, nil, err
 	}
-	mounts = []mount{
-		{source: program, target: dockerOwnDir + "/helper"},
-		{source: filepath.Join(stateDir, dockerSocketName), target: dockerOwnDir + "/socket"},
+	mounts = []toolchain.Mount{
+		{Source: program, Target: ownDir + "/helper"},
+		{Source: filepath.Join(stateDir, socketName), Target: ownDir + "/socket"},
 	}
-	argv = append([]string{dockerOwnDir + "/helper"}, helper.Args(dockerOwnDir+"/socket")...)
+	argv = append([]string{ownDir + "/helper"}, helper.Args(ownDir+"/socket")...)
 	loader, err := programLoader(program)
 	if err != nil || loader == "" {
 		return mounts, argv, err
 	}
-	mounts = append(mounts, mount{source: loader, target: dockerOwnDir + "/loader"})
+	mounts = append(mounts, toolchain.Mount{Source: loader, Target: ownDir + "/loader"})
 	maps, err := os.ReadFile("/proc/self/maps")
 	if err != nil {
 		return nil, nil, err
@@ -106,11 +115,11 @@ func helperInContainer(stateDir string) (mounts []mount, argv []string, err erro
 			// After an upgrade, the library's successor has its path.
 			library := strings.TrimSuffix(strings.TrimSpace(line[start:]), " (deleted)")
 			if name := libraryName(library); name != "" {
-				mounts = append(mounts, mount{source: library, target: dockerOwnDir + "/lib/" + name})
+				mounts = append(mounts, toolchain.Mount{Source: library, Target: ownDir + "/lib/" + name})
 			}
 		}
 	}
-	return mounts, append([]string{dockerOwnDir + "/loader", "--library-path", dockerOwnDir + "/lib"}, argv...), nil
+	return mounts, append([]string{ownDir + "/loader", "--library-path", ownDir + "/lib"}, argv...), nil
 }
 
 // runningProgram returns a path to the very binary that is running, which takes a
@@ -123,7 +132,8 @@ func runningProgram(stateDir string) (string, error) {
 	defer running.Close()
 	path, _ := os.Executable()
 	atPath, errAtPath := os.Stat(path)
-	if info, err := running.Stat(); err == nil && errAtPath == nil && os.SameFile(info, atPath) {
+	info, err := running.Stat()
+	if err == nil && errAtPath == nil && os.SameFile(info, atPath) {
 		return path, nil
 	}
 	path = filepath.Join(stateDir, "docker-helper")
@@ -133,7 +143,8 @@ func runningProgram(stateDir string) (string, error) {
 		return "", err
 	}
 	_, err = io.Copy(duplicate, running)
-	return path, errors.Join(err, duplicate.Close())
+	closeErr := duplicate.Close()
+	return path, errors.Join(err, closeErr)
 }
 
 // programLoader returns the dynamic loader that a program needs, or "" for none.

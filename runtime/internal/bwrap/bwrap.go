@@ -1,0 +1,157 @@
+//go:build linux
+
+// Package bwrap builds a sandbox with bubblewrap, as an ordinary user.
+//
+// [Backend.Launch] runs this binary again as the mounter (see mounter.go), which makes
+// the workspace's FUSE mount in namespaces of its own and then becomes bubblewrap. Hosts
+// forbid that in many ways, and diagnose.go tells them apart.
+package bwrap
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/runtime/internal/backend"
+	"github.com/towline-dev/towline/runtime/internal/cgroup"
+	"github.com/towline-dev/towline/runtime/internal/helper"
+)
+
+// stopPatience is how long a helper whose connection closed may take to exit.
+const stopPatience = 5 * time.Second
+
+var errNoMount = errors.New("the sandbox ended before it made its mount; does main call Init first?")
+
+// Backend is the [backend.Backend] for bubblewrap.
+type Backend struct{}
+
+// A machine is a mounter that has become bubblewrap.
+type machine struct {
+	socket *net.UnixConn
+	group  *cgroup.Group // nil without limits
+	cmd    *exec.Cmd
+	// exited is closed when cmd has ended. Only then may complaint be read.
+	exited    chan struct{}
+	complaint backend.Complaint
+}
+
+// Launch builds a sandbox.
+func (Backend) Launch(ctx context.Context, p *backend.Plan) (backend.Machine, error) {
+	program, err := p.Owner.LookPath("bwrap")
+	if err != nil {
+		return nil, diagnose(noBwrap)
+	}
+	group, err := cgroup.New(p.Limits)
+	if err != nil {
+		return nil, err
+	}
+	m := &machine{group: group, exited: make(chan struct{})}
+	args := append([]string{mounterArgument, p.Mountpoint, p.Shm, p.ShmSize(), program}, arguments(p)...)
+	if err := m.start(args); err != nil {
+		group.Close()
+		return nil, diagnose(fmt.Sprintf("%s: %v", cannotUnshare, err))
+	}
+
+	stopWatching := context.AfterFunc(ctx, func() { m.socket.Close() })
+	defer stopWatching()
+	if err := m.adoptMount(p); err != nil {
+		m.socket.Close()
+		cause := m.Stop()
+		if errors.Is(err, errNoMount) {
+			return nil, cmp.Or(ctx.Err(), cause, err)
+		}
+		return nil, err
+	}
+	return m, nil
+}
+
+// start runs the mounter in new namespaces, where only this user is mapped.
+func (m *machine) start(args []string) error {
+	binary, err := os.OpenFile("/proc/self/exe", unix.O_PATH, 0)
+	if err != nil {
+		return err
+	}
+	defer binary.Close()
+	ours, theirs, err := helper.SocketPair()
+	if err != nil {
+		return err
+	}
+	defer theirs.Close()
+	m.socket = ours
+	m.cmd = &exec.Cmd{
+		Path:       "/proc/self/exe",
+		Args:       append([]string{"towline"}, args...),
+		Dir:        "/",
+		Env:        []string{},
+		ExtraFiles: []*os.File{theirs, binary},
+		Stderr:     &m.complaint,
+		SysProcAttr: &syscall.SysProcAttr{
+			Setsid:      true, // Ctrl-C is for this process to handle
+			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS,
+			UidMappings: []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}},
+			GidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}},
+			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_RESOURCE},
+		},
+	}
+	started := make(chan error)
+	go m.run(started)
+	if err := <-started; err != nil {
+		m.socket.Close()
+		return err
+	}
+	return nil
+}
+
+// run keeps to one thread, because --die-with-parent kills the sandbox as soon as the
+// thread that forked it ends.
+func (m *machine) run(started chan<- error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	err := m.cmd.Start()
+	started <- err
+	if err != nil {
+		return
+	}
+	_ = m.cmd.Wait() // Stop reads ProcessState
+	close(m.exited)
+}
+
+// adoptMount takes the mounter's FUSE device, has it served, and lets the mounter go on.
+func (m *machine) adoptMount(p *backend.Plan) error {
+	device, err := helper.ReceiveDevice(m.socket)
+	if err != nil {
+		return errNoMount
+	}
+	if err := p.Serve(device); err != nil {
+		return err
+	}
+	if err := m.group.Add(m.cmd.Process.Pid); err != nil {
+		return err
+	}
+	_, err = m.socket.Write([]byte{0})
+	return err
+}
+
+func (m *machine) Conn() *net.UnixConn { return m.socket }
+
+func (m *machine) LimitHits() cgroup.Hits { return m.group.Hits() }
+
+func (m *machine) Stop() error {
+	killer := time.AfterFunc(stopPatience, func() { _ = m.cmd.Process.Kill() })
+	<-m.exited
+	killer.Stop()
+	m.group.Close()
+	if m.cmd.ProcessState.Success() {
+		return nil
+	}
+	return diagnose(cmp.Or(m.complaint.String(), "bwrap: "+m.cmd.ProcessState.String()))
+}

@@ -1,0 +1,56 @@
+package egress
+
+import (
+	"io"
+	"net/http"
+	"time"
+)
+
+// stallTimeout is how long a plain HTTP exchange may wait for the next piece of a request's
+// body, for the response's header, or for the client to read. Nothing bounds a whole
+// exchange, since a download may be large and slow. Tunnels have no deadline: the protocol
+// inside may be silent for hours.
+const stallTimeout = 10 * time.Minute
+
+// patientWriter gives each write of a response a deadline of its own.
+type patientWriter struct {
+	http.ResponseWriter
+	timeout time.Duration
+}
+
+func (w patientWriter) extend() {
+	// This fails only on a closed connection, which the write reports.
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.timeout))
+}
+
+func (w patientWriter) WriteHeader(status int) {
+	w.extend()
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w patientWriter) Write(data []byte) (int, error) {
+	w.extend()
+	return w.ResponseWriter.Write(data)
+}
+
+// Unwrap lets an http.ResponseController flush and hijack.
+func (w patientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// patientBody gives each read of a request's body a deadline of its own.
+type patientBody struct {
+	io.ReadCloser
+	writer patientWriter
+	ended  bool
+}
+
+func (b *patientBody) Read(data []byte) (int, error) {
+	// Once the body has ended, the server reads on to notice a client that leaves. A
+	// deadline on that read would cancel the request.
+	if !b.ended {
+		b.writer.extend() // the first read may send "100 Continue"
+		_ = http.NewResponseController(b.writer).SetReadDeadline(time.Now().Add(b.writer.timeout))
+	}
+	n, err := b.ReadCloser.Read(data)
+	b.ended = err != nil
+	return n, err
+}
