@@ -144,6 +144,8 @@ func TestDockerFindingsNameTheFix(t *testing.T) {
 		`{"ServerVersion":"28","OperatingSystem":"Docker Desktop"}`:      "--runtime bwrap",
 		`{"ServerVersion":"28","SecurityOptions":["name=rootless"]}`:     "--runtime bwrap",
 		`{"ServerVersion":"28","CpuCfsQuota":true,"PidsLimit":true}`:     "cgroup controllers",
+		`{"host":{"buildahVersion":"1.28.2"}}`:                           "or install Docker",
+		`{"Unheard":"of"}`:                                               "docker context ls",
 	} {
 		f.write(bin+"/docker", "#!/bin/sh\necho '"+info+"'")
 		expectFix(want)

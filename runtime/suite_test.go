@@ -51,6 +51,8 @@ var ownCases = []struct {
 	{"Limits", testLimits},
 	{"HostNetwork", testHostNetwork},
 	{"Proxy", testProxy},
+	{"OnlyTheWaitingCommandIsTold", testOnlyTheWaitingCommandIsTold},
+	{"Panic", testPanic},
 	{"Death", testDeath},
 	{"DaemonKilled", testDaemonKilled},
 }
