@@ -45,7 +45,8 @@ func doctorCommand() *cobra.Command {
 				show(finding)
 			}
 			if !failed {
-				trial := runtime.Finding{Name: "trial", OK: true, Detail: "a command ran in a temporary folder, its file was committed, and .env stayed hidden"}
+				trial := runtime.Finding{Name: "trial", OK: true}
+				trial.Detail = "a command ran in a temporary folder, its file was committed, and .env stayed hidden"
 				if err := tryOut(cmd.Context(), sandbox); err != nil {
 					trial.OK, trial.Detail = false, err.Error()
 				}
@@ -75,15 +76,20 @@ func tryOut(ctx context.Context, sandbox runtime.Config) error {
 	}
 	defer os.RemoveAll(scratch)
 	folder := filepath.Join(scratch, "folder")
-	if err := errors.Join(os.Mkdir(folder, 0o700), os.WriteFile(filepath.Join(folder, ".env"), nil, 0o600)); err != nil {
+	if err := os.Mkdir(folder, 0o700); err != nil {
 		return err
 	}
-	d, err := daemon.Start(ctx, daemon.Config{Folder: folder, StateDir: filepath.Join(scratch, "state"), Sandbox: sandbox})
+	if err := os.WriteFile(filepath.Join(folder, ".env"), nil, 0o600); err != nil {
+		return err
+	}
+	state := filepath.Join(scratch, "state")
+	d, err := daemon.Start(ctx, daemon.Config{Folder: folder, StateDir: state, Sandbox: sandbox})
 	if err != nil {
 		return err
 	}
 	defer d.Close()
-	res := d.Do(ctx, &protocol.Request{Type: protocol.OpExec, ID: "doctor", Cmd: "test ! -e .env && echo ok > made", Timeout: 30})
+	const script = "test ! -e .env && echo ok > made"
+	res := d.Do(ctx, &protocol.Request{Type: protocol.OpExec, ID: "doctor", Cmd: script, Timeout: 30})
 	if err := res.Err(); err != nil {
 		return err
 	}

@@ -45,7 +45,11 @@ func installCommand() *cobra.Command {
 		if _, _, err := o.daemonConfig(s, settings); err != nil {
 			return err
 		}
-		path, err := install(cmd, s, o, settings)
+		variables, err := collectVariables(os.Environ(), o.sandbox.Env)
+		if err != nil {
+			return err
+		}
+		path, err := install(cmd, s, o, settings, variables)
 		if err != nil {
 			return err
 		}
@@ -53,16 +57,20 @@ func installCommand() *cobra.Command {
 		if o.json {
 			return printJSON(cmd.OutOrStdout(), map[string]string{"unit": unit, "path": path})
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), `Wrote %s
-To start it now and at each login:
+		fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s\n", path)
+		if len(variables) > 0 {
+			fmt.Fprintf(cmd.OutOrStdout(), "It keeps the present values of %s. Install it again when they change.\n",
+				strings.Join(variables.names(), ", "))
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), `To start it now and at each login:
 
   systemctl --user daemon-reload
   systemctl --user enable %s
-  systemctl --user restart %[2]s
+  systemctl --user restart %[1]s
 
 Then, in the folder, "towline status --show pairing" prints the pairing, and "--show console" your page's link.
 "loginctl enable-linger" keeps it running while you are logged out.
-`, path, unit)
+`, unit)
 		return err
 	})
 }
@@ -74,7 +82,10 @@ func folderArgument(args []string, otherwise string) string {
 	return otherwise
 }
 
-func install(cmd *cobra.Command, s session.Session, o *upOptions, settings config.Settings) (string, error) {
+// install returns the path of the unit that it wrote.
+func install(
+	cmd *cobra.Command, s session.Session, o *upOptions, settings config.Settings, variables serviceVariables,
+) (string, error) {
 	path, err := unitPath(s.Folder, s.Name)
 	if err != nil {
 		return "", err
@@ -83,17 +94,22 @@ func install(cmd *cobra.Command, s session.Session, o *upOptions, settings confi
 	if err != nil {
 		return "", err
 	}
-	for _, file := range []string{program, path} {
+	variablesFile, err := variablesPath(path)
+	if err != nil {
+		return "", err
+	}
+	for _, file := range []string{program, path, variablesFile} {
 		resolved, _ := beneath.Resolve(file)
 		if subpath.Within(resolved, s.Folder) {
-			return "", fmt.Errorf("%s is inside the shared folder, where the agent could change what the service runs; move it out, or share another folder", file)
+			return "", fmt.Errorf("%s is inside the shared folder, where the agent could change what the service runs; "+
+				"move it out, or share another folder", file)
 		}
 	}
 	args, err := serviceArguments(s.Folder, settings)
 	if err != nil {
 		return "", err
 	}
-	text, err := unitText(program, args, os.LookupEnv)
+	text, err := unitText(program, args, variablesFile)
 	if err != nil {
 		return "", err
 	}
@@ -101,6 +117,9 @@ func install(cmd *cobra.Command, s session.Session, o *upOptions, settings confi
 		if err := rememberPairing(cmd, s); err != nil {
 			return "", err
 		}
+	}
+	if err := variables.save(variablesFile); err != nil {
+		return "", err
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return "", err
@@ -128,7 +147,8 @@ func serviceArguments(folder string, settings config.Settings) ([]string, error)
 	here, err := os.Getwd()
 	args := []string{"up", folder, "--no-secrets"}
 	for _, s := range settings {
-		if s.Source != "--"+s.Name && s.Source != config.Variable(s.Name) || slices.Contains([]string{"dir", "pair", "json", "no-secrets"}, s.Name) {
+		fromFile := s.Source != "--"+s.Name && s.Source != config.Variable(s.Name)
+		if fromFile || slices.Contains([]string{"dir", "pair", "json", "no-secrets"}, s.Name) {
 			continue
 		}
 		isPath := slices.Contains([]string{"config", "ca-file", "refresh-token-file", "mount"}, s.Name)
@@ -140,14 +160,20 @@ func serviceArguments(folder string, settings config.Settings) ([]string, error)
 	return args, err
 }
 
-func unitText(program string, args []string, lookupEnv func(string) (string, bool)) (string, error) {
+func unitText(program string, args []string, variablesFile string) (string, error) {
 	if strings.ContainsFunc(program, func(r rune) bool { return r < ' ' || strings.ContainsRune("\"'\\\x7f", r) }) {
-		return "", fmt.Errorf("systemd cannot run %q, for the quote, backslash or control character in its path; move it", program)
+		return "", fmt.Errorf("systemd cannot run %q, for the quote, backslash or control character in its path; "+
+			"move it", program)
+	}
+	// systemd takes this path as a pattern, and has no way to quote it.
+	if strings.ContainsFunc(variablesFile, func(r rune) bool { return r < ' ' || strings.ContainsRune(`*?[\`, r) }) {
+		return "", fmt.Errorf("systemd cannot read %q, for a special character in its path; set XDG_STATE_HOME",
+			variablesFile)
 	}
 	var environment strings.Builder
 	// PATH decides which toolchains the sandbox has.
 	for _, name := range []string{"PATH", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "SUPABASE_URL", "SUPABASE_KEY"} {
-		if value, _ := lookupEnv(name); value != "" {
+		if value := os.Getenv(name); value != "" {
 			fmt.Fprintf(&environment, "Environment=%s\n", unitQuote(name+"="+value))
 		}
 	}
@@ -158,10 +184,14 @@ func unitText(program string, args []string, lookupEnv func(string) (string, boo
 	return fmt.Sprintf(`# Written by "towline service install", which overwrites changes.
 [Unit]
 Description=Towline, sharing a folder with an agent
+# A start that keeps failing is given up, so that systemctl shows it as failed.
+StartLimitIntervalSec=600
+StartLimitBurst=30
 
 [Service]
 ExecStart=%s
-%sRestart=on-failure
+%sEnvironmentFile=%s
+Restart=on-failure
 RestartSec=5
 # The daemon ends its sandbox in order, and makes cgroups for its limits.
 KillMode=mixed
@@ -169,7 +199,7 @@ Delegate=yes
 
 [Install]
 WantedBy=default.target
-`, command, &environment), nil
+`, command, &environment, strings.ReplaceAll(variablesFile, "%", "%%")), nil
 }
 
 // unitQuote makes text one word of a unit file, with no specifiers in it.
@@ -192,7 +222,8 @@ func unitPath(folder, name string) (string, error) {
 	settings, err := statefile.SettingsDir()
 	label := regexp.MustCompile(`[^A-Za-z0-9]+`).ReplaceAllString(filepath.Base(folder), "_")
 	sum := sha256.Sum256([]byte(folder + "\x00" + cmp.Or(name, session.DefaultName)))
-	return filepath.Join(filepath.Dir(settings), "systemd", "user", fmt.Sprintf("towline-%.40s-%x.service", label, sum[:4])), err
+	unit := fmt.Sprintf("towline-%.40s-%x.service", label, sum[:4])
+	return filepath.Join(filepath.Dir(settings), "systemd", "user", unit), err
 }
 
 func uninstallCommand() *cobra.Command {
@@ -211,9 +242,14 @@ func uninstallCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+			err = os.Remove(path)
+			if errors.Is(err, fs.ErrNotExist) {
 				return fmt.Errorf("%s has no service; give the DIR and --name that it was installed with", folder)
-			} else if err != nil {
+			}
+			if err != nil {
+				return err
+			}
+			if err := removeVariables(path); err != nil {
 				return err
 			}
 			unit := filepath.Base(path)
@@ -221,7 +257,12 @@ func uninstallCommand() *cobra.Command {
 			if t.json {
 				return printJSON(cmd.OutOrStdout(), map[string]string{"unit": unit, "path": path})
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Removed %s\nIf it is running, it goes on sharing until you stop it:\n\n  systemctl --user stop %s\n  systemctl --user daemon-reload\n", path, unit)
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), `Removed %s
+If it is running, it goes on sharing until you stop it:
+
+  systemctl --user stop %s
+  systemctl --user daemon-reload
+`, path, unit)
 			return err
 		},
 	})
