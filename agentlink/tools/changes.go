@@ -49,7 +49,8 @@ func (r *run) changesList(ctx context.Context, _ noInput) error {
 	}
 	shown := r.sayLines(len(res.Pending), r.room/2, func(i int) string {
 		change := res.Pending[i]
-		return fmt.Sprintf("  %s %s (%s)", change.Kind, visible(change.Path), cmp.Or(states[change.State], change.State))
+		state := cmp.Or(states[change.State], change.State)
+		return fmt.Sprintf("  %s %s (%s)", change.Kind, visible(change.Path), state)
 	})
 	if shown < len(res.Pending) {
 		r.say("  and %d more", len(res.Pending)-shown)
@@ -80,7 +81,9 @@ type diffInput struct {
 }
 
 func (r *run) changesDiff(ctx context.Context, in diffInput) error {
-	res, err := r.client.Do(ctx, &protocol.Request{Type: protocol.OpChangesDiff, Commit: in.Commit, Task: in.Task, Path: in.Path})
+	res, err := r.client.Do(ctx, &protocol.Request{
+		Type: protocol.OpChangesDiff, Commit: in.Commit, Task: in.Task, Path: in.Path,
+	})
 	if err != nil {
 		return err
 	}
@@ -88,7 +91,8 @@ func (r *run) changesDiff(ctx context.Context, in diffInput) error {
 	for line := range strings.Lines(res.Diff) {
 		lines = append(lines, strings.TrimRight(line, "\r\n"))
 	}
-	r.sayList(len(lines), res.Truncated, "There are no differences. For changes that have reached the owner's folder, name a commit from changes_list.",
+	r.sayList(len(lines), res.Truncated,
+		"There are no differences. For changes that have reached the owner's folder, name a commit from changes_list.",
 		"Give a path to see the lines of one file.", func(i int) string { return shortLine(lines[i], longestMatch) })
 	return nil
 }

@@ -81,13 +81,15 @@ func (r *run) shellExec(ctx context.Context, in execInput) error {
 	exit, err := exec(ctx, cmd)
 	r.sayOutput(withGap(exit.Stdout, exit.StdoutSize), withGap(exit.Stderr, exit.StderrSize))
 	if exit.Truncated && exit.Proc != "" {
-		r.say("[The middle of the output was cut. Page through all of it with process_read and process %q, or filter the command's output.]", exit.Proc)
+		r.say("[The middle of the output was cut. Page through all of it with process_read and process %q, "+
+			"or filter the command's output.]", exit.Proc)
 	}
 	if exit.Code >= 0 {
 		r.say("[%s]", ending(exit.Code, exit.Signal))
 	}
 	if exit.Exceeded != "" {
-		r.say("[The command ran into the sandbox's %s limit. Do less at once, or ask the user to raise it.]", exit.Exceeded)
+		r.say("[The command ran into the sandbox's %s limit. Do less at once, or ask the user to raise it.]",
+			exit.Exceeded)
 	}
 	if exit.ShellEnded && !errors.Is(err, protocol.NotFound) { // which says so itself
 		r.say("[The shell has ended; open another with shell_open.]")
@@ -168,7 +170,8 @@ type processReadInput struct {
 
 func (r *run) processRead(ctx context.Context, in processReadInput) error {
 	res, err := r.client.Do(ctx, &protocol.Request{
-		Type: protocol.OpProcRead, Proc: in.Process, Cursor: in.Cursor, Wait: min(in.Wait, protocol.MaxWait), Length: int64(r.streamRoom()),
+		Type: protocol.OpProcRead, Proc: in.Process, Cursor: in.Cursor,
+		Wait: min(in.Wait, protocol.MaxWait), Length: int64(r.streamRoom()),
 	})
 	if err != nil {
 		return err
@@ -198,7 +201,9 @@ type processWriteInput struct {
 }
 
 func (r *run) processWrite(ctx context.Context, in processWriteInput) error {
-	_, err := r.client.Do(ctx, &protocol.Request{Type: protocol.OpProcWrite, Proc: in.Process, Content: []byte(in.Input), EOF: in.EOF})
+	_, err := r.client.Do(ctx, &protocol.Request{
+		Type: protocol.OpProcWrite, Proc: in.Process, Content: []byte(in.Input), EOF: in.EOF,
+	})
 	if err == nil {
 		r.say("Sent %s. See the response with process_read.", plural(len(in.Input), "byte"))
 	}

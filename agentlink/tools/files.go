@@ -74,7 +74,8 @@ type editInput struct {
 func (r *run) editFile(ctx context.Context, in editInput) error {
 	switch in.Old {
 	case "":
-		return errors.New("old is empty. To add text, give a neighbouring line as old and repeat it in new; for a new or empty file use write_file")
+		return errors.New("old is empty. To add text, give a neighbouring line as old and repeat it in new; " +
+			"for a new or empty file use write_file")
 	case in.New:
 		return errors.New("old and new are the same, so nothing was changed")
 	}
@@ -94,7 +95,9 @@ type listInput struct {
 var accessMarks = map[string]string{"read": " [read-only]", "view": " [not readable]"}
 
 func (r *run) listDir(ctx context.Context, in listInput) error {
-	res, err := r.client.Do(ctx, &protocol.Request{Type: protocol.OpList, Path: cmp.Or(in.Path, "."), Depth: in.Depth, Limit: mostListed})
+	res, err := r.client.Do(ctx, &protocol.Request{
+		Type: protocol.OpList, Path: cmp.Or(in.Path, "."), Depth: in.Depth, Limit: mostListed,
+	})
 	if err != nil {
 		return err
 	}
@@ -111,8 +114,10 @@ func (r *run) listDir(ctx context.Context, in listInput) error {
 		depth = deepest - 1
 		lines, size, deepest = listing(res.Entries, depth)
 	}
-	truncated := res.Truncated && !slices.ContainsFunc(res.Entries, func(e protocol.Entry) bool { return strings.Contains(e.Name, "/") })
-	r.sayList(len(lines), truncated, "The directory is empty.", "Use glob with a pattern.", func(i int) string { return lines[i] })
+	nested := slices.ContainsFunc(res.Entries, func(e protocol.Entry) bool { return strings.Contains(e.Name, "/") })
+	truncated := res.Truncated && !nested
+	r.sayList(len(lines), truncated, "The directory is empty.", "Use glob with a pattern.",
+		func(i int) string { return lines[i] })
 	if depth < in.Depth {
 		r.say("[There is room only for depth %d. For more, list a subdirectory or use glob.]", depth)
 	}
@@ -168,7 +173,9 @@ func nothingFound(sentence string, ignored bool) string {
 
 // search keeps find from sending far more than can be shown. It is generous, since a
 // match takes more room as JSON than as text, and repeats its neighbours' context.
-func search[T any](ctx context.Context, room int, find func(context.Context, agentlink.Search) ([]T, bool, error), s agentlink.Search) ([]T, bool, error) {
+func search[T any](
+	ctx context.Context, room int, find func(context.Context, agentlink.Search) ([]T, bool, error), s agentlink.Search,
+) ([]T, bool, error) {
 	s.MaxBytes = int64(min(room, protocol.MaxContent)) * int64(8+2*min(max(s.Context, 0), protocol.MaxContext))
 	found, truncated, err := find(ctx, s)
 	if errors.Is(err, protocol.TooLarge) { // for one broadcast, which plain mode's default fits
@@ -179,9 +186,13 @@ func search[T any](ctx context.Context, room int, find func(context.Context, age
 }
 
 func (r *run) glob(ctx context.Context, in globInput) error {
-	paths, truncated, err := search(ctx, r.room, r.client.Glob, agentlink.Search{Pattern: in.Pattern, Path: in.Path, Ignored: in.Ignored, Limit: mostListed})
+	paths, truncated, err := search(ctx, r.room, r.client.Glob, agentlink.Search{
+		Pattern: in.Pattern, Path: in.Path, Ignored: in.Ignored, Limit: mostListed,
+	})
 	if err == nil {
-		r.sayList(len(paths), truncated, nothingFound("Nothing matches; a directory does only if the pattern ends in /.", in.Ignored), "Narrow the pattern or the path.", func(i int) string { return visible(paths[i]) })
+		none := nothingFound("Nothing matches; a directory does only if the pattern ends in /.", in.Ignored)
+		r.sayList(len(paths), truncated, none, "Narrow the pattern or the path.",
+			func(i int) string { return visible(paths[i]) })
 	}
 	return err
 }
@@ -209,7 +220,8 @@ func (r *run) grep(ctx context.Context, in grepInput) error {
 		return err
 	}
 	shown := 0 // the last line of the current file that is in the result
-	r.sayList(len(matches), truncated, nothingFound("No matches in text files.", in.Ignored), "Narrow the pattern, path or glob, or raise limit.", func(i int) string {
+	none := nothingFound("No matches in text files.", in.Ignored)
+	r.sayList(len(matches), truncated, none, "Narrow the pattern, path or glob, or raise limit.", func(i int) string {
 		m := matches[i]
 		if i > 0 && matches[i-1].Path != m.Path {
 			shown = 0
@@ -228,7 +240,8 @@ func (r *run) grep(ctx context.Context, in grepInput) error {
 			}
 			if number > shown {
 				shown = number
-				lines = append(lines, fmt.Sprintf("%s%c%d%c%s", visible(m.Path), mark, number, mark, shortLine(text, width)))
+				prefix := fmt.Sprintf("%s%c%d%c", visible(m.Path), mark, number, mark)
+				lines = append(lines, prefix+shortLine(text, width))
 			}
 		}
 		return strings.Join(lines, "\n")

@@ -48,7 +48,8 @@ func (r *run) sayImage(path, mediaType string, content []byte) error {
 			return fmt.Errorf("the image is damaged (%w); inspect it with shell_exec", err)
 		}
 		if max(size.Width, size.Height) > longestSide {
-			return fmt.Errorf("the image has %d by %d pixels and the limit is %d a side; %s", size.Width, size.Height, longestSide, shrink)
+			return fmt.Errorf("the image has %d by %d pixels and the limit is %d a side; %s",
+				size.Width, size.Height, longestSide, shrink)
 		}
 	}
 	r.image, r.mediaType = content, mediaType

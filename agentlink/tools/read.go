@@ -64,7 +64,8 @@ func (r *run) readHead(ctx context.Context, in readInput) error {
 	if head.err != nil {
 		return head.err
 	}
-	r.say("[The file has %d bytes, so only its start can be read here. For the rest use grep, or shell_exec with sed -n or tail.]", head.size)
+	r.say("[The file has %d bytes, so only its start can be read here. For the rest use grep, "+
+		"or shell_exec with sed -n or tail.]", head.size)
 	return r.sayPage(in, head.content, r.room, head.whole())
 }
 
@@ -174,10 +175,12 @@ func (r *run) sayPage(in readInput, content []byte, room int, whole bool) error 
 	}
 	text, encoding, ok := textfile.Decode(content)
 	if mediaType := imageType(content); mediaType != "" {
-		return fmt.Errorf("%s is an image (%s); read_file shows one of up to %d bytes", visible(in.Path), mediaType, largestImage)
+		return fmt.Errorf("%s is an image (%s); read_file shows one of up to %d bytes",
+			visible(in.Path), mediaType, largestImage)
 	}
 	if !ok {
-		return fmt.Errorf("%s is not text (it looks like %s); inspect it with shell_exec, for example with file or od", visible(in.Path), http.DetectContentType(content))
+		return fmt.Errorf("%s is not text (it looks like %s); inspect it with shell_exec, for example with file or od",
+			visible(in.Path), http.DetectContentType(content))
 	}
 	if text == "" {
 		r.say("[The file is empty.]")
@@ -190,7 +193,8 @@ func (r *run) sayPage(in readInput, content []byte, room int, whole bool) error 
 	lines := strings.Split(strings.TrimSuffix(text, ending), ending)
 	first := max(in.Offset, 1)
 	if first > len(lines) {
-		return fmt.Errorf("offset %d is past the %s that can be read; give a smaller one", first, plural(len(lines), "line"))
+		return fmt.Errorf("offset %d is past the %s that can be read; give a smaller one",
+			first, plural(len(lines), "line"))
 	}
 	page := lines[first-1:]
 	page = page[:min(len(page), cmp.Or(in.Limit, pageLines))]
@@ -205,12 +209,14 @@ func (r *run) sayPage(in readInput, content []byte, room int, whole bool) error 
 		return fmt.Sprintf("%6d\t%s", first+i, shortLine(strings.TrimSuffix(page[i], "\r"), width))
 	})
 	if last := first + shown - 1; last < len(lines) || !whole {
-		r.say("[Lines %d to %d of %s%d. Continue with read_file and offset %d.]", first, last, atLeast, len(lines), last+1)
+		r.say("[Lines %d to %d of %s%d. Continue with read_file and offset %d.]",
+			first, last, atLeast, len(lines), last+1)
 	}
 	if anyCut && len(page) == 1 {
 		r.say("[The line is cut. For the rest use shell_exec with cut -b.]")
 	} else if anyCut {
-		r.say("[Long lines are cut. For more of one use read_file with its offset and limit 1, or shell_exec with cut -b.]")
+		r.say("[Long lines are cut. For more of one use read_file with its offset and limit 1, " +
+			"or shell_exec with cut -b.]")
 	}
 	r.sayConventions(text, encoding, text != string(content))
 	return nil

@@ -37,7 +37,8 @@ type param struct {
 }
 
 var kinds = map[reflect.Kind]string{
-	reflect.String: "string", reflect.Int: "integer", reflect.Float64: "number", reflect.Bool: "boolean", reflect.Slice: "array",
+	reflect.String: "string", reflect.Int: "integer", reflect.Float64: "number",
+	reflect.Bool: "boolean", reflect.Slice: "array",
 }
 
 func define[Input any](tool Tool, do func(*run, context.Context, Input) error) definition {
@@ -62,7 +63,8 @@ func schemaOf(params []param) Schema {
 		if p.kind == "array" {
 			property["items"] = map[string]any{"type": "string"}
 		}
-		if schema.Properties[p.name] = property; p.required {
+		schema.Properties[p.name] = property
+		if p.required {
 			schema.Required = append(schema.Required, p.name)
 		}
 	}
@@ -72,7 +74,8 @@ func schemaOf(params []param) Schema {
 func usage(params []param) string {
 	parts := make([]string, len(params))
 	for i, p := range params {
-		if parts[i] = p.name + "?: " + p.kind; p.required {
+		parts[i] = p.name + "?: " + p.kind
+		if p.required {
 			parts[i] = p.name + ": " + p.kind
 		}
 	}

@@ -52,7 +52,8 @@ func boundary[Text string | []byte](text Text, i int) int {
 
 // shortLine returns a visible line of about limit bytes at most.
 func shortLine(line string, limit int) string {
-	if line = visible(line); len(line) <= limit {
+	line = visible(line)
+	if len(line) <= limit {
 		return line
 	}
 	end := boundary(line, limit)
@@ -76,7 +77,8 @@ func gap(size int64) string { return fmt.Sprintf("\n[… %d bytes cut …]\n", s
 func (r *run) sayLines(count, room int, line func(i int) string) int {
 	for i := range count {
 		next := line(i)
-		if room -= len(next) + 1; room < 0 && i > 0 {
+		room -= len(next) + 1
+		if room < 0 && i > 0 {
 			return i
 		}
 		r.say("%s", next)
@@ -117,10 +119,12 @@ func (r *run) sayOutcome(o agentlink.Outcome) {
 		r.say("[%s: %s]", fates[o.Changes], changed)
 	}
 	if len(o.Held) > 0 {
-		r.say("[Held, because the owner's tools could run them. You see these changes, but the owner's folder gets them only after `towline apply`; tell the user: %s]", pathList(o.Held, 0))
+		r.say("[Held, because the owner's tools could run them. You see these changes, "+
+			"but the owner's folder gets them only after `towline apply`; tell the user: %s]", pathList(o.Held, 0))
 	}
 	if len(o.Conflicts) > 0 {
-		r.say("[Conflict: the owner changed these too. Both versions are kept. Read them again before going on, and tell the user: %s]", pathList(o.Conflicts, 0))
+		r.say("[Conflict: the owner changed these too. Both versions are kept. Read them again before going on, "+
+			"and tell the user: %s]", pathList(o.Conflicts, 0))
 	}
 	if o.Notice != "" {
 		r.say("[Notice: %s]", o.Notice)

@@ -101,7 +101,8 @@ func (s Set) Call(ctx context.Context, call Call) Result {
 	if err != nil {
 		r.say("%s", explain(err))
 	}
-	return Result{Text: middleCut(strings.TrimSuffix(r.text.String(), "\n"), budget), Image: r.image, MediaType: r.mediaType, IsError: err != nil}
+	text := middleCut(strings.TrimSuffix(r.text.String(), "\n"), budget)
+	return Result{Text: text, Image: r.image, MediaType: r.mediaType, IsError: err != nil}
 }
 
 // asName shortens an id for the protocol, since some APIs pack state into theirs.
@@ -149,7 +150,8 @@ var nextSteps = []struct {
 }{
 	{protocol.NotFound, "does not exist", "Look the name up with glob or list_dir."},
 	{protocol.NotFound, "commit", "changes_list shows the commits."},
-	{protocol.PermissionDenied, "is outside the workspace", "The sandbox's own files, such as those in /tmp, are reached with shell_exec."},
+	{protocol.PermissionDenied, "is outside the workspace",
+		"The sandbox's own files, such as those in /tmp, are reached with shell_exec."},
 	{protocol.PermissionDenied, "", "Do not work around this: use another path, or ask the user to allow it."},
 	{protocol.IsDirectory, "", "Use list_dir for a directory."},
 	{protocol.NotDirectory, "", "Use read_file for a file, or list_dir on a directory above it."},
@@ -163,8 +165,12 @@ var nextSteps = []struct {
 
 // toolNames puts the daemon's advice, which names operations, in the model's terms.
 var toolNames = strings.NewReplacer(
-	" "+protocol.OpProcStart, " process_start", " "+protocol.OpProcRead, " process_read", " "+protocol.OpProcList, " process_list",
-	" "+protocol.OpShellOpen, " shell_open", " "+protocol.OpChangesList, " changes_list", " "+protocol.OpList, " list_dir",
+	" "+protocol.OpProcStart, " process_start",
+	" "+protocol.OpProcRead, " process_read",
+	" "+protocol.OpProcList, " process_list",
+	" "+protocol.OpShellOpen, " shell_open",
+	" "+protocol.OpChangesList, " changes_list",
+	" "+protocol.OpList, " list_dir",
 )
 
 func explain(err error) string {

@@ -9,7 +9,9 @@ var table = map[string]Op{
 	"cancel": {Needs: needs("target"), Access: Frees, Approval: Never, Alone: true, subject: firstOf("target")},
 	"unpair": {Access: Paired, Approval: Never, Alone: true},
 
-	"fs.read":  {Needs: needs("path"), Access: Reads, Approval: Never, OnePath: true, subject: path, routine: laterRange},
+	"fs.read": {
+		Needs: needs("path"), Access: Reads, Approval: Never, OnePath: true, subject: path, routine: laterRange,
+	},
 	"fs.list":  {Needs: needs("path"), Access: Reads, Approval: Never, OnePath: true, subject: path},
 	"fs.stat":  {Needs: needs("path"), Access: Reads, Approval: Never, OnePath: true, subject: path},
 	"fs.grep":  {Needs: needs("pattern"), Access: Reads, Approval: Never, subject: both("pattern", " ", "path")},

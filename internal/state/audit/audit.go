@@ -77,7 +77,8 @@ func (l *Log) Write(event any) error {
 		return fmt.Errorf("the audit log is missing events from here on, until it can be written again: %w", err)
 	case !l.failing && l.crowded:
 		l.crowded = false
-		return fmt.Errorf("the agent has filled the audit log's %d MiB in under a week, so its oldest events were dropped",
+		return fmt.Errorf("the agent has filled the audit log's %d MiB in under a week, "+
+			"so its oldest events were dropped",
 			mostFiles*fileSize>>20)
 	}
 	return nil
