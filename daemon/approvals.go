@@ -78,7 +78,7 @@ func (d *Daemon) approve(ctx context.Context, c *family.Call, handler family.Han
 }
 
 func (d *Daemon) approveHost(ctx context.Context, host string) error {
-	q := &approvals.Question{Kind: approvals.Hosts, Subject: host, Hold: d.processes.HoldTimers}
+	q := &approvals.Question{Kind: approvals.Hosts, Subject: host}
 	q.Covers("this host and port")
 	return d.ask(ctx, q)
 }

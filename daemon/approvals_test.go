@@ -126,6 +126,14 @@ func TestWaitingInputStopsOnlyItsReadersClock(t *testing.T) {
 	equal(t, "the reader", string((<-reader).Stdout), "x")
 }
 
+func TestAWaitingHostStopsNoOtherClock(t *testing.T) {
+	testenv.Need(t, "curl")
+	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveHosts}}, nil)
+	r.ok(`{"type":"proc.start","cmd":"until [ -e /tmp/go ]; do sleep 0.02; done; curl -s https://asked.invalid/"}`)
+	r.fails(protocol.Timeout, "", `{"type":"shell.exec","cmd":"touch /tmp/go; sleep 20","timeout":2}`)
+	equal(t, "denying", r.Decide(r.asked().ID, daemon.Decision{}), nil)
+}
+
 func TestAlwaysCoversOnlyWhatWasShown(t *testing.T) {
 	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveCommands}}, nil)
 	const line = `{"type":"shell.exec","cmd":"echo $A","env":{"A":"1"},"stdin":"in"}`

@@ -64,7 +64,7 @@ type Config struct {
 	MaxDelta int64
 
 	// Sandbox describes where commands run. The daemon fills in its Folder,
-	// StateDir, ServeMount, AskHost and Hosted.
+	// StateDir, ServeMount, AskHost, OnPanic and Hosted.
 	Sandbox runtime.Config
 	// Lazy starts the sandbox with the first command rather than with the daemon.
 	Lazy bool

@@ -33,6 +33,7 @@ func (d *Daemon) sandboxConfig() runtime.Config {
 	if slices.Contains(d.config.Approve, ApproveHosts) {
 		config.AskHost = d.approveHost
 	}
+	config.OnPanic = func(value any, stack []byte) { d.panicked("The sandbox", value, stack) }
 	config.ServeMount = d.workspace.Serve
 	return config
 }

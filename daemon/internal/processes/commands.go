@@ -69,21 +69,6 @@ func (t *commands) retire(command *liveCommand, keep bool) (dropped *liveCommand
 	return dropped
 }
 
-// holdAll stops the timer of every running command, until release is called.
-func (t *commands) holdAll() (release func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	var releases []func()
-	for _, command := range t.running {
-		releases = append(releases, command.timer.Hold())
-	}
-	return func() {
-		for _, release := range releases {
-			release()
-		}
-	}
-}
-
 // find returns a command that matches, or else a channel to wait on for more.
 func (t *commands) find(matches func(*liveCommand) bool) (*liveCommand, <-chan struct{}) {
 	t.mu.Lock()

@@ -41,7 +41,7 @@ func (f *Family) exec(ctx context.Context, c *family.Call, box *runtime.Sandbox)
 		handle: family.NewHandle("cmd"), request: c.Number, scope: c.Scope, id: c.ID,
 		script: c.Cmd, timer: timer, output: box.NewOutput(c.Stream),
 	}
-	command := runtime.Command{Script: c.Cmd, Dir: c.Cwd, Env: c.Env, Output: live.output}
+	command := runtime.Command{Script: c.Cmd, Dir: c.Cwd, Env: c.Env, Output: live.output, OnHostWait: timer.Hold}
 	if c.OpenStdin {
 		var rest *io.PipeReader
 		rest, live.input = io.Pipe()

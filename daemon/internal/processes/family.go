@@ -51,6 +51,3 @@ func (f *Family) Stop(error) error {
 	f.commands.releaseKept()
 	return err
 }
-
-// HoldTimers stops the timers of the commands that are running now, until release is called.
-func (f *Family) HoldTimers() (release func()) { return f.commands.holdAll() }
