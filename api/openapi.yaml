@@ -388,7 +388,7 @@ components:
       description: |
         400 bad_request, unknown_type, is_a_directory, not_a_directory;
         401 permission_denied, for a missing, expired or forged token;
-        403 permission_denied, denied; 404 not_found;
+        403 permission_denied, denied; 404 not_found; 408 timeout, for a body that stalls;
         409 conflict, exists, not_empty, no_match, ambiguous, canceled, interrupted;
         413 too_large; 429 busy, with Retry-After; 500 internal; 503 unavailable;
         504 timeout; 507 no_space.

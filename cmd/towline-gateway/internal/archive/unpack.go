@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package archive packs, unpacks and measures trees that tenants control. It never
+// Package archive packs and unpacks trees that tenants control. It never
 // follows a symbolic link, so neither an archive nor a running sandbox can lead
 // it out of a tree. Faults of the content are [*protocol.Error].
 package archive
@@ -20,27 +20,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/disk/treewalk"
 	"github.com/towline-dev/towline/protocol"
 )
-
-const (
-	// entryCost is what any entry counts against a limit, besides its content.
-	// Without it, millions of empty files would be free.
-	entryCost = 4096
-	// maxDepth bounds the levels of directories, each of which a walk holds open.
-	maxDepth = 256
-)
-
-// budget is the room left under a limit, in bytes.
-type budget struct{ limit, used int64 }
-
-func (b *budget) spend(size int64) error {
-	if size > b.limit-b.used {
-		return protocol.Errorf(protocol.TooLarge, "the files take more than the %d bytes that a sandbox may hold", b.limit)
-	}
-	b.used += size
-	return nil
-}
 
 // Unpack writes a tar or tar.gz archive into the empty directory root, and counts
 // its files. After an error, root holds a part of them.
@@ -49,10 +31,10 @@ func Unpack(root *beneath.Root, r io.Reader, limit int64) (files int, err error)
 	if err != nil {
 		return 0, err
 	}
-	// Headers and padding expand too, without any entry to show for it.
-	stream = &metered{stream, budget{limit: limit}}
+	// The stream is limited as well as the files, since headers and padding can expand without end.
+	stream = &metered{stream, treewalk.Budget{Limit: limit}}
 	entries := tar.NewReader(stream)
-	u := unpacker{root, budget{limit: limit}}
+	u := unpacker{root, treewalk.Budget{Limit: limit}}
 	for {
 		header, err := entries.Next()
 		if err == io.EOF {
@@ -80,7 +62,8 @@ func decompress(r io.Reader) (io.Reader, error) {
 	case err != nil:
 		return nil, damaged(err)
 	case bytes.Equal(magic, []byte("PK\x03\x04")):
-		return nil, protocol.Errorf(protocol.BadRequest, "this is a zip archive; send a tar or tar.gz, as from `tar czf - -C FOLDER .`")
+		return nil, protocol.Errorf(protocol.BadRequest,
+			"this is a zip archive; send a tar or tar.gz, as from `tar czf - -C FOLDER .`")
 	case bytes.HasPrefix(magic, []byte{0x1f, 0x8b}):
 		stream, err := gzip.NewReader(buffered)
 		return stream, damaged(err)
@@ -90,12 +73,12 @@ func decompress(r io.Reader) (io.Reader, error) {
 
 type metered struct {
 	io.Reader
-	budget
+	room treewalk.Budget
 }
 
 func (m *metered) Read(p []byte) (int, error) {
 	n, err := m.Reader.Read(p)
-	if over := m.spend(int64(n)); over != nil {
+	if over := m.room.Spend(int64(n)); over != nil {
 		return 0, over
 	}
 	return n, err
@@ -104,7 +87,8 @@ func (m *metered) Read(p []byte) (int, error) {
 // damaged blames the archive for an error, unless it is the disk's or has its code already.
 func damaged(err error) error {
 	_, coded := errors.AsType[*protocol.Error](err)
-	if _, disk := errors.AsType[*fs.PathError](err); err == nil || coded || disk {
+	_, disk := errors.AsType[*fs.PathError](err)
+	if err == nil || coded || disk {
 		return err
 	}
 	return protocol.Errorf(protocol.BadRequest, "the body is not a whole tar or tar.gz archive: %v", err)
@@ -116,7 +100,7 @@ func refuse(name, why string) error {
 
 type unpacker struct {
 	root *beneath.Root
-	budget
+	room treewalk.Budget
 }
 
 func (u *unpacker) add(header *tar.Header, content io.Reader) error {
@@ -140,12 +124,12 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 }
 
 func localName(name string) (string, error) {
-	parts := strings.Split(name, "/")
-	switch {
-	case path.IsAbs(name) || slices.Contains(parts, ".."):
-		return "", refuse(name, "leads out of the folder")
-	case len(parts) > maxDepth || len(name) >= protocol.MaxPath:
+	// The length comes first, since an archive can give a name a mebibyte.
+	if len(name) >= protocol.MaxPath || strings.Count(name, "/") >= treewalk.MaxDepth {
 		return "", refuse(name, "is nested too deeply")
+	}
+	if path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), "..") {
+		return "", refuse(name, "leads out of the folder")
 	}
 	return path.Clean(name), nil
 }
@@ -157,7 +141,7 @@ func (u *unpacker) create(name string, header *tar.Header, content io.Reader) er
 	if err := u.mkdirAll(path.Dir(name)); err != nil {
 		return err
 	}
-	if err := u.spend(entryCost); err != nil {
+	if err := u.room.Spend(treewalk.EntryCost); err != nil {
 		return err
 	}
 	switch header.Typeflag {
@@ -171,7 +155,8 @@ func (u *unpacker) create(name string, header *tar.Header, content io.Reader) er
 		if err != nil {
 			return err
 		}
-		if stat, err := u.root.Lstat(target); err != nil || stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		stat, err := u.root.Lstat(target)
+		if err != nil || stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 			return refuse(header.Name, "is a hard link to no earlier file")
 		}
 		return u.root.Link(target, u.root, name)
@@ -179,26 +164,28 @@ func (u *unpacker) create(name string, header *tar.Header, content io.Reader) er
 	return refuse(header.Name, "is a device or a pipe; only files, directories and links are taken")
 }
 
-// mkdirAll pays for each directory, since one name can imply hundreds.
+// mkdirAll counts each directory against the limit, since one name can imply hundreds.
 func (u *unpacker) mkdirAll(name string) error {
-	if stat, err := u.root.Lstat(name); err == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+	stat, err := u.root.Lstat(name)
+	switch {
+	case err == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR:
 		return nil
-	} else if err == nil {
+	case err == nil:
 		return &fs.PathError{Op: "mkdir", Path: name, Err: unix.ENOTDIR}
-	} else if name == "." {
+	case name == ".":
 		return err
 	}
 	if err := u.mkdirAll(path.Dir(name)); err != nil {
 		return err
 	}
-	if err := u.spend(entryCost); err != nil {
+	if err := u.room.Spend(treewalk.EntryCost); err != nil {
 		return err
 	}
 	return u.root.Mkdir(name, 0o755)
 }
 
 func (u *unpacker) write(name string, header *tar.Header, content io.Reader) error {
-	if err := u.spend(header.Size); err != nil {
+	if err := u.room.Spend(header.Size); err != nil {
 		return err
 	}
 	// The mask drops setuid, setgid and sticky.
@@ -207,7 +194,8 @@ func (u *unpacker) write(name string, header *tar.Header, content io.Reader) err
 		return err
 	}
 	_, err = io.Copy(file, content)
-	if err := errors.Join(damaged(err), file.Close()); err != nil {
+	err = errors.Join(damaged(err), file.Close())
+	if err != nil {
 		return err
 	}
 	when := unix.NsecToTimespec(header.ModTime.UnixNano())

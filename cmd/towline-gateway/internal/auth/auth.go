@@ -30,6 +30,9 @@ const (
 // audience keeps out the tokens of another service that shares JWT_SECRET.
 const audience = "towline-gateway"
 
+// maxToken bounds a token's bytes. Its JSON is decoded before its signature is checked.
+const maxToken = 8 << 10
+
 // Caller is who sent a request. Its zero value reaches nothing.
 type Caller struct {
 	User string
@@ -42,7 +45,7 @@ type Caller struct {
 
 // Sees reports whether the caller may know of what the user owner has.
 func (c Caller) Sees(owner string) bool {
-	return c.Role == Admin || c.User != "" && c.User == owner
+	return c.Role == Admin || (c.User != "" && c.User == owner)
 }
 
 type callerKey struct{}
@@ -86,7 +89,8 @@ func (c claims) Validate() error {
 // CheckName refuses a name that is too long, or is not one line of text.
 func CheckName(field, name string) error {
 	if len(name) > protocol.MaxName || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return protocol.Errorf(protocol.BadRequest, "%s must be UTF-8 text of at most %d bytes, without control characters", field, protocol.MaxName)
+		return protocol.Errorf(protocol.BadRequest,
+			"%s must be UTF-8 text of at most %d bytes, without control characters", field, protocol.MaxName)
 	}
 	return nil
 }
@@ -116,10 +120,18 @@ func (a Authority) Issue(user string, role Role, life time.Duration) (string, ti
 	return token, life, err
 }
 
-var parser = jwt.NewParser(jwt.WithValidMethods([]string{"HS256"}), jwt.WithExpirationRequired(), jwt.WithAudience(audience))
+var parser = jwt.NewParser(
+	jwt.WithValidMethods([]string{"HS256"}),
+	jwt.WithExpirationRequired(),
+	jwt.WithAudience(audience),
+)
 
 // Verify returns the caller that a token names.
 func (a Authority) Verify(token string) (Caller, error) {
+	if len(token) > maxToken {
+		return Caller{}, protocol.Errorf(protocol.PermissionDenied,
+			"the token has %d bytes and the limit is %d", len(token), maxToken)
+	}
 	var content claims
 	_, err := parser.ParseWithClaims(token, &content, func(*jwt.Token) (any, error) { return a.Secret, nil })
 	problem := "the token is not valid"
@@ -133,5 +145,6 @@ func (a Authority) Verify(token string) (Caller, error) {
 	case a.IsAdminKey(token):
 		problem = "the admin key only issues tokens"
 	}
-	return Caller{}, protocol.Errorf(protocol.PermissionDenied, "%s; get a token from POST /api/v1/auth/token", problem)
+	return Caller{}, protocol.Errorf(protocol.PermissionDenied,
+		"%s; get a token from POST /api/v1/auth/token", problem)
 }

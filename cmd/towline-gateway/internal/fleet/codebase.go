@@ -1,28 +1,14 @@
 package fleet
 
 import (
+	"context"
 	"errors"
 	"io"
-	"io/fs"
-	"os"
 	"slices"
 
-	"github.com/towline-dev/towline/internal/disk/statefile"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/store"
 	"github.com/towline-dev/towline/protocol"
 )
-
-// Codebase is a folder that sandboxes can start from. It is kept as it was
-// uploaded, and unpacked for each.
-type Codebase struct {
-	Identity
-	Files int `json:"files"`
-}
-
-// codebase belongs to Fleet.mu.
-type codebase struct {
-	Codebase
-	ready bool
-}
 
 // NoCodebase is the error for an id that does not exist or is another user's.
 func NoCodebase(id string) error {
@@ -31,106 +17,74 @@ func NoCodebase(id string) error {
 
 // AddCodebase stores a tar or tar.gz archive under the User, Name, Key and Request
 // of want. A repeated Key gets the first codebase.
-func (f *Fleet) AddCodebase(want Identity, archive io.Reader) (Codebase, error) {
+func (f *Fleet) AddCodebase(ctx context.Context, want Identity, archive io.Reader) (Codebase, error) {
 	if err := f.needHost(); err != nil {
 		return Codebase{}, err
 	}
-	want.assign("cb_")
-	c := &codebase{Codebase: Codebase{Identity: want}}
-	if first, err := f.admitCodebase(c); err != nil {
+	assignID(&want, "cb_")
+	first, err := f.reserve(ctx, store.Codebases, want, f.config.MaxCodebases, "delete")
+	if err != nil {
 		return Codebase{}, err
-	} else if first != nil {
-		return *first, nil
 	}
-	added := c.Codebase
-	var err error
-	if added.Files, err = f.storeArchive(c.ID, archive); err == nil {
-		err = statefile.Save(f.path(codebasesDir, c.ID+recordSuffix), added)
+	if first != "" {
+		found, err := f.records.Codebase(ctx, first)
+		if errors.Is(err, store.ErrNotFound) {
+			err = protocol.Errorf(protocol.Busy,
+				"the first upload with this Idempotency-Key is still going on; try again")
+		}
+		return found, err
+	}
+	added := Codebase{Identity: want}
+	added.Files, err = f.storeArchive(ctx, added.ID, archive)
+	if err == nil {
+		err = f.records.SaveCodebase(ctx, added)
 	}
 	if err != nil {
-		f.report(f.removeCodebase(c.ID), "removing a refused codebase")
+		f.report(f.removeCodebase(ctx, added.ID), "removing a refused codebase")
 		return Codebase{}, err
 	}
-	f.update(func() { c.Files, c.ready = added.Files, true })
 	return added, nil
 }
 
-func (f *Fleet) admitCodebase(c *codebase) (first *Codebase, err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	owned := 0
-	for _, other := range f.codebases {
-		repeated := c.Key != "" && other.Key == c.Key
-		switch {
-		case repeated && other.Request != c.Request:
-			return nil, errKeyReused
-		case repeated && !other.ready:
-			return nil, protocol.Errorf(protocol.Busy, "the first upload with this Idempotency-Key is still going on; try again")
-		case repeated:
-			return new(other.Codebase), nil
-		case other.User == c.User:
-			owned++
-		}
-	}
-	if owned >= f.config.MaxCodebases {
-		return nil, protocol.Errorf(protocol.Busy, "the user has %d codebases, which is the most; delete one", owned)
-	}
-	f.codebases[c.ID] = c
-	return nil, nil
-}
-
 // storeArchive unpacks the archive once as it arrives, so that a bad one is refused now.
-func (f *Fleet) storeArchive(id string, archive io.Reader) (files int, err error) {
-	file, err := os.OpenFile(f.path(codebasesDir, id+archiveSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return 0, err
-	}
-	defer file.Close()
+func (f *Fleet) storeArchive(ctx context.Context, id string, archive io.Reader) (files int, err error) {
 	trial := f.path(spoolDir, id)
-	files, err = f.config.Host.Create(trial, io.TeeReader(archive, file))
-	if f.report(f.config.Host.Remove(trial), "removing a codebase's trial copy"); err != nil {
-		return 0, err
-	}
-	return files, file.Sync()
+	err = f.blobs.PutBlob(ctx, store.CodebaseBlob(id), func(blob io.Writer) (err error) {
+		files, err = f.config.Host.Create(trial, io.TeeReader(archive, blob))
+		return err
+	})
+	f.report(f.config.Host.Remove(trial), "removing a codebase's trial copy")
+	return files, err
 }
 
 // Codebase returns the codebase with the given id.
-func (f *Fleet) Codebase(id string) (Codebase, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if c := f.codebases[id]; c != nil && c.ready {
-		return c.Codebase, nil
+func (f *Fleet) Codebase(ctx context.Context, id string) (Codebase, error) {
+	found, err := f.records.Codebase(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return Codebase{}, NoCodebase(id)
 	}
-	return Codebase{}, NoCodebase(id)
+	return found, err
 }
 
-// Codebases returns those of the users that wanted accepts, the oldest first.
-func (f *Fleet) Codebases(wanted func(user string) bool) (found []Codebase) {
-	f.update(func() {
-		for _, c := range f.codebases {
-			if c.ready && wanted(c.User) {
-				found = append(found, c.Codebase)
-			}
-		}
-	})
+// Codebases returns one user's codebases, or everyone's if user is empty, the oldest first.
+func (f *Fleet) Codebases(ctx context.Context, user string) ([]Codebase, error) {
+	found, err := f.records.Codebases(ctx, user)
 	slices.SortFunc(found, func(a, b Codebase) int { return oldestFirst(a.Identity, b.Identity) })
-	return found
+	return found, err
 }
 
 // RemoveCodebase deletes a codebase. The sandboxes on it keep their copies.
-func (f *Fleet) RemoveCodebase(id string) error {
-	if _, err := f.Codebase(id); err != nil {
+func (f *Fleet) RemoveCodebase(ctx context.Context, id string) error {
+	if _, err := f.Codebase(ctx, id); err != nil {
 		return err
 	}
-	return f.removeCodebase(id)
+	return f.removeCodebase(ctx, id)
 }
 
-func (f *Fleet) removeCodebase(id string) error {
-	f.update(func() { delete(f.codebases, id) })
-	for _, suffix := range []string{recordSuffix, archiveSuffix} {
-		if err := os.Remove(f.path(codebasesDir, id+suffix)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+func (f *Fleet) removeCodebase(ctx context.Context, id string) error {
+	ctx = context.WithoutCancel(ctx) // a hang-up must not leave half of it
+	if err := f.records.Delete(ctx, store.Codebases, id); err != nil {
+		return err
 	}
-	return nil
+	return f.blobs.DeleteBlob(ctx, store.CodebaseBlob(id))
 }

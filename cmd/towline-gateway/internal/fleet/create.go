@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/store"
 	"github.com/towline-dev/towline/protocol"
 )
-
-var errKeyReused = protocol.Errorf(protocol.Conflict, "this Idempotency-Key was used for another request; use a new one")
 
 // Create starts the session that want describes by its User, Name, Key, Request,
 // Managed, and either Pairing or Policy and Codebase. If exported is not nil, the
@@ -19,59 +17,65 @@ var errKeyReused = protocol.Errorf(protocol.Conflict, "this Idempotency-Key was 
 func (f *Fleet) Create(ctx context.Context, want Record, exported io.Reader) (Record, error) {
 	if want.Pairing == "" {
 		want.Preset = cmp.Or(want.Preset, f.config.Preset)
-		if err := cmp.Or(f.needHost(), want.Validate()); err != nil {
+		if err := f.needHost(); err != nil {
+			return Record{}, err
+		}
+		if err := want.Validate(); err != nil {
 			return Record{}, err
 		}
 	}
-	want.assign("sb_")
+	assignID(&want.Identity, "sb_")
 	want.State, want.LastUsed = Idle, want.Created
 	s := &session{Record: want}
 	s.change.Lock()
 	defer s.change.Unlock()
-	for {
-		first, err := f.admit(s)
-		if err != nil {
-			return Record{}, err
-		} else if first == nil {
-			break
-		}
-		if first, err := f.lockSession(first.ID); err == nil {
-			defer first.change.Unlock()
-			return f.snapshot(first), nil
-		}
+	// It is listed before it is reserved, so that a retry can always find it and wait.
+	if err := f.add(s); err != nil {
+		return Record{}, err
+	}
+	first, repeated, err := f.admit(ctx, s)
+	if err != nil || repeated {
+		f.update(func() { delete(f.sessions, s.ID) })
+		return first, err
 	}
 	if err := f.build(ctx, s, exported); err != nil {
 		f.report(f.destroy(s), "removing a session that did not start")
 		return Record{}, err
 	}
 	f.update(func() { s.ready = true })
-	return f.snapshot(s), nil
+	return f.record(s), nil
 }
 
-// admit adds s, unless a session with its Key is there already.
-func (f *Fleet) admit(s *session) (first *session, err error) {
+func (f *Fleet) add(s *session) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.life.Err() != nil {
-		return nil, errStopping
-	}
-	owned := 0
-	for _, other := range f.sessions {
-		if s.Key != "" && other.Key == s.Key {
-			if other.Request != s.Request {
-				return nil, errKeyReused
-			}
-			return other, nil
-		}
-		if other.User == s.User {
-			owned++
-		}
-	}
-	if owned >= f.config.MaxSessions {
-		return nil, protocol.Errorf(protocol.Busy, "the user has %d sessions, which is the most; release one", owned)
+		return errStopping
 	}
 	f.sessions[s.ID] = s
-	return nil, nil
+	return nil
+}
+
+// admit reserves a place for s. If an earlier request has its Key, admit waits for
+// that one's session and returns it, or tries again if it fails to start.
+func (f *Fleet) admit(ctx context.Context, s *session) (first Record, repeated bool, err error) {
+	failed := ""
+	for {
+		id, err := f.reserve(ctx, store.Sessions, s.Identity, f.config.MaxSessions, "release")
+		if err != nil || id == "" {
+			return Record{}, false, err
+		}
+		if id == failed {
+			return Record{}, false, protocol.Errorf(protocol.Conflict,
+				"the first request with this Idempotency-Key failed and could not be undone; use a new one")
+		}
+		earlier, err := f.lockSession(id)
+		if err == nil {
+			defer earlier.change.Unlock()
+			return f.record(earlier), true, nil
+		}
+		failed = id
+	}
 }
 
 // build gives a new session its files, and starts it.
@@ -80,12 +84,13 @@ func (f *Fleet) build(ctx context.Context, s *session, exported io.Reader) error
 		return f.start(ctx, s, false)
 	}
 	if exported == nil && s.Codebase == "" && len(s.Rules) == 0 && s.Preset == f.config.Preset {
-		if w, ok := f.takeWarm(); ok {
+		w, ok := f.takeWarm()
+		if ok {
 			f.update(func() { s.Sandbox, s.Warm = w.name, true })
 			return f.markRunning(s, w.box, w.box.Client())
 		}
 	}
-	f.update(func() { s.Sandbox = newName(sandboxPrefix) })
+	f.update(func() { s.Sandbox = newName(store.SandboxPrefix) })
 	dir := f.path(sandboxesDir, s.Sandbox)
 	if exported != nil {
 		policy, err := f.config.Host.Import(dir, exported)
@@ -98,8 +103,8 @@ func (f *Fleet) build(ctx context.Context, s *session, exported io.Reader) error
 	}
 	var files io.Reader
 	if s.Codebase != "" {
-		archive, err := os.Open(f.path(codebasesDir, s.Codebase+archiveSuffix))
-		if errors.Is(err, fs.ErrNotExist) {
+		archive, err := f.blobs.OpenBlob(ctx, store.CodebaseBlob(s.Codebase))
+		if errors.Is(err, store.ErrNotFound) {
 			return NoCodebase(s.Codebase)
 		} else if err != nil {
 			return err
@@ -122,16 +127,19 @@ func (f *Fleet) Export(ctx context.Context, id string) (*os.File, error) {
 	}
 	defer s.change.Unlock()
 	if s.Pairing != "" {
-		return nil, protocol.Errorf(protocol.BadRequest, "an attached session cannot be exported: its files are on its owner's machine")
+		return nil, protocol.Errorf(protocol.BadRequest,
+			"an attached session cannot be exported: its files are on its owner's machine")
 	}
 	if err := f.needHost(); err != nil {
 		return nil, err
 	}
+	f.stopIfFailed(s)
 	file, err := os.CreateTemp(f.path(spoolDir), "")
 	if err != nil {
 		return nil, err
 	}
-	if err = os.Remove(file.Name()); err == nil {
+	err = os.Remove(file.Name())
+	if err == nil {
 		err = f.config.Host.Export(ctx, f.path(sandboxesDir, s.Sandbox), s.Policy, s.box, file)
 	}
 	if err == nil {

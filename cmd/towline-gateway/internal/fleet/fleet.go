@@ -1,5 +1,5 @@
-// Package fleet keeps the gateway's sessions and codebases: on disk, so that they
-// outlive it, and running, within its limits. It does not know who is asking.
+// Package fleet runs the gateway's sessions within its limits, and keeps them and
+// its codebases in a store. It does not know who is asking.
 //
 // A session is running, idle or paused. The last two have no process and no
 // connection; [Fleet.Use] wakes an idle one, and only [Fleet.Resume] a paused one.
@@ -9,9 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"os"
-	"slices"
+	"io"
 	"sync"
 	"time"
 
@@ -19,6 +17,7 @@ import (
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/hosted"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/store"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -46,30 +45,43 @@ type Config struct {
 // Fleet is safe for concurrent use.
 type Fleet struct {
 	config Config
-	hub    *agentlink.Hub
-	lock   *os.File
+	// hub has a client for each attached session that runs, so MaxSessions bounds
+	// the projects that one user can keep open in it.
+	hub *agentlink.Hub
+	// dir holds the lock on Config.Dir.
+	dir     io.Closer
+	records store.Records
+	blobs   store.Blobs
 	// life ends at Close, which then waits for background.
 	life       context.Context
 	endLife    context.CancelFunc
 	background sync.WaitGroup
 
-	mu        sync.Mutex
-	sessions  map[string]*session
-	codebases map[string]*codebase
-	pool      pool
+	mu       sync.Mutex
+	sessions map[string]*session
+	pool     pool
 }
 
 // Open loads the state, and fills the warm pool in the background. It fails if a
 // sandbox cannot be started.
-func Open(ctx context.Context, config Config) (_ *Fleet, err error) {
+func Open(ctx context.Context, config Config) (*Fleet, error) {
 	config.Preset = cmp.Or(config.Preset, rules.DefaultPreset)
-	f := &Fleet{config: config, hub: agentlink.NewHub(), sessions: map[string]*session{}, codebases: map[string]*codebase{}}
-	f.pool = pool{target: config.PoolMin, changed: make(chan struct{}, 1)}
-	if f.lock, err = lockState(config.Dir); err != nil {
+	if config.Host != nil {
+		config.Host = containedHost{config.Host}
+	}
+	dir, err := store.OpenDir(config.Dir)
+	if err != nil {
 		return nil, err
 	}
+	f := &Fleet{
+		config: config, hub: agentlink.NewHub(),
+		dir: dir, records: dir, blobs: dir,
+		sessions: map[string]*session{},
+		pool:     pool{target: config.PoolMin, changed: make(chan struct{}, 1)},
+	}
 	f.life, f.endLife = context.WithCancel(context.Background())
-	if err = f.load(); err == nil && config.Host != nil {
+	err = f.load(ctx)
+	if err == nil && config.Host != nil {
 		err = f.startPool(ctx)
 	}
 	if err != nil {
@@ -84,17 +96,16 @@ func Open(ctx context.Context, config Config) (_ *Fleet, err error) {
 func (f *Fleet) Close() error {
 	f.endLife()
 	f.background.Wait()
-	f.mu.Lock()
-	sessions, warm := slices.Collect(maps.Values(f.sessions)), f.pool.warm
-	f.pool.warm = nil
-	f.mu.Unlock()
+	var warm []warmSandbox
+	f.update(func() { warm, f.pool.warm = f.pool.warm, nil })
 	var all sync.WaitGroup
-	for _, s := range sessions {
+	for _, s := range f.allSessions() {
 		all.Go(func() {
 			s.change.Lock()
 			defer s.change.Unlock()
 			if s.client != nil {
-				f.report(f.stop(s), "stopping a session")
+				err := contain(func() error { return f.stop(s) })
+				f.report(err, "stopping a session")
 			}
 		})
 	}
@@ -102,7 +113,8 @@ func (f *Fleet) Close() error {
 		all.Go(func() { f.discard(w) })
 	}
 	all.Wait()
-	return errors.Join(f.hub.Close(), f.lock.Close())
+	err := f.hub.Close()
+	return errors.Join(err, f.dir.Close())
 }
 
 // Config returns the fleet's settings.
@@ -119,7 +131,8 @@ var errStopping = protocol.Errorf(protocol.Unavailable, "the gateway is stopping
 
 func (f *Fleet) needHost() error {
 	if f.config.Host == nil {
-		return protocol.Errorf(protocol.Unavailable, "this gateway only attaches daemons by their pairing: hosting a sandbox needs Linux and --runtime bwrap or docker")
+		return protocol.Errorf(protocol.Unavailable, "this gateway only attaches daemons by their pairing: "+
+			"hosting a sandbox needs Linux and --runtime bwrap or docker")
 	}
 	return nil
 }

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/hosted"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/store"
 	"github.com/towline-dev/towline/protocol"
 )
 
 const (
-	sandboxPrefix = "box_"
 	// poolRetry follows a failure to fill the pool.
 	poolRetry = 5 * time.Second
 	// poolCalm is how long the pool must not run dry before it shrinks by one.
@@ -45,40 +45,43 @@ func (f *Fleet) Warm() (count int) {
 	return count
 }
 
-func (p *pool) popLocked() (w warmSandbox, ok bool) {
-	if ok = len(p.warm) > 0; ok {
-		w, p.warm = p.warm[0], p.warm[1:]
+func (p *pool) popLocked() (warmSandbox, bool) {
+	if len(p.warm) == 0 {
+		return warmSandbox{}, false
 	}
-	return w, ok
+	oldest := p.warm[0]
+	p.warm = p.warm[1:]
+	return oldest, true
 }
 
 // takeWarm hands over a sandbox with its slot. A miss makes the pool grow.
-func (f *Fleet) takeWarm() (w warmSandbox, ok bool) {
-	f.update(func() {
-		if w, ok = f.pool.popLocked(); !ok {
-			f.pool.target = min(f.pool.target+1, f.config.PoolMax)
-		}
-	})
-	f.pool.notify()
-	return w, ok
+func (f *Fleet) takeWarm() (warmSandbox, bool) {
+	defer f.pool.notify()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	w, found := f.pool.popLocked()
+	if !found {
+		f.pool.target = min(f.pool.target+1, f.config.PoolMax)
+	}
+	return w, found
 }
 
-// takeSlot makes room for one more sandbox, if need be at the pool's cost.
+// takeSlot makes room for one more sandbox, if need be by discarding a warm one.
 func (f *Fleet) takeSlot() error {
-	var free, evicted bool
-	var w warmSandbox
-	f.update(func() {
-		if free = f.pool.slots < f.config.MaxSandboxes; free {
-			f.pool.slots++
-		} else {
-			w, evicted = f.pool.popLocked()
-		}
-	})
-	if evicted {
-		f.discard(w)
-	} else if !free {
-		return protocol.Errorf(protocol.Busy, "the gateway runs %d sandboxes, which is the most; release or pause one, or try again later", f.config.MaxSandboxes)
+	f.mu.Lock()
+	if f.pool.slots < f.config.MaxSandboxes {
+		f.pool.slots++
+		f.mu.Unlock()
+		return nil
 	}
+	w, found := f.pool.popLocked()
+	f.mu.Unlock()
+	if !found {
+		return protocol.Errorf(protocol.Busy,
+			"the gateway runs %d sandboxes, which is the most; release or pause one, or try again later",
+			f.config.MaxSandboxes)
+	}
+	f.discard(w)
 	return nil
 }
 
@@ -89,13 +92,15 @@ func (f *Fleet) freeSlot() {
 
 // discard destroys a warm sandbox, and leaves its slot with the caller.
 func (f *Fleet) discard(w warmSandbox) {
-	f.report(errors.Join(w.box.Close(), f.config.Host.Remove(f.path(sandboxesDir, w.name))), "removing a warm sandbox")
+	f.report(contain(w.box.Close), "stopping a warm sandbox")
+	f.report(f.config.Host.Remove(f.path(sandboxesDir, w.name)), "removing a warm sandbox")
 }
 
-func (f *Fleet) addWarm(ctx context.Context) (err error) {
-	w := warmSandbox{name: newName(sandboxPrefix)}
+func (f *Fleet) addWarm(ctx context.Context) error {
+	w := warmSandbox{name: newName(store.SandboxPrefix)}
 	dir := f.path(sandboxesDir, w.name)
-	if _, err = f.config.Host.Create(dir, nil); err == nil {
+	_, err := f.config.Host.Create(dir, nil)
+	if err == nil {
 		w.box, err = f.config.Host.Start(ctx, dir, hosted.Policy{Preset: f.config.Preset}, false)
 	}
 	if err != nil {
@@ -111,45 +116,56 @@ func (f *Fleet) addWarm(ctx context.Context) (err error) {
 func (f *Fleet) startPool(ctx context.Context) error {
 	f.pool.slots++
 	if err := f.addWarm(ctx); err != nil {
-		return fmt.Errorf("no sandbox can start: %w\n`towline doctor` checks this machine; with --runtime none the gateway only attaches daemons", err)
+		return fmt.Errorf("no sandbox can start: %w\n"+
+			"`towline doctor` checks this machine; with --runtime none the gateway only attaches daemons", err)
 	}
-	f.background.Go(func() {
-		for f.life.Err() == nil {
-			changed, calm := f.pool.changed, time.After(poolCalm)
-			if settled, err := f.adjustPool(); err != nil && f.life.Err() == nil {
-				f.report(err, "filling the warm pool")
-				changed, calm = nil, time.After(poolRetry)
-			} else if !settled {
-				continue
-			}
-			select {
-			case <-f.life.Done():
-			case <-changed:
-			case <-calm:
-				f.update(func() { f.pool.target = max(f.pool.target-1, f.config.PoolMin) })
-			}
-		}
-	})
+	f.background.Go(f.tendPool)
 	return nil
+}
+
+// tendPool keeps the pool at its target until the fleet closes.
+func (f *Fleet) tendPool() {
+	for f.life.Err() == nil {
+		settled, err := f.adjustPool()
+		if err == nil && !settled {
+			continue
+		}
+		changed, wait := f.pool.changed, poolCalm
+		if err != nil && f.life.Err() == nil {
+			f.report(err, "filling the warm pool")
+			// The failure freed a slot, and waking for that would retry without a pause.
+			changed, wait = nil, poolRetry
+		}
+		select {
+		case <-f.life.Done():
+		case <-changed:
+		case <-time.After(wait):
+			f.update(func() { f.pool.target = max(f.pool.target-1, f.config.PoolMin) })
+		}
+	}
 }
 
 // adjustPool adds or removes one sandbox, unless the pool is as it should be.
 func (f *Fleet) adjustPool() (settled bool, err error) {
+	defer recoverInto(&err)
 	var grow, shrink bool
 	var w warmSandbox
 	f.update(func() {
 		p := &f.pool
-		if grow = len(p.warm) < p.target && p.slots < f.config.MaxSandboxes; grow {
+		grow = len(p.warm) < p.target && p.slots < f.config.MaxSandboxes
+		if grow {
 			p.slots++
 		} else if len(p.warm) > p.target {
 			w, shrink = p.popLocked()
 		}
 	})
-	if grow {
-		err = f.addWarm(f.life)
-	} else if shrink {
+	switch {
+	case grow:
+		return false, f.addWarm(f.life)
+	case shrink:
 		f.discard(w)
 		f.freeSlot()
+		return false, nil
 	}
-	return !grow && !shrink, err
+	return true, nil
 }

@@ -3,24 +3,23 @@ package fleet
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"os"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/hosted"
-	"github.com/towline-dev/towline/internal/disk/statefile"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/store"
 	"github.com/towline-dev/towline/protocol"
 )
 
 // ownerPatience bounds a wait for an attached daemon that may be asleep.
 const ownerPatience = 10 * time.Second
 
-// session is a record and what runs for it. Its fields are written under both
-// change and Fleet.mu, and so may be read under either; LastUsed and the last
-// three belong to Fleet.mu alone.
+// session is a record and what runs for it. Its change lock is taken before Fleet.mu.
+// A field is written under both, and so may be read under either. The exceptions are
+// LastUsed, requests, full and overflowed, which Fleet.mu alone guards.
 type session struct {
 	// change is held while the session starts, stops or is exported.
 	change sync.Mutex
@@ -37,24 +36,40 @@ type session struct {
 	overflowed *agentlink.Client
 }
 
-// NoSession is the error for an id that does not exist or is another user's.
-func NoSession(id string) error {
-	return protocol.Errorf(protocol.NotFound, "there is no sandbox %.64q; it may have been released, or cleaned up when idle", id)
+// failureOf returns why a hosted daemon can serve no more, or nil. It looks at the
+// disk, so Fleet.mu must not be held.
+func failureOf(box hosted.Box) error {
+	if box == nil {
+		return nil
+	}
+	return contain(box.Err)
 }
 
+// NoSession is the error for an id that does not exist or is another user's.
+func NoSession(id string) error {
+	return protocol.Errorf(protocol.NotFound,
+		"there is no sandbox %.64q; it may have been released, or cleaned up when idle", id)
+}
+
+// update calls change with Fleet.mu held.
 func (f *Fleet) update(change func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	change()
 }
 
-func (f *Fleet) snapshot(s *session) (record Record) {
-	f.update(func() { record = s.Record })
-	return record
+// record returns a copy of what is stored of a session.
+func (f *Fleet) record(s *session) Record {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return s.Record
 }
 
-func (f *Fleet) save(s *session) error {
-	return statefile.Save(f.path(sessionsDir, s.ID+recordSuffix), f.snapshot(s))
+// allSessions includes those that are not ready.
+func (f *Fleet) allSessions() []*session {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Collect(maps.Values(f.sessions))
 }
 
 // Session returns the session with the given id.
@@ -81,82 +96,32 @@ func (f *Fleet) Sessions(wanted func(user string) bool) (records []Record) {
 }
 
 // lockSession returns a session with its change lock held.
-func (f *Fleet) lockSession(id string) (s *session, err error) {
-	if f.update(func() { s = f.sessions[id] }); s == nil {
+func (f *Fleet) lockSession(id string) (*session, error) {
+	f.mu.Lock()
+	s := f.sessions[id]
+	f.mu.Unlock()
+	if s == nil {
 		return nil, NoSession(id)
 	}
-	if s.change.Lock(); !s.ready {
+	s.change.Lock()
+	if !s.ready {
 		s.change.Unlock()
 		return nil, NoSession(id)
 	}
 	return s, nil
 }
 
-// Use calls do with the session's client, waking the session if it is idle, and
-// keeps it from going idle meanwhile. grows says that do could take more disk.
-func (f *Fleet) Use(ctx context.Context, id string, grows bool, do func(*agentlink.Client) error) error {
-	s, client, full := f.enter(id)
-	if client == nil {
-		locked, err := f.lockSession(id)
-		if err != nil {
-			return err
-		}
-		if locked.State == Paused {
-			err = protocol.Errorf(protocol.Conflict, "the session is paused; resume it first")
-		} else if err = f.start(ctx, locked, true); err == nil {
-			s, client, full = f.enter(id)
-		}
-		if locked.change.Unlock(); err != nil {
-			return err
-		}
-	}
-	defer f.update(func() { s.requests, s.LastUsed = s.requests-1, time.Now().UTC() })
-	if grows && full {
-		if err := f.measure(s); err != nil {
-			return err
-		}
-	}
-	if client.State() != agentlink.Online {
-		wait, cancel := context.WithTimeout(ctx, ownerPatience)
-		defer cancel()
-		if err := client.WaitOnline(wait); err != nil && wait.Err() == nil {
-			return err
-		} else if err != nil {
-			return protocol.Errorf(protocol.Unavailable, "the daemon is offline, so nothing ran; try again when its owner has started it")
-		}
-	}
-	err := do(client)
-	if f.update(func() { full = s.overflowed == client }); full && (errors.Is(err, agentlink.ErrClosed) || errors.Is(err, protocol.Interrupted)) {
-		return protocol.Errorf(protocol.NoSpace, "the sandbox went over its disk limit, so its processes were stopped, and /tmp, ~/.cache and unfinished changes are dropped")
-	}
-	return err
-}
-
-// enter counts a request of a session, if that is running.
-func (f *Fleet) enter(id string) (s *session, client *agentlink.Client, full bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if s = f.sessions[id]; s == nil || s.client == nil {
-		return nil, nil, false
-	}
-	s.requests++
-	return s, s.client, s.full
-}
-
 // start runs a session whose change lock is held. If lazy, it starts no process
 // and does not wait for an attached daemon.
 func (f *Fleet) start(ctx context.Context, s *session, lazy bool) error {
+	f.stopIfFailed(s)
 	switch {
 	case s.client != nil:
 		return nil
 	case f.life.Err() != nil:
 		return errStopping
 	case s.Pairing != "":
-		connect := func() (*agentlink.Client, error) { return f.hub.Connect(ctx, s.Pairing) }
-		if lazy {
-			connect = func() (*agentlink.Client, error) { return f.hub.Open(s.Pairing) }
-		}
-		client, err := connect()
+		client, err := f.attach(ctx, s.Pairing, lazy)
 		if err != nil {
 			return err
 		}
@@ -176,6 +141,14 @@ func (f *Fleet) start(ctx context.Context, s *session, lazy bool) error {
 	return f.markRunning(s, box, box.Client())
 }
 
+func (f *Fleet) attach(ctx context.Context, pairing string, lazy bool) (_ *agentlink.Client, err error) {
+	defer recoverInto(&err)
+	if lazy {
+		return f.hub.Open(pairing)
+	}
+	return f.hub.Connect(ctx, pairing)
+}
+
 func (f *Fleet) markRunning(s *session, box hosted.Box, client *agentlink.Client) error {
 	f.update(func() { s.box, s.client, s.State, s.LastUsed = box, client, Running, time.Now().UTC() })
 	return f.save(s)
@@ -190,27 +163,43 @@ func (f *Fleet) disconnect(s *session, state State) error {
 }
 
 func (f *Fleet) end(box hosted.Box, client *agentlink.Client) error {
-	if box != nil {
+	switch {
+	case box != nil:
 		defer f.freeSlot()
-		return box.Close()
-	} else if client != nil {
-		return client.Close()
+		return contain(box.Close)
+	case client != nil:
+		return contain(client.Close)
 	}
 	return nil
 }
 
 // stop makes a running session idle.
-func (f *Fleet) stop(s *session) error { return errors.Join(f.disconnect(s, Idle), f.save(s)) }
+func (f *Fleet) stop(s *session) error {
+	err := f.disconnect(s, Idle)
+	return errors.Join(err, f.save(s))
+}
+
+// stopIfFailed makes a session idle if its daemon has failed, so that the next
+// request gets a new one on the same files.
+func (f *Fleet) stopIfFailed(s *session) {
+	if err := failureOf(s.box); err != nil {
+		f.config.Log.Error().Err(err).Str("session", s.ID).Msg("stopping a sandbox that has failed")
+		f.report(f.stop(s), "stopping a sandbox that has failed")
+	}
+}
 
 // destroy ends a session whose change lock is held. The record goes first, so
 // that no crash can bring back a part of it.
 func (f *Fleet) destroy(s *session) error {
-	err := os.Remove(f.path(sessionsDir, s.ID+recordSuffix))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && s.ready {
+	err := f.records.Delete(context.Background(), store.Sessions, s.ID)
+	if err != nil && s.ready {
 		return err
 	}
-	f.update(func() { s.ready = false; delete(f.sessions, s.ID) })
-	err = f.disconnect(s, Idle)
+	f.update(func() {
+		s.ready = false
+		delete(f.sessions, s.ID)
+	})
+	err = errors.Join(err, f.disconnect(s, Idle))
 	if s.Sandbox != "" && f.config.Host != nil {
 		err = errors.Join(err, f.config.Host.Remove(f.path(sandboxesDir, s.Sandbox)))
 	}
@@ -234,16 +223,21 @@ func (f *Fleet) Pause(ctx context.Context, id string) (Record, error) {
 		return Record{}, err
 	}
 	defer s.change.Unlock()
-	if s.Pairing != "" && s.State != Paused && f.start(ctx, s, true) == nil {
-		killBackground(ctx, s.client)
+	if s.Pairing != "" && s.State != Paused {
+		if err := f.start(ctx, s, true); err == nil {
+			killBackground(ctx, s.client)
+		}
 	}
 	ran := s.box != nil
-	err = errors.Join(f.disconnect(s, Paused), f.save(s))
-	// Or pausing between two sweeps would escape the disk limit.
-	if ran && errors.Is(f.measure(s), protocol.NoSpace) {
-		f.report(f.trim(s), "making room in a sandbox that is over the disk limit")
+	err = f.disconnect(s, Paused)
+	err = errors.Join(err, f.save(s))
+	if ran {
+		// The sweep measures only what runs, so a quick pause would escape the disk limit.
+		if err := f.measure(s); errors.Is(err, protocol.NoSpace) {
+			f.report(f.trim(s), "making room in a sandbox that is over the disk limit")
+		}
 	}
-	return f.snapshot(s), err
+	return f.record(s), err
 }
 
 // killBackground stops the processes of a daemon whose sandbox is not ours to end.
@@ -267,5 +261,5 @@ func (f *Fleet) Resume(ctx context.Context, id string) (Record, error) {
 	}
 	defer s.change.Unlock()
 	err = f.start(ctx, s, false)
-	return f.snapshot(s), err
+	return f.record(s), err
 }

@@ -3,8 +3,6 @@ package fleet
 import (
 	"cmp"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/towline-dev/towline/protocol"
@@ -13,7 +11,7 @@ import (
 // sweepInterval is a variable so that tests can do the sweeping themselves.
 var sweepInterval = 10 * time.Second
 
-// sweepRest keeps the measuring of disks to a tenth of one core.
+// sweepRest is how many times longer the sweep rests than it spent measuring disks.
 const sweepRest = 10
 
 func (f *Fleet) sweepForever() {
@@ -28,28 +26,41 @@ func (f *Fleet) sweepForever() {
 	}
 }
 
-// sweep stops the sessions that are unused or over the disk limit, and destroys
-// those long idle. It returns the time that it spent measuring.
+// sweep stops the sessions that have failed, are unused or are over the disk limit,
+// and destroys those long idle. It returns the time that it spent measuring.
 func (f *Fleet) sweep(now time.Time) (measuring time.Duration) {
-	var sessions []*session
-	f.update(func() { sessions = slices.Collect(maps.Values(f.sessions)) })
-	for _, s := range sessions {
-		if f.life.Err() != nil || !s.change.TryLock() {
-			continue
+	for _, s := range f.allSessions() {
+		if f.life.Err() != nil {
+			break
 		}
-		if s.ready {
-			f.report(f.retire(s, now), "cleaning up an idle session")
-		}
-		if s.box != nil {
-			began := time.Now()
-			f.report(f.enforceDisk(s), "checking a sandbox's disk")
-			measuring += time.Since(began)
-		}
-		s.change.Unlock()
+		spent, err := f.sweepSession(s, now)
+		f.report(err, "checking a session")
+		measuring += spent
 	}
 	return measuring
 }
 
+func (f *Fleet) sweepSession(s *session, now time.Time) (measuring time.Duration, err error) {
+	defer recoverInto(&err)
+	locked := s.change.TryLock()
+	if !locked {
+		return 0, nil // it is starting, stopping or being exported
+	}
+	defer s.change.Unlock()
+	if !s.ready {
+		return 0, nil
+	}
+	f.stopIfFailed(s)
+	f.report(f.retire(s, now), "cleaning up an idle session")
+	if s.box == nil {
+		return 0, nil
+	}
+	began := time.Now()
+	err = f.enforceDisk(s)
+	return time.Since(began), err
+}
+
+// retire stops a session that has been unused for long, and later destroys it.
 func (f *Fleet) retire(s *session, now time.Time) error {
 	timeout, retention := f.config.IdleTimeout, f.config.IdleRetention
 	box, client := s.box, s.client
@@ -58,15 +69,18 @@ func (f *Fleet) retire(s *session, now time.Time) error {
 	f.update(func() {
 		unused := now.Sub(s.LastUsed)
 		destroy = s.State == Idle && timeout > 0 && retention > 0 && unused >= timeout+retention
-		if stop = s.State == Running && s.requests == 0 && timeout > 0 && unused >= timeout; stop {
+		stop = s.State == Running && s.requests == 0 && timeout > 0 && unused >= timeout
+		if stop {
 			s.box, s.client, s.State = nil, nil, Idle
 		}
 	})
 	if destroy {
 		f.config.Log.Info().Str("session", s.ID).Msg("destroying a session that was long idle")
 		return f.destroy(s)
-	} else if stop {
-		return errors.Join(f.end(box, client), f.save(s))
+	}
+	if stop {
+		err := f.end(box, client)
+		return errors.Join(err, f.save(s))
 	}
 	return nil
 }
@@ -74,15 +88,15 @@ func (f *Fleet) retire(s *session, now time.Time) error {
 // enforceDisk stops the processes of a sandbox that has gone over the limit. While
 // it stays over, Use lets none start.
 func (f *Fleet) enforceDisk(s *session) error {
-	var known bool
-	if f.update(func() { known = s.full }); known {
-		return nil
+	if f.isFull(s) {
+		return nil // it runs only so that its user can delete files
 	}
 	err := f.measure(s)
 	if errors.Is(err, protocol.NoSpace) {
 		f.config.Log.Warn().Str("session", s.ID).Msg("stopping a sandbox that is over the disk limit")
 		f.update(func() { s.overflowed = s.client })
-		return errors.Join(f.stop(s), f.trim(s))
+		err := f.stop(s)
+		return errors.Join(err, f.trim(s))
 	}
 	return err
 }
@@ -95,12 +109,20 @@ func (f *Fleet) trim(s *session) error {
 	return err
 }
 
+func (f *Fleet) isFull(s *session) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return s.full
+}
+
+// measure notes whether a sandbox is over the disk limit, and if so returns [protocol.NoSpace].
 func (f *Fleet) measure(s *session) error {
-	err := f.config.Host.Fits(f.path(sandboxesDir, f.snapshot(s).Sandbox))
+	err := f.config.Host.Fits(f.path(sandboxesDir, f.record(s).Sandbox))
 	full := errors.Is(err, protocol.TooLarge)
 	f.update(func() { s.full = full })
 	if full {
-		return protocol.Errorf(protocol.NoSpace, "%v, so its processes were stopped; delete files from the workspace, or release the sandbox", err)
+		return protocol.Errorf(protocol.NoSpace,
+			"%v, so its processes were stopped; delete files from the workspace, or release the sandbox", err)
 	}
 	return err
 }

@@ -12,6 +12,14 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
+// These two are joined to a protocol error whose code alone would give the wrong status.
+var (
+	// errUnauthenticated marks a refusal that a better token would cure.
+	errUnauthenticated = errors.New("unauthenticated")
+	// errStalled marks a timeout that is the caller's own doing.
+	errStalled = errors.New("stalled")
+)
+
 // status is a protocol code in the terms of HTTP and gRPC.
 type status struct {
 	http int
@@ -46,6 +54,9 @@ func (g *Gateway) explain(err error) (*protocol.Error, status) {
 	if errors.Is(err, errUnauthenticated) {
 		return failure, status{http.StatusUnauthorized, connect.CodeUnauthenticated}
 	}
+	if errors.Is(err, errStalled) {
+		return failure, status{http.StatusRequestTimeout, connect.CodeDeadlineExceeded}
+	}
 	if known, ok := statuses[failure.Code]; ok {
 		return failure, known
 	}
@@ -68,13 +79,14 @@ func (g *Gateway) failure(err error) *protocol.Error {
 	}
 	switch {
 	case errors.Is(err, agentlink.ErrClosed):
-		return protocol.Errorf(protocol.Interrupted, "the session was paused, released or stopped during the request, which may or may not have run")
+		return protocol.Errorf(protocol.Interrupted,
+			"the session was paused, released or stopped during the request, which may or may not have run")
 	case errors.Is(err, context.Canceled):
 		return protocol.Errorf(protocol.Canceled, "the caller hung up")
 	case errors.Is(err, context.DeadlineExceeded):
 		return protocol.Errorf(protocol.Timeout, "the caller's deadline passed")
 	}
-	// The rest may name the server's paths, and is the operator's to mend.
+	// Any other error may name the server's paths, so only the operator sees it.
 	g.log.Error().Err(err).Msg("a request failed")
 	if errors.Is(err, syscall.ENOSPC) {
 		return protocol.Errorf(protocol.NoSpace, "the gateway's disk is full")
@@ -95,9 +107,11 @@ func (g *Gateway) writeError(w http.ResponseWriter, _ *http.Request, err error) 
 	_ = writeJSON(w, outcomeJSON{Error: failure.Code, Message: failure.Message})
 }
 
+// rpcError gives an error its gRPC code, unless it is Connect's own.
 func (g *Gateway) rpcError(err error) error {
 	_, coded := errors.AsType[*protocol.Error](err)
-	if _, connects := errors.AsType[*connect.Error](err); err == nil || connects && !coded {
+	_, fromConnect := errors.AsType[*connect.Error](err)
+	if err == nil || (fromConnect && !coded) {
 		return err
 	}
 	failure, status := g.explain(err)

@@ -1,10 +1,12 @@
 // Package gateway serves sandboxes over HTTP: REST as api/openapi.yaml describes
-// it, and gRPC as api/gatewayv1 does. This package is the two spellings and the
-// door before them. Beneath it, service decides who may do what, fleet keeps the
-// sessions, and hosted runs the sandboxes. docs/gateway.md is the manual.
+// it, and gRPC as api/gatewayv1 does. This package decodes both, after it has
+// identified the caller and applied their limits. Beneath it, service decides who may
+// do what, fleet runs the sessions, store keeps their records, and hosted runs the
+// sandboxes. docs/gateway.md is the manual.
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -37,6 +39,11 @@ type Config struct {
 	// MaxUpload bounds the bytes of a body.
 	Rate, MaxRequests int
 	MaxUpload         int64
+	// MaxBuffered bounds the bytes of all the messages in memory. Zero means DefaultMaxBuffered.
+	MaxBuffered int64
+
+	// bodyPatience replaces defaultBodyPatience in tests.
+	bodyPatience time.Duration
 }
 
 // Gateway is an [http.Handler]. For gRPC its server must speak HTTP/2.
@@ -45,6 +52,7 @@ type Gateway struct {
 	log     zerolog.Logger
 	service *service.Service
 	limits  limits
+	buffers buffers
 	metrics *metrics
 	mux     *http.ServeMux
 	// routes are the REST patterns, as the OpenAPI file must list them.
@@ -53,13 +61,16 @@ type Gateway struct {
 
 // Open loads the state and starts the warm pool.
 func Open(ctx context.Context, config Config) (*Gateway, error) {
+	config.MaxBuffered = cmp.Or(config.MaxBuffered, DefaultMaxBuffered)
+	config.bodyPatience = cmp.Or(config.bodyPatience, defaultBodyPatience)
 	sessions, err := fleet.Open(ctx, config.Fleet)
 	if err != nil {
 		return nil, err
 	}
 	authority := auth.Authority{AdminKey: config.AdminKey, Secret: []byte(config.Secret), Life: config.TokenLife}
 	if config.Secret == "" {
-		if authority.Secret, err = sessions.Secret(); err != nil {
+		authority.Secret, err = sessions.Secret()
+		if err != nil {
 			sessions.Close()
 			return nil, err
 		}
@@ -68,6 +79,7 @@ func Open(ctx context.Context, config Config) (*Gateway, error) {
 		config: config, log: config.Fleet.Log, mux: http.NewServeMux(), metrics: newMetrics(sessions),
 		service: &service.Service{Fleet: sessions, Authority: authority, AllowRealtime: config.AllowRealtime},
 		limits:  limits{rate: config.Rate, inFlight: config.MaxRequests},
+		buffers: buffers{limit: config.MaxBuffered, byUser: map[string]int64{}},
 	}
 	g.route("GET /health", anyone, func(w http.ResponseWriter, _ *http.Request) error {
 		return writeJSON(w, map[string]string{"status": "ok", "version": version.String()})
@@ -85,7 +97,8 @@ func Open(ctx context.Context, config Config) (*Gateway, error) {
 	g.addREST()
 	g.addRPC()
 	g.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		g.writeError(w, r, protocol.Errorf(protocol.NotFound, "there is no route %.16s %.200q; GET /openapi.yaml lists them", r.Method, r.URL.Path))
+		g.writeError(w, r, protocol.Errorf(protocol.NotFound,
+			"there is no route %.16s %.200q; GET /openapi.yaml lists them", r.Method, r.URL.Path))
 	})
 	return g, nil
 }
@@ -95,6 +108,13 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A tenant's file must never be taken for a page of the gateway's.
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
+	if r.ContentLength != 0 {
+		body := timeBody(w, r, g.config.bodyPatience)
+		defer body.finish()
+		// A copy, since the server goes by the original's body when it cleans up.
+		r = r.WithContext(r.Context())
+		r.Body = body
+	}
 	g.mux.ServeHTTP(w, r)
 }
 

@@ -25,7 +25,8 @@ func newMetrics(sessions *fleet.Fleet) *metrics {
 			Name: "towline_requests_total", Help: "Requests by route and HTTP status.",
 		}, []string{"route", "code"}),
 		seconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "towline_request_seconds", Help: "Time to answer, by route.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 10),
+			Name: "towline_request_seconds", Help: "Time to answer, by route.",
+			Buckets: prometheus.ExponentialBuckets(0.001, 4, 10),
 		}, []string{"route"}),
 	}
 	registry.MustRegister(m.requests, m.seconds, sessionCounts{sessions},
@@ -37,7 +38,8 @@ func newMetrics(sessions *fleet.Fleet) *metrics {
 
 func (m *metrics) instrument(route string, next http.Handler) http.Handler {
 	label := prometheus.Labels{"route": route}
-	return promhttp.InstrumentHandlerCounter(m.requests.MustCurryWith(label), promhttp.InstrumentHandlerDuration(m.seconds.MustCurryWith(label), next))
+	timed := promhttp.InstrumentHandlerDuration(m.seconds.MustCurryWith(label), next)
+	return promhttp.InstrumentHandlerCounter(m.requests.MustCurryWith(label), timed)
 }
 
 func (m *metrics) serve(w http.ResponseWriter, r *http.Request) error {
@@ -47,7 +49,8 @@ func (m *metrics) serve(w http.ResponseWriter, r *http.Request) error {
 
 type sessionCounts struct{ fleet *fleet.Fleet }
 
-var sessionsMetric = prometheus.NewDesc("towline_sessions", "Sessions by kind and state.", []string{"kind", "state"}, nil)
+var sessionsMetric = prometheus.NewDesc("towline_sessions", "Sessions by kind and state.",
+	[]string{"kind", "state"}, nil)
 
 func (sessionCounts) Describe(out chan<- *prometheus.Desc) { out <- sessionsMetric }
 

@@ -14,21 +14,19 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/towline-dev/towline/api/gatewayv1"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/items"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/service"
 	"github.com/towline-dev/towline/protocol"
 )
 
 const jsonType = "application/json"
 
-// handler serves a REST route. It returns an error only if it has written nothing.
+// handler serves a route. It returns an error only if it has written nothing.
 type handler func(http.ResponseWriter, *http.Request) error
 
-func (g *Gateway) route(pattern string, who entrance, serve handler) {
+func (g *Gateway) route(pattern string, who audience, serve handler) {
 	g.routes = append(g.routes, pattern)
-	g.door(pattern, who, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := serve(w, r); err != nil {
-			g.writeError(w, r, err)
-		}
-	}), g.writeError)
+	g.handle(pattern, who, serve, g.writeError)
 }
 
 func (g *Gateway) addREST() {
@@ -64,7 +62,9 @@ func (g *Gateway) addREST() {
 }
 
 // unary serves an operation whose result is a message, under the .proto's own field names.
-func unary[In any, Out proto.Message](read func(*http.Request) (In, error), operation func(context.Context, In) (Out, error)) handler {
+func unary[In any, Out proto.Message](
+	read func(*http.Request) (In, error), operation func(context.Context, In) (Out, error),
+) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		in, err := read(r)
 		if err != nil {
@@ -88,11 +88,12 @@ func writeMessage(w http.ResponseWriter, message proto.Message) error {
 
 func writeJSON(w http.ResponseWriter, value any) error {
 	data, err := encodeLine(value)
-	if err == nil {
-		w.Header().Set("Content-Type", jsonType)
-		_, _ = w.Write(data) // a caller who has gone cannot be told
+	if err != nil {
+		return err
 	}
-	return err
+	w.Header().Set("Content-Type", jsonType)
+	_, _ = w.Write(data) // a caller who has gone cannot be told
+	return nil
 }
 
 func encodeLine(value any) ([]byte, error) {
@@ -134,7 +135,11 @@ func strictBody[T any, P interface {
 
 // readBody reads JSON whatever the Content-Type says, since curl -d says otherwise.
 func readBody(r *http.Request) ([]byte, error) {
-	data, err := io.ReadAll(&boundedBody{r.Body, protocol.MaxMessage, protocol.MaxMessage})
+	if r.ContentLength > protocol.MaxMessage {
+		return nil, bodyTooLarge(protocol.MaxMessage)
+	}
+	bounded := &boundedBody{ReadCloser: r.Body, limit: protocol.MaxMessage}
+	data, err := io.ReadAll(countedBody{bounded, accountOf(r.Context())})
 	return bytes.TrimPrefix(data, []byte("\ufeff")), err
 }
 
@@ -144,9 +149,14 @@ func decodeBody(r *http.Request, into proto.Message, lenient bool) ([]byte, erro
 	if err != nil || len(bytes.TrimSpace(data)) == 0 {
 		return nil, err
 	}
-	if err := (protojson.UnmarshalOptions{DiscardUnknown: lenient}).Unmarshal(data, into); err != nil {
+	if err := items.CheckJSON(data); err != nil {
+		return nil, err
+	}
+	options := protojson.UnmarshalOptions{DiscardUnknown: lenient}
+	if err := options.Unmarshal(data, into); err != nil {
 		problem := strings.TrimLeftFunc(strings.TrimPrefix(err.Error(), "proto:"), unicode.IsSpace)
-		return nil, protocol.Errorf(protocol.BadRequest, "the body is not the JSON object that /openapi.yaml describes: %.200s", problem)
+		return nil, protocol.Errorf(protocol.BadRequest,
+			"the body is not the JSON object that /openapi.yaml describes: %.200s", problem)
 	}
 	return data, nil
 }
@@ -156,16 +166,33 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	result, err := g.service.Pass(r.Context(), r.PathValue("id"), request)
+	result, err := pass(r.Context(), g.service, r.PathValue("id"), request)
 	if err != nil {
 		return err
 	}
-	data, err := result.MarshalJSON()
-	if err == nil {
-		w.Header().Set("Content-Type", jsonType)
-		_, _ = w.Write(append(data, '\n'))
+	w.Header().Set("Content-Type", jsonType)
+	_, _ = w.Write(append(result, '\n'))
+	return nil
+}
+
+// pass sends a request of the protocol and returns its result as JSON. The result
+// counts against the buffers for as long as the caller takes to receive it.
+func pass(ctx context.Context, s *service.Service, id string, request []byte) ([]byte, error) {
+	answer, err := s.Pass(ctx, id, request)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	data, err := answer.Result.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	memory := accountOf(ctx)
+	if answer.OnlyRead {
+		return data, memory.take(len(data))
+	}
+	// The caller must learn what the request did, room or not.
+	memory.set(memory.held + int64(len(data)))
+	return data, nil
 }
 
 func (g *Gateway) export(w http.ResponseWriter, r *http.Request) error {

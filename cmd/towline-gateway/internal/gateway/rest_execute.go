@@ -50,7 +50,8 @@ type executionJSON struct {
 func (g *Gateway) executionOf(exit agentlink.Exit, err error) executionJSON {
 	result := executionJSON{
 		outputJSON: outputOf("result", exit.Stdout, exit.Stderr), outcomeJSON: succeeded(exit.Outcome),
-		ExitCode: exit.Code, TimedOut: service.TimedOut(err), Truncated: exit.Truncated, Signal: exit.Signal, Exceeded: exit.Exceeded,
+		ExitCode: exit.Code, TimedOut: service.TimedOut(err), Truncated: exit.Truncated,
+		Signal: exit.Signal, Exceeded: exit.Exceeded,
 	}
 	if err != nil {
 		failure := g.failure(err)
@@ -66,10 +67,13 @@ func (g *Gateway) execute(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	var options struct{ Stream bool }
-	if body != nil && json.Unmarshal(body, &options) != nil {
-		return protocol.Errorf(protocol.BadRequest, `the field "stream" must be true or false`)
+	if body != nil {
+		if err := json.Unmarshal(body, &options); err != nil {
+			return protocol.Errorf(protocol.BadRequest, `the field "stream" must be true or false`)
+		}
 	}
-	events := eventWriter{w: w, sse: strings.Contains(r.Header.Get("Accept"), eventStreamType), partial: map[string][]byte{}}
+	wantsSSE := strings.Contains(r.Header.Get("Accept"), eventStreamType)
+	events := eventWriter{w: w, sse: wantsSSE, partial: map[string][]byte{}}
 	var output service.Output
 	if options.Stream || events.sse {
 		output = events.output
@@ -81,7 +85,8 @@ func (g *Gateway) execute(w http.ResponseWriter, r *http.Request) error {
 	if output == nil {
 		return writeJSON(w, g.executionOf(exit, err))
 	}
-	if stdout, stderr := events.partial["stdout"], events.partial["stderr"]; len(stdout)+len(stderr) > 0 {
+	stdout, stderr := events.partial["stdout"], events.partial["stderr"]
+	if len(stdout)+len(stderr) > 0 {
 		_ = events.send(outputOf("output", stdout, stderr))
 	}
 	_ = events.send(g.executionOf(exit, err))

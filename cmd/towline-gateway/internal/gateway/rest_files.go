@@ -6,12 +6,16 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/towline-dev/towline/agentlink"
 	pb "github.com/towline-dev/towline/api/gatewayv1"
 	"github.com/towline-dev/towline/protocol"
 )
+
+// maxRanges bounds the parts of one Range header. Each costs a read of the file.
+const maxRanges = 100
 
 // outcomeJSON is the part that a failure, a change and an execution share.
 type outcomeJSON struct {
@@ -48,6 +52,9 @@ func (g *Gateway) readFile(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if strings.Count(r.Header.Get("Range"), ",") >= maxRanges {
+		return protocol.Errorf(protocol.TooLarge, "the header Range may have at most %d parts", maxRanges)
+	}
 	err = g.service.Read(r.Context(), req, func(file *agentlink.File) error {
 		// A failure on the way leaves the body short of its Content-Length.
 		w.Header().Set("Content-Type", "application/octet-stream")
@@ -79,7 +86,9 @@ func (g *Gateway) deleteFile(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func changeFile(w http.ResponseWriter, r *http.Request, change func(*pb.FileRequest) (agentlink.Outcome, error)) error {
+type fileChange func(*pb.FileRequest) (agentlink.Outcome, error)
+
+func changeFile(w http.ResponseWriter, r *http.Request, change fileChange) error {
 	req, err := fileInQuery(r)
 	if err != nil {
 		return err

@@ -16,19 +16,40 @@ import (
 )
 
 func (g *Gateway) addRPC() {
-	prefix, procedures := pb.NewGatewayHandler(rpc{g.service},
-		connect.WithReadMaxBytes(protocol.MaxMessage), connect.WithInterceptors(errorCodes{g}))
+	shared := g.procedures()
+	serve := func(w http.ResponseWriter, r *http.Request) error {
+		memory := accountOf(r.Context())
+		r.Body = rpcBody{countedBody{r.Body, memory}, g}
+		procedures := shared
+		if mayBeCompressed(r) {
+			// Connect tells a decompressor nothing of the request, so this one needs its own.
+			procedures = g.procedures(g.countedGzip(memory))
+		}
+		procedures.ServeHTTP(w, r)
+		return nil
+	}
 	refusals := connect.NewErrorWriter()
 	refuse := func(w http.ResponseWriter, r *http.Request, err error) { _ = refusals.Write(w, r, g.rpcError(err)) }
 	// A route for each, since routes are the labels of the metrics.
 	methods := pb.File_gatewayv1_gateway_proto.Services().Get(0).Methods()
 	for i := range methods.Len() {
-		procedure, who := prefix+string(methods.Get(i).Name()), tokenHolders
+		procedure := "/" + pb.GatewayName + "/" + string(methods.Get(i).Name())
+		who := tokenHolders
 		if procedure == pb.GatewayIssueTokenProcedure {
 			who = adminKeyOnly
 		}
-		g.door("POST "+procedure, who, procedures, refuse)
+		g.handle("POST "+procedure, who, serve, refuse)
 	}
+}
+
+func (g *Gateway) procedures(more ...connect.HandlerOption) http.Handler {
+	_, procedures := pb.NewGatewayHandler(rpc{g.service},
+		connect.WithReadMaxBytes(protocol.MaxMessage),
+		connect.WithInterceptors(errorCodes{g}),
+		checkedCodecs(),
+		connect.WithHandlerOptions(more...),
+	)
+	return procedures
 }
 
 // errorCodes gives every procedure's error its gRPC code.
@@ -42,7 +63,9 @@ func (e errorCodes) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 }
 
 func (e errorCodes) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
-	return func(ctx context.Context, conn connect.StreamingHandlerConn) error { return e.rpcError(next(ctx, conn)) }
+	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
+		return e.rpcError(next(ctx, conn))
+	}
 }
 
 func (errorCodes) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
@@ -56,7 +79,9 @@ func (s rpc) Execute(ctx context.Context, req *pb.ExecuteRequest) (*pb.Execution
 	return executionMessage(s.Run(ctx, req, nil))
 }
 
-func (s rpc) ExecuteStream(ctx context.Context, req *pb.ExecuteRequest, out *connect.ServerStream[pb.ExecuteEvent]) error {
+func (s rpc) ExecuteStream(
+	ctx context.Context, req *pb.ExecuteRequest, out *connect.ServerStream[pb.ExecuteEvent],
+) error {
 	result, err := executionMessage(s.Run(ctx, req, func(stream string, data []byte) error {
 		if stream == "stderr" {
 			return out.Send(&pb.ExecuteEvent{Event: &pb.ExecuteEvent_Stderr{Stderr: data}})
@@ -70,12 +95,11 @@ func (s rpc) ExecuteStream(ctx context.Context, req *pb.ExecuteRequest, out *con
 }
 
 func (s rpc) Call(ctx context.Context, req *pb.CallRequest) (*pb.CallResult, error) {
-	result, err := s.Pass(ctx, req.SandboxId, []byte(req.RequestJson))
+	result, err := pass(ctx, s.Service, req.SandboxId, []byte(req.RequestJson))
 	if err != nil {
 		return nil, err
 	}
-	data, err := result.MarshalJSON()
-	return &pb.CallResult{ResultJson: string(data)}, err
+	return &pb.CallResult{ResultJson: string(result)}, nil
 }
 
 func (s rpc) ReadFile(ctx context.Context, req *pb.FileRequest, out *connect.ServerStream[pb.Chunk]) error {
@@ -90,14 +114,18 @@ func (s rpc) ListFiles(ctx context.Context, req *pb.FileRequest) (*pb.Entries, e
 	entries := &pb.Entries{Truncated: listing.Truncated}
 	for _, e := range listing.Entries {
 		entries.Entries = append(entries.Entries, &pb.Entry{
-			Name: text(e.Name), Type: e.Type, Size: e.Size, Mode: e.Mode, Mtime: timestamppb.New(e.ModTime), Access: e.Access, Target: text(e.Target),
+			Name: text(e.Name), Type: e.Type, Size: e.Size, Mode: e.Mode,
+			Mtime: timestamppb.New(e.ModTime), Access: e.Access, Target: text(e.Target),
 		})
 	}
 	return entries, nil
 }
 
 func (s rpc) WriteFile(ctx context.Context, in *connect.ClientStream[pb.FileChunk]) (*pb.Effects, error) {
-	first, content := receive(in)
+	first, content := receive(ctx, in)
+	if err := in.Err(); err != nil {
+		return nil, err
+	}
 	if first.GetFile() == nil {
 		return nil, protocol.Errorf(protocol.BadRequest, `the first message must have the field "file"`)
 	}
@@ -120,12 +148,12 @@ func (s rpc) ExportSession(ctx context.Context, req *pb.SessionRequest, out *con
 }
 
 func (s rpc) ImportSession(ctx context.Context, in *connect.ClientStream[pb.Chunk]) (*pb.Session, error) {
-	_, archive := receive(in)
+	_, archive := receive(ctx, in)
 	return s.Import(ctx, archive)
 }
 
 func (s rpc) CreateCodebase(ctx context.Context, in *connect.ClientStream[pb.CodebaseChunk]) (*pb.Codebase, error) {
-	first, archive := receive(in)
+	first, archive := receive(ctx, in)
 	return s.AddCodebase(ctx, first.GetName(), archive)
 }
 
@@ -146,7 +174,7 @@ func effectsMessage(o agentlink.Outcome) *pb.Effects {
 	}
 }
 
-// text mends a file's name that is not UTF-8, which would fail the whole message.
+// text makes a file's name valid UTF-8. Protobuf refuses a message with any other string.
 func text(name string) string { return strings.ToValidUTF8(name, "\ufffd") }
 
 func texts(names []string) (mended []string) {
@@ -178,18 +206,25 @@ func sendChunks(out *connect.ServerStream[pb.Chunk], r io.Reader) error {
 func receive[T any, P interface {
 	*T
 	GetData() []byte
-}](in *connect.ClientStream[T]) (first P, data io.Reader) {
-	if in.Receive() {
+}](ctx context.Context, in *connect.ClientStream[T]) (first P, data io.Reader) {
+	received := in.Receive()
+	if received {
 		first = in.Msg()
 	}
-	return first, &chunkReader{rest: first.GetData(), next: func() ([]byte, error) {
-		if in.Receive() {
+	memory := accountOf(ctx)
+	firstSize := memory.held
+	next := func() ([]byte, error) {
+		memory.set(firstSize) // the messages after the first have been consumed
+		received := in.Receive()
+		if received {
 			return P(in.Msg()).GetData(), nil
-		} else if err := in.Err(); err != nil {
+		}
+		if err := in.Err(); err != nil {
 			return nil, err
 		}
 		return nil, io.EOF
-	}}
+	}
+	return first, &chunkReader{rest: first.GetData(), next: next}
 }
 
 type chunkReader struct {
@@ -199,7 +234,8 @@ type chunkReader struct {
 
 func (c *chunkReader) Read(p []byte) (n int, err error) {
 	for len(c.rest) == 0 {
-		if c.rest, err = c.next(); err != nil {
+		c.rest, err = c.next()
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -86,11 +86,12 @@ func (o *options) serve(ctx context.Context, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	o.gateway.OpenMetrics = o.metrics == "open" || o.metrics == "auto" && loopback
+	o.gateway.OpenMetrics = o.metrics == "open" || (o.metrics == "auto" && loopback)
 	o.gateway.Fleet.Log, o.host.Log = log, log
 	if o.host.Runtime != "none" {
 		debug.SetMaxThreads(baseThreads + threadsPerSandbox*min(o.gateway.Fleet.MaxSandboxes, 1<<20))
-		if o.gateway.Fleet.Host, err = hosted.New(o.host); err != nil {
+		o.gateway.Fleet.Host, err = hosted.New(o.host)
+		if err != nil {
 			return err
 		}
 	}
@@ -99,6 +100,7 @@ func (o *options) serve(ctx context.Context, stdout, stderr io.Writer) error {
 		return err
 	}
 
+	// There is no ReadTimeout, which would end long uploads. The handler times each body.
 	server := &http.Server{
 		Handler: handler, Protocols: new(http.Protocols), ErrorLog: stdlog.New(log, "", 0),
 		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 64 << 10,
@@ -109,7 +111,8 @@ func (o *options) serve(ctx context.Context, stdout, stderr io.Writer) error {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 
-	if err = o.announce(stdout, url); err == nil {
+	err = o.announce(stdout, url)
+	if err == nil {
 		for _, warning := range warnings {
 			log.Warn().Msg(warning)
 		}
@@ -120,7 +123,7 @@ func (o *options) serve(ctx context.Context, stdout, stderr io.Writer) error {
 	}
 	draining, cancel := context.WithTimeout(context.Background(), drainTime)
 	defer cancel()
-	if server.Shutdown(draining) != nil {
+	if err := server.Shutdown(draining); err != nil {
 		server.Close()
 	}
 	return errors.Join(err, handler.Close())
@@ -129,7 +132,8 @@ func (o *options) serve(ctx context.Context, stdout, stderr io.Writer) error {
 func (o *options) openListener() (_ net.Listener, url string, err error) {
 	var certificate tls.Certificate
 	if o.tlsCert != "" {
-		if certificate, err = tls.LoadX509KeyPair(o.tlsCert, o.tlsKey); err != nil {
+		certificate, err = tls.LoadX509KeyPair(o.tlsCert, o.tlsKey)
+		if err != nil {
 			return nil, "", fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
 	}
@@ -148,6 +152,7 @@ func (o *options) announce(stdout io.Writer, url string) error {
 	if o.json {
 		return json.NewEncoder(stdout).Encode(map[string]string{"event": "ready", "url": url})
 	}
-	_, err := fmt.Fprintf(stdout, "The gateway is at %s, with its state in %s. Ctrl-C stops it and keeps its sessions.\n", url, o.gateway.Fleet.Dir)
+	_, err := fmt.Fprintf(stdout, "The gateway is at %s, with its state in %s. Ctrl-C stops it and keeps its sessions.\n",
+		url, o.gateway.Fleet.Dir)
 	return err
 }

@@ -11,14 +11,20 @@ import (
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/disk/pathglob"
 	"github.com/towline-dev/towline/protocol"
 )
 
-// maxRules bounds the rules of one sandbox.
-const maxRules = 1000
+// Limits on the rules of one sandbox. A rule is compiled once for each alternative
+// of its braces, so maxRuleBytes counts them all.
+const (
+	maxRules     = 1000
+	maxRuleText  = 8 << 10
+	maxRuleBytes = 256 << 10
+)
 
 // Config is the operator's settings for every sandbox. The fields are those of
-// the runtime package's Config, but for the last two.
+// the runtime package's Config, except Disk and Log.
 type Config struct {
 	Runtime, Image, Network string
 	AllowHosts, Mounts, Env []string
@@ -38,16 +44,40 @@ type Policy struct {
 	Rules  []string `json:"rules,omitzero"`
 }
 
-// Validate reports why no sandbox could start under the policy.
+// Validate reports why no new sandbox may start under the policy.
 func (p Policy) Validate() error {
+	if err := p.checkSize(); err != nil {
+		return err
+	}
 	_, err := p.parse()
 	return err
 }
 
-func (p Policy) parse() (parsed []rules.Rule, err error) {
+func (p Policy) checkSize() error {
 	if len(p.Rules) > maxRules {
-		return nil, protocol.Errorf(protocol.TooLarge, "there are %d rules and the limit is %d", len(p.Rules), maxRules)
+		return protocol.Errorf(protocol.TooLarge, "there are %d rules and the limit is %d", len(p.Rules), maxRules)
 	}
+	if len(p.Preset) > protocol.MaxName {
+		return protocol.Errorf(protocol.BadRequest, "there is no preset %.64q", p.Preset)
+	}
+	total := 0
+	for i, text := range p.Rules {
+		if len(text) > maxRuleText {
+			return protocol.Errorf(protocol.BadRequest, "rule %d is longer than %d bytes", i+1, maxRuleText)
+		}
+		alternatives, _ := pathglob.Expand(text) // parse reports a bad pattern
+		for _, alternative := range alternatives {
+			total += len(alternative)
+		}
+		if total > maxRuleBytes {
+			return protocol.Errorf(protocol.TooLarge,
+				"the rules have more than %d bytes once their braces are expanded, which is the limit", maxRuleBytes)
+		}
+	}
+	return nil
+}
+
+func (p Policy) parse() (parsed []rules.Rule, err error) {
 	for i, text := range p.Rules {
 		rule, err := rules.Parse(text, "the session's rules")
 		if err != nil {
@@ -84,6 +114,8 @@ type Host interface {
 // Box is a running daemon.
 type Box interface {
 	Client() *agentlink.Client
+	// Err returns why the daemon can serve no more, or nil.
+	Err() error
 	// Close ends its processes and keeps its files.
 	Close() error
 }

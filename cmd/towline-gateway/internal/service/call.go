@@ -3,10 +3,12 @@ package service
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
+	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -14,31 +16,27 @@ import (
 // caller has hung up. An owner may be asked to approve it.
 const retryGrace = 10 * time.Minute
 
-// accessOf lists the operations that need less than writes. It is not
-// [protocol.Request.HasEffects]: feeding a connection is safe to repeat, but no reading.
-var accessOf = map[string]access{
-	protocol.OpHello: reads, protocol.OpRead: reads, protocol.OpList: reads, protocol.OpStat: reads,
-	protocol.OpGrep: reads, protocol.OpGlob: reads, protocol.OpWatch: reads,
-	protocol.OpProcRead: reads, protocol.OpProcList: reads, protocol.OpChangesList: reads, protocol.OpChangesDiff: reads,
-	protocol.OpRemove: frees, protocol.OpCancel: frees, protocol.OpProcSignal: frees,
-	protocol.OpShellClose: frees, protocol.OpNetClose: frees,
+// needs returns the access that a request and all its steps take together. An
+// operation that this gateway does not know takes ops.Writes, so no viewer can send it.
+func needs(req *protocol.Request) ops.Access {
+	need := ops.Of(req.Type).Access
+	for _, step := range req.Requests {
+		// The daemon refuses a batch with a null step, or with one that must go alone.
+		if step == nil || ops.Of(step.Type).Alone {
+			need = min(need, ops.Writes)
+		} else {
+			need = min(need, ops.Of(step.Type).Access)
+		}
+	}
+	return need
 }
 
-func needs(req *protocol.Request) access {
-	if req == nil {
-		return writes
-	}
-	if req.Type != protocol.OpBatch {
-		if need, listed := accessOf[req.Type]; listed {
-			return need
-		}
-		return writes
-	}
-	most := reads
-	for _, step := range req.Requests {
-		most = max(most, needs(step))
-	}
-	return most
+// mayHaveEffects is [protocol.Request.HasEffects], but assumes that an unknown operation has them.
+func mayHaveEffects(req *protocol.Request) bool {
+	op, known := ops.Find(req.Type)
+	return op.Effects || !known || slices.ContainsFunc(req.Requests, func(step *protocol.Request) bool {
+		return step != nil && mayHaveEffects(step)
+	})
 }
 
 // scopeOf keeps each user's request ids apart from everyone else's, whatever scope
@@ -51,15 +49,18 @@ func scopeOf(caller auth.Caller, asked string) string {
 	return "gateway-" + digest(kind, caller.User, asked)
 }
 
+// action is something done with a session's client.
+type action func(context.Context, *agentlink.Client) error
+
 // use runs do on a session's client. A change under an Idempotency-Key takes that
 // as its request id, and outlives its caller.
-func (s *Service) use(ctx context.Context, id string, need access, timeout time.Duration, do func(context.Context, *agentlink.Client) error) error {
+func (s *Service) use(ctx context.Context, id string, need ops.Access, timeout time.Duration, do action) error {
 	if _, err := s.session(ctx, id, need); err != nil {
 		return err
 	}
-	return s.Fleet.Use(ctx, id, need == writes, func(client *agentlink.Client) error {
+	return s.Fleet.Use(ctx, id, need == ops.Writes, func(client *agentlink.Client) error {
 		caller := auth.From(ctx)
-		if caller.Key == "" || need == reads {
+		if caller.Key == "" || need == ops.Reads {
 			return do(ctx, client)
 		}
 		lasting, cancel := outlive(ctx, timeout+retryGrace)
@@ -79,38 +80,58 @@ func outlive(ctx context.Context, by time.Duration) (context.Context, context.Ca
 			cancel()
 		}
 	})
-	return lasting, func() { stop(); cancel() }
+	return lasting, func() {
+		stop()
+		cancel()
+	}
 }
 
 func seconds(value float64) time.Duration { return time.Duration(value * float64(time.Second)) }
 
+// Answer is what a daemon made of a request.
+type Answer struct {
+	Result *protocol.Result
+	// OnlyRead means that the request changed nothing, so the result may be dropped.
+	OnlyRead bool
+}
+
 // Pass sends one request of the protocol, given as JSON, to a session's daemon.
-// Whatever the daemon answers is a result, not an error.
-func (s *Service) Pass(ctx context.Context, id string, request []byte) (result *protocol.Result, err error) {
-	if _, err := s.session(ctx, id, reads); err != nil {
-		return nil, err
+// Whatever the daemon answers is a result, not an error. Both keep the members that
+// this gateway does not know.
+func (s *Service) Pass(ctx context.Context, id string, request []byte) (Answer, error) {
+	if _, err := s.session(ctx, id, ops.Reads); err != nil {
+		return Answer{}, err
 	}
 	req := new(protocol.Request)
 	if err := req.UnmarshalJSON(request); err != nil {
-		return nil, err
+		return Answer{}, err
 	}
-	if req.Type == protocol.OpUnpair {
-		return nil, protocol.Errorf(protocol.PermissionDenied, "the gateway passes no unpair; release the session, or have the owner run `towline revoke`")
+	need := needs(req)
+	if need == ops.Paired {
+		return Answer{}, protocol.Errorf(protocol.PermissionDenied,
+			"the gateway passes no %s; release the session, or have the owner run `towline revoke`", req.Type)
 	}
 	caller := auth.From(ctx)
 	if caller.Key != "" && req.ID != "" && req.ID != caller.Key {
-		return nil, protocol.Errorf(protocol.BadRequest, `the field "id" and the Idempotency-Key differ, and each names the request; send one of them`)
+		return Answer{}, protocol.Errorf(protocol.BadRequest,
+			`the field "id" and the Idempotency-Key differ, and each names the request; send one of them`)
 	}
-	req.ID, req.Scope = cmp.Or(req.ID, caller.Key), scopeOf(caller, req.Scope)
-	if caller.Key = ""; req.HasEffects() {
+	req.ID = cmp.Or(req.ID, caller.Key)
+	req.Scope = scopeOf(caller, req.Scope)
+	// Only a request with effects has a result that is worth waiting for after a hang-up.
+	caller.Key = ""
+	if mayHaveEffects(req) {
 		caller.Key = req.ID
 	}
 	timeout := seconds(min(cmp.Or(req.Timeout, protocol.DefaultTimeout), protocol.MaxTimeout))
-	err = s.use(auth.With(ctx, caller), id, needs(req), timeout, func(ctx context.Context, client *agentlink.Client) (err error) {
-		if result, err = client.Do(ctx, req); result != nil {
-			return nil
+	answer := Answer{OnlyRead: need == ops.Reads}
+	err := s.use(auth.With(ctx, caller), id, need, timeout, func(ctx context.Context, client *agentlink.Client) error {
+		result, err := client.Do(ctx, req)
+		if result == nil {
+			return err
 		}
-		return err
+		answer.Result = result
+		return nil
 	})
-	return result, err
+	return answer, err
 }

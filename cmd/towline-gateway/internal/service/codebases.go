@@ -9,12 +9,16 @@ import (
 	pb "github.com/towline-dev/towline/api/gatewayv1"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/fleet"
+	"github.com/towline-dev/towline/internal/ops"
 )
 
 // codebase is the one way from an id to a codebase. Another user's looks absent.
 func (s *Service) codebase(ctx context.Context, id string) (fleet.Codebase, error) {
-	found, err := s.Fleet.Codebase(id)
-	if err != nil || !auth.From(ctx).Sees(found.User) {
+	found, err := s.Fleet.Codebase(ctx, id)
+	if err != nil {
+		return fleet.Codebase{}, err
+	}
+	if !auth.From(ctx).Sees(found.User) {
 		return fleet.Codebase{}, fleet.NoCodebase(id)
 	}
 	return found, nil
@@ -26,7 +30,7 @@ func (s *Service) AddCodebase(ctx context.Context, name string, archive io.Reade
 	if err != nil {
 		return nil, err
 	}
-	added, err := s.Fleet.AddCodebase(id, archive)
+	added, err := s.Fleet.AddCodebase(ctx, id, archive)
 	return describeCodebase(added), err
 }
 
@@ -38,9 +42,20 @@ func (s *Service) GetCodebase(ctx context.Context, req *pb.CodebaseRequest) (*pb
 
 // ListCodebases describes the codebases that the caller may see.
 func (s *Service) ListCodebases(ctx context.Context, _ *pb.ListRequest) (*pb.Codebases, error) {
+	caller := auth.From(ctx)
+	owner := caller.User
+	if caller.Role == auth.Admin {
+		owner = "" // everyone
+	}
+	codebases, err := s.Fleet.Codebases(ctx, owner)
+	if err != nil {
+		return nil, err
+	}
 	list := &pb.Codebases{}
-	for _, found := range s.Fleet.Codebases(auth.From(ctx).Sees) {
-		list.Codebases = append(list.Codebases, describeCodebase(found))
+	for _, found := range codebases {
+		if caller.Sees(found.User) {
+			list.Codebases = append(list.Codebases, describeCodebase(found))
+		}
 	}
 	return list, nil
 }
@@ -50,12 +65,15 @@ func (s *Service) DeleteCodebase(ctx context.Context, req *pb.CodebaseRequest) (
 	if _, err := s.codebase(ctx, req.CodebaseId); err != nil {
 		return nil, err
 	}
-	if err := frees.allowed(ctx); err != nil {
+	if err := allowed(ctx, ops.Frees); err != nil {
 		return nil, err
 	}
-	return &pb.Done{Ok: true}, s.Fleet.RemoveCodebase(req.CodebaseId)
+	return &pb.Done{Ok: true}, s.Fleet.RemoveCodebase(ctx, req.CodebaseId)
 }
 
 func describeCodebase(c fleet.Codebase) *pb.Codebase {
-	return &pb.Codebase{Id: c.ID, CodebaseId: c.ID, UserId: c.User, Name: c.Name, Files: int32(c.Files), CreatedAt: timestamppb.New(c.Created)}
+	return &pb.Codebase{
+		Id: c.ID, CodebaseId: c.ID, UserId: c.User, Name: c.Name,
+		Files: int32(c.Files), CreatedAt: timestamppb.New(c.Created),
+	}
 }

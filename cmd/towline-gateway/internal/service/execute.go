@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/towline-dev/towline/agentlink"
 	pb "github.com/towline-dev/towline/api/gatewayv1"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
+	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -20,14 +22,17 @@ type Output func(stream string, data []byte) error
 // it. After [protocol.Timeout] the Exit has the output so far.
 func (s *Service) Run(ctx context.Context, req *pb.ExecuteRequest, output Output) (exit agentlink.Exit, err error) {
 	exit.Code = -1
-	if _, err := s.session(ctx, req.SandboxId, writes); err != nil {
+	if _, err := s.session(ctx, req.SandboxId, ops.Writes); err != nil {
 		return exit, err
 	}
-	if !(req.Timeout >= 0 && req.Timeout <= protocol.MaxTimeout) { // NaN too
-		return exit, protocol.Errorf(protocol.BadRequest, `the field "timeout" must be from 0 to %d seconds`, protocol.MaxTimeout)
+	if req.Timeout < 0 || req.Timeout > protocol.MaxTimeout || math.IsNaN(req.Timeout) {
+		return exit, protocol.Errorf(protocol.BadRequest,
+			`the field "timeout" must be from 0 to %d seconds`, protocol.MaxTimeout)
 	}
-	command := agentlink.Command{Dir: req.Cwd, Env: req.Env, Timeout: seconds(cmp.Or(req.Timeout, protocol.DefaultTimeout))}
-	if command.Cmd, err = script(req); err != nil {
+	timeout := seconds(cmp.Or(req.Timeout, protocol.DefaultTimeout))
+	command := agentlink.Command{Dir: req.Cwd, Env: req.Env, Timeout: timeout}
+	command.Cmd, err = script(req)
+	if err != nil {
 		return exit, err
 	}
 	if req.Stdin != "" {
@@ -37,7 +42,7 @@ func (s *Service) Run(ctx context.Context, req *pb.ExecuteRequest, output Output
 		named := auth.From(ctx).Key != ""
 		command.Stdout, command.Stderr = stream{"stdout", output, named}, stream{"stderr", output, named}
 	}
-	err = s.use(ctx, req.SandboxId, writes, command.Timeout, func(ctx context.Context, client *agentlink.Client) (err error) {
+	err = s.use(ctx, req.SandboxId, ops.Writes, timeout, func(ctx context.Context, client *agentlink.Client) (err error) {
 		exit, err = client.Exec(ctx, command)
 		return err
 	})
@@ -54,12 +59,13 @@ func TimedOut(err error) bool { return errors.Is(err, protocol.Timeout) }
 type stream struct {
 	name   string
 	output Output
-	// lasting lets the command run on when nobody hears it.
+	// lasting lets the command run on after the caller has hung up.
 	lasting bool
 }
 
 func (s stream) Write(data []byte) (int, error) {
-	if err := s.output(s.name, data); err != nil && !s.lasting {
+	err := s.output(s.name, data)
+	if err != nil && !s.lasting {
 		return 0, errors.Join(context.Canceled, err)
 	}
 	return len(data), nil
@@ -75,11 +81,25 @@ var languages = map[string]struct{ file, run string }{
 }
 
 var languageAliases = map[string]string{
-	"python3": "python", "py": "python", "javascript": "node", "js": "node", "nodejs": "node", "golang": "go", "sh": "bash", "shell": "bash",
+	"python3": "python", "py": "python",
+	"javascript": "node", "js": "node", "nodejs": "node",
+	"golang": "go",
+	"sh":     "bash", "shell": "bash",
 }
+
+// runFromFile takes a file's name, its quoted content, and the command that runs it.
+const runFromFile = `d=$(mktemp -d) || exit
+trap 'rm -rf "$d"' EXIT
+f=$d/%s
+printf %%s %s > "$f" && %s`
 
 // script depends on the request alone, so that a retry is the same request.
 func script(req *pb.ExecuteRequest) (string, error) {
+	// Quoting can make code four times as long.
+	if len(req.Code) > protocol.MaxCommand {
+		return "", protocol.Errorf(protocol.TooLarge,
+			`the field "code" has %d bytes and the limit is %d`, len(req.Code), protocol.MaxCommand)
+	}
 	name := strings.ToLower(req.Language)
 	name = cmp.Or(languageAliases[name], name)
 	language, known := languages[name]
@@ -92,8 +112,9 @@ func script(req *pb.ExecuteRequest) (string, error) {
 	case name == "bash":
 		return strings.ReplaceAll(code, "\r\n", "\n"), nil
 	case !known:
-		return "", protocol.Errorf(protocol.BadRequest, `the field "language" is %.32q and must be python, node, go or bash`, req.Language)
+		return "", protocol.Errorf(protocol.BadRequest,
+			`the field "language" is %.32q and must be python, node, go or bash`, req.Language)
 	}
 	quoted := "'" + strings.ReplaceAll(code, "'", `'\''`) + "'"
-	return fmt.Sprintf("d=$(mktemp -d) || exit\ntrap 'rm -rf \"$d\"' EXIT\nf=$d/%s\nprintf %%s %s > \"$f\" && %s", language.file, quoted, language.run), nil
+	return fmt.Sprintf(runFromFile, language.file, quoted, language.run), nil
 }

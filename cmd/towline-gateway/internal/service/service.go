@@ -1,5 +1,5 @@
 // Package service is the gateway's operations, with the decision of who may do
-// what. REST and gRPC are two spellings of it. Every method takes its caller from
+// what. REST and gRPC both call it. Every method takes its caller from
 // the context, as [auth.With] stored it.
 package service
 
@@ -13,6 +13,7 @@ import (
 	pb "github.com/towline-dev/towline/api/gatewayv1"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/fleet"
+	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -24,35 +25,30 @@ type Service struct {
 	AllowRealtime []string
 }
 
-// access is what a request does to a session.
-type access int
-
-const (
-	reads  access = iota
-	frees         // it changes something, and takes no more disk
-	writes        // it may take more
-)
-
-func (a access) allowed(ctx context.Context) error {
-	if role := auth.From(ctx).Role; a != reads && role != auth.User && role != auth.Admin {
-		return protocol.Errorf(protocol.PermissionDenied, "a viewer may only read; this needs a token with the role user")
+// allowed refuses a caller whose role lacks the access. Any role but user and admin may only read.
+func allowed(ctx context.Context, need ops.Access) error {
+	role := auth.From(ctx).Role
+	if need != ops.Reads && role != auth.User && role != auth.Admin {
+		return protocol.Errorf(protocol.PermissionDenied,
+			"a viewer may only read; this needs a token with the role user")
 	}
 	return nil
 }
 
 // session is the one way from an id to a session. Another user's looks absent.
-func (s *Service) session(ctx context.Context, id string, need access) (fleet.Record, error) {
+func (s *Service) session(ctx context.Context, id string, need ops.Access) (fleet.Record, error) {
 	if id == "" {
-		return fleet.Record{}, protocol.Errorf(protocol.BadRequest, `"sandbox_id" is missing; POST /api/v1/sandbox/acquire gives one`)
+		return fleet.Record{}, protocol.Errorf(protocol.BadRequest,
+			`"sandbox_id" is missing; POST /api/v1/sandbox/acquire gives one`)
 	}
 	record, err := s.Fleet.Session(id)
 	if err != nil || !auth.From(ctx).Sees(record.User) {
 		return fleet.Record{}, fleet.NoSession(id)
 	}
-	return record, need.allowed(ctx)
+	return record, allowed(ctx, need)
 }
 
-// digest names a list of strings, of which only the last may hold a NUL.
+// digest hashes a list of strings. It joins them with NUL, so only the last may hold one.
 func digest(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return hex.EncodeToString(sum[:])

@@ -14,6 +14,7 @@ import (
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/fleet"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/hosted"
+	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -23,29 +24,39 @@ import (
 func identity(ctx context.Context, owner, name string, request ...string) (fleet.Identity, error) {
 	caller := auth.From(ctx)
 	id := fleet.Identity{User: cmp.Or(owner, caller.User), Name: name}
-	if err := cmp.Or(writes.allowed(ctx), auth.CheckName("name", name), auth.CheckName("user_id", owner)); err != nil {
+	if err := allowed(ctx, ops.Writes); err != nil {
+		return id, err
+	}
+	if err := auth.CheckName("name", name); err != nil {
+		return id, err
+	}
+	if err := auth.CheckName("user_id", owner); err != nil {
 		return id, err
 	}
 	if !caller.Sees(id.User) {
 		return id, protocol.Errorf(protocol.PermissionDenied, "only an admin may act for another user")
 	}
 	if caller.Key != "" {
-		id.Key, id.Request = digest(caller.User, caller.Key), digest(append([]string{id.User, name}, request...)...)
+		id.Key = digest(caller.User, caller.Key)
+		id.Request = digest(append([]string{id.User, name}, request...)...)
 	}
 	return id, nil
 }
 
 // Acquire starts a sandbox, or attaches a daemon.
 func (s *Service) Acquire(ctx context.Context, req *pb.AcquireRequest) (*pb.Session, error) {
-	id, err := identity(ctx, req.UserId, req.Name, append([]string{"acquire", req.Preset, req.CodebaseId, req.Pairing}, req.Rules...)...)
+	request := append([]string{"acquire", req.Preset, req.CodebaseId, req.Pairing}, req.Rules...)
+	id, err := identity(ctx, req.UserId, req.Name, request...)
 	if err != nil {
 		return nil, err
 	}
-	want := fleet.Record{Identity: id, Policy: hosted.Policy{Preset: req.Preset, Rules: req.Rules}, Codebase: req.CodebaseId}
+	policy := hosted.Policy{Preset: req.Preset, Rules: req.Rules}
+	want := fleet.Record{Identity: id, Policy: policy, Codebase: req.CodebaseId}
 	want.Managed = id.User != auth.From(ctx).User
 	switch {
 	case req.Pairing != "" && (req.Preset != "" || len(req.Rules) > 0 || req.CodebaseId != ""):
-		err = protocol.Errorf(protocol.BadRequest, "a pairing takes no preset, rules or codebase: the daemon's owner alone sets those")
+		err = protocol.Errorf(protocol.BadRequest,
+			"a pairing takes no preset, rules or codebase: the daemon's owner alone sets those")
 	case req.Pairing != "":
 		want.Pairing, err = s.checkPairing(ctx, req.Pairing)
 	case req.CodebaseId != "":
@@ -61,17 +72,20 @@ func (s *Service) Acquire(ctx context.Context, req *pb.AcquireRequest) (*pb.Sess
 // names, which could be any address that the gateway can reach and the user cannot.
 func (s *Service) checkPairing(ctx context.Context, text string) (string, error) {
 	p, err := pairing.Parse(text)
-	allowed := slices.ContainsFunc(s.AllowRealtime, func(url string) bool {
+	listed := slices.ContainsFunc(s.AllowRealtime, func(url string) bool {
 		return strings.TrimSuffix(url, "/") == strings.TrimSuffix(p.URL, "/")
 	})
 	switch {
 	case err != nil:
 		return "", protocol.Errorf(protocol.BadRequest, "%v", err)
-	case !allowed && auth.From(ctx).Role != auth.Admin:
+	case !listed && auth.From(ctx).Role != auth.Admin:
 		return "", protocol.Errorf(protocol.PermissionDenied,
-			"the gateway may not dial %.200q for a user; have an admin attach the pairing with your user_id, or start the gateway with --allow-realtime and that URL", p.URL)
+			"the gateway may not dial %.200q for a user; have an admin attach the pairing with your user_id, "+
+				"or start the gateway with --allow-realtime and that URL", p.URL)
 	case p.Private:
-		return "", protocol.Errorf(protocol.BadRequest, "the pairing is for a private channel, which the gateway has no token to join; pair without --private, which is just as sealed")
+		return "", protocol.Errorf(protocol.BadRequest,
+			"the pairing is for a private channel, which the gateway has no token to join; "+
+				"pair without --private, which is just as sealed")
 	}
 	return p.Encode(), nil
 }
@@ -88,19 +102,20 @@ func (s *Service) Import(ctx context.Context, archive io.Reader) (*pb.Session, e
 // Export returns a session's archive, for the caller to close. It holds what the
 // rules hide, so it is only for whoever could have chosen other rules.
 func (s *Service) Export(ctx context.Context, req *pb.SessionRequest) (*os.File, error) {
-	record, err := s.session(ctx, req.SandboxId, frees)
+	record, err := s.session(ctx, req.SandboxId, ops.Frees)
 	if err != nil {
 		return nil, err
 	}
 	if record.Managed && auth.From(ctx).Role != auth.Admin {
-		return nil, protocol.Errorf(protocol.PermissionDenied, "an admin set this session's rules, so only an admin may export it")
+		return nil, protocol.Errorf(protocol.PermissionDenied,
+			"an admin set this session's rules, so only an admin may export it")
 	}
 	return s.Fleet.Export(ctx, record.ID)
 }
 
 // Release destroys a hosted session, and forgets an attached one.
 func (s *Service) Release(ctx context.Context, req *pb.SessionRequest) (*pb.Done, error) {
-	if _, err := s.session(ctx, req.SandboxId, frees); err != nil {
+	if _, err := s.session(ctx, req.SandboxId, ops.Frees); err != nil {
 		return nil, err
 	}
 	return &pb.Done{Ok: true}, s.Fleet.Release(req.SandboxId)
@@ -108,12 +123,12 @@ func (s *Service) Release(ctx context.Context, req *pb.SessionRequest) (*pb.Done
 
 // GetSession describes a session.
 func (s *Service) GetSession(ctx context.Context, req *pb.SessionRequest) (*pb.Session, error) {
-	return sessionOf(s.session(ctx, req.SandboxId, reads))
+	return sessionOf(s.session(ctx, req.SandboxId, ops.Reads))
 }
 
 // PauseSession stops a session's processes and keeps its files.
 func (s *Service) PauseSession(ctx context.Context, req *pb.SessionRequest) (*pb.Session, error) {
-	if _, err := s.session(ctx, req.SandboxId, frees); err != nil {
+	if _, err := s.session(ctx, req.SandboxId, ops.Frees); err != nil {
 		return nil, err
 	}
 	return sessionOf(s.Fleet.Pause(ctx, req.SandboxId))
@@ -121,7 +136,7 @@ func (s *Service) PauseSession(ctx context.Context, req *pb.SessionRequest) (*pb
 
 // ResumeSession makes a session run.
 func (s *Service) ResumeSession(ctx context.Context, req *pb.SessionRequest) (*pb.Session, error) {
-	if _, err := s.session(ctx, req.SandboxId, frees); err != nil {
+	if _, err := s.session(ctx, req.SandboxId, ops.Frees); err != nil {
 		return nil, err
 	}
 	return sessionOf(s.Fleet.Resume(ctx, req.SandboxId))
@@ -145,8 +160,11 @@ func (s *Service) GetStats(ctx context.Context, _ *pb.StatsRequest) (*pb.Stats, 
 	}
 	config := s.Fleet.Config()
 	return &pb.Stats{
-		Total: int32(len(records)), Running: counts[fleet.Running], Idle: counts[fleet.Idle], Paused: counts[fleet.Paused],
-		Warm: int32(s.Fleet.Warm()), PoolMinSize: int32(config.PoolMin), PoolMaxSize: int32(config.PoolMax), MaxSandboxes: int32(config.MaxSandboxes),
+		Total:   int32(len(records)),
+		Running: counts[fleet.Running], Idle: counts[fleet.Idle], Paused: counts[fleet.Paused],
+		Warm:        int32(s.Fleet.Warm()),
+		PoolMinSize: int32(config.PoolMin), PoolMaxSize: int32(config.PoolMax),
+		MaxSandboxes: int32(config.MaxSandboxes),
 	}, nil
 }
 

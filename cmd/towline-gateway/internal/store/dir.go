@@ -1,0 +1,169 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/gofrs/flock"
+
+	"github.com/towline-dev/towline/internal/disk/statefile"
+)
+
+// These two directories of the state are no part of the store. They hold this
+// machine's working files, and their user clears them.
+const (
+	SandboxesDir = "sandboxes"
+	SpoolDir     = "spool"
+)
+
+const (
+	formatFile   = "gateway.json"
+	secretFile   = "secret.json"
+	lockFile     = "lock"
+	recordSuffix = ".json"
+)
+
+var directories = []string{string(Sessions), SandboxesDir, string(Codebases), SpoolDir}
+
+// Dir is [Records] and [Blobs] in a directory that one process uses at a time.
+// It answers from memory, and writes each change through to a file.
+type Dir struct {
+	root string
+	lock *flock.Flock
+	// makingSecret keeps two first callers from getting different secrets.
+	makingSecret sync.Mutex
+
+	mu        sync.Mutex // guards the maps, and is never held while a file is written
+	reserved  map[Kind]*reservations
+	sessions  map[string]Session
+	codebases map[string]Codebase
+}
+
+// OpenDir locks and reads a directory. It refuses a record that is damaged or
+// newer than this program, and then changes nothing.
+func OpenDir(root string) (*Dir, error) {
+	d := &Dir{
+		root:      root,
+		reserved:  map[Kind]*reservations{Sessions: newReservations(), Codebases: newReservations()},
+		sessions:  map[string]Session{},
+		codebases: map[string]Codebase{},
+	}
+	if err := d.checkFormat(); err != nil {
+		return nil, err
+	}
+	d.lock = flock.New(d.path(lockFile), flock.SetFlag(os.O_RDWR|os.O_CREATE))
+	locked, err := d.lock.TryLock()
+	if err != nil {
+		return nil, fmt.Errorf("locking %s: %w", root, err)
+	}
+	if !locked {
+		return nil, fmt.Errorf("another gateway is using %s; stop it, or name another --state-dir", root)
+	}
+	if err := d.load(); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+// Close lets another process open the directory.
+func (d *Dir) Close() error { return d.lock.Close() }
+
+func (d *Dir) path(parts ...string) string { return filepath.Join(d.root, filepath.Join(parts...)) }
+
+// checkFormat accepts a directory that is new, or a gateway's already. The gateway
+// deletes what no record names, so it must not be given someone's own folders.
+func (d *Dir) checkFormat() error {
+	format := struct {
+		Version int `json:"version"`
+	}{Version}
+	err := statefile.Load(d.path(formatFile), Version, &format)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, name := range directories {
+		if _, err := os.Lstat(d.path(name)); err == nil {
+			return fmt.Errorf("%s holds %q but is no gateway's state; name another --state-dir", d.root, name)
+		}
+	}
+	return statefile.Save(d.path(formatFile), format)
+}
+
+func (d *Dir) load() error {
+	for _, name := range directories {
+		if err := os.MkdirAll(d.path(name), 0o700); err != nil {
+			return err
+		}
+	}
+	if err := d.loadSessions(); err != nil {
+		return err
+	}
+	return d.loadCodebases()
+}
+
+func (d *Dir) loadSessions() error {
+	entries, err := os.ReadDir(d.path(string(Sessions)))
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		id, isRecord := strings.CutSuffix(entry.Name(), recordSuffix)
+		if !isRecord {
+			continue
+		}
+		var session Session
+		path := d.recordPath(Sessions, id)
+		if err := statefile.Load(path, Version, &session); err != nil {
+			return err
+		}
+		hasSandbox := strings.HasPrefix(filepath.Base(session.Sandbox), SandboxPrefix)
+		if session.ID != id || (session.Pairing == "" && !hasSandbox) {
+			return fmt.Errorf("%s is damaged: it names no sandbox or pairing of its own", path)
+		}
+		d.sessions[id] = session
+		d.reserved[Sessions].add(session.Identity)
+	}
+	return nil
+}
+
+// loadCodebases also deletes the archives that a crash left without a record. That
+// is safe only because no other process can be in the middle of an upload.
+func (d *Dir) loadCodebases() error {
+	entries, err := os.ReadDir(d.path(string(Codebases)))
+	if err != nil {
+		return err
+	}
+	inUse := map[string]bool{}
+	for _, entry := range entries {
+		path := d.path(string(Codebases), entry.Name())
+		if !strings.HasSuffix(path, recordSuffix) {
+			continue
+		}
+		var codebase Codebase
+		if err := statefile.Load(path, Version, &codebase); err != nil {
+			return err
+		}
+		d.codebases[codebase.ID] = codebase
+		d.reserved[Codebases].add(codebase.Identity)
+		inUse[path] = true
+		inUse[d.path(CodebaseBlob(codebase.ID))] = true
+	}
+	for _, entry := range entries {
+		if path := d.path(string(Codebases), entry.Name()); !inUse[path] {
+			_ = os.Remove(path) // it only takes room, and the next start tries again
+		}
+	}
+	return nil
+}
+
+func removeFile(path string) error {
+	err := os.Remove(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/towline-dev/towline/internal/disk/statefile"
+)
+
+func (d *Dir) recordPath(kind Kind, id string) string { return d.path(string(kind), id+recordSuffix) }
+
+// Secret implements [Records].
+func (d *Dir) Secret(context.Context) ([]byte, error) {
+	d.makingSecret.Lock()
+	defer d.makingSecret.Unlock()
+	stored := struct {
+		Version int    `json:"version"`
+		Secret  string `json:"secret"`
+	}{Version: Version}
+	path := d.path(secretFile)
+	err := statefile.Load(path, Version, &stored)
+	if errors.Is(err, fs.ErrNotExist) {
+		stored.Secret = rand.Text() + rand.Text()
+		err = statefile.Save(path, stored)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if stored.Secret == "" {
+		return nil, fmt.Errorf("%s holds no secret; delete it to have one made", path)
+	}
+	return []byte(stored.Secret), nil
+}
+
+// Reserve implements [Records].
+func (d *Dir) Reserve(_ context.Context, kind Kind, id Identity, limit int) (first string, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.reserved[kind].reserve(id, limit)
+}
+
+// Delete implements [Records].
+func (d *Dir) Delete(_ context.Context, kind Kind, id string) error {
+	err := removeFile(d.recordPath(kind, id))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	_, isSession := d.sessions[id]
+	_, isCodebase := d.codebases[id]
+	// A reservation with no record ends even on a failing disk, or its key could never be used.
+	if err != nil && (isSession || isCodebase) {
+		return err
+	}
+	d.reserved[kind].remove(id)
+	if kind == Sessions {
+		delete(d.sessions, id)
+	} else {
+		delete(d.codebases, id)
+	}
+	return err
+}
+
+// SaveSession implements [Records].
+func (d *Dir) SaveSession(_ context.Context, session Session) error {
+	if err := statefile.Save(d.recordPath(Sessions, session.ID), session); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.sessions[session.ID] = session
+	return nil
+}
+
+// Sessions implements [Records].
+func (d *Dir) Sessions(context.Context) ([]Session, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Collect(maps.Values(d.sessions)), nil
+}
+
+// SaveCodebase implements [Records].
+func (d *Dir) SaveCodebase(_ context.Context, codebase Codebase) error {
+	if err := statefile.Save(d.recordPath(Codebases, codebase.ID), codebase); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.codebases[codebase.ID] = codebase
+	return nil
+}
+
+// Codebase implements [Records].
+func (d *Dir) Codebase(_ context.Context, id string) (Codebase, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	codebase, saved := d.codebases[id]
+	if !saved {
+		return Codebase{}, ErrNotFound
+	}
+	return codebase, nil
+}
+
+// Codebases implements [Records].
+func (d *Dir) Codebases(_ context.Context, user string) ([]Codebase, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if user == "" {
+		return slices.Collect(maps.Values(d.codebases)), nil
+	}
+	var found []Codebase
+	for id := range d.reserved[Codebases].byUser[user] {
+		if codebase, saved := d.codebases[id]; saved {
+			found = append(found, codebase)
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,70 @@
+package store
+
+import (
+	"time"
+
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/hosted"
+)
+
+// Version is that of the records' format. docs/gateway.md shows the layout.
+const Version = 1
+
+// SandboxPrefix begins the name of every sandbox's directory.
+const SandboxPrefix = "box_"
+
+// Identity is what sessions and codebases have in common.
+type Identity struct {
+	Version int       `json:"version"`
+	ID      string    `json:"id"`
+	User    string    `json:"user"`
+	Name    string    `json:"name,omitzero"`
+	Created time.Time `json:"created"`
+	// Key is a hash of the caller and the Idempotency-Key that made it, if there
+	// was one. Request is a hash of what they asked for.
+	Key     string `json:"key,omitzero"`
+	Request string `json:"request,omitzero"`
+}
+
+// Session is what is stored of a session.
+type Session struct {
+	Identity
+	hosted.Policy
+	Codebase string `json:"codebase,omitzero"`
+	// Managed means that an admin set its files or rules for another user.
+	Managed bool `json:"managed,omitzero"`
+	// A hosted session has a Sandbox, which names its directory, and an attached one a Pairing.
+	Sandbox string `json:"sandbox,omitzero"`
+	Pairing string `json:"pairing,omitzero"`
+	Warm    bool   `json:"warm,omitzero"`
+
+	State    State     `json:"state"`
+	LastUsed time.Time `json:"last_used"`
+}
+
+// Kind is "hosted" or "attached".
+func (s Session) Kind() string {
+	if s.Pairing != "" {
+		return "attached"
+	}
+	return "hosted"
+}
+
+// State says whether a session runs.
+type State string
+
+// The states.
+const (
+	Running State = "running"
+	Idle    State = "idle"
+	Paused  State = "paused"
+)
+
+// Codebase is a folder that sandboxes can start from. It is kept as it was
+// uploaded, and unpacked for each.
+type Codebase struct {
+	Identity
+	Files int `json:"files"`
+}
+
+// CodebaseBlob returns the name of a codebase's archive among the [Blobs].
+func CodebaseBlob(id string) string { return string(Codebases) + "/" + id + ".archive" }
