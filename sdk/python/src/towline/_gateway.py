@@ -54,7 +54,8 @@ class Gateway(Transport):
     def _acquire(self) -> None:
         with self._acquiring:
             if self.sandbox_id is None and not self._ended:
-                self.sandbox_id = _accepted(self._post("sandbox/acquire", self._options, self._patience))["sandbox_id"]
+                response = self._post("sandbox/acquire", self._options, self._patience)
+                self.sandbox_id = _accepted(response)["sandbox_id"]
                 if self._ended:  # closed meanwhile, perhaps too early to know the id
                     self._give_back()
 
@@ -89,7 +90,8 @@ class Gateway(Transport):
         running = self._running.copy()
         self._client.close()
         # At exit, an acquire under way has no other chance to be undone.
-        if self._acquiring.acquire(timeout=min(self._patience, _RELEASE_TIMEOUT)):
+        acquired = self._acquiring.acquire(timeout=min(self._patience, _RELEASE_TIMEOUT))
+        if acquired:
             self._acquiring.release()
         if self.sandbox_id is None:
             return
@@ -112,7 +114,8 @@ class Gateway(Transport):
 
 def _credential(text: str) -> str:
     # http.client would quote a bad header in its error.
-    if not (text := text.strip()).isascii() or not text.isprintable():
+    text = text.strip()
+    if not text.isascii() or not text.isprintable():
         raise ValueError("the token or admin key holds a character that no HTTP header can carry")
     return text
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import http.client
-import json
 import os
 import socket
 import ssl
@@ -10,7 +9,7 @@ import threading
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from ._wire import MAX_MESSAGE, Message
+from ._wire import MAX_MESSAGE, Message, decode
 
 _MAX_IDLE = 8
 _CONNECT_TIMEOUT = 15.0
@@ -92,10 +91,13 @@ class Client:
                     self._idle.append(connection)
                 else:
                     connection.close()
-        with contextlib.suppress(ValueError):
-            if isinstance(parsed := json.loads(text), dict):
-                return Response(response.status, parsed, response.getheader("Retry-After", ""))
-        raise ConnectionAbortedError(f"the answer was HTTP {response.status} with {text[:100]!r}, and not a gateway's")
+        if len(text) > MAX_MESSAGE:
+            raise ConnectionAbortedError(f"the answer has more than {MAX_MESSAGE} bytes, which is the limit")
+        try:
+            return Response(response.status, decode(text), response.getheader("Retry-After", ""))
+        except ValueError as error:
+            answer = f"HTTP {response.status} with {text[:100]!r}"
+            raise ConnectionAbortedError(f"the answer was {answer}, and not a gateway's: {error}") from None
 
     def close(self) -> None:
         """Cut the requests that have no timeout. Those with one still work, and keep no connection."""

@@ -24,6 +24,10 @@ T = TypeVar("T")
 
 _CANCEL_WAIT = 5  # seconds for a canceled command to be gone, before the caller goes on regardless
 
+# The operations in which a task selects commits. A daemon lists them in hello, unless it is
+# too old to, and then it has just these.
+_TASK_SELECTS_BEFORE_HELLO_SAID = ("changes.diff", "changes.undo")
+
 _blocking = ContextVar("towline_blocking", default=False)
 
 
@@ -45,9 +49,12 @@ async def wait(seconds: float, *replies: Reply) -> bool:
     if _blocking.get():
         # In slices, since Ctrl-C does not interrupt a lock on Windows.
         deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0:
-            if concurrent.futures.wait(replies, min(left, 1), concurrent.futures.FIRST_COMPLETED).done:
+        left = seconds
+        while left > 0:
+            finished, _ = concurrent.futures.wait(replies, min(left, 1), concurrent.futures.FIRST_COMPLETED)
+            if finished:
                 break
+            left = deadline - time.monotonic()
     else:
         loop, arrived = asyncio.get_running_loop(), asyncio.Event()
 
@@ -76,10 +83,19 @@ class Link:
 
     def __init__(self, transport: Transport, patience: float, task: str | None) -> None:
         self._transport, self._patience, self._task = transport, patience, task
+        self._task_selects: frozenset[str] = frozenset()
         self.shells: set[str] = set()
         """The open shells, which a paired daemon would keep after the link has closed."""
         self._finalizer = weakref.finalize(self, _close_later, transport)
         self._finalizer.atexit = False  # type: ignore[misc, unused-ignore]
+
+    async def greet(self) -> Message:
+        """Say hello, which must be the first request, and learn from the answer what depends on the daemon."""
+        hello = await self.exchange({"type": "hello"})
+        if not hello["ok"]:
+            raise failure(hello)
+        self._task_selects = frozenset(hello.get("task_selects", _TASK_SELECTS_BEFORE_HELLO_SAID))
+        return hello
 
     async def close(self) -> None:
         if _blocking.get():
@@ -101,8 +117,8 @@ class Link:
         return self._submit(secrets.token_hex(12), request)
 
     def _submit(self, request_id: str, request: Message) -> Reply:
-        # In changes.* a task selects commits rather than labels them.
-        task = None if str(request.get("type")).startswith("changes.") else self._task
+        # Where a task selects commits, the sandbox's label must not do so unasked.
+        task = None if str(request.get("type")) in self._task_selects else self._task
         return self._transport.submit(request_id, encode({"task": task, **request, "id": request_id}))
 
     async def exchange(self, request: Message) -> Message:
@@ -128,7 +144,7 @@ class Link:
             raise
         return reply.result()
 
-    async def call(self, operation: str, path: AnyPath | None = None, **fields: Any) -> Message:
+    async def call(self, operation: str, /, path: AnyPath | None = None, **fields: Any) -> Message:
         """Return an operation's result, or raise its failure."""
         reply = await self.exchange({"type": operation, "path": None if path is None else encode_path(path), **fields})
         if not reply["ok"]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import json
 import os
 import queue
 import subprocess
@@ -14,6 +13,7 @@ from typing import cast
 
 from . import _binary
 from ._transport import Transport
+from ._wire import decode
 
 _PARALLEL = 4096  # the most that `towline call` takes; the daemon has limits of its own
 _GRACE = 10  # seconds for the child to stop, before it is killed
@@ -61,7 +61,7 @@ class Process(Transport):
     def _write_requests(self) -> None:
         # A broken pipe means that the child is gone, which the reader reports.
         with contextlib.suppress(OSError), self._stdin:
-            while line := self._outbox.get():
+            for line in iter(self._outbox.get, None):
                 rest = memoryview(line)
                 while rest:
                     rest = rest[self._stdin.write(rest) :]
@@ -75,10 +75,10 @@ class Process(Transport):
         with io.BufferedReader(self._stdout, 1 << 16) as lines:
             try:
                 for line in lines:
-                    reply = json.loads(line)
+                    reply = decode(line)
                     self._settle(reply["id"], reply)
-            except (ValueError, LookupError, TypeError):
-                self._last_words.append("its output was not a result")
+            except (ValueError, LookupError, TypeError) as error:
+                self._last_words.append(f"its output was not a result: {error}")
                 self._stop()
         # Its output ends just before it does, and a signal now would hide its own exit code.
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -87,7 +87,8 @@ class Process(Transport):
         self._listener.join(_GRACE)
         code = self._child.returncode
         how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        self._end(ConnectionError(": ".join([f"towline {how}", *filter(None, ["\n".join(self._last_words)])])))
+        last_words = "\n".join(self._last_words)
+        self._end(ConnectionError(f"towline {how}: {last_words}" if last_words else f"towline {how}"))
 
     def _stop(self) -> None:
         self._outbox.put(None)

@@ -15,7 +15,7 @@ from ._link import Link
 from ._process import Process
 from ._results import Changes, Entry, Found, Match, Result, changes_of, entry_of, match_of
 from ._transport import Transport
-from ._wire import AnyPath, failure
+from ._wire import AnyPath
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=AbstractAsyncContextManager[Any, None])
@@ -289,9 +289,7 @@ async def _open(start: Callable[[], Transport], patience: float, task: str | Non
     transport = start()
     link = Link(transport, patience, task)
     try:
-        hello = await link.exchange({"type": "hello"})
-        if not hello["ok"]:
-            raise failure(hello)
+        hello = await link.greet()
     except BaseException as error:
         await _leave(link.close(), error)
         raise

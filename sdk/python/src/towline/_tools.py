@@ -214,7 +214,8 @@ def _page(content: bytes, size: int, offset: int, limit: int, budget: int) -> st
         return f"The file has {len(lines)} lines." if lines else "The file is empty."
     wanted = enumerate(lines[offset - 1 : offset - 1 + limit], offset)
     rows = _fitting([f"{number}\t{line}" for number, line in wanted], budget)
-    if (following := offset + len(rows)) <= len(lines):
+    following = offset + len(rows)
+    if following <= len(lines):
         rows.append(f"[There is more; continue with offset={following}.]")
     elif not whole:
         rows.append(f"[Only the first {len(content)} of {size} bytes can be paged; read on with run_command.]")

@@ -76,7 +76,9 @@ class Transport(ABC):
     def _end(self, why: Exception) -> None:
         # Each caller gets its own exception: a shared one would gather all their tracebacks.
         with self._lock:
-            kind, arguments = self._ended = self._ended or (type(why), why.args)
+            if self._ended is None:
+                self._ended = (type(why), why.args)
+            kind, arguments = self._ended
             waiting = list(self._waiting)
         for request_id in waiting:
             self._settle(request_id, kind(*arguments))

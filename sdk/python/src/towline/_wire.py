@@ -2,6 +2,7 @@
 
 import base64
 import errno
+import itertools
 import json
 import os
 import re
@@ -11,6 +12,9 @@ Message = dict[str, Any]
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 MAX_MESSAGE = 32 << 20
+# Two bytes of JSON make a list or a dict of sixty. The largest real result, a batch of searches, has fewer than this.
+_MAX_CONTAINERS = 2_000_000
+_STRING_OR_CONTAINER = re.compile(rb'"[^"]*"?|([\[{])')
 
 # OSError picks its subclass, such as FileNotFoundError, from the number.
 _ERRNOS = {
@@ -51,6 +55,28 @@ def encode(request: Message) -> bytes:
     if len(line) > MAX_MESSAGE:
         raise OSError(errno.EFBIG, f"the request has {len(line)} bytes and the limit is {MAX_MESSAGE}")
     return line
+
+
+def decode(data: bytes) -> Message:
+    """Return a JSON object from the other side. Anything else, or one too costly to build, is a ValueError."""
+    if _has_too_many_containers(data):
+        raise ValueError(f"it has more than {_MAX_CONTAINERS} lists and objects")
+    try:
+        message = json.loads(data.decode())  # given bytes, it would take UTF-16 too, which the count misreads
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(message, dict):
+        raise ValueError("it is not a JSON object")
+    return message
+
+
+def _has_too_many_containers(data: bytes) -> bool:
+    if data.count(b"[") + data.count(b"{") <= _MAX_CONTAINERS:
+        return False
+    # Those inside strings are only text. With these two escapes gone, every quote starts or ends a string.
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    containers = (token for token in _STRING_OR_CONTAINER.finditer(unescaped) if token.lastindex)
+    return next(itertools.islice(containers, _MAX_CONTAINERS, None), None) is not None
 
 
 def encode_path(path: AnyPath) -> str:
