@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/towline-dev/towline/internal/ops"
+	"github.com/towline-dev/towline/internal/wire/channel"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -28,8 +29,7 @@ type transport interface {
 	roundTrip(ctx context.Context, req *protocol.Request) (*protocol.Result, error)
 	state() State
 	usage() Usage
-	// bulk suggests the size, and the number in flight, of the calls that move a file.
-	bulk() (chunk, window int)
+	sizes() channel.Sizes
 	close()
 }
 
@@ -135,8 +135,6 @@ func (c *Client) State() State { return c.transport.state() }
 
 // Usage reports this client's traffic so far.
 func (c *Client) Usage() Usage { return c.transport.usage() }
-
-func (c *Client) bulk() (chunk, window int) { return c.transport.bulk() }
 
 // Close cancels the calls in flight, which return [ErrClosed], and disconnects.
 // It waits up to two seconds for the daemon to hear of canceled calls.

@@ -48,12 +48,12 @@ const notReadyPatience = 30 * time.Second
 
 // waitOnline waits for a round trip to work. If patient, it also waits for a server or daemon that is not there.
 func (r *remote) waitOnline(ctx context.Context, patient bool) error {
-	release := r.carrier.Seek()
+	release := r.caller.Seek()
 	defer release()
 	start := time.Now()
 	patienceEnds := time.After(notReadyPatience)
 	for {
-		status, changed := r.carrier.Status()
+		status, changed := r.caller.Status()
 		if status.Online {
 			return nil
 		}
@@ -76,7 +76,7 @@ func (r *remote) waitOnline(ctx context.Context, patient bool) error {
 // abandoned returns the error of a call whose context has ended, with the reason
 // why it could not have been answered, if there is one.
 func (r *remote) abandoned(ctx context.Context) error {
-	if status, _ := r.carrier.Status(); status.Err != nil {
+	if status, _ := r.caller.Status(); status.Err != nil {
 		return fmt.Errorf("%w: %w", ctx.Err(), r.explain(status.Err))
 	}
 	return ctx.Err()

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/towline-dev/towline/internal/wire/channel"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -78,6 +79,6 @@ func (t *inProcess) state() State {
 	return Online
 }
 
-func (t *inProcess) usage() Usage              { return Usage{} }
-func (t *inProcess) bulk() (chunk, window int) { return 1 << 20, 4 }
-func (t *inProcess) close()                    { t.stop() }
+func (t *inProcess) usage() Usage         { return Usage{} }
+func (t *inProcess) sizes() channel.Sizes { return channel.Sizes{Safe: 1 << 20, File: 1 << 20} }
+func (t *inProcess) close()               { t.stop() }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/towline-dev/towline/internal/wire/channel"
 	"github.com/towline-dev/towline/internal/wire/link"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/internal/wire/realtime"
@@ -19,7 +20,7 @@ type projectKey struct{ url, key string }
 type project struct {
 	key     projectKey
 	sockets *realtime.Client
-	budget  link.Budget
+	budget  channel.Budget
 
 	// The hub's mutex guards these.
 	clients  int
@@ -54,7 +55,7 @@ func newProject(key projectKey, s settings) (*project, error) {
 	}
 	p := &project{key: key, sockets: sockets}
 	if plan != nil {
-		p.budget.SetPlan(link.Plan{Rate: plan.MessagesPerSecond, Payload: plan.MaxPayload})
+		p.budget.SetPlan(channel.Plan{Rate: plan.MessagesPerSecond, Payload: plan.MaxPayload})
 	}
 	return p, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"hash/crc32"
 	"io"
 	"io/fs"
@@ -18,16 +19,19 @@ import (
 // cleanupTime bounds a request that tidies up after its caller has left.
 const cleanupTime = 10 * time.Second
 
-// rangeSize is the most content that one request or result should carry.
-func (c *Client) rangeSize() int {
-	size, _ := c.bulk()
-	return size
-}
-
 // rangesInFlight is how far a transfer runs ahead, which bounds its memory.
-func (c *Client) rangesInFlight() int {
-	_, window := c.bulk()
-	return window
+const rangesInFlight = 4
+
+// rangeSize is the most content that is sure to fit in one request or result.
+func (c *Client) rangeSize() int { return c.transport.sizes().Safe }
+
+// partSize is how much of a file to move in one call. In plain mode it is more than rangeSize, and the server or an
+// older daemon may find it too large.
+func (c *Client) partSize() int { return c.transport.sizes().File }
+
+// worthSplitting reports whether a call that moved size bytes might work as two.
+func (c *Client) worthSplitting(err error, size int) bool {
+	return errors.Is(err, protocol.TooLarge) && size > c.rangeSize()
 }
 
 // File reads a file of any size in bounded memory. If the file changes on the
@@ -50,8 +54,8 @@ type File struct {
 }
 
 type fetched struct {
-	res *protocol.Result
-	err error
+	content []byte
+	err     error
 }
 
 // Open opens a file for reading. The context governs every later Read too.
@@ -87,7 +91,7 @@ func (f *File) fill() error {
 	if len(f.buffered) > 0 {
 		return nil
 	}
-	for len(f.ahead) < f.client.rangesInFlight() && f.asked < f.size {
+	for len(f.ahead) < rangesInFlight && f.asked < f.size {
 		f.fetchNext()
 	}
 	if len(f.ahead) == 0 {
@@ -98,22 +102,45 @@ func (f *File) fill() error {
 		f.restartAt(f.offset)
 		return next.err
 	}
-	f.buffered, f.ahead = next.res.Content, f.ahead[1:]
+	f.buffered = next.content
+	f.ahead = f.ahead[1:]
 	return nil
 }
 
 func (f *File) fetchNext() {
-	length := min(int64(f.client.rangeSize()), f.size-f.asked)
-	req := &protocol.Request{Type: protocol.OpRead, Path: f.path, Offset: f.asked, Length: length, IfVersion: f.version}
+	offset := f.asked
+	length := min(int64(f.client.partSize()), f.size-offset)
 	done := make(chan fetched, 1)
-	f.ahead, f.asked = append(f.ahead, done), f.asked+length
+	f.ahead = append(f.ahead, done)
+	f.asked += length
 	f.fetching.Go(func() {
-		res, err := f.client.Do(f.ctx, req)
-		if err == nil && int64(len(res.Content)) != length {
-			err = protocol.Errorf(protocol.Conflict, "%s changed while it was being read; read it again", f.path)
-		}
-		done <- fetched{res, err}
+		content, err := f.fetch(offset, length)
+		done <- fetched{content, err}
 	})
+}
+
+func (f *File) fetch(offset, length int64) ([]byte, error) {
+	req := &protocol.Request{Type: protocol.OpRead, Path: f.path, Offset: offset, Length: length, IfVersion: f.version}
+	res, err := f.client.Do(f.ctx, req)
+	switch {
+	case f.client.worthSplitting(err, int(length)):
+		return f.fetchHalves(offset, length)
+	case err != nil:
+		return nil, err
+	case int64(len(res.Content)) != length:
+		return nil, protocol.Errorf(protocol.Conflict, "%s changed while it was being read; read it again", f.path)
+	}
+	return res.Content, nil
+}
+
+func (f *File) fetchHalves(offset, length int64) ([]byte, error) {
+	half := length / 2
+	first, err := f.fetch(offset, half)
+	if err != nil {
+		return nil, err
+	}
+	second, err := f.fetch(offset+half, length-half)
+	return append(first, second...), err
 }
 
 // restartAt drops what was read ahead, once it has arrived, so that seeking
@@ -221,14 +248,15 @@ func (c *Client) stage(ctx context.Context, write *protocol.Request, r io.Reader
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	sending, ctx := errgroup.WithContext(ctx)
-	sending.SetLimit(c.rangesInFlight())
-	checksum, size, spare := crc32.NewIEEE(), c.rangeSize(), make(chan []byte, c.rangesInFlight())
+	sending.SetLimit(rangesInFlight)
+	checksum := crc32.NewIEEE()
+	spare := make(chan []byte, rangesInFlight) // buffers whose part has been sent
 	for ctx.Err() == nil {
 		var buffer []byte
 		select {
 		case buffer = <-spare:
 		default:
-			buffer = make([]byte, size)
+			buffer = make([]byte, c.partSize())
 		}
 		part, err := readFull(r, buffer)
 		if err != nil {
@@ -241,9 +269,9 @@ func (c *Client) stage(ctx context.Context, write *protocol.Request, r io.Reader
 			return sending.Wait()
 		}
 		checksum.Write(part)
-		req := &protocol.Request{Type: protocol.OpUpload, Upload: write.Upload, Offset: write.Size, Content: part}
+		offset := write.Size
 		sending.Go(func() error {
-			_, err := c.Do(ctx, req)
+			err := c.uploadPart(ctx, write.Upload, offset, part)
 			select {
 			case spare <- buffer:
 			default:
@@ -254,6 +282,18 @@ func (c *Client) stage(ctx context.Context, write *protocol.Request, r io.Reader
 	}
 	_ = sending.Wait() // the cause is its first error, or the caller's
 	return context.Cause(ctx)
+}
+
+func (c *Client) uploadPart(ctx context.Context, upload string, offset int64, part []byte) error {
+	_, err := c.Do(ctx, &protocol.Request{Type: protocol.OpUpload, Upload: upload, Offset: offset, Content: part})
+	if !c.worthSplitting(err, len(part)) {
+		return err
+	}
+	half := len(part) / 2
+	if err := c.uploadPart(ctx, upload, offset, part[:half]); err != nil {
+		return err
+	}
+	return c.uploadPart(ctx, upload, offset+int64(half), part[half:])
 }
 
 // readFull fills buffer until r ends. Unlike io.ReadFull, it does not confuse

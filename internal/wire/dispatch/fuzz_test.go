@@ -27,9 +27,10 @@ func FuzzRequest(f *testing.F) {
 		f.Fatal(err)
 	}
 	f.Cleanup(func() { d.Close() })
+	room := func() int { return 200_000 }
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var plain, sealed protocol.Result
-		if err := plain.UnmarshalJSON(newPlainServer(d).answer(data)); err != nil {
+		if err := plain.UnmarshalJSON(d.handlers().AnswerPlain(data, room)); err != nil {
 			t.Error(err)
 		}
 		answer := d.serveSealed(t.Context(), data, link.Stamp{Mark: link.Mark(d.journal.Mark())})

@@ -8,7 +8,9 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/towline-dev/towline/internal/wire/channel"
 	"github.com/towline-dev/towline/internal/wire/journal"
+	"github.com/towline-dev/towline/internal/wire/link"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -23,9 +25,8 @@ type run struct {
 
 // arrival says how a request came.
 type arrival struct {
-	// unseen reports whether the request's absence from the journal proves that
-	// it never ran. It is nil for a request with no stamp, which is taken as new.
-	unseen func() bool
+	// stamp says when the request was first sent. Without one, a request that is not in the journal is new.
+	stamp *link.Stamp
 	// broadcast means that the result goes to everyone, so that a repeat of a
 	// running request needs no answer of its own.
 	broadcast bool
@@ -135,7 +136,7 @@ func (d *Dispatcher) runOnce(ctx context.Context, req *protocol.Request, via arr
 			return result
 		}
 		return d.refuse(req, interrupted("the daemon stopped before it had recorded the result"))
-	case via.unseen != nil && !via.unseen():
+	case via.stamp != nil && !d.wouldRemember(*via.stamp):
 		return d.refuse(req, interrupted("the daemon's journal no longer reaches back to when it was first sent"))
 	}
 	if err := d.journal.Begin(key, fingerprint); err != nil {
@@ -212,20 +213,9 @@ func interrupted(why string) error {
 func encodeResult(req *protocol.Request, result *protocol.Result) []byte {
 	data, err := result.MarshalBinary()
 	if err != nil {
-		data, _ = unsendable(req, result, err).MarshalBinary()
+		data, _ = channel.Unsendable(req, result, err).MarshalBinary()
 	}
 	return data
-}
-
-// unsendable replaces a result that cannot be sent, and keeps what became of
-// its changes.
-func unsendable(req *protocol.Request, result *protocol.Result, why error) *protocol.Result {
-	failure := protocol.Failure(result.ID, why)
-	if req.HasEffects() {
-		failure.Message = "the request ran, but its result cannot be sent: " + failure.Message
-		failure.ExitCode, failure.Changes, failure.Commit = result.ExitCode, result.Changes, result.Commit
-	}
-	return failure
 }
 
 func keyOf(req *protocol.Request) journal.Digest {

@@ -1,9 +1,11 @@
 package dispatch_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -75,4 +77,46 @@ func TestUnknownMembersCrossTheLinkAndTheJournal(t *testing.T) {
 			}
 		}
 	})
+}
+
+// JSON takes six bytes for a NUL, and two for a quote.
+func TestPlainTransfersFillTheirBroadcasts(t *testing.T) {
+	const size = 4 << 20
+	for name, content := range map[string][]byte{
+		"noise": noise(size), "zeros": make([]byte, size), "quotes": bytes.Repeat([]byte(`"`), size),
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, relay.Config{Quota: relay.Free, HideQuota: true}, func(w *world) {
+				w.pairing.Plain = true
+				w.startDaemon()
+				w.moveBothWays(w.connect(agentlink.WithPlan(agentlink.ProPlan)), content)
+				stats := w.relay.Stats()
+				if stats.Broadcasts > 105 || stats.Oversize > 0 {
+					w.Errorf("4 MiB each way took %+v", stats)
+				}
+			})
+		})
+	}
+}
+
+func TestPlainTransfersAdaptToASmallerLimit(t *testing.T) {
+	simulate(t, relay.Config{Quota: relay.Quota{MaxPayload: 100_000}, HideQuota: true}, func(w *world) {
+		w.pairing.Plain = true
+		w.startDaemon()
+		w.moveBothWays(w.connect(), noise(1<<20))
+	})
+}
+
+// moveBothWays uploads content to the handler's file, and reads it back.
+func (w *world) moveBothWays(client *agentlink.Client, content []byte) {
+	w.Helper()
+	ctx := w.within(time.Hour)
+	w.work.file = bytes.Repeat([]byte{1}, len(content))
+	if _, err := client.WriteFile(ctx, "f", content); err != nil {
+		w.Fatal(err)
+	}
+	back, err := io.ReadAll(must(client.Open(ctx, "f")))
+	if err != nil || !bytes.Equal(back, content) {
+		w.Errorf("%d of %d bytes came back, or the wrong ones: %v", len(back), len(content), err)
+	}
 }

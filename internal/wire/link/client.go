@@ -8,34 +8,21 @@ import (
 	"time"
 )
 
-// ClientConfig describes a client.
-type ClientConfig struct {
-	Identity
-	// Budget paces the client and its server. Clients of one project share it.
-	Budget *Budget
-	// Loopback means that the Realtime server is on this machine.
-	Loopback bool
-}
-
-// compress reports whether saving bytes is worth the time that it takes.
-func (c ClientConfig) compress() bool { return !c.Loopback || c.Budget.Plan().Rate > 0 }
-
 // Client calls a server. It is an [Endpoint], and safe for concurrent use.
 type Client struct {
 	Beacon
 	Meter
-	config  ClientConfig
-	payload PayloadCap
-	wake    signal
-	turn    turn
-	life    context.Context
-	stop    context.CancelFunc
-	stopped chan struct{}
+	identity Identity
+	wake     signal
+	turn     turn
+	life     context.Context
+	stop     context.CancelFunc
+	stopped  chan struct{}
 
 	mu      sync.Mutex
 	closed  bool
-	channel Channel // nil while down
-	binary  bool
+	path    Path // the latest to come up
+	up      bool
 	conn    *conn   // nil until a handshake has worked
 	queue   []*call // waiting for a connection, or for room on it
 	numbers uint64  // the last call's
@@ -43,16 +30,15 @@ type Client struct {
 	server header
 	// prepaid means that the budget has already been charged for the server's next packet.
 	prepaid bool
-	account Account
 	timers
 	dialer
 }
 
-// NewClient returns a client that connects once its channel is up.
-func NewClient(config ClientConfig) *Client {
-	ctx, stop := context.WithCancel(context.Background())
-	c := &Client{config: config, wake: newSignal(), turn: newTurn(), life: ctx, stop: stop, stopped: make(chan struct{})}
-	go c.run(ctx)
+// NewClient returns a client that connects once path is up.
+func NewClient(identity Identity, path Path) *Client {
+	c := &Client{identity: identity, path: path, wake: newSignal(), turn: newTurn(), stopped: make(chan struct{})}
+	c.life, c.stop = context.WithCancel(context.Background())
+	go c.run(c.life)
 	return c
 }
 
@@ -63,7 +49,8 @@ func (c *Client) Call(ctx context.Context, request Message) (result []byte, sent
 	if request.Len() == 0 || request.Len() > maxMessage {
 		return nil, false, fmt.Errorf("a request has %d bytes, and must have 1 to %d", request.Len(), maxMessage)
 	}
-	call := &call{out: prepare(request, c.config.compress()), done: make(chan error, 1)}
+	path := c.currentPath()
+	call := &call{out: prepare(request, path.Traits().Compress), done: make(chan error, 1)}
 	call.deadline, _ = ctx.Deadline()
 	c.mu.Lock()
 	if c.closed {
@@ -73,11 +60,11 @@ func (c *Client) Call(ctx context.Context, request Message) (result []byte, sent
 	c.numbers++
 	call.number = c.numbers
 	c.queue = append(c.queue, call)
-	// With other calls in the frame, this caller's giving up would cost them a resend.
-	cost, alone := c.costLocked(), len(c.queue) == 1 && c.conn != nil && len(c.conn.calls) == 0
+	alone := len(c.queue) == 1 && c.conn != nil && len(c.conn.calls) == 0
 	c.mu.Unlock()
-	if alone && request.Len() <= smallMessage {
-		c.sendNow(ctx, cost)
+	// Sending here ends with ctx. Were other calls in the frame, that would cost them a resend.
+	if alone && request.Len() <= smallMessage && !path.Budget().Limited() {
+		c.sendNow(ctx)
 	}
 	c.wake.raise()
 
@@ -97,6 +84,12 @@ func (c *Client) Call(ctx context.Context, request Message) (result []byte, sent
 	return result, true, err
 }
 
+func (c *Client) currentPath() Path {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.path
+}
+
 func (c *Client) forgetLocked(gone *call) {
 	if i, found := findCall(c.queue, gone.number); found {
 		c.queue = slices.Delete(c.queue, i, i+1)
@@ -114,9 +107,12 @@ func (c *Client) disconnectLocked() {
 		return
 	}
 	for _, call := range c.conn.calls {
-		call.in, call.out.sent, call.out.pieces = incoming{}, 0, nil
+		call.in = incoming{}
+		call.out.sent = 0
+		call.out.pieces = nil
 	}
-	c.queue, c.conn = append(c.conn.calls, c.queue...), nil
+	c.queue = append(c.conn.calls, c.queue...)
+	c.conn = nil
 }
 
 // failLocked disconnects, and ends every call with err.
@@ -134,46 +130,50 @@ func (c *Client) Close() {
 	c.stop()
 	<-c.stopped
 	c.mu.Lock()
-	conn, channel := c.conn, c.channel
+	conn, path, wasUp := c.conn, c.path, c.up
 	c.failLocked(ErrClosed)
-	c.closed, c.channel = true, nil
+	c.closed = true
+	c.up = false
 	c.mu.Unlock()
-	if conn != nil && channel != nil {
-		conn.sendLast(channel, frameLeaving)
+	if conn != nil && wasUp {
+		conn.sendLast(path, frameLeaving)
 	}
 }
 
-// sendLast sends a connection's last frame, if the channel takes it soon.
-func (c *conn) sendLast(channel Channel, flags byte) {
+// sendLast sends a connection's last frame, if the path takes it soon.
+func (c *conn) sendLast(path Path, flags byte) {
 	ctx, cancel := context.WithTimeout(context.Background(), 200*time.Millisecond)
 	defer cancel()
 	c.calls = nil
-	packet, _ := c.build(nil, header{flags: flags}, minPacket, time.Now(), nil)
-	_ = sendPacket(ctx, channel, c.keys.seal(packet), c.terms.binary)
+	packet, _ := c.build(nil, header{flags: flags}, MinPayload, time.Now(), nil)
+	_ = path.Send(ctx, c.keys.seal(packet), c.terms.binary)
 }
 
-// Up implements [Endpoint].
-func (c *Client) Up(channel Channel, binary bool) {
+// Up implements [Endpoint]. The client sends on that path from now on, and keeps its connection and its calls.
+func (c *Client) Up(path Path) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.closed {
-		c.channel, c.binary, c.unanswered = channel, binary, time.Time{}
-		c.checkLocked()
+	if c.closed {
+		return
 	}
+	c.path = path
+	c.up = true
+	c.unanswered = time.Time{}
+	c.checkLocked()
 }
 
-// Down implements [Endpoint].
-func (c *Client) Down(err error) {
+// Down implements [Endpoint]. It ignores a path that the client has left.
+func (c *Client) Down(path Path, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.channel = nil
+	if path != c.path {
+		return
+	}
+	c.up = false
 	if err != nil {
 		c.Set(err)
 	}
 }
-
-// Shrink implements [Endpoint].
-func (c *Client) Shrink() { c.payload.Shrink() }
 
 // Seek keeps the client looking for its server, as a call would, until release
 // is called. An idle client otherwise only listens for the server to announce itself.
@@ -189,11 +189,13 @@ func (c *Client) Seek() (release func()) {
 	}
 }
 
-// costLocked returns what the server counts for one broadcast: itself, and a
-// delivery to every other subscriber.
-func (c *Client) costLocked() int { return 1 + min(max(c.server.peers, 1), maxPeers) }
+// costLocked returns what one packet costs on path. The count of peers is the server's word, so it is bounded.
+func (c *Client) costLocked(path Path) int {
+	return path.Budget().Cost(min(c.server.peers, maxPeers))
+}
 
-func (c *Client) count(messages, bytes int) {
-	c.Count(messages, bytes)
-	c.config.Budget.Count(messages, bytes)
+func (c *Client) countLocked(path Path, bytes int) {
+	cost := c.costLocked(path)
+	c.Count(cost, bytes)
+	path.Budget().Count(cost, bytes)
 }

@@ -3,59 +3,60 @@ package link
 import (
 	"slices"
 	"time"
-
-	"github.com/towline-dev/towline/internal/wire/realtime"
 )
 
 // Receive implements [Endpoint].
-func (c *Client) Receive(message realtime.Message) {
-	packet := readPacket(message)
-	if packet == nil || packet[0] != version {
+func (c *Client) Receive(path Path, packet []byte) {
+	if len(packet) < packetHeader || packet[0] != version {
 		return
 	}
+	kind, id := packet[1], connID(packet[2:])
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	id, now := connID(packet[2:]), time.Now()
+	now := time.Now()
 	current := c.conn != nil && c.conn.keys.id == id
 	attempt := slices.IndexFunc(c.attempts, func(a *attempt) bool { return a.id == id })
-	switch kind := packet[1]; {
+	switch {
 	case c.closed:
 	case kind == kindDown && current:
-		c.receiveFrameLocked(packet, now)
+		c.receiveFrameLocked(path, packet, now)
 	case kind == kindWelcome && attempt >= 0:
-		c.welcomeLocked(c.attempts[attempt], packet, now)
+		c.welcomeLocked(path, c.attempts[attempt], packet, now)
 	case kind == kindRefused && attempt >= 0:
 		c.refusedLocked(c.attempts[attempt])
 	case kind == kindUnknown && current && !c.redial:
-		c.redial, c.hellos, c.helloWait = true, 0, min(c.helloWait, firstHello)
+		c.redial = true
+		c.resetBackoffLocked()
 		c.wake.raise()
 	case kind == kindAnnounce:
-		c.announcedLocked(now)
+		c.announcedLocked(path, now)
 	}
 }
 
 // announcedLocked checks on the server, at once unless announcements come so
 // often that they must be forged.
-func (c *Client) announcedLocked(now time.Time) {
-	if now.Sub(c.hintedAt) >= firstHello {
-		c.hintedAt = now
-		c.chargeLocked(packetHeader)
+func (c *Client) announcedLocked(path Path, now time.Time) {
+	if now.Sub(c.announcedAt) >= firstHello {
+		c.announcedAt = now
+		c.chargeLocked(path, packetHeader)
 		c.checkLocked()
 	} else if c.conn == nil {
-		c.hellos, c.helloWait = 0, min(c.helloWait, firstHello)
+		c.resetBackoffLocked()
 		c.wake.raise()
 	}
 }
 
-func (c *Client) welcomeLocked(a *attempt, packet []byte, now time.Time) {
-	k, granted, err := a.finish(c.config.Identity, packet)
+func (c *Client) welcomeLocked(path Path, a *attempt, packet []byte, now time.Time) {
+	k, granted, err := a.finish(c.identity, packet)
 	if err != nil {
 		return
 	}
-	c.chargeLocked(len(packet))
+	c.chargeLocked(path, len(packet))
 	c.disconnectLocked()
 	c.conn = newConn(k, granted)
-	c.conn.owed, c.checking, c.progress = true, true, now
+	c.conn.owed = true
+	c.checking = true
+	c.progress = now
 	c.answeredLocked()
 	c.wake.raise()
 }
@@ -66,60 +67,62 @@ func (c *Client) refusedLocked(a *attempt) {
 	if a.refused {
 		return
 	}
-	a.refused, c.unanswered = true, time.Time{}
-	if c.refusals++; c.refusals >= 2 {
+	a.refused = true
+	c.unanswered = time.Time{}
+	c.refusals++
+	if c.refusals >= 2 {
 		c.revokedLocked()
 	}
 }
 
 func (c *Client) revokedLocked() {
 	c.failLocked(ErrWrongSecret)
-	c.hellos, c.helloWait, c.unanswered = idleHellos, firstHello, time.Time{}
+	c.stopDialingLocked()
+	c.unanswered = time.Time{}
 }
 
+// answeredLocked ends all doubt about the server, and the handshakes that it caused.
 func (c *Client) answeredLocked() {
-	c.unanswered, c.redial, c.silent = time.Time{}, false, false
-	c.attempts, c.hellos, c.refusals = nil, 0, 0
+	c.unanswered = time.Time{}
+	c.redial = false
+	c.silent = false
+	c.attempts = nil
+	c.hellos = 0
+	c.refusals = 0
 }
 
-func (c *Client) chargeLocked(bytes int) {
+// chargeLocked pays for a packet from the server.
+func (c *Client) chargeLocked(path Path, bytes int) {
 	if !c.prepaid {
-		c.config.Budget.Charge(&c.account, c.costLocked())
+		path.Budget().Charge(c.costLocked(path))
 	}
 	c.prepaid = false
-	c.count(c.costLocked(), bytes)
+	c.countLocked(path, bytes)
 }
 
-func (c *Client) receiveFrameLocked(packet []byte, now time.Time) {
+func (c *Client) receiveFrameLocked(path Path, packet []byte, now time.Time) {
 	conn := c.conn
 	f, latest := conn.open(packet, now)
 	if f == nil {
 		return
 	}
-	c.chargeLocked(len(packet))
+	c.chargeLocked(path, len(packet))
 	if latest {
 		conn.confirm(f, now)
 	}
-	for _, p := range f.pieces {
-		i, found := conn.find(p.call)
-		if !found || !conn.calls[i].in.add(p) {
-			continue
-		}
-		c.progress = now
-		if call := conn.calls[i]; call.in.whole() {
-			conn.calls = slices.Delete(conn.calls, i, i+1)
-			defer func() { call.done <- nil }() // after the status that its caller may read
-		}
-	}
+	finished := c.addPiecesLocked(f.pieces, now)
 	switch {
 	case f.flags&frameRevoked != 0:
 		c.revokedLocked()
 	case f.flags&frameLeaving != 0:
 		c.disconnectLocked()
-		c.hellos, c.helloAt, c.helloWait = idleHellos, now, firstHello
+		c.stopDialingLocked()
+		c.helloAt = now
 		c.Set(ErrNoAnswer)
 	case latest:
-		c.server, c.checking, c.previous = f.header, false, conn.keys.id
+		c.server = f.header
+		c.checking = false
+		c.previous = conn.keys.id
 		c.roundTrip.Store(int64(conn.flow.roundTrip))
 		c.answeredLocked()
 		c.Set(nil)
@@ -127,4 +130,30 @@ func (c *Client) receiveFrameLocked(packet []byte, now time.Time) {
 	if len(conn.calls) > 0 || len(c.queue) > 0 {
 		c.wake.raise()
 	}
+	// Callers are woken last, so that the status that they read is already that of this frame.
+	for _, call := range finished {
+		call.done <- nil
+	}
+}
+
+// addPiecesLocked returns the calls whose results are now whole, and takes them off the connection.
+func (c *Client) addPiecesLocked(pieces []piece, now time.Time) (finished []*call) {
+	conn := c.conn
+	for _, p := range pieces {
+		i, found := conn.find(p.call)
+		if !found {
+			continue
+		}
+		call := conn.calls[i]
+		isNew := call.in.add(p)
+		if !isNew {
+			continue
+		}
+		c.progress = now
+		if call.in.whole() {
+			conn.calls = slices.Delete(conn.calls, i, i+1)
+			finished = append(finished, call)
+		}
+	}
+	return finished
 }

@@ -25,7 +25,7 @@ const (
 	maxSeek    = time.Minute      // with none
 	idleHellos = 4                // after a hint, when nobody is waiting
 
-	// linger lets concurrent calls share a broadcast where broadcasts are limited.
+	// linger lets concurrent calls share a packet where packets are limited.
 	linger = 2 * time.Millisecond
 )
 
@@ -37,21 +37,23 @@ type timers struct {
 	// unanswered is when the oldest question since the server's last frame was sent.
 	unanswered time.Time
 	// checking means that a round trip is wanted even with no calls.
-	checking bool
-	hintedAt time.Time
+	checking    bool
+	announcedAt time.Time // when the server's announcement was last acted on
 }
 
 // dialer is the state of the handshakes that are under way.
 type dialer struct {
-	// redial means that conn is in doubt, and silent that nothing more is sent on it.
-	redial, silent bool
-	attempts       []*attempt // the latest few, since a welcome may be slow
-	hellos         int        // sent since there was last reason to hope
-	helloAt        time.Time
-	helloWait      time.Duration
-	refusals       int
-	seekers        int
-	previous       connID
+	// redial means that the server may have lost conn, so that new handshakes are tried beside it.
+	redial bool
+	// silent means that the server has stopped answering on conn, so that nothing more is sent on it.
+	silent    bool
+	attempts  []*attempt // the latest few, since a welcome may be slow
+	hellos    int        // sent since the backoff was last reset
+	helloAt   time.Time
+	helloWait time.Duration
+	refusals  int
+	seekers   int    // callers of Seek
+	previous  connID // the last connection that worked, for the server to drop
 }
 
 // step is what the client sends next.
@@ -65,18 +67,18 @@ const (
 
 func (c *Client) run(ctx context.Context) {
 	defer close(c.stopped)
-	defer c.turn.take() // for good
+	defer c.turn.take() // and never end it, so that nothing is sent after Close
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for ctx.Err() == nil {
 		c.mu.Lock()
 		next, until := c.nextLocked(time.Now())
-		cost := c.costLocked()
-		price := cost
+		budget, price := c.path.Budget(), c.costLocked(c.path)
 		// Paying for the answer in advance keeps many clients that start together
 		// from spending double until their answers come.
 		if next != stepNone && !c.prepaid {
-			price, c.prepaid = 2*cost, true
+			price *= 2
+			c.prepaid = true
 		}
 		c.mu.Unlock()
 		if next == stepNone {
@@ -84,55 +86,61 @@ func (c *Client) run(ctx context.Context) {
 			continue
 		}
 		// Calls that arrive during this wait join the same frame.
-		c.config.Budget.Wait(ctx, price)
+		budget.Wait(ctx, price)
 		c.turn.take()
-		c.send(ctx, cost)
+		c.send(ctx)
 		c.turn.end()
 	}
 }
 
-// sendNow sends on the caller's goroutine, where there is no budget to wait for,
-// so that a request leaves before another thread has to wake.
-func (c *Client) sendNow(ctx context.Context, cost int) {
-	if !c.config.Budget.free() || !c.turn.try() {
+// sendNow sends on the caller's goroutine, so that a request leaves before another thread has to wake. It does not
+// wait for the budget.
+func (c *Client) sendNow(ctx context.Context) {
+	if !c.turn.try() {
 		return
 	}
 	defer c.turn.end()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
-	c.send(ctx, cost)
+	stopWatching := context.AfterFunc(c.life, cancel)
+	defer stopWatching()
+	c.send(ctx)
 }
 
-func (c *Client) send(ctx context.Context, cost int) {
+func (c *Client) send(ctx context.Context) {
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
 	c.mu.Lock()
-	now, channel, conn := time.Now(), c.channel, c.conn
+	now := time.Now()
 	next, _ := c.nextLocked(now)
 	if next == stepNone || ctx.Err() != nil {
 		c.mu.Unlock()
 		return
 	}
+	path, conn := c.path, c.conn
 	var packet []byte
 	if next == stepHello {
 		packet = c.helloLocked(now)
+		c.countLocked(path, len(packet))
 	} else {
 		packet = c.frameLocked((*buffer)[:0], now)
+		c.countLocked(path, len(packet)+tagSize)
 	}
 	c.mu.Unlock()
+
+	binary := false
 	if next == stepFrame {
 		packet = conn.keys.seal(packet)
 		*buffer = packet
+		binary = conn.terms.binary
 	}
-	c.count(cost, len(packet))
 	// A packet that cannot be sent is one more lost packet.
-	_ = sendPacket(ctx, channel, packet, next == stepFrame && conn.terms.binary)
+	_ = path.Send(ctx, packet, binary)
 }
 
 // nextLocked returns the step that is due, or else when to ask again.
 func (c *Client) nextLocked(now time.Time) (due step, until time.Time) {
-	if c.channel == nil {
+	if !c.up {
 		return stepNone, time.Time{}
 	}
 	consider := func(s step, at time.Time) {
@@ -145,10 +153,12 @@ func (c *Client) nextLocked(now time.Time) (due step, until time.Time) {
 		}
 	}
 	if !c.unanswered.IsZero() && !c.silent {
-		if giveUp := c.unanswered.Add(silence); now.Before(giveUp) {
+		giveUp := c.unanswered.Add(silence)
+		if now.Before(giveUp) {
 			consider(stepNone, giveUp)
 		} else {
-			c.redial, c.silent = true, true
+			c.redial = true
+			c.silent = true
 			c.Set(ErrNoAnswer)
 		}
 	}
@@ -165,14 +175,15 @@ func (c *Client) nextLocked(now time.Time) (due step, until time.Time) {
 func (c *Client) frameTimeLocked(now time.Time) time.Time {
 	conn := c.conn
 	// A request's stamp and life come from the server's frames, so one must come first.
-	if admit := min(len(c.queue), maxCalls-len(conn.calls)); admit > 0 && !conn.heard.IsZero() {
+	admit := min(len(c.queue), maxCalls-len(conn.calls))
+	if admit > 0 && !conn.heard.IsZero() {
 		conn.calls = append(conn.calls, c.queue[:admit]...)
 		clear(c.queue[:admit])
 		c.queue = c.queue[admit:]
 	}
 	switch {
 	case (conn.owed && (len(conn.calls) > 0 || c.checking)) || conn.hasPieces():
-		if c.config.Budget.Plan().Rate > 0 {
+		if c.path.Budget().Limited() {
 			return later(c.sentAt.Add(linger), now)
 		}
 		return now
@@ -193,32 +204,41 @@ func (c *Client) frameTimeLocked(now time.Time) time.Time {
 
 func (c *Client) frameLocked(out []byte, now time.Time) []byte {
 	conn := c.conn
-	h := header{clock: c.server.clock + now.Sub(conn.heard), pace: c.config.Budget.pace(c.costLocked())}
-	if conn.heard.IsZero() {
-		h.clock = 0
+	h := header{pace: c.path.Budget().Pace(c.costLocked(c.path))}
+	if !conn.heard.IsZero() {
+		h.clock = c.server.clock + now.Sub(conn.heard)
 	}
 	if c.checking || (!conn.owed && !conn.hasPieces()) {
 		h.flags = frameAsk
 	}
-	packet, flags := conn.build(out, h, c.payload.Apply(conn.terms.payload), now, func(call *call, p *piece) {
-		if !call.stamp.Again {
-			call.stamp.Mark = c.server.mark
-		}
-		p.mark, p.flags = call.stamp.Mark, p.flags|flagIf(call.stamp.Again, pieceAgain)
-		// The first try may go to a server that is asleep. A caller that sees it
-		// offline and gives up must not have its request start when it wakes.
-		if p.life = MaxLife; !call.stamp.Again && p.size <= smallMessage {
-			p.life = silence
-		}
-		if !call.deadline.IsZero() {
-			p.life = min(call.deadline.Sub(now), p.life)
-		}
-		call.stamp.Again, c.progress = true, now
-	})
-	if c.sentAt = now; flags&frameAsk != 0 && c.unanswered.IsZero() {
+	room := c.path.MaxPacket(conn.terms.payload, conn.terms.binary)
+	packet, flags := conn.build(out, h, room, now, func(call *call, p *piece) { c.stampLocked(call, p, now) })
+	c.sentAt = now
+	if flags&frameAsk != 0 && c.unanswered.IsZero() {
 		c.unanswered = now
 	}
 	return packet
+}
+
+// stampLocked gives a piece of a request its stamp and its life.
+func (c *Client) stampLocked(call *call, p *piece, now time.Time) {
+	first := !call.stamp.Again
+	if first {
+		call.stamp.Mark = c.server.mark
+	}
+	p.mark = call.stamp.Mark
+	p.flags |= flagIf(!first, pieceAgain)
+	p.life = MaxLife
+	// The first try may go to a server that is asleep. A caller that sees it
+	// offline and gives up must not have its request start when it wakes.
+	if first && p.size <= smallMessage {
+		p.life = silence
+	}
+	if !call.deadline.IsZero() {
+		p.life = min(call.deadline.Sub(now), p.life)
+	}
+	call.stamp.Again = true
+	c.progress = now
 }
 
 // helloTimeLocked returns when the next hello is due, or zero for never.
@@ -234,29 +254,46 @@ func (c *Client) helloTimeLocked(now time.Time) time.Time {
 }
 
 func (c *Client) helloLocked(now time.Time) []byte {
-	a := &attempt{terms: terms{c.binary, c.config.compress(), c.config.Budget.Plan().Room(), c.previous}}
+	traits := c.path.Traits()
+	a := &attempt{terms: terms{traits.Binary, traits.Compress, traits.Payload, c.previous}}
 	rand.Read(a.id[:])
 	rand.Read(a.ephemeral[:])
 	c.attempts = append(c.attempts[max(len(c.attempts)-idleHellos, 0):], a)
 	wait := firstHello << min(c.hellos, 8)
-	c.helloAt, c.helloWait = now, wait-mathrand.N(wait/4)
+	c.helloAt = now
+	c.helloWait = wait - mathrand.N(wait/4)
 	c.hellos++
 	if c.unanswered.IsZero() {
 		c.unanswered = now
 	}
-	packet, _, _ := a.hello(c.config.Identity) // fails only for a key of the wrong size
+	packet, _, _ := a.hello(c.identity) // fails only for a key of the wrong size
 	return packet
 }
 
 // checkLocked starts a round trip soon, because the server may be back.
 func (c *Client) checkLocked() {
-	c.checking, c.progress = true, time.Now()
-	c.hellos, c.helloWait = 0, min(c.helloWait, firstHello)
+	c.checking = true
+	c.progress = time.Now()
+	c.resetBackoffLocked()
 	if c.silent {
-		c.redial, c.silent, c.unanswered = false, false, time.Time{}
+		c.redial = false
+		c.silent = false
+		c.unanswered = time.Time{}
 	}
 	if c.conn != nil {
 		c.conn.owed = true
 	}
 	c.wake.raise()
+}
+
+// resetBackoffLocked makes the next hello due soon, after a sign that the server is there.
+func (c *Client) resetBackoffLocked() {
+	c.hellos = 0
+	c.helloWait = min(c.helloWait, firstHello)
+}
+
+// stopDialingLocked sends no more hellos until a caller waits or the server announces itself.
+func (c *Client) stopDialingLocked() {
+	c.hellos = idleHellos
+	c.helloWait = firstHello
 }

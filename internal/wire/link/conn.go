@@ -79,9 +79,9 @@ func (c *conn) hasPieces() bool {
 	})
 }
 
-// build appends an unsealed packet that fits in payload. describe, if not nil,
+// build appends an unsealed packet that fits in room bytes. describe, if not nil,
 // completes the header of each piece. It returns the frame's flags.
-func (c *conn) build(out []byte, h header, payload int, now time.Time, describe func(*call, *piece)) ([]byte, byte) {
+func (c *conn) build(out []byte, h header, room int, now time.Time, describe func(*call, *piece)) ([]byte, byte) {
 	c.nonce++
 	c.owed = false
 	h.ack = c.keys.window.highest
@@ -93,7 +93,7 @@ func (c *conn) build(out []byte, h header, payload int, now time.Time, describe 
 	for _, call := range c.calls {
 		out, previous = appendStatus(out, status{call.number, call.in.have}, previous), call.number
 	}
-	end, start := packetRoom(payload, c.terms.binary)-tagSize, len(out)
+	start, end := len(out), room-tagSize
 	for _, small := range []bool{true, false} {
 		allowance := c.flow.allowance(small)
 		for _, call := range c.calls {

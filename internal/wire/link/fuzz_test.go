@@ -3,13 +3,10 @@ package link
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"reflect"
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/towline-dev/towline/internal/wire/realtime"
 )
 
 func seedFrames(f *testing.F) {
@@ -25,10 +22,9 @@ func seedFrames(f *testing.F) {
 // FuzzBroadcast feeds both ends what anyone on the channel can send.
 func FuzzBroadcast(f *testing.F) {
 	v, identity := loadVectors()
-	f.Add([]byte(v.Hello), true)
-	f.Add([]byte(v.Welcome), true)
-	f.Add([]byte(v.Frames[2].Sealed), true)
-	f.Add(must(json.Marshal(textPacket{v.Hello})), false)
+	f.Add([]byte(v.Hello))
+	f.Add([]byte(v.Welcome))
+	f.Add([]byte(v.Frames[2].Sealed))
 	var served atomic.Bool
 	s := NewServer(ServerConfig{Identity: identity, Handler: func(context.Context, []byte, Stamp) Message {
 		served.Store(true)
@@ -36,12 +32,12 @@ func FuzzBroadcast(f *testing.F) {
 	}})
 	f.Cleanup(s.Close)
 	inject(s, v.Hello)
-	f.Fuzz(func(t *testing.T, payload []byte, binary bool) {
-		c := NewClient(ClientConfig{Identity: identity, Budget: new(Budget)})
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		c := NewClient(identity, new(antenna))
 		defer c.Close()
 		c.attempts = []*attempt{v.attempt()}
 		for _, to := range []Endpoint{s, c} {
-			to.Receive(realtime.Message{Event: event, Payload: bytes.Clone(payload), Binary: binary})
+			inject(to, payload)
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -78,7 +74,7 @@ func FuzzPeer(f *testing.F) {
 	seedFrames(f)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		simulate(t, 0, func(r *rig) {
-			s, c := r.server(), r.client(Plan{}, true)
+			s, c := r.server(), r.client(plan{}, true)
 			r.echo(c, []byte("first"))
 			forge := func(from *conn) []byte {
 				from.nonce++
@@ -93,7 +89,7 @@ func FuzzPeer(f *testing.F) {
 			s.mu.Unlock()
 			inject(s, up)
 			inject(c, down)
-			r.echo(r.client(Plan{}, true), []byte("second"))
+			r.echo(r.client(plan{}, true), []byte("second"))
 		})
 	})
 }

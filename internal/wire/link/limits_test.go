@@ -21,8 +21,8 @@ func TestLargeResultsWaitForRoomAndSmallOnesDoNot(t *testing.T) {
 				return Message{Body: zeros}
 			}})
 		r.Cleanup(s.Close)
-		r.join(s, true)
-		c := r.client(Plan{}, true)
+		r.join(&antenna{binary: true}, s)
+		c := r.client(plan{}, true)
 		r.echo(c, []byte("connect"))
 		var p *peer
 		s.mu.Lock()
@@ -57,21 +57,6 @@ func TestLargeResultsWaitForRoomAndSmallOnesDoNot(t *testing.T) {
 		}
 		if !p.room.TryAcquire(fitting * size) {
 			r.Error("some of the room was never given back")
-		}
-	})
-}
-
-func TestOneServersFloodStallsOtherSessionsForAMinuteAtMost(t *testing.T) {
-	simulate(t, 0, func(r *rig) {
-		var budget Budget
-		var flooder Account
-		for range 100_000 {
-			budget.Charge(&flooder, 2)
-		}
-		start := time.Now()
-		budget.Wait(r.Context(), 2)
-		if waited := time.Since(start); waited < maxDebt-time.Second || waited > maxDebt+time.Second {
-			r.Errorf("another session waited %v", waited)
 		}
 	})
 }

@@ -1,5 +1,5 @@
-// Package link carries sealed, reliable calls over a broadcast channel that may
-// lose, repeat and reorder messages, and that strangers can read and write.
+// Package link carries sealed, reliable calls over a [Path] that may lose,
+// repeat and reorder packets, and that strangers can read and write.
 // docs/link.md gives the format byte by byte.
 //
 // A [Client] calls a [Server]; a call is one message each way. The server acts
@@ -10,7 +10,7 @@
 //
 // Every frame lists the calls in progress and how much of each its sender has
 // received. That list is the only acknowledgement, so a small call costs two
-// broadcasts. Only the client keeps timers, and only while it has calls.
+// packets. Only the client keeps timers, and only while it has calls.
 package link
 
 import (
@@ -18,7 +18,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/towline-dev/towline/internal/wire/realtime"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -27,66 +26,20 @@ const (
 	// MaxLife is the longest that a request may travel and still be accepted.
 	MaxLife = time.Minute
 
+	// The payload that a handshake agrees on lies between these.
+	MinPayload = 16 << 10
+	MaxPayload = 2 << 20
+
 	maxMessage = protocol.MaxMessage // before and after compression
 	maxCalls   = 1024                // in progress on one connection; more wait at the client
-	minPacket  = 16 << 10
-	maxPacket  = 2 << 20
 )
 
-// Why a client is not online, besides the errors of its channel.
+// Why a client is not online, besides the errors of its path.
 var (
 	ErrNoAnswer    = errors.New("the daemon does not answer")
 	ErrWrongSecret = errors.New("the daemon does not hold this secret")
 	ErrClosed      = errors.New("the link is closed")
 )
-
-// Channel broadcasts. Neither method may keep payload.
-type Channel interface {
-	Send(ctx context.Context, event string, payload []byte) error
-	SendJSON(ctx context.Context, event string, payload []byte) error
-}
-
-// Endpoint is what listens on a channel. Its methods never wait.
-type Endpoint interface {
-	// Up reports each join, and whether the channel carries bytes as well as JSON.
-	Up(channel Channel, binary bool)
-	Down(err error)
-	// Receive may change the payload, and does not keep it.
-	Receive(message realtime.Message)
-	// Shrink reports that the server dropped a broadcast for its size.
-	Shrink()
-}
-
-// Join joins a Realtime channel on behalf of an endpoint. The callbacks in
-// config run before the endpoint hears the same news.
-func Join(client *realtime.Client, config realtime.ChannelConfig, endpoint Endpoint) (*realtime.Channel, error) {
-	var channel *realtime.Channel
-	assigned := make(chan struct{})
-	defer close(assigned)
-	onState, onObjection := config.OnState, config.OnObjection
-	config.OnMessage = endpoint.Receive
-	config.OnState = func(state realtime.State) {
-		<-assigned
-		if onState != nil {
-			onState(state)
-		}
-		if state.Joined {
-			endpoint.Up(channel, state.Binary)
-		} else {
-			endpoint.Down(state.Err)
-		}
-	}
-	config.OnObjection = func(err error) {
-		if onObjection != nil {
-			onObjection(err)
-		}
-		if errors.Is(err, realtime.ErrPayloadTooLarge) {
-			endpoint.Shrink()
-		}
-	}
-	channel, err := client.Join(config)
-	return channel, err
-}
 
 // Message is a request or a result. It is Head followed by Body, which spares
 // the sender from joining a header to a large content.
@@ -154,4 +107,11 @@ func (t turn) try() bool {
 	default:
 		return false
 	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }

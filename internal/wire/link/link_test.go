@@ -11,8 +11,6 @@ import (
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/towline-dev/towline/internal/wire/realtime"
 )
 
 func TestCallsOfEverySizeCrossABadChannel(t *testing.T) {
@@ -22,7 +20,7 @@ func TestCallsOfEverySizeCrossABadChannel(t *testing.T) {
 			r.server()
 			random := rand.New(rand.NewPCG(seed, 1))
 			var all sync.WaitGroup
-			for _, c := range []*Client{r.client(Plan{Payload: minPacket}, true), r.client(Plan{Rate: 500, Payload: 50_000}, false)} {
+			for _, c := range []*Client{r.client(plan{Payload: MinPayload}, true), r.client(plan{Rate: 500, Payload: 50_000}, false)} {
 				for i := range 40 {
 					request := randomBytes(i, 1+random.IntN(1<<random.IntN(18)))
 					if i%4 == 0 {
@@ -39,7 +37,7 @@ func TestCallsOfEverySizeCrossABadChannel(t *testing.T) {
 func TestMoreCallsThanAConnectionHolds(t *testing.T) {
 	simulate(t, 0, func(r *rig) {
 		r.server()
-		c := r.client(Plan{Payload: minPacket}, false)
+		c := r.client(plan{Payload: MinPayload}, false)
 		var all sync.WaitGroup
 		for i := range maxCalls + 200 {
 			all.Go(func() { r.echo(c, fmt.Append(nil, i)) })
@@ -53,7 +51,7 @@ func TestMoreCallsThanAConnectionHolds(t *testing.T) {
 func TestLargestMessage(t *testing.T) {
 	simulate(t, 0, func(r *rig) {
 		r.server()
-		c := r.client(Plan{}, true)
+		c := r.client(plan{}, true)
 		r.echo(c, slices.Repeat(randomBytes(0, 1<<20+1), 32)[:maxMessage-len("re:")])
 		if _, sent, err := c.Call(r.Context(), Message{Body: make([]byte, maxMessage+1)}); err == nil || sent {
 			r.Errorf("an oversize call: sent %v, %v", sent, err)
@@ -66,7 +64,7 @@ func TestSlowLinkCarriesNothingTwiceAndKeepsSmallCallsQuick(t *testing.T) {
 		const size = 4 << 20
 		r.rate = 100_000
 		r.server()
-		c := r.client(Free, true)
+		c := r.client(free, true)
 		var large sync.WaitGroup
 		large.Go(func() { r.echo(c, randomBytes(0, size)) })
 		// Each way takes over 40 seconds, and its first window takes 10.
@@ -104,14 +102,28 @@ func TestOnlyTheCompressibleIsCompressed(t *testing.T) {
 
 // record makes a call while a third party listens, and returns what it heard.
 func (r *rig) record(c *Client, request []byte) (heard [][]byte) {
-	r.set(func() { r.tap = func(m realtime.Message) { heard = append(heard, readPacket(m)) } })
+	r.set(func() { r.tap = func(packet []byte) { heard = append(heard, packet) } })
 	r.echo(c, request)
 	r.set(func() { r.tap = nil })
 	return heard
 }
 
+// inject gives an endpoint a packet as if a stranger had sent it on the endpoint's own path.
 func inject(endpoint Endpoint, packet []byte) {
-	endpoint.Receive(realtime.Message{Event: event, Payload: bytes.Clone(packet), Binary: true})
+	endpoint.Receive(pathOf(endpoint), bytes.Clone(packet))
+}
+
+func pathOf(endpoint Endpoint) Path {
+	if c, isClient := endpoint.(*Client); isClient {
+		return c.currentPath()
+	}
+	s := endpoint.(*Server)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for path := range s.up {
+		return path
+	}
+	return new(antenna)
 }
 
 func heapInUse() int {
@@ -124,7 +136,7 @@ func heapInUse() int {
 
 func TestThirdPartyReadsNothingAndRunsNothing(t *testing.T) {
 	simulate(t, 0, func(r *rig) {
-		s, c := r.server(), r.client(Plan{}, true)
+		s, c := r.server(), r.client(plan{}, true)
 		heard := r.record(c, []byte("cat /workspace/canary"))
 		if len(heard) < 5 || bytes.Contains(bytes.Join(heard, nil), []byte("canary")) {
 			r.Fatalf("heard %q", heard)
@@ -160,7 +172,7 @@ func TestThirdPartyReadsNothingAndRunsNothing(t *testing.T) {
 
 func TestFloodGrowsNoMemoryAndDisplacesNoClient(t *testing.T) {
 	simulate(t, 0, func(r *rig) {
-		s, c := r.server(), r.client(Plan{}, true)
+		s, c := r.server(), r.client(plan{}, true)
 		heard := r.record(c, []byte("before"))
 		sealed := heard[len(heard)-2]
 		// Real hellos, as if recorded over the session's whole life.
@@ -169,7 +181,7 @@ func TestFloodGrowsNoMemoryAndDisplacesNoClient(t *testing.T) {
 			hellos[i], _, _ = (&attempt{id: connID(randomBytes(i, 8))}).hello(testIdentity)
 		}
 		before, answers := heapInUse(), 0
-		r.set(func() { r.tap = func(realtime.Message) { answers++ } })
+		r.set(func() { r.tap = func([]byte) { answers++ } })
 		for i := range 10_000 {
 			forged := slices.Concat(sealed[:sealedHeader], hellos[0], hellos[0], hellos[0])
 			binary.BigEndian.PutUint64(forged[packetHeader:], uint64(i)<<20)
@@ -200,28 +212,29 @@ func TestFloodGrowsNoMemoryAndDisplacesNoClient(t *testing.T) {
 func TestForgedRefusalsDoNotStopAHandshake(t *testing.T) {
 	simulate(t, 0, func(r *rig) {
 		r.server()
-		c := NewClient(ClientConfig{Identity: testIdentity, Budget: new(Budget)})
+		path := &antenna{plan: free, binary: true}
+		c := NewClient(testIdentity, path)
 		defer c.Close()
 		r.set(func() {
-			r.tap = func(m realtime.Message) {
-				if hello := readPacket(m); hello[1] == kindHello {
+			r.tap = func(hello []byte) {
+				if hello[1] == kindHello {
 					for _, kind := range []byte{kindRefused, kindRefused, kindWelcome} {
 						go inject(c, append([]byte{version, kind}, hello[2:]...))
 					}
 				}
 			}
 		})
-		r.join(c, true)
+		r.join(path, c)
 		r.echo(c, []byte("call"))
 	})
 }
 
 func TestDisplacedClientConnectsAgain(t *testing.T) {
 	simulate(t, 0, func(r *rig) {
-		s, first := r.server(), r.client(Plan{}, true)
+		s, first := r.server(), r.client(plan{}, true)
 		r.echo(first, []byte("first"))
 		for range maxPeers {
-			r.echo(r.client(Plan{}, true), []byte("other"))
+			r.echo(r.client(plan{}, true), []byte("other"))
 		}
 		r.echo(first, []byte("again"))
 		s.mu.Lock()
@@ -234,7 +247,7 @@ func TestDisplacedClientConnectsAgain(t *testing.T) {
 
 func TestVanishedClientLeavesNoLargeResult(t *testing.T) {
 	simulate(t, 0, func(r *rig) {
-		s, c := r.server(), r.client(Plan{}, true)
+		s, c := r.server(), r.client(plan{}, true)
 		r.echo(c, randomBytes(0, 2*maxKept))
 		time.Sleep(2 * quiet)
 		s.mu.Lock()
@@ -250,7 +263,7 @@ func TestVanishedClientLeavesNoLargeResult(t *testing.T) {
 
 func TestCallSaysWhetherItWasSent(t *testing.T) {
 	simulate(t, 0, func(r *rig) {
-		c := r.client(Plan{}, true)
+		c := r.client(plan{}, true)
 		try := func() bool {
 			ctx, cancel := context.WithTimeout(r.Context(), time.Second)
 			defer cancel()
@@ -263,7 +276,7 @@ func TestCallSaysWhetherItWasSent(t *testing.T) {
 		early := try()
 		s := r.server()
 		r.echo(c, []byte("x"))
-		s.Down(nil)
+		s.Down(pathOf(s), nil)
 		if late := try(); early || !late {
 			r.Errorf("sent before a connection: %v; after: %v", early, late)
 		}
@@ -285,4 +298,29 @@ func TestReplayWindowAcceptsEachNonceOnce(t *testing.T) {
 			seen[nonce] = true
 		}
 	}
+}
+
+func TestCallsMoveBetweenPathsAndRunOnce(t *testing.T) {
+	simulate(t, 0, func(r *rig) {
+		r.rate = 1 << 20
+		s, c := r.server(), r.client(plan{}, true)
+		first, second := c.currentPath(), &antenna{binary: true}
+		other := &air{random: rand.New(rand.NewPCG(0, 0)), rate: 1 << 20}
+		other.join(&antenna{binary: true}, s)
+
+		var call sync.WaitGroup
+		call.Go(func() { r.echo(c, randomBytes(0, 8<<20)) })
+		time.Sleep(3 * time.Second)
+		other.join(second, c)
+		time.Sleep(8 * time.Second)
+		other.set(func() { other.listeners = nil })
+		c.Up(first)
+		c.Down(second, ErrNoAnswer)
+		call.Wait()
+		other.set(func() {
+			if other.bytes < 4<<20 || r.served.Load() != 1 {
+				r.Errorf("the second path carried %d bytes, and the call ran %d times", other.bytes, r.served.Load())
+			}
+		})
+	})
 }

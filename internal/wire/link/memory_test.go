@@ -52,7 +52,7 @@ func TestCompressedRequestsWaitForRoomAndSmallOnesDoNot(t *testing.T) {
 		})
 		// The test holds most of the room itself, which spares it from filling all of it.
 		s.largeRoom.TryAcquire(maxServing - fitting*size)
-		c := r.client(Plan{}, true)
+		c := r.client(plan{}, true)
 		var all sync.WaitGroup
 		for range calls {
 			all.Go(func() {

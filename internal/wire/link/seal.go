@@ -30,7 +30,7 @@ var errHandshake = errors.New("bad handshake")
 
 // Identity is what both ends of a link share.
 type Identity struct {
-	// Topic names the channel, and binds the keys to it.
+	// Topic names the session, and binds the keys to it.
 	Topic  string
 	Secret [32]byte
 }
@@ -38,7 +38,7 @@ type Identity struct {
 // terms are what a hello asks for, and what a welcome grants.
 type terms struct {
 	binary, compress bool
-	// payload bounds a broadcast.
+	// payload bounds what the path carries at once.
 	payload int
 	// replaces names the client's previous connection, which the server then drops.
 	replaces connID
@@ -56,7 +56,7 @@ func parseTerms(data []byte) (terms, error) {
 	}
 	return terms{
 		binary: data[0]&termBinary != 0, compress: data[0]&termCompress != 0,
-		payload:  int(min(max(binary.BigEndian.Uint32(data[1:]), minPacket), maxPacket)),
+		payload:  int(min(max(binary.BigEndian.Uint32(data[1:]), MinPayload), MaxPayload)),
 		replaces: connID(data[5:]),
 	}, nil
 }

@@ -10,8 +10,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
-
-	"github.com/towline-dev/towline/internal/wire/realtime"
 )
 
 // Limits on what a server keeps.
@@ -48,14 +46,14 @@ type ServerConfig struct {
 type Server struct {
 	Meter
 	config  ServerConfig
-	payload PayloadCap
 	life    context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
-	// notices holds unsealed packets on their way out. When full it drops them.
-	notices chan []byte
-	recount signal
-	// Strangers can cause hints, and welcomes by replaying hellos, so both are rationed.
+	// unsealed holds welcomes and hints on their way out. When full it drops them.
+	unsealed chan addressed
+	recount  signal
+	// A hint is a packet of kind refused or unknown. Strangers can cause hints,
+	// and welcomes by replaying hellos, so both are rationed.
 	hints, welcomes *rate.Limiter
 	// largeRoom counts the bytes of maxServing, and smallRoom the requests of maxServingSmall.
 	largeRoom, smallRoom *semaphore.Weighted
@@ -64,19 +62,24 @@ type Server struct {
 	identity Identity
 	trusted  context.Context // ends with the secret
 	distrust context.CancelFunc
-	channel  Channel // nil while down
-	binary   bool
-	pending  []*conn // oldest first
+	up       map[Path]bool // the paths that carry packets now
+	pending  []*conn       // oldest first
 	peers    map[connID]*peer
 	serving  int // handlers that have not returned
 	clock    clock
 }
 
-// NewServer returns a server that answers once its channel is up.
+// addressed is a packet, and the path that it is to take.
+type addressed struct {
+	path   Path
+	packet []byte
+}
+
+// NewServer returns a server that answers on each path that comes up.
 func NewServer(config ServerConfig) *Server {
 	s := &Server{
 		config: config, identity: config.Identity, peers: map[connID]*peer{},
-		notices: make(chan []byte, maxPeers), recount: newSignal(),
+		up: map[Path]bool{}, unsealed: make(chan addressed, maxPeers), recount: newSignal(),
 		hints: rate.NewLimiter(4, maxPeers/2), welcomes: rate.NewLimiter(8, maxPeers),
 		largeRoom: semaphore.NewWeighted(maxServing), smallRoom: semaphore.NewWeighted(maxServingSmall),
 	}
@@ -86,20 +89,20 @@ func NewServer(config ServerConfig) *Server {
 	return s
 }
 
-// run sends notices and reports peers, off the goroutine that reads the channel.
+// run sends unsealed packets and reports peers, so that Receive never waits for either.
 func (s *Server) run() {
 	reported := 0
 	for {
 		select {
 		case <-s.life.Done():
 			return
-		case packet := <-s.notices:
+		case next := <-s.unsealed:
 			s.mu.Lock()
-			channel, cost := s.channel, s.costLocked()
+			up, cost := s.up[next.path], s.costLocked(next.path)
 			s.mu.Unlock()
-			if channel != nil {
-				s.Count(cost, len(packet))
-				_ = sendPacket(s.life, channel, packet, false)
+			if up {
+				s.Count(cost, len(next.packet))
+				_ = next.path.Send(s.life, next.packet, false)
 			}
 		case <-s.recount:
 			s.mu.Lock()
@@ -113,20 +116,22 @@ func (s *Server) run() {
 	}
 }
 
-func (s *Server) notify(packet []byte) {
+func (s *Server) sendUnsealed(path Path, packet []byte) {
 	select {
-	case s.notices <- packet:
+	case s.unsealed <- addressed{path, packet}:
 	default:
 	}
 }
 
-func (s *Server) hint(kind byte, id connID) {
+func (s *Server) announce(path Path) { s.sendUnsealed(path, appendHeader(nil, kindAnnounce, connID{})) }
+
+func (s *Server) hint(path Path, kind byte, id connID) {
 	if s.hints.Allow() {
-		s.notify(appendHeader(nil, kind, id))
+		s.sendUnsealed(path, appendHeader(nil, kind, id))
 	}
 }
 
-// presentLocked counts the peers that are probably still on the channel.
+// presentLocked counts the peers that are probably still there.
 func (s *Server) presentLocked() (count int) {
 	for _, p := range s.peers {
 		if !p.absent {
@@ -136,72 +141,73 @@ func (s *Server) presentLocked() (count int) {
 	return count
 }
 
-func (s *Server) costLocked() int { return 1 + max(s.presentLocked(), 1) }
+func (s *Server) costLocked(path Path) int { return path.Budget().Cost(s.presentLocked()) }
 
-// Up implements [Endpoint].
-func (s *Server) Up(channel Channel, binary bool) {
+// Up implements [Endpoint]. A server takes packets from any number of paths, and answers each client on the path
+// of its latest frame.
+func (s *Server) Up(path Path) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.channel, s.binary = channel, binary
-	s.notify(appendHeader(nil, kindAnnounce, connID{}))
+	s.up[path] = true
+	s.announce(path)
 	for _, p := range s.peers {
 		p.wake.raise()
 	}
 }
 
 // Down implements [Endpoint].
-func (s *Server) Down(error) {
+func (s *Server) Down(path Path, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.channel = nil
+	delete(s.up, path)
 }
 
-// Shrink implements [Endpoint].
-func (s *Server) Shrink() { s.payload.Shrink() }
-
 // Receive implements [Endpoint].
-func (s *Server) Receive(message realtime.Message) {
-	packet := readPacket(message)
-	if packet == nil {
+func (s *Server) Receive(path Path, packet []byte) {
+	if len(packet) < packetHeader {
 		return
 	}
+	kind, id := packet[1], connID(packet[2:])
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.life.Err() != nil {
 		return
 	}
-	s.Count(s.costLocked(), len(packet))
-	id := connID(packet[2:])
+	s.Count(s.costLocked(path), len(packet))
 	p := s.peers[id]
 	pending := slices.IndexFunc(s.pending, func(c *conn) bool { return c.keys.id == id })
-	switch kind := packet[1]; {
+	switch {
 	case kind == kindHello && p == nil && pending < 0:
-		s.helloLocked(packet)
+		s.helloLocked(path, packet)
 	case kind != kindUp:
 	case p != nil:
-		if f, latest := p.open(packet, time.Now()); f != nil {
-			p.receiveLocked(f, latest)
+		f, latest := p.open(packet, time.Now())
+		if f != nil {
+			p.receiveLocked(path, f, latest)
 		}
 	case pending >= 0:
-		if f, latest := s.pending[pending].open(packet, time.Now()); f != nil {
-			s.admitLocked(pending).receiveLocked(f, latest)
+		f, latest := s.pending[pending].open(packet, time.Now())
+		if f != nil {
+			s.admitLocked(path, pending).receiveLocked(path, f, latest)
 		}
 	default:
-		s.hint(kindUnknown, id)
+		s.hint(path, kindUnknown, id)
 	}
 }
 
-func (s *Server) helloLocked(packet []byte) {
+func (s *Server) helloLocked(path Path, packet []byte) {
 	g, err := readHello(s.identity, packet, rand.Reader)
 	if err != nil {
-		s.hint(kindRefused, connID(packet[2:]))
+		s.hint(path, kindRefused, connID(packet[2:]))
 		return
 	}
 	if !s.welcomes.Allow() {
 		return
 	}
-	// A hello can arrive just before the join that carried it is reported.
-	g.terms.binary = g.terms.binary && (s.binary || s.channel == nil)
+	// A hello can arrive just before its path is reported up, when its traits are not yet known.
+	if s.up[path] && !path.Traits().Binary {
+		g.terms.binary = false
+	}
 	welcome, k, err := g.welcome()
 	if err != nil {
 		return
@@ -210,23 +216,31 @@ func (s *Server) helloLocked(packet []byte) {
 		s.pending = slices.Delete(s.pending, 0, 1)
 	}
 	s.pending = append(s.pending, newConn(k, g.terms))
-	s.notify(welcome)
+	s.sendUnsealed(path, welcome)
 }
 
 // admitLocked makes a peer of a handshake that has been proved.
-func (s *Server) admitLocked(pending int) *peer {
+func (s *Server) admitLocked(path Path, pending int) *peer {
 	c := s.pending[pending]
 	s.pending = slices.Delete(s.pending, pending, pending+1)
 	if old := s.peers[c.terms.replaces]; old != nil {
 		old.dropLocked()
 	}
 	if len(s.peers) == maxPeers {
-		slices.MinFunc(slices.Collect(maps.Values(s.peers)), func(a, b *peer) int { return a.heard.Compare(b.heard) }).dropLocked()
+		s.quietestLocked().dropLocked()
 	}
-	p := &peer{conn: c, server: s, room: semaphore.NewWeighted(maxResults), wake: newSignal(), turn: newTurn(), standby: make(chan job), stopped: make(chan struct{})}
+	p := &peer{
+		conn: c, server: s, path: path, room: semaphore.NewWeighted(maxResults),
+		wake: newSignal(), turn: newTurn(), standby: make(chan job), stopped: make(chan struct{}),
+	}
 	p.life, p.stop = context.WithCancel(s.life)
 	s.peers[c.keys.id] = p
 	s.workers.Go(func() { p.run(p.life) })
 	s.recount.raise()
 	return p
+}
+
+func (s *Server) quietestLocked() *peer {
+	peers := slices.Collect(maps.Values(s.peers))
+	return slices.MinFunc(peers, func(a, b *peer) int { return a.heard.Compare(b.heard) })
 }

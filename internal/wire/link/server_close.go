@@ -18,13 +18,18 @@ func (s *Server) SetSecret(secret [32]byte) {
 	farewell := s.dropAllLocked(frameLeaving | frameRevoked)
 	s.mu.Unlock()
 	farewell()
-	s.notify(appendHeader(nil, kindAnnounce, connID{}))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for path := range s.up {
+		s.announce(path)
+	}
 }
 
 // dropAllLocked drops every connection. The caller then unlocks and calls
 // farewell, which tells the clients.
 func (s *Server) dropAllLocked(flags byte) (farewell func()) {
-	peers, channel := slices.Collect(maps.Values(s.peers)), s.channel
+	peers := slices.Collect(maps.Values(s.peers))
+	up := maps.Clone(s.up)
 	s.pending = nil
 	for _, p := range peers {
 		p.dropLocked()
@@ -32,8 +37,9 @@ func (s *Server) dropAllLocked(flags byte) (farewell func()) {
 	return func() {
 		var all sync.WaitGroup
 		for _, p := range peers {
-			if <-p.stopped; channel != nil {
-				all.Go(func() { p.sendLast(channel, flags) })
+			<-p.stopped
+			if up[p.path] {
+				all.Go(func() { p.sendLast(p.path, flags) })
 			}
 		}
 		all.Wait()
@@ -43,7 +49,12 @@ func (s *Server) dropAllLocked(flags byte) (farewell func()) {
 // Close gives results up to a second to finish and leave, and tells the clients.
 // Handlers that take longer go on.
 func (s *Server) Close() {
-	for deadline := time.Now().Add(time.Second); s.flush() && time.Now().Before(deadline); {
+	deadline := time.Now().Add(time.Second)
+	for time.Now().Before(deadline) {
+		busy := s.flush()
+		if !busy {
+			break
+		}
 		time.Sleep(2 * time.Millisecond)
 	}
 	s.mu.Lock()
@@ -63,5 +74,5 @@ func (s *Server) flush() (busy bool) {
 		p.wake.raise()
 		busy = busy || p.sending || p.hasPieces()
 	}
-	return (busy || s.serving > 0) && s.channel != nil
+	return (busy || s.serving > 0) && len(s.up) > 0
 }

@@ -2,6 +2,7 @@ package link
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"sync"
@@ -9,8 +10,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/towline-dev/towline/internal/wire/realtime"
 )
 
 // air is a broadcast channel in memory, which can lose, repeat, reorder and crawl.
@@ -22,22 +21,31 @@ type air struct {
 	chance float64
 	// rate is each sender's bytes a second, with no bound on its queue. Zero is no limit.
 	rate  int
-	tap   func(realtime.Message)
+	tap   func(packet []byte)
 	bytes int
 }
 
+// plan is what a test's path allows. Zero is no limit.
+type plan struct{ Rate, Payload int }
+
+var free = plan{Rate: 100, Payload: 255_744}
+
+// antenna is one endpoint's [Path] through the air, and its [Budget].
 type antenna struct {
+	Meter
+	plan
 	air      *air
 	endpoint Endpoint
+	binary   bool
 	free     time.Time // when its queue will be empty
 }
 
-func (a *air) join(endpoint Endpoint, binary bool) {
+func (a *air) join(n *antenna, endpoint Endpoint) {
 	a.mu.Lock()
-	joined := &antenna{air: a, endpoint: endpoint}
-	a.listeners = append(a.listeners, joined)
+	n.air, n.endpoint = a, endpoint
+	a.listeners = append(a.listeners, n)
 	a.mu.Unlock()
-	endpoint.Up(joined, binary)
+	endpoint.Up(n)
 }
 
 func (a *air) set(change func()) {
@@ -46,26 +54,42 @@ func (a *air) set(change func()) {
 	change()
 }
 
-func (n *antenna) Send(_ context.Context, event string, payload []byte) error {
-	n.broadcast(realtime.Message{Event: event, Payload: payload, Binary: true})
-	return nil
+func (n *antenna) Traits() Traits {
+	return Traits{Binary: n.binary, Compress: true, Payload: cmp.Or(n.Payload, 1<<20+32<<10)}
 }
 
-func (n *antenna) SendJSON(_ context.Context, event string, payload []byte) error {
-	n.broadcast(realtime.Message{Event: event, Payload: payload})
-	return nil
+func (n *antenna) MaxPacket(payload int, binary bool) int {
+	if binary {
+		return payload
+	}
+	return payload / 4 * 3
 }
 
-func (n *antenna) broadcast(m realtime.Message) {
+func (n *antenna) Budget() Budget     { return n }
+func (n *antenna) Cost(peers int) int { return 1 + max(peers, 1) }
+func (n *antenna) Limited() bool      { return n.Rate > 0 }
+func (n *antenna) Charge(int)         {}
+
+func (n *antenna) Wait(_ context.Context, cost int) { time.Sleep(n.Pace(cost)) }
+
+func (n *antenna) Pace(cost int) time.Duration {
+	if n.Rate == 0 {
+		return 0
+	}
+	return time.Duration(cost) * time.Second / time.Duration(n.Rate)
+}
+
+func (n *antenna) Send(_ context.Context, packet []byte, _ bool) error {
 	a := n.air
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.bytes += len(m.Payload); a.tap != nil {
-		a.tap(clone(m))
+	a.bytes += len(packet)
+	if a.tap != nil {
+		a.tap(bytes.Clone(packet))
 	}
 	n.free = later(n.free, time.Now()).Add(time.Microsecond)
 	if a.rate > 0 {
-		n.free = n.free.Add(time.Duration(len(m.Payload)) * time.Second / time.Duration(a.rate))
+		n.free = n.free.Add(time.Duration(len(packet)) * time.Second / time.Duration(a.rate))
 	}
 	for _, to := range a.listeners {
 		for first := true; to != n && (first || a.random.Float64() < a.chance); first = false {
@@ -73,16 +97,12 @@ func (n *antenna) broadcast(m realtime.Message) {
 			if a.random.Float64() < a.chance {
 				delay += time.Duration(a.random.IntN(50)) * time.Millisecond
 			}
-			if copied := clone(m); a.random.Float64() >= a.chance {
-				time.AfterFunc(delay, func() { to.endpoint.Receive(copied) })
+			if copied := bytes.Clone(packet); a.random.Float64() >= a.chance {
+				time.AfterFunc(delay, func() { to.endpoint.Receive(to, copied) })
 			}
 		}
 	}
-}
-
-func clone(m realtime.Message) realtime.Message {
-	m.Payload = bytes.Clone(m.Payload)
-	return m
+	return nil
 }
 
 var testIdentity = Identity{Topic: "sandbox:test", Secret: [32]byte{1, 2, 3}}
@@ -111,16 +131,15 @@ func (r *rig) server() *Server {
 func (r *rig) serverWith(handler Handler) *Server {
 	s := NewServer(ServerConfig{Identity: testIdentity, Mark: func() Mark { return Mark{1, 1} }, Handler: handler})
 	r.Cleanup(s.Close)
-	r.join(s, true)
+	r.join(&antenna{binary: true}, s)
 	return s
 }
 
-func (r *rig) client(plan Plan, binary bool) *Client {
-	budget := new(Budget)
-	budget.SetPlan(plan)
-	c := NewClient(ClientConfig{Identity: testIdentity, Budget: budget})
+func (r *rig) client(limits plan, binary bool) *Client {
+	path := &antenna{plan: limits, binary: binary}
+	c := NewClient(testIdentity, path)
 	r.Cleanup(c.Close)
-	r.join(c, binary)
+	r.join(path, c)
 	return c
 }
 

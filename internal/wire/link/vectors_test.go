@@ -14,8 +14,6 @@ import (
 	"slices"
 	"testing"
 	"time"
-
-	"github.com/towline-dev/towline/internal/wire/realtime"
 )
 
 type hexBytes []byte
@@ -33,10 +31,10 @@ type vectors struct {
 	ServerEphemeral    hexBytes `json:"server_ephemeral"`
 	Terms              hexBytes
 	Hello, Welcome     hexBytes
-	HelloText          json.RawMessage `json:"hello_text"`
-	Request, Result    string
-	Frames             []struct{ Plain, Sealed hexBytes }
-	Refused            []struct {
+
+	Request, Result string
+	Frames          []struct{ Plain, Sealed hexBytes }
+	Refused         []struct {
 		Why, Stage string
 		Bytes      hexBytes
 	}
@@ -57,7 +55,7 @@ func loadVectors() (v vectors, identity Identity) {
 }
 
 func (v vectors) attempt() *attempt {
-	return &attempt{id: connID(v.Connection), ephemeral: [32]byte(v.ClientEphemeral), terms: terms{binary: true, compress: true, payload: Free.Room()}}
+	return &attempt{id: connID(v.Connection), ephemeral: [32]byte(v.ClientEphemeral), terms: terms{binary: true, compress: true, payload: free.Payload}}
 }
 
 func (v vectors) accept(identity Identity) (welcome []byte, server *conn) {
@@ -77,14 +75,13 @@ func TestVectorsAreWhatWeSend(t *testing.T) {
 	v, identity := loadVectors()
 	hello, _, _ := v.attempt().hello(identity)
 	wantBytes(t, "hello", hello, v.Hello)
-	wantBytes(t, "hello as text", readPacket(realtime.Message{Event: event, Payload: v.HelloText}), v.Hello)
 	welcome, server := v.accept(identity)
 	wantBytes(t, "welcome", welcome, v.Welcome)
 	k, granted, err := v.attempt().finish(identity, welcome)
 	client, now, mark := newConn(must(k, err), granted), time.Now(), Mark{Epoch: 77, Position: 1}
 
 	pass := func(i int, from, to *conn, h header, describe func(*call, *piece)) *frame {
-		packet, _ := from.build(nil, h, minPacket, now, describe)
+		packet, _ := from.build(nil, h, MinPayload, now, describe)
 		wantBytes(t, "frame", packet[sealedHeader:], v.Frames[i].Plain)
 		packet = from.keys.seal(packet)
 		wantBytes(t, "sealed frame", packet, v.Frames[i].Sealed)
