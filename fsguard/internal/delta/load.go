@@ -56,7 +56,7 @@ func (d *Delta) load() (lost []string, err error) {
 		return nil, err
 	}
 	files := map[uint64]*File{}
-	torn, err := d.replayAll(journal, files)
+	torn, err := d.replayAll(journal, files, maxLine)
 	if err == nil {
 		lost, err = d.reconcile(files)
 	}
@@ -79,7 +79,7 @@ func (d *Delta) load() (lost []string, err error) {
 
 // replayAll applies the journal's lines. It reports whether the journal ends in
 // something else: a crash can cut the last line short, and a power cut can leave zeros.
-func (d *Delta) replayAll(journal *os.File, files map[uint64]*File) (torn bool, err error) {
+func (d *Delta) replayAll(journal *os.File, files map[uint64]*File, limit int) (torn bool, err error) {
 	in := bufio.NewReaderSize(journal, 64<<10)
 	for {
 		// A line is measured before it is given memory.
@@ -91,8 +91,8 @@ func (d *Delta) replayAll(journal *os.File, files map[uint64]*File) (torn bool, 
 			if bytes.IndexByte(line, 0) >= 0 {
 				return true, nil
 			}
-			if length > maxLine {
-				return false, fmt.Errorf("it is damaged at byte %d: a line is over %d MiB", d.journalSize, maxLine>>20)
+			if length > limit {
+				return false, fmt.Errorf("it is damaged at byte %d: a line is over %d MiB", d.journalSize, limit>>20)
 			}
 		}
 		if err == io.EOF {

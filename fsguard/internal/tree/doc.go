@@ -17,7 +17,7 @@
 //     then be waiting for a write, which is why a writer must not take it.
 //  2. feed.Feed.mu, which is held while the feed reads the tree, or linkIndex.walking.
 //  3. Tree.mu, held to read the delta or the nodes, and briefly to change them.
-//  4. The locks of single tables, under which no other is taken: linkIndex.mu,
+//  4. The locks of single tables, under which none of these is taken: linkIndex.mu,
 //     spellings.mu, writers.mu and feed.Feed.pendingMu. filterCache.mu is one too,
 //     except that the bare tree, which has locks of its own, is read under it.
 //
