@@ -88,7 +88,8 @@ func (f File) copyTo(to File) error {
 		err = f.copyData(to, stat.Mode)
 	case unix.S_IFLNK:
 		var target string
-		if target, err = f.Root.Readlink(f.Path); err == nil {
+		target, err = f.Root.Readlink(f.Path)
+		if err == nil {
 			err = to.Root.Symlink(target, to.Path)
 		}
 	case unix.S_IFIFO, unix.S_IFSOCK:

@@ -125,7 +125,7 @@ func (s *Store) Versions(id string, want func(path string) bool, visit func(Vers
 			version.New, haveNew = s.installed(rec.Seq, e)
 		}
 		// Asked after reading, so that no write slips in between.
-		version.Private = s.isPrivate(rec.Seq, e)
+		version.Private = s.isPrivate(rec, e)
 		if !haveOld || !haveNew {
 			version.Old, version.New, version.Omitted = nil, nil, true
 		}

@@ -40,6 +40,7 @@ var errDamaged = errors.New("the record is damaged")
 type record struct {
 	header
 	entries []*entry
+	byInode map[uint64]*entry // made when first needed
 }
 
 type header struct {

@@ -16,14 +16,39 @@ func (s *Store) isSecret(f File) bool {
 }
 
 // isPrivate reports whether the file that an entry displaced may hold hidden content:
-// it has a hidden name now, or was written to under some name since it was kept.
-func (s *Store) isPrivate(seq uint64, e *entry) bool {
+// it has a hidden name now, or was written to under a name that is no longer known.
+func (s *Store) isPrivate(rec *record, e *entry) bool {
 	if !e.Before.isRegular() {
 		return false
 	}
-	slot := s.inCommit(seq, e.slot)
+	slot := s.inCommit(rec.Seq, e.slot)
 	kept, err := slot.identify()
-	return err != nil || kept.exists() && !alike(kept, e.Before) || s.isSecret(slot)
+	if err != nil || s.isSecret(slot) {
+		return true
+	}
+	if !kept.exists() || alike(kept, e.Before) {
+		return false
+	}
+	// The owner may simply have edited a renamed file where the commit put it.
+	renamed := rec.installedAs(kept.Ino)
+	if renamed == nil {
+		return true
+	}
+	there, err := File{s.folder, renamed.path()}.identify()
+	return err != nil || there.Ino != kept.Ino
+}
+
+// installedAs returns an entry that put the file with this inode in the folder, or nil.
+func (r *record) installedAs(ino uint64) *entry {
+	if r.byInode == nil {
+		r.byInode = map[uint64]*entry{}
+		for _, e := range r.entries {
+			if e.installs() {
+				r.byInode[e.After.Ino] = e
+			}
+		}
+	}
+	return r.byInode[ino]
 }
 
 // IsSecretConflict reports whether a conflict copy is also a file that the agent may not read.

@@ -124,7 +124,7 @@ func (u *undoing) take(rec *record, undone map[name]bool) (found bool, err error
 		if !e.Status.changed() || undone[e.Path] || !u.covers(e.path()) {
 			continue
 		}
-		if reason := u.denial(rec.Seq, e); reason != "" {
+		if reason := u.denial(rec, e); reason != "" {
 			// What an earlier undo had to leave must not block the commits before it.
 			if len(undone) == 0 {
 				found = true
@@ -144,11 +144,11 @@ func (u *undoing) take(rec *record, undone map[name]bool) (found bool, err error
 func (u *undoing) covers(p string) bool { return len(u.chosen) == 0 || u.chosen.Covers(p) }
 
 // denial says why the undo may not touch an entry's path, or returns "".
-func (u *undoing) denial(seq uint64, e *entry) string {
+func (u *undoing) denial(rec *record, e *entry) string {
 	if u.Allow != nil && !u.Allow(e.path(), e.Before.isDir() || e.After.isDir()) {
 		return "it may not be changed"
 	}
-	if u.ByAgent && (u.isPrivate(seq, e) || u.isSecret(File{u.folder, u.stored(e)})) {
+	if u.ByAgent && (u.isPrivate(rec, e) || u.isSecret(File{u.folder, u.stored(e)})) {
 		return "it may hold the content of a hidden file by now, so only the owner can restore it"
 	}
 	return ""

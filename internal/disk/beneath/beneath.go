@@ -40,7 +40,8 @@ func Open(dir string) (*Root, error) {
 	if err != nil {
 		unix.Close(fd)
 		if err == unix.ENOSYS || err == unix.EPERM {
-			return nil, fmt.Errorf("confining access to %s needs openat2: use Linux 5.6 or later, and allow the call in any seccomp profile: %w", dir, err)
+			return nil, fmt.Errorf("confining access to %s needs openat2: use Linux 5.6 or later, "+
+				"and allow the call in any seccomp profile: %w", dir, err)
 		}
 		return nil, wrap("open", dir, err)
 	}
@@ -157,7 +158,8 @@ func (r *Root) at(path string, do func(dir int, name string) error) error {
 		return unix.EINVAL
 	case slash > 0:
 		var err error
-		if dir, err = openat(r.fd, path[:slash], unix.O_PATH|unix.O_DIRECTORY, 0); err == unix.ELOOP {
+		dir, err = openat(r.fd, path[:slash], unix.O_PATH|unix.O_DIRECTORY, 0)
+		if err == unix.ELOOP {
 			return unix.ENOTDIR
 		} else if err != nil {
 			return err

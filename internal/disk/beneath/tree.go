@@ -54,7 +54,11 @@ func (r *Root) ReadDir(path string) ([]DirEntry, error) {
 			record := rest[:binary.NativeEndian.Uint16(rest[direntLength:])]
 			rest = rest[len(record):]
 			name, _, _ := bytes.Cut(record[direntName:], []byte{0})
-			entry := DirEntry{Name: string(name), Ino: binary.NativeEndian.Uint64(record), Type: uint32(record[direntType]) << 12}
+			entry := DirEntry{
+				Name: string(name),
+				Ino:  binary.NativeEndian.Uint64(record),
+				Type: uint32(record[direntType]) << 12,
+			}
 			if entry.Name == "." || entry.Name == ".." {
 				continue
 			}

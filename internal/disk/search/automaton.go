@@ -112,7 +112,8 @@ func (a *automaton) build(s *state, r rune) *state {
 	// A match can start at any character, so the program's start is always live.
 	for todo := append(slices.Clone(s.next), uint32(a.program.Start)); len(todo) > 0; {
 		pc := todo[len(todo)-1]
-		if todo = todo[:len(todo)-1]; a.visited[pc] {
+		todo = todo[:len(todo)-1]
+		if a.visited[pc] {
 			continue
 		}
 		a.visited[pc] = true

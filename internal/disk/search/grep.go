@@ -2,6 +2,7 @@ package search
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"runtime"
 	"sync"
@@ -70,6 +71,7 @@ func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, t
 	running.Go(func() {
 		defer close(inOrder)
 		defer close(work)
+		defer recoverAs(&walkErr)
 		var names []string
 		send := func() {
 			b := &batch{names: names, done: make(chan struct{})}
@@ -86,7 +88,8 @@ func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, t
 				return fs.SkipAll
 			}
 			if kind.IsRegular() {
-				if names = append(names, name); len(names) == batchSize {
+				names = append(names, name)
+				if len(names) == batchSize {
 					send()
 				}
 			}
@@ -98,12 +101,7 @@ func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, t
 		running.Go(func() {
 			s := newScanner(pattern, &q)
 			for b := range work {
-				for i := 0; i < len(b.names) && b.err == nil && !b.found.over(&q); i++ {
-					// Having asked for one file, the caller should hear that it is withheld.
-					if err := s.scanFile(ctx, fsys, b.names[i], &b.found); !passOver(err) || b.names[i] == q.Dir {
-						b.err = err
-					}
-				}
+				b.err = s.scanBatch(ctx, fsys, b)
 				count.Add(int64(len(b.found.matches)))
 				size.Add(int64(b.found.size))
 				close(b.done)
@@ -115,7 +113,8 @@ func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, t
 	for b := range inOrder {
 		<-b.done
 		for _, m := range b.found.matches {
-			if all.add(m); all.over(&q) {
+			all.add(m)
+			if all.over(&q) {
 				return all.matches[:len(all.matches)-1], true, nil
 			}
 		}
@@ -130,4 +129,27 @@ func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, t
 		return nil, false, walkErr
 	}
 	return all.matches, false, nil
+}
+
+func (s *scanner) scanBatch(ctx context.Context, fsys fs.FS, b *batch) (err error) {
+	defer recoverAs(&err)
+	for _, name := range b.names {
+		if b.found.over(s.query) {
+			break
+		}
+		err := s.scanFile(ctx, fsys, name, &b.found)
+		// Having asked for one file, the caller should hear that it is withheld.
+		if err != nil && (!passOver(err) || name == s.query.Dir) {
+			return err
+		}
+	}
+	return nil
+}
+
+// recoverAs turns a panic into an error. Grep's caller cannot recover one in another
+// goroutine, and it would end a process that serves other users too.
+func recoverAs(err *error) {
+	if value := recover(); value != nil {
+		*err = fmt.Errorf("the search stopped after an internal error: %v", value)
+	}
 }

@@ -38,11 +38,14 @@ func compile(q *Query) (*pattern, error) {
 	}
 	if err != nil {
 		return nil, protocol.Errorf(protocol.BadRequest,
-			"the pattern cannot be used: %.300s; it is RE2, with no look-around or back-references. Set literal to search for plain text",
+			"the pattern cannot be used: %.300s; it is RE2, with no look-around or back-references. "+
+				"Set literal to search for plain text",
 			strings.TrimPrefix(err.Error(), "error parsing regexp: "))
 	}
 	if hasLineBreak(tree) {
-		return nil, protocol.Errorf(protocol.BadRequest, "the pattern has a line break, and lines are matched one at a time; search for one line and ask for context")
+		return nil, protocol.Errorf(protocol.BadRequest,
+			"the pattern has a line break, and lines are matched one at a time; "+
+				"search for one line and ask for context")
 	}
 	p := &pattern{beyondASCII: len(q.Pattern) != utf8.RuneCountInString(q.Pattern)}
 	if p.program, err = syntax.Compile(tree.Simplify()); err != nil {
@@ -155,7 +158,8 @@ type needle struct {
 }
 
 // commonBytes lists the bytes of source code and prose, roughly by falling frequency.
-const commonBytes = " \tetrnaois0cl,dup.x)(fm/g=_\"h1:bvAS2yETRICO{}NPLMD346w8FUk-5V*B[]79G;HX!&'W<>z+YK\\q%|Zj#Q$`J?@^~"
+const commonBytes = " \tetrnaois0cl,dup.x)(fm/g=_\"h1:bvAS2yETRICO{}" +
+	"NPLMD346w8FUk-5V*B[]79G;HX!&'W<>z+YK\\q%|Zj#Q$`J?@^~"
 
 func (l literal) needles() []needle {
 	n, rarest := needle{text: []byte(l.text), fold: l.fold}, -1
@@ -189,7 +193,8 @@ func (l literal) needles() []needle {
 func (n *needle) find(data []byte, from int) int {
 	for ; from+len(n.text) <= len(data); from++ {
 		i := bytes.IndexByte(data[from+n.offset:], n.rare)
-		if from += i; i < 0 || from+len(n.text) > len(data) {
+		from += i
+		if i < 0 || from+len(n.text) > len(data) {
 			break
 		}
 		if candidate := data[from : from+len(n.text)]; n.fold {

@@ -115,7 +115,8 @@ func asUTF16(head []byte, rest io.Reader) io.Reader {
 	if bigEndian {
 		order = unicode.BigEndian
 	}
-	return unicode.UTF16(order, unicode.UseBOM).NewDecoder().Reader(io.MultiReader(bytes.NewReader(bytes.Clone(head)), rest))
+	whole := io.MultiReader(bytes.NewReader(bytes.Clone(head)), rest)
+	return unicode.UTF16(order, unicode.UseBOM).NewDecoder().Reader(whole)
 }
 
 // asUTF8 decodes Latin-1 for a pattern that spells out a letter beyond ASCII.
@@ -186,7 +187,8 @@ func (s *scanner) nextMatch(data []byte, from int) (start, end int, ok bool) {
 		if at == len(data) {
 			break
 		}
-		if start, end = lineAround(at); s.automaton.find(data[start:min(end+1, len(data))]) >= 0 {
+		start, end = lineAround(at)
+		if s.automaton.find(data[start:min(end+1, len(data))]) >= 0 {
 			return start, end, true
 		}
 	}

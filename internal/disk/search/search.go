@@ -71,7 +71,8 @@ func Glob(ctx context.Context, fsys fs.FS, q Query) (paths []string, truncated b
 		if kind.IsDir() != strings.HasSuffix(q.Pattern, "/") {
 			return nil
 		}
-		if size += sizeInJSON(name); q.exceeded(len(paths)+1, size) {
+		size += sizeInJSON(name)
+		if q.exceeded(len(paths)+1, size) {
 			truncated = true
 			return fs.SkipAll
 		}
@@ -98,7 +99,8 @@ func newFilter(pattern string, fold bool) (*filter, error) {
 	} else if strings.HasPrefix(text, protocol.Workspace+"/") {
 		text = text[len(protocol.Workspace):]
 	}
-	if f.negated = negated; fold {
+	f.negated = negated
+	if fold {
 		text = pathglob.Fold(text)
 	}
 	alternatives, err := pathglob.Expand(text)
@@ -192,6 +194,7 @@ func walk(ctx context.Context, fsys fs.FS, q *Query, f *filter, visit func(name 
 // deep, or has just gone or changed its kind.
 func passOver(err error) bool {
 	return slices.ContainsFunc([]error{
-		fs.ErrPermission, fs.ErrNotExist, fs.ErrInvalid, syscall.EINVAL, syscall.ENOTDIR, syscall.EISDIR, syscall.ELOOP, syscall.ENAMETOOLONG,
+		fs.ErrPermission, fs.ErrNotExist, fs.ErrInvalid,
+		syscall.EINVAL, syscall.ENOTDIR, syscall.EISDIR, syscall.ELOOP, syscall.ENAMETOOLONG,
 	}, func(harmless error) bool { return errors.Is(err, harmless) })
 }

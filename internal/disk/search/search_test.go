@@ -184,3 +184,26 @@ func TestLengthBoundsAResult(t *testing.T) {
 		}
 	}
 }
+
+// panicking panics when the file of this name is opened.
+type panicking struct {
+	fs.FS
+	name string
+}
+
+func (p panicking) Open(name string) (fs.File, error) {
+	if name == p.name {
+		panic("a fault")
+	}
+	return p.FS.Open(name)
+}
+
+func TestAPanicInGrepIsAnError(t *testing.T) {
+	for _, name := range []string{"d", "d/f"} {
+		fsys := panicking{files(map[string]string{"d/f": "x"}), name}
+		_, _, err := Grep(t.Context(), fsys, Query{Dir: ".", Pattern: "x", Limit: 10})
+		if err == nil || !strings.Contains(err.Error(), "a fault") {
+			t.Errorf("a panic at %s gave %v", name, err)
+		}
+	}
+}

@@ -35,3 +35,16 @@ func TestLoadsWhatItKnowsAndRefusesTheRest(t *testing.T) {
 		}
 	}
 }
+
+func TestASavedFileIsPrivateWhateverItWas(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "state.json")
+	if err := os.WriteFile(path, nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if err := Save(path, 1); err != nil {
+		t.Fatal(err)
+	}
+	if info, _ := os.Stat(path); info.Mode().Perm() != 0o600 {
+		t.Errorf("mode is %v", info.Mode())
+	}
+}

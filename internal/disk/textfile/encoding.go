@@ -207,7 +207,8 @@ func (e Encoding) Encode(text string) ([]byte, error) {
 				b = byte(r)
 			}
 			if latin1Rune(b) != r {
-				return nil, fmt.Errorf("the file is in Latin-1, which has no %q; use another character, or write the whole file again as UTF-8", r)
+				return nil, fmt.Errorf("the file is in Latin-1, which has no %q; use another character, "+
+					"or write the whole file again as UTF-8", r)
 			}
 			out = append(out, b)
 		case size == 1 && text[0] == 0xed && len(text) >= 3: // a lone surrogate from decodeUTF16

@@ -33,7 +33,8 @@ type AmbiguousError struct {
 }
 
 func (e *AmbiguousError) Error() string {
-	return fmt.Sprintf("the old text is in the file %d times, so nothing was changed; add the lines around the one that you mean, or set all. It starts at:%s",
+	return fmt.Sprintf("the old text is in the file %d times, so nothing was changed; "+
+		"add the lines around the one that you mean, or set all. It starts at:%s",
 		e.Count, listing(e.Starts))
 }
 
@@ -85,7 +86,8 @@ func noMatch(text, old string) error {
 	wanted := strings.Split(strings.Trim(old, "\n"), "\n")
 	start, found := alignByEqualLines(lines, wanted)
 	if !found {
-		if start, found = alignBySimilarLine(lines, wanted); !found {
+		start, found = alignBySimilarLine(lines, wanted)
+		if !found {
 			return &NoMatchError{}
 		}
 	}
@@ -128,7 +130,10 @@ func alignByEqualLines(lines, wanted []string) (start int, found bool) {
 // alignBySimilarLine finds the line that shares the most pairs of bytes with the
 // longest wanted one.
 func alignBySimilarLine(lines, wanted []string) (start int, found bool) {
-	longest := slices.MaxFunc(wanted, func(a, b string) int { return len(strings.TrimSpace(a)) - len(strings.TrimSpace(b)) })
+	longest := slices.MaxFunc(wanted, func(a, b string) int {
+		return len(strings.TrimSpace(a)) - len(strings.TrimSpace(b))
+	})
+	longestAt := slices.Index(wanted, longest)
 	probe := strings.ToLower(strings.TrimSpace(longest))
 	// seenIn holds the last line, from 1, that had each of the probe's pairs.
 	seenIn, pairs := make([]int32, 1<<16), 0
@@ -150,7 +155,7 @@ func alignBySimilarLine(lines, wanted []string) (start int, found bool) {
 		}
 		// The old text may be part of a line, so extra length costs little.
 		if score := float64(shared) / float64(8*pairs+len(line)+1); shared*2 >= pairs && score > best {
-			start, best = max(n-slices.Index(wanted, longest), 0), score
+			start, best = max(n-longestAt, 0), score
 		}
 	}
 	return start, best > 0
