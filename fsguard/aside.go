@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 )
 
 var (
@@ -33,7 +33,7 @@ func (w *Workspace) groupDir(id string) string { return filepath.Join(w.config.S
 
 // setAsideCheckpoint takes the delta back to its checkpoint, and makes a group of
 // what was written since. After errNotSetAside nothing has changed.
-func (w *Workspace) setAsideCheckpoint(tx *overlay.Tx, reason string) (Outcome, error) {
+func (w *Workspace) setAsideCheckpoint(tx *tree.Tx, reason string) (Outcome, error) {
 	about, touched := w.delta.Checkpoint()
 	if len(touched) == 0 {
 		return Outcome{}, tx.Do(w.delta.End)
@@ -48,7 +48,7 @@ func (w *Workspace) setAsideCheckpoint(tx *overlay.Tx, reason string) (Outcome, 
 
 // setAsidePaths moves the sorted paths from the delta to a new group. After
 // errNotSetAside nothing has changed.
-func (w *Workspace) setAsidePaths(tx *overlay.Tx, paths []string, reason string) (Outcome, error) {
+func (w *Workspace) setAsidePaths(tx *tree.Tx, paths []string, reason string) (Outcome, error) {
 	if len(paths) == 0 {
 		return Outcome{}, nil
 	}
@@ -60,7 +60,7 @@ func (w *Workspace) setAsidePaths(tx *overlay.Tx, paths []string, reason string)
 }
 
 // exportGroup copies paths of the delta to a new group, but for lock files.
-func (w *Workspace) exportGroup(tx *overlay.Tx, about delta.About, paths []string) (Outcome, error) {
+func (w *Workspace) exportGroup(tx *tree.Tx, about delta.About, paths []string) (Outcome, error) {
 	paths = slices.DeleteFunc(slices.Clone(paths), w.isLock)
 	if len(paths) == 0 {
 		return Outcome{}, nil
@@ -75,13 +75,13 @@ func (w *Workspace) exportGroup(tx *overlay.Tx, about delta.About, paths []strin
 }
 
 // revert takes back the agent's work on paths, by way of do.
-func (w *Workspace) revert(tx *overlay.Tx, paths []string, do func() error) error {
+func (w *Workspace) revert(tx *tree.Tx, paths []string, do func() error) error {
 	err := tx.Revert(paths, do)
 	for _, path := range paths {
 		if w.delta.Get(path) == nil {
 			w.tracker.forget(path)
 		}
-		w.feed.Hint(path)
+		w.feed.Changed(path)
 	}
 	return err
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 )
 
 // Command is a command that runs on the mount. Call exactly one of its methods,
@@ -42,7 +42,7 @@ func (w *Workspace) Begin(label Label) *Command {
 
 // end ends a Tx. The delta can be rolled back only for a command that runs alone,
 // and such a command gets its checkpoint here.
-func (w *Workspace) end(tx *overlay.Tx) {
+func (w *Workspace) end(tx *tree.Tx) {
 	if c := w.tracker.soleCommand(); c != nil && w.delta.CheckpointID() == "" {
 		w.tree.ForgetWriters()
 		w.delta.Begin(delta.About{ID: c.id, Time: time.Now(), Task: c.label.Task, Summary: c.label.Summary})
@@ -55,7 +55,7 @@ func (w *Workspace) end(tx *overlay.Tx) {
 
 // endCheckpoint keeps what was written since the checkpoint, unless that is still
 // to be set aside.
-func (w *Workspace) endCheckpoint(tx *overlay.Tx) error {
+func (w *Workspace) endCheckpoint(tx *tree.Tx) error {
 	if w.unfinished != nil {
 		return nil
 	}
@@ -63,7 +63,7 @@ func (w *Workspace) endCheckpoint(tx *overlay.Tx) error {
 }
 
 // finish ends the command with do, which learns whether anything was written meanwhile.
-func (c *Command) finish(do func(tx *overlay.Tx, sawWrites bool) (Outcome, error)) (Outcome, error) {
+func (c *Command) finish(do func(tx *tree.Tx, sawWrites bool) (Outcome, error)) (Outcome, error) {
 	w := c.w
 	w.tree.Flush()
 	tx, err := w.tree.Begin()
@@ -89,7 +89,7 @@ func (c *Command) finish(do func(tx *overlay.Tx, sawWrites bool) (Outcome, error
 // in review mode reports what is now pending. After an error the changes are kept.
 func (c *Command) Commit() (Outcome, error) {
 	w := c.w
-	return c.finish(func(tx *overlay.Tx, sawWrites bool) (Outcome, error) {
+	return c.finish(func(tx *tree.Tx, sawWrites bool) (Outcome, error) {
 		if !sawWrites && !w.tracker.idle() {
 			return Outcome{}, nil // what there is belongs to a command that is still running
 		}
@@ -100,7 +100,7 @@ func (c *Command) Commit() (Outcome, error) {
 // Keep leaves a command's changes in the workspace, to go with a later commit.
 func (c *Command) Keep() Outcome {
 	// After an error the checkpoint stays in the journal, so at worst a crash sets them aside.
-	outcome, _ := c.finish(func(_ *overlay.Tx, sawWrites bool) (Outcome, error) {
+	outcome, _ := c.finish(func(_ *tree.Tx, sawWrites bool) (Outcome, error) {
 		return c.kept(sawWrites), nil
 	})
 	return outcome
@@ -122,7 +122,7 @@ func (c *Command) kept(sawWrites bool) Outcome {
 func (c *Command) SetAside(reason string) (Outcome, error) {
 	w := c.w
 	background := w.config.Background != nil && w.config.Background()
-	return c.finish(func(tx *overlay.Tx, sawWrites bool) (Outcome, error) {
+	return c.finish(func(tx *tree.Tx, sawWrites bool) (Outcome, error) {
 		alone := w.delta.CheckpointID() == c.id && !w.tracker.anySawWrites()
 		if !alone || background && w.tree.WriterAlive() {
 			return c.kept(sawWrites), nil
@@ -138,7 +138,7 @@ func (c *Command) SetAside(reason string) (Outcome, error) {
 
 // changed hears of every change to the delta.
 func (w *Workspace) changed(path string) {
-	w.feed.Hint(path)
+	w.feed.Changed(path)
 	if w.delta.Get(path) == nil {
 		w.tracker.forget(path)
 	} else {

@@ -16,7 +16,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/history"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 )
 
 // A commit's token tells recovery which delta it came from.
@@ -30,7 +30,7 @@ const (
 func (w *Workspace) ownerSession() string { return w.config.Session + " (owner)" }
 
 // disposeAll is dispose for the whole delta.
-func (w *Workspace) disposeAll(tx *overlay.Tx, label Label) (Outcome, error) {
+func (w *Workspace) disposeAll(tx *tree.Tx, label Label) (Outcome, error) {
 	if w.unfinished != nil {
 		// What was written since cannot be told from the unfinished work, and goes with it.
 		outcome, err := w.setAsideUnfinished(tx)
@@ -50,7 +50,7 @@ func (w *Workspace) disposeAll(tx *overlay.Tx, label Label) (Outcome, error) {
 }
 
 // dispose commits those of the sorted paths that may be committed, and reports on all.
-func (w *Workspace) dispose(tx *overlay.Tx, label Label, paths []string) (Outcome, error) {
+func (w *Workspace) dispose(tx *tree.Tx, label Label, paths []string) (Outcome, error) {
 	if w.halts > 0 && !w.config.Review {
 		return outcomeOf(Kept, paths), w.endCheckpoint(tx)
 	}
@@ -87,7 +87,7 @@ func (w *Workspace) dispose(tx *overlay.Tx, label Label, paths []string) (Outcom
 }
 
 // commitReady commits paths of the live delta, or in review mode leaves them pending.
-func (w *Workspace) commitReady(tx *overlay.Tx, label Label, paths []string) (Outcome, error) {
+func (w *Workspace) commitReady(tx *tree.Tx, label Label, paths []string) (Outcome, error) {
 	if w.config.Review || len(paths) == 0 {
 		return outcomeOf(Pending, paths), w.endCheckpoint(tx)
 	}
@@ -103,7 +103,7 @@ func (w *Workspace) commitReady(tx *overlay.Tx, label Label, paths []string) (Ou
 
 // commit moves paths of d, the live delta or a set-aside group, into the folder.
 func (w *Workspace) commit(
-	tx *overlay.Tx, d *delta.Delta, label history.Label, policy history.Policy, paths []string,
+	tx *tree.Tx, d *delta.Delta, label history.Label, policy history.Policy, paths []string,
 ) (Outcome, error) {
 	if d == w.delta && w.unfinished != nil {
 		return Outcome{}, w.unfinished.err
@@ -125,7 +125,7 @@ func (w *Workspace) commit(
 	result.Token = token
 	for _, change := range changes {
 		// History sets the time only of a directory that it makes.
-		if !change.ModTime.IsZero() && overlay.IsDir(change.Base.Mode) {
+		if !change.ModTime.IsZero() && tree.IsDir(change.Base.Mode) {
 			mtime := unix.NsecToTimespec(change.ModTime.UnixNano())
 			_ = w.folder.Utimes(change.Path, unix.Timespec{Nsec: unix.UTIME_OMIT}, mtime) // not worth failing for
 		}
@@ -146,10 +146,10 @@ func (w *Workspace) commitPlan(plan history.Plan) (*history.Result, error) {
 }
 
 // announce tells the mount and the watchers of a commit that bypassed the live delta.
-func (w *Workspace) announce(tx *overlay.Tx, result *history.Result) {
+func (w *Workspace) announce(tx *tree.Tx, result *history.Result) {
 	for _, o := range result.Outcomes {
 		tx.Recheck(o.Path)
-		w.feed.Hint(o.Path)
+		w.feed.Changed(o.Path)
 	}
 }
 
@@ -162,7 +162,7 @@ func conflictError(err error) error {
 
 // settle clears what a commit took from d, and sets aside what it refused. A crash
 // leaves the commit's receipt, and the next Open then settles it again.
-func (w *Workspace) settle(tx *overlay.Tx, d *delta.Delta, label history.Label, result *history.Result) Outcome {
+func (w *Workspace) settle(tx *tree.Tx, d *delta.Delta, label history.Label, result *history.Result) Outcome {
 	outcome := summarize(result)
 	var landed []history.Outcome
 	var landedPaths, refused []string
@@ -202,7 +202,7 @@ func (w *Workspace) settle(tx *overlay.Tx, d *delta.Delta, label history.Label, 
 
 // setAsideRefused moves what a commit refused to a group, and adds that to its outcome.
 func (w *Workspace) setAsideRefused(
-	tx *overlay.Tx, d *delta.Delta, about delta.About, refused []string, outcome *Outcome,
+	tx *tree.Tx, d *delta.Delta, about delta.About, refused []string, outcome *Outcome,
 ) error {
 	if err := d.Export(w.groupDir(about.ID), about, refused); err != nil {
 		// This is finished work, and the next commit judges it again.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 )
 
 // conflictFinder finds the conflict copies that changes name. It lists the
@@ -42,7 +42,7 @@ func (f *conflictFinder) find(c Change) (history.Conflict, error) {
 }
 
 // restore commits a conflict copy over whatever is at its path.
-func (w *Workspace) restore(tx *overlay.Tx, conflict history.Conflict) (Outcome, error) {
+func (w *Workspace) restore(tx *tree.Tx, conflict history.Conflict) (Outcome, error) {
 	file, err := w.copyConflict(conflict)
 	if err != nil {
 		return Outcome{}, err
@@ -72,7 +72,7 @@ func (w *Workspace) copyConflict(conflict history.Conflict) (*delta.File, error)
 		return nil, err
 	}
 	defer content.Close()
-	if overlay.IsRegular(conflict.Mode) {
+	if tree.IsRegular(conflict.Mode) {
 		return w.delta.Store(content, conflict.Mode, nil)
 	}
 	target, err := io.ReadAll(content)

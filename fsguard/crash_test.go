@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/nodes"
 )
 
 const victimVariable = "FSGUARD_TEST_VICTIM"
@@ -36,17 +36,17 @@ func commitAndUndo(w *fsguard.Workspace, report func(step string)) error {
 	m := must(fsguard.Attach(w))
 	defer m.Detach()
 	command := w.Begin(noLabel)
-	err := m.Write(must(m.Lookup(overlay.RootID, "log")).ID, []byte("two\n"), 4, false)
-	var made overlay.Attr
+	err := m.Write(must(m.Lookup(nodes.RootID, "log")).ID, []byte("two\n"), 4, false)
+	var made nodes.Attr
 	for _, step := range []func() error{
 		func() (err error) {
 			report("appended")
-			made, err = m.Make(overlay.RootID, "new", unix.S_IFREG|0o644, "")
+			made, err = m.Make(nodes.RootID, "new", unix.S_IFREG|0o644, "")
 			return err
 		},
 		func() error { return m.Write(made.ID, []byte("new"), 0, false) },
-		func() error { return m.Rename(overlay.RootID, "d", overlay.RootID, "e", 0) },
-		func() error { return m.Remove(overlay.RootID, "gone", false) },
+		func() error { return m.Rename(nodes.RootID, "d", nodes.RootID, "e", 0) },
+		func() error { return m.Remove(nodes.RootID, "gone", false) },
 		func() error { report("ran"); return errOf(command.Commit()) },
 		func() error { report("committed"); return errOf(w.Owner().Undo(fsguard.Selection{})) },
 	} {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/internal/disk/beneath"
 	"github.com/towline-dev/towline/internal/disk/textfile"
 )
@@ -46,7 +46,7 @@ func (l Ledger) Contents(change Change) (before, after []byte, err error) {
 	if err == nil && !found {
 		err = unix.ENOENT
 	}
-	return before, after, overlay.PathError("diff", change.Path, err)
+	return before, after, tree.PathError("diff", change.Path, err)
 }
 
 // Diff returns changes in git's unified format. Its text is the agent's, and must
@@ -198,7 +198,7 @@ func readSide(root *beneath.Root, path string) side {
 	case stat.Mode&unix.S_IFMT == unix.S_IFLNK:
 		target, err := root.Readlink(path)
 		return side{stat.Mode, []byte(target), err != nil}
-	case !overlay.IsRegular(stat.Mode):
+	case !tree.IsRegular(stat.Mode):
 		return side{mode: stat.Mode}
 	}
 	file, err := root.OpenFile(path, unix.O_RDONLY|unix.O_NONBLOCK, 0)
@@ -219,7 +219,7 @@ func readContent(mode uint32, r io.ReadCloser) side {
 
 // inGit reports whether git has a way to write such a file, or its absence.
 func (s side) inGit() bool {
-	return s.mode == 0 || overlay.IsRegular(s.mode) || s.mode&unix.S_IFMT == unix.S_IFLNK
+	return s.mode == 0 || tree.IsRegular(s.mode) || s.mode&unix.S_IFMT == unix.S_IFLNK
 }
 
 // gitMode keeps the permissions that git would drop, since the owner must see them.
@@ -238,7 +238,7 @@ func writeDiff(out *strings.Builder, path string, old, now side) {
 	case old.inGit() && now.inGit():
 		writeFileDiff(out, path, old, now)
 	case old.mode == now.mode:
-	case (old.mode == 0 || now.mode == 0) && overlay.IsDir(cmp.Or(old.mode, now.mode)):
+	case (old.mode == 0 || now.mode == 0) && tree.IsDir(cmp.Or(old.mode, now.mode)):
 		// The files in a directory speak for it.
 	default:
 		// Git apply passes over such a line.

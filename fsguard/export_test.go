@@ -2,10 +2,10 @@
 
 package fsguard
 
-import "github.com/towline-dev/towline/fsguard/internal/overlay"
+import "github.com/towline-dev/towline/fsguard/internal/nodes"
 
 // Attach takes the kernel's place.
-func Attach(w *Workspace) (*overlay.Mount, error) { return overlay.Attach(w.tree) }
+func Attach(w *Workspace) (*nodes.Cache, error) { return nodes.Attach(w.tree) }
 
 // StallEvents keeps the workspace from acting on the folder's events during do.
 func StallEvents(w *Workspace, do func()) {

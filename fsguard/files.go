@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/fsguard/rules"
 )
 
@@ -43,7 +43,7 @@ func (w *Workspace) stat(op, path string, follow bool) (Info, error) {
 	}
 	found, err := w.tree.View().Find(path, follow)
 	if err != nil {
-		return Info{}, overlay.PathError(op, path, err)
+		return Info{}, tree.PathError(op, path, err)
 	}
 	return Info{found.Info(path), found.Level}, nil
 }
@@ -66,7 +66,7 @@ func (w *Workspace) ReadDir(path string) ([]Info, error) {
 	for i, found := range all {
 		infos[i] = Info{found.Info(found.Path), found.Level}
 	}
-	return infos, overlay.PathError("readdir", path, err)
+	return infos, tree.PathError("readdir", path, err)
 }
 
 // Open opens a regular file for reading. A directory gives EISDIR, and a FIFO,
@@ -76,7 +76,7 @@ func (w *Workspace) Open(path string) (*os.File, error) {
 		return nil, err
 	}
 	file, err := w.tree.View().OpenFile(path)
-	return file, overlay.PathError("open", path, err)
+	return file, tree.PathError("open", path, err)
 }
 
 // Watch returns up to limit changes beneath dir that came after cursor, whoever
@@ -89,9 +89,10 @@ func (w *Workspace) Watch(ctx context.Context, dir, cursor string, limit int) (W
 	page, err := w.feed.Read(ctx, dir, cursor, limit)
 	result := WatchResult{Cursor: page.Cursor, Truncated: page.Truncated}
 	for _, event := range page.Events {
-		result.Changes = append(result.Changes, Change{Path: event.Path, Kind: kindOf(event.Before, event.After), IsDir: event.IsDir})
+		change := Change{Path: event.Path, Kind: kindOf(event.Before, event.After), IsDir: event.IsDir}
+		result.Changes = append(result.Changes, change)
 	}
-	return result, overlay.PathError("watch", dir, err)
+	return result, tree.PathError("watch", dir, err)
 }
 
 // Write replaces a file, or makes it and its parents. The new content appears whole
@@ -103,7 +104,8 @@ func (w *Workspace) Write(label Label, path string, content io.Reader, options W
 	if w.config.MaxDelta > 0 {
 		content = io.LimitReader(content, w.config.MaxDelta+1) // which is then refused
 	}
-	return w.put(label, path, options, func(perm uint32) (*delta.File, error) { return w.delta.Store(content, perm, nil) })
+	store := func(perm uint32) (*delta.File, error) { return w.delta.Store(content, perm, nil) }
+	return w.put(label, path, options, store)
 }
 
 // Adopt is [Workspace.Write] without the copy. It may take the file at source even
@@ -113,25 +115,27 @@ func (w *Workspace) Adopt(label Label, path, source string, options WriteOptions
 	return w.put(label, path, options, func(perm uint32) (*delta.File, error) { return w.delta.Adopt(source, perm) })
 }
 
-func (w *Workspace) put(label Label, path string, options WriteOptions, store func(perm uint32) (*delta.File, error)) (Outcome, error) {
+func (w *Workspace) put(
+	label Label, path string, options WriteOptions, store func(perm uint32) (*delta.File, error),
+) (Outcome, error) {
 	// Refuse before taking what may be a great deal of content.
 	if err := w.CheckFolder(); err != nil {
 		return Outcome{}, err
 	}
 	found, err := w.tree.View().Find(path, true)
 	if err != nil && (err != unix.ENOENT || found.Path == "") {
-		return Outcome{}, overlay.PathError("write", path, err)
+		return Outcome{}, tree.PathError("write", path, err)
 	}
-	if !overlay.IsDir(found.Stat.Mode) && w.tree.Level(found.Path, false) < rules.Write {
-		return Outcome{}, overlay.PathError("write", path, unix.EACCES)
+	if !tree.IsDir(found.Stat.Mode) && w.tree.Level(found.Path, false) < rules.Write {
+		return Outcome{}, tree.PathError("write", path, unix.EACCES)
 	}
 	perm := uint32(options.Mode.Perm())
 	staged, err := store(cmp.Or(perm, found.Stat.Mode, 0o644))
 	if err != nil {
-		return Outcome{}, overlay.PathError("write", path, err)
+		return Outcome{}, tree.PathError("write", path, err)
 	}
 	taken := false
-	outcome, err := w.operate("write", path, label, func(tx *overlay.Tx) ([]string, error) {
+	outcome, err := w.operate("write", path, label, func(tx *tree.Tx) ([]string, error) {
 		if err := w.checkSum(path, options.IfMatch); err != nil {
 			return nil, err
 		}
@@ -171,14 +175,15 @@ func (w *Workspace) checkSum(path, want string) error {
 // meanwhile, and must not change the workspace.
 func (w *Workspace) Edit(label Label, path string, edit func(old []byte) ([]byte, error)) (Outcome, error) {
 	var editErr error
-	outcome, err := w.operate("edit", path, label, func(tx *overlay.Tx) ([]string, error) {
+	outcome, err := w.operate("edit", path, label, func(tx *tree.Tx) ([]string, error) {
 		for attempt := 0; ; attempt++ {
 			found, old, err := w.readForEdit(path)
 			if err != nil {
 				return nil, err
 			}
 			var content []byte
-			if content, editErr = edit(old); editErr != nil {
+			content, editErr = edit(old)
+			if editErr != nil {
 				return nil, editErr
 			}
 			staged, err := w.delta.Store(bytes.NewReader(content), found.Stat.Mode, nil)
@@ -197,7 +202,7 @@ func (w *Workspace) Edit(label Label, path string, edit func(old []byte) ([]byte
 	return outcome, cmp.Or(editErr, err)
 }
 
-func (w *Workspace) readForEdit(path string) (overlay.Found, []byte, error) {
+func (w *Workspace) readForEdit(path string) (tree.Found, []byte, error) {
 	found, err := w.tree.View().Find(path, true)
 	switch {
 	case err != nil:
@@ -213,7 +218,7 @@ func (w *Workspace) readForEdit(path string) (overlay.Found, []byte, error) {
 
 // Mkdir makes a directory and its parents, unless they exist. A zero mode means 0755.
 func (w *Workspace) Mkdir(label Label, path string, mode fs.FileMode) (Outcome, error) {
-	return w.operate("mkdir", path, label, func(tx *overlay.Tx) ([]string, error) {
+	return w.operate("mkdir", path, label, func(tx *tree.Tx) ([]string, error) {
 		resolved, made, err := tx.Mkdir(path, cmp.Or(uint32(mode.Perm()), 0o755))
 		if !made {
 			return nil, err
@@ -225,7 +230,7 @@ func (w *Workspace) Mkdir(label Label, path string, mode fs.FileMode) (Outcome, 
 // Remove removes a file, a link or an empty directory, or with recursive, any
 // directory. If the rules protect anything in it, nothing is removed.
 func (w *Workspace) Remove(label Label, path string, recursive bool) (Outcome, error) {
-	return w.operate("remove", path, label, func(tx *overlay.Tx) ([]string, error) {
+	return w.operate("remove", path, label, func(tx *tree.Tx) ([]string, error) {
 		return one(tx.Remove(path, recursive))
 	})
 }
@@ -234,12 +239,13 @@ func (w *Workspace) Remove(label Label, path string, recursive bool) (Outcome, e
 // its new name. All that moves must be writable under both names.
 func (w *Workspace) Rename(label Label, from, to string) (Outcome, error) {
 	var paths []string
-	outcome, err := w.operate("rename", from, label, func(tx *overlay.Tx) (_ []string, err error) {
+	outcome, err := w.operate("rename", from, label, func(tx *tree.Tx) (_ []string, err error) {
 		paths, err = tx.Rename(from, to)
 		return paths, err
 	})
 	if err == nil && filepath.Base(paths[1]) != filepath.Base(to) {
-		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The folder ignores letter case, so %q keeps its spelling. To change that, rename it to another name, and back once that is committed.", paths[1]))
+		outcome.notef("The folder ignores letter case, so %q keeps its spelling. "+
+			"To change that, rename it to another name, and back once that is committed.", paths[1])
 	}
 	return outcome, err
 }
@@ -247,10 +253,10 @@ func (w *Workspace) Rename(label Label, from, to string) (Outcome, error) {
 func one(path string, err error) ([]string, error) { return []string{path}, err }
 
 // operate runs a file operation, and commits the paths that it returns.
-func (w *Workspace) operate(op, path string, label Label, do func(*overlay.Tx) ([]string, error)) (Outcome, error) {
+func (w *Workspace) operate(op, path string, label Label, do func(*tree.Tx) ([]string, error)) (Outcome, error) {
 	tx, err := w.tree.Begin()
 	if err != nil {
-		return Outcome{}, overlay.PathError(op, path, err)
+		return Outcome{}, tree.PathError(op, path, err)
 	}
 	defer w.end(tx)
 	if err := w.CheckFolder(); err != nil {
@@ -265,7 +271,7 @@ func (w *Workspace) operate(op, path string, label Label, do func(*overlay.Tx) (
 	roots, err := do(tx)
 	w.tracker.inFileOperation = false
 	if err != nil || len(roots) == 0 {
-		return Outcome{Full: w.tree.Full() > full}, overlay.PathError(op, path, err)
+		return Outcome{Full: w.tree.Full() > full}, tree.PathError(op, path, err)
 	}
 	var paths []string
 	for _, root := range roots {

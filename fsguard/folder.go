@@ -29,7 +29,12 @@ const (
 // CheckFolder returns an error that matches [ErrFolderGone] for as long as the folder
 // is not in its place, and warns the owner once. File operations, commits and undo
 // call it themselves. Call it before starting a command, or reading [Workspace.FS].
+//
+// It also fails once the workspace is closed, or has stopped after an internal error.
 func (w *Workspace) CheckFolder() error {
+	if err := w.tree.Err(); err != nil {
+		return err
+	}
 	// The open descriptor keeps the inode's number from being used again.
 	var now unix.Stat_t
 	err := unix.Stat(w.config.Folder, &now)

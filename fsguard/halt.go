@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 )
 
 // unfinishedWork is work that had to be set aside, and could not be.
@@ -82,13 +82,13 @@ func (w *Workspace) blockCommits(work unfinishedWork) {
 
 // retrySetAside returns nil if no unfinished work is left in the delta, and reports
 // any that it sets aside as an event.
-func (w *Workspace) retrySetAside(tx *overlay.Tx) error {
+func (w *Workspace) retrySetAside(tx *tree.Tx) error {
 	outcome, err := w.setAsideUnfinished(tx)
 	w.report(outcome)
 	return err
 }
 
-func (w *Workspace) setAsideUnfinished(tx *overlay.Tx) (outcome Outcome, err error) {
+func (w *Workspace) setAsideUnfinished(tx *tree.Tx) (outcome Outcome, err error) {
 	work := w.unfinished
 	switch {
 	case work == nil:

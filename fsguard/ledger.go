@@ -13,7 +13,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/fsguard/rules"
 )
 
@@ -32,7 +32,7 @@ func (w *Workspace) Agent() Ledger { return Ledger{w: w, agent: true} }
 
 func (l Ledger) shows(path string, modes ...uint32) bool {
 	return !l.agent || !slices.ContainsFunc(modes, func(mode uint32) bool {
-		return mode != 0 && l.w.unreadable(path, overlay.IsDir(mode))
+		return mode != 0 && l.w.unreadable(path, tree.IsDir(mode))
 	})
 }
 
@@ -50,7 +50,7 @@ func kindOf(before, after bool) Kind {
 }
 
 func changeOf(path string, before, after uint32, state State, group string) Change {
-	isDir := overlay.IsDir(cmp.Or(after, before))
+	isDir := tree.IsDir(cmp.Or(after, before))
 	return Change{Path: path, Kind: kindOf(before != 0, after != 0), IsDir: isDir, State: state, Group: group}
 }
 

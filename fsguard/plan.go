@@ -13,7 +13,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/history"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/fsguard/rules"
 )
 
@@ -127,7 +127,7 @@ func (w *Workspace) allowed(path string, e *delta.Entry) bool {
 	if e.IsDir() && e.Base.Mode == 0 && w.config.Rules.AnyWritable(path) {
 		return true
 	}
-	return w.tree.Level(path, e.IsDir() || e.Mode == 0 && overlay.IsDir(e.Base.Mode)) == rules.Write
+	return w.tree.Level(path, e.IsDir() || e.Mode == 0 && tree.IsDir(e.Base.Mode)) == rules.Write
 }
 
 // plan turns entries of d into changes for history. The caller abandons the
@@ -158,7 +158,7 @@ func (w *Workspace) plan(d *delta.Delta, paths []string) (changes []history.Chan
 			change.Source = history.File{Root: d.Files, Path: source.Name()}
 		}
 		// Only files take space in the history, and one small one is not worth reading the ignore files for.
-		wasDir := overlay.IsDir(e.Base.Mode)
+		wasDir := tree.IsDir(e.Base.Mode)
 		onlyDirectory := e.File == nil && (wasDir || e.Base.Mode == 0)
 		if !onlyDirectory && (len(paths) > 1 || e.Base.Size > history.MaxMergeSize) {
 			change.Ignored = ignore.Ignored(path, e.IsDir() || wasDir)
@@ -171,7 +171,7 @@ func (w *Workspace) plan(d *delta.Delta, paths []string) (changes []history.Chan
 // forOwner returns the file to commit for an entry: its own, or for a git index, a new
 // one without what only the sandbox needed.
 func (w *Workspace) forOwner(d *delta.Delta, path string, e *delta.Entry) (*delta.File, error) {
-	if !overlay.IsRegular(e.Mode) || !guard.IsIndex(path) {
+	if !tree.IsRegular(e.Mode) || !guard.IsIndex(path) {
 		return e.File, nil
 	}
 	stat, err := d.Files.Lstat(e.File.Name())

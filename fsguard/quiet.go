@@ -27,6 +27,7 @@ func (w *Workspace) awaitQuiet() {
 	w.background.Add(1)
 	timer := time.AfterFunc(quietPeriod, func() {
 		defer w.background.Done()
+		defer w.tree.Recover()
 		w.commitQuiet(false)
 	})
 	w.quiet = quietTimer{timer: timer, writesAtStart: w.tracker.writes}

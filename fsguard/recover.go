@@ -11,7 +11,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/internal/disk/statefile"
 )
 
@@ -50,7 +50,7 @@ func (w *Workspace) recover() error {
 }
 
 // recoverReplacedFolder sets the whole delta aside if it was made for another directory.
-func (w *Workspace) recoverReplacedFolder(tx *overlay.Tx) error {
+func (w *Workspace) recoverReplacedFolder(tx *tree.Tx) error {
 	replaced, err := w.belongsElsewhere(w.config.StateDir)
 	if err != nil || !replaced {
 		return err
@@ -70,7 +70,7 @@ func (w *Workspace) recoverReplacedFolder(tx *overlay.Tx) error {
 }
 
 // recoverCommit settles a commit that landed just before a crash.
-func (w *Workspace) recoverCommit(tx *overlay.Tx, session string) error {
+func (w *Workspace) recoverCommit(tx *tree.Tx, session string) error {
 	result, err := w.history.Receipt(session)
 	if err != nil || result == nil {
 		return err
@@ -93,7 +93,7 @@ func (w *Workspace) recoverCommit(tx *overlay.Tx, session string) error {
 }
 
 // recoverCommand sets aside the work of a command that never ended.
-func (w *Workspace) recoverCommand(tx *overlay.Tx) error {
+func (w *Workspace) recoverCommand(tx *tree.Tx) error {
 	if w.delta.CheckpointID() == "" {
 		return nil
 	}
@@ -103,7 +103,7 @@ func (w *Workspace) recoverCommand(tx *overlay.Tx) error {
 }
 
 // recoverHalt finishes a [Workspace.Halt], or a set-aside that failed.
-func (w *Workspace) recoverHalt(tx *overlay.Tx) error {
+func (w *Workspace) recoverHalt(tx *tree.Tx) error {
 	_, err := os.Lstat(w.haltFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

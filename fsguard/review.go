@@ -13,7 +13,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
@@ -34,7 +34,7 @@ func Under(changes []Change, paths ...string) []Change {
 // Outcome then reports those before it.
 func (w *Workspace) Apply(changes []Change) (Outcome, error) {
 	var outcomes []Outcome
-	applyPaths := func(tx *overlay.Tx, d *delta.Delta, paths []string) error {
+	applyPaths := func(tx *tree.Tx, d *delta.Delta, paths []string) error {
 		paths = withParents(d, paths)
 		label := history.Label{Session: w.config.Session, Task: d.About.Task, Summary: cmp.Or(d.About.Summary, "apply")}
 		if d != w.delta || len(w.holds(paths)) > 0 {
@@ -44,7 +44,7 @@ func (w *Workspace) Apply(changes []Change) (Outcome, error) {
 		outcomes = append(outcomes, applied)
 		return err
 	}
-	applyConflict := func(tx *overlay.Tx, conflict history.Conflict) error {
+	applyConflict := func(tx *tree.Tx, conflict history.Conflict) error {
 		restored, err := w.restore(tx, conflict)
 		outcomes = append(outcomes, restored)
 		return err
@@ -55,14 +55,14 @@ func (w *Workspace) Apply(changes []Change) (Outcome, error) {
 
 // Discard drops changes for good. They are checked as for Apply.
 func (w *Workspace) Discard(changes []Change) error {
-	discardPaths := func(tx *overlay.Tx, d *delta.Delta, paths []string) error {
+	discardPaths := func(tx *tree.Tx, d *delta.Delta, paths []string) error {
 		paths = addParents(d, paths, func(e *delta.Entry) bool { return e.Mode == 0 })
 		if d != w.delta {
 			return w.clearGroup(d, paths)
 		}
 		return w.revert(tx, paths, func() error { return d.Clear(paths) })
 	}
-	discardConflict := func(_ *overlay.Tx, conflict history.Conflict) error {
+	discardConflict := func(_ *tree.Tx, conflict history.Conflict) error {
 		return w.history.DropConflict(conflict.ID)
 	}
 	return w.review(changes, discardPaths, discardConflict)
@@ -72,8 +72,8 @@ func (w *Workspace) Discard(changes []Change) error {
 // onPaths, a delta at a time, and to onConflict.
 func (w *Workspace) review(
 	changes []Change,
-	onPaths func(*overlay.Tx, *delta.Delta, []string) error,
-	onConflict func(*overlay.Tx, history.Conflict) error,
+	onPaths func(*tree.Tx, *delta.Delta, []string) error,
+	onConflict func(*tree.Tx, history.Conflict) error,
 ) error {
 	w.tree.Flush()
 	tx, err := w.tree.Begin()

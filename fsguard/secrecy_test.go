@@ -79,8 +79,9 @@ func TestTheAgentCanUndoARenameThatTheOwnerTouched(t *testing.T) {
 
 func TestNoIndexShowsAnUntrackedHiddenName(t *testing.T) {
 	for name, script := range map[string]string{
-		"untracked cache": "git config core.untrackedCache true; touch -d yesterday . d; git status; cp .git/index .git/index.old",
-		"shared index":    "git add d; git update-index --split-index; git rm -q --cached d/CANARY.pem",
+		"untracked cache": "git config core.untrackedCache true; touch -d yesterday . d; GIT_OPTIONAL_LOCKS=1 git status; " +
+			"cp .git/index .git/index.old",
+		"shared index": "git add d; git update-index --split-index; git rm -q --cached d/CANARY.pem",
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newRepository(t, files{"d/a": "1"})

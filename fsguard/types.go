@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/fsguard/internal/history"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/fsguard/rules"
 )
 
@@ -167,5 +167,5 @@ var (
 	ErrConflict = errors.New("conflict")
 	// ErrOutside means that a path, or a link in it, leaves the workspace. It
 	// also matches fs.ErrPermission.
-	ErrOutside = overlay.ErrOutside
+	ErrOutside = tree.ErrOutside
 )

@@ -19,7 +19,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/internal/mount"
-	"github.com/towline-dev/towline/fsguard/internal/overlay"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/disk/beneath"
 	"github.com/towline-dev/towline/internal/disk/subpath"
@@ -34,7 +34,7 @@ type Workspace struct {
 	folder  *beneath.Root
 	delta   *delta.Delta
 	history *history.Store
-	tree    *overlay.Tree
+	tree    *tree.Tree
 	feed    *feed.Feed
 	events  *eventQueue
 	git     *guard.Git
@@ -93,6 +93,7 @@ func Open(config Config) (_ *Workspace, err error) {
 // which the first request need not wait for.
 func (w *Workspace) inspect(ctx context.Context) {
 	defer close(w.inspected)
+	defer w.tree.Recover()
 	for _, warning := range w.git.Warnings(ctx) {
 		w.warn(warning)
 	}
@@ -138,7 +139,7 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 		w.warn(fmt.Sprintf("The uncommitted changes to %s are missing from the state directory, "+
 			"as after a power cut. The folder's own versions are intact.", describePaths(lost)))
 	}
-	w.tree, err = overlay.New(overlay.Config{
+	w.tree, err = tree.New(tree.Config{
 		Folder: w.folder, Delta: w.delta, Rules: config.Rules, Conventions: w.git,
 		MaxDelta: config.MaxDelta, ShareRenamed: !config.Review, Exclusive: config.Exclusive,
 		Aliases: []string{config.Folder, realFolder, sandboxPath}, Case: letterCase,
@@ -157,7 +158,9 @@ func (w *Workspace) unreadable(path string, isDir bool) bool {
 	return w.tree.Level(path, isDir) < rules.Read
 }
 
-func (w *Workspace) linksToSecret(path string, stat *unix.Stat_t) bool { return false }
+func (w *Workspace) linksToSecret(path string, stat *unix.Stat_t) bool {
+	return w.tree.LinksToSecret(path, stat)
+}
 
 // checkStateDirs refuses to keep state where the agent could reach it.
 func (c *Config) checkStateDirs(realFolder string) error {
@@ -175,14 +178,14 @@ func (c *Config) checkStateDirs(realFolder string) error {
 }
 
 // adaptRules adds what the folder itself calls for to the owner's rules.
-func (w *Workspace) adaptRules(letterCase overlay.Case, readOnly []string) (err error) {
+func (w *Workspace) adaptRules(letterCase tree.Case, readOnly []string) (err error) {
 	set := w.config.Rules
 	if set == nil {
 		if set, err = rules.New(rules.DefaultPreset); err != nil {
 			return err
 		}
 	}
-	if letterCase != overlay.MindsCase {
+	if letterCase != tree.MindsCase {
 		set = set.FoldCase()
 	}
 	for _, path := range readOnly {
@@ -193,7 +196,7 @@ func (w *Workspace) adaptRules(letterCase overlay.Case, readOnly []string) (err 
 }
 
 // caseOf finds out, without writing, whether the folder ignores letter case.
-func caseOf(folder *beneath.Root) overlay.Case {
+func caseOf(folder *beneath.Root) tree.Case {
 	entries, _ := folder.ReadDir(".")
 	for _, entry := range entries {
 		other := strings.Map(swapCase, entry.Name)
@@ -202,22 +205,22 @@ func caseOf(folder *beneath.Root) overlay.Case {
 			_, err := folder.Lstat(other)
 			listed := func(e beneath.DirEntry) bool { return e.Name == other }
 			if err != nil || slices.ContainsFunc(entries, listed) {
-				return overlay.MindsCase
+				return tree.MindsCase
 			}
-			return overlay.IgnoresCase
+			return tree.IgnoresCase
 		}
 	}
 	// With no name to try, only a filesystem that is known to mind case is trusted to.
 	const casefoldFlag = 0x40000000
 	if flags, _ := unix.IoctlGetUint32(folder.FD(), unix.FS_IOC_GETFLAGS); flags&casefoldFlag != 0 {
-		return overlay.IgnoresCase
+		return tree.IgnoresCase
 	}
 	switch filesystemType(folder) {
 	case unix.EXT4_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.TMPFS_MAGIC,
 		unix.OVERLAYFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC:
-		return overlay.MindsCase
+		return tree.MindsCase
 	}
-	return overlay.MayIgnoreCase
+	return tree.MayIgnoreCase
 }
 
 func swapCase(r rune) rune {
