@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/store"
 	"github.com/towline-dev/towline/protocol"
@@ -81,6 +82,9 @@ func (f *Fleet) admit(ctx context.Context, s *session) (first Record, repeated b
 // build gives a new session its files, and starts it.
 func (f *Fleet) build(ctx context.Context, s *session, exported io.Reader) error {
 	if s.Pairing != "" {
+		if err := f.projects.admit(s.User, s.Pairing, f.config.MaxSessions, time.Now()); err != nil {
+			return err
+		}
 		return f.start(ctx, s, false)
 	}
 	if exported == nil && s.Codebase == "" && len(s.Rules) == 0 && s.Preset == f.config.Preset {

@@ -44,10 +44,9 @@ type Config struct {
 
 // Fleet is safe for concurrent use.
 type Fleet struct {
-	config Config
-	// hub has a client for each attached session that runs, so MaxSessions bounds
-	// the projects that one user can keep open in it.
-	hub *agentlink.Hub
+	config   Config
+	hub      *agentlink.Hub
+	projects recentProjects
 	// dir holds the lock on Config.Dir.
 	dir     io.Closer
 	records store.Records
@@ -76,6 +75,7 @@ func Open(ctx context.Context, config Config) (*Fleet, error) {
 	f := &Fleet{
 		config: config, hub: agentlink.NewHub(),
 		dir: dir, records: dir, blobs: dir,
+		projects: recentProjects{byUser: map[string]map[projectHash]time.Time{}},
 		sessions: map[string]*session{},
 		pool:     pool{target: config.PoolMin, changed: make(chan struct{}, 1)},
 	}

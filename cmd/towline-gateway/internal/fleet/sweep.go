@@ -29,6 +29,7 @@ func (f *Fleet) sweepForever() {
 // sweep stops the sessions that have failed, are unused or are over the disk limit,
 // and destroys those long idle. It returns the time that it spent measuring.
 func (f *Fleet) sweep(now time.Time) (measuring time.Duration) {
+	f.projects.expire(now)
 	for _, s := range f.allSessions() {
 		if f.life.Err() != nil {
 			break
