@@ -155,3 +155,11 @@ func BenchmarkDeepLevel(b *testing.B) {
 		})
 	}
 }
+
+func TestBracesCannotMultiplyTheRulesWithoutLimit(t *testing.T) {
+	rule := rules.Rule{Level: rules.None, Pattern: strings.Repeat("{a,b}", 8)}
+	_, err := rules.New("develop", slices.Repeat([]rules.Rule{rule}, 257)...)
+	if err == nil || !strings.Contains(err.Error(), "more than 65536 patterns") {
+		t.Errorf("got %v", err)
+	}
+}

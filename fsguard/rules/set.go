@@ -52,18 +52,28 @@ type limit struct {
 	names        []string
 }
 
+// maxPatterns bounds a set's memory, which braces could make thousands of times its text.
+const maxPatterns = 1 << 16
+
 // New returns the rules of the named preset followed by extra.
 func New(preset string, extra ...Rule) (*Set, error) {
 	p, err := findPreset(preset)
 	if err != nil {
 		return nil, err
 	}
+	patterns := 0
 	for _, rule := range extra {
 		if rule.Level > Write {
 			return nil, fmt.Errorf("the rule %.200q has no valid level", rule)
 		}
-		if _, err := compile(rule.Pattern); err != nil {
+		globs, err := compile(rule.Pattern)
+		if err != nil {
 			return nil, err
+		}
+		patterns += len(globs)
+		if patterns > maxPatterns {
+			return nil, fmt.Errorf("the rules have more than %d patterns, counting each alternative in braces; "+
+				"use wildcards, or name directories", maxPatterns)
 		}
 	}
 	return (&Set{preset: p, extra: slices.Clone(extra)}).build(), nil
