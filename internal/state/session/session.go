@@ -9,13 +9,15 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 
-	"golang.org/x/sys/unix"
+	"github.com/gofrs/flock"
 
 	"github.com/towline-dev/towline/internal/disk/beneath"
 	"github.com/towline-dev/towline/internal/disk/statefile"
@@ -41,35 +43,46 @@ type Session struct {
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // Locate returns the session of a folder. Empty arguments mean the default
-// state directory, the current folder and DefaultName.
+// state directory, the current folder and DefaultName. If the folder does not
+// exist, the error is fs.ErrNotExist, and comes with the session that it would have.
 func Locate(root, folder, name string) (Session, error) {
 	if name == "" {
 		name = DefaultName
 	}
 	if !validName.MatchString(name) {
-		return Session{}, fmt.Errorf("%q cannot name a session: use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter or digit", name)
+		return Session{}, fmt.Errorf("%q cannot name a session: use up to 64 letters, digits, "+
+			"dots, hyphens and underscores, starting with a letter or digit", name)
 	}
 	info, err := os.Stat(filepath.Clean(folder))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return Session{}, fmt.Errorf("the folder %s does not exist", folder)
-	case err != nil:
+	missing := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !missing {
 		return Session{}, err
-	case !info.IsDir():
+	}
+	if !missing && !info.IsDir() {
 		return Session{}, fmt.Errorf("%s is a file; name the folder that holds it", folder)
 	}
 	if root == "" {
-		if root, err = statefile.Dir(); err != nil {
+		root, err = statefile.Dir()
+		if err != nil {
 			return Session{}, err
 		}
 	}
 	s := Session{Name: name}
-	if s.Folder, err = beneath.Resolve(folder); err != nil {
+	s.Folder, err = beneath.Resolve(folder)
+	if err != nil {
 		return Session{}, err
 	}
 	s.Root, err = beneath.Resolve(root)
+	if err == nil && missing {
+		err = missingFolder(folder)
+	}
 	return s, err
 }
+
+type missingFolder string
+
+func (f missingFolder) Error() string { return "the folder " + string(f) + " does not exist" }
+func (missingFolder) Unwrap() error   { return fs.ErrNotExist }
 
 func (s Session) folderDir() string {
 	sum := sha256.Sum256([]byte(s.Folder))
@@ -95,10 +108,11 @@ func (s Session) Names() []string {
 }
 
 // Lock makes the session's directory and takes it for this process, until the
-// file is closed or the process dies.
-func (s Session) Lock() (*os.File, error) {
+// lock is closed or the process dies.
+func (s Session) Lock() (io.Closer, error) {
 	if subpath.Within(s.Root, s.Folder) {
-		return nil, fmt.Errorf("%s holds Towline's own state (%s), which the agent must not reach; share a folder inside it, or set XDG_STATE_HOME to a place outside", s.Folder, s.Root)
+		return nil, fmt.Errorf("%s holds Towline's own state (%s), which the agent must not reach; "+
+			"share a folder inside it, or set XDG_STATE_HOME to a place outside", s.Folder, s.Root)
 	}
 	if subpath.Within(s.Folder, s.Root) {
 		return nil, fmt.Errorf("%s is part of Towline's own state and cannot be shared", s.Folder)
@@ -109,19 +123,17 @@ func (s Session) Lock() (*os.File, error) {
 	if err := os.MkdirAll(s.Path("."), 0o700); err != nil {
 		return nil, err
 	}
-	lock, err := os.OpenFile(s.Path("lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	// NFS grants an exclusive lock only on a file that is open for writing.
+	lock := flock.New(s.Path("lock"), flock.SetFlag(os.O_RDWR|os.O_CREATE))
+	locked, err := lock.TryLock()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("locking %s: %w", lock.Path(), err)
 	}
-	err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-	if err == nil {
-		return lock, nil
+	if !locked {
+		return nil, fmt.Errorf("%w: another Towline already shares %s as %q; "+
+			"stop it, or start a second session with --name", ErrRunning, s.Folder, s.Name)
 	}
-	lock.Close()
-	if errors.Is(err, unix.EWOULDBLOCK) {
-		return nil, fmt.Errorf("%w: another Towline already shares %s as %q; stop it, or start a second session with --name", ErrRunning, s.Folder, s.Name)
-	}
-	return nil, fmt.Errorf("locking %s: %w", lock.Name(), err)
+	return lock, nil
 }
 
 func (s Session) checkLayout() error {
@@ -145,7 +157,8 @@ func Routes(path string) ([]string, error) {
 	}
 	var routes []string
 	const maxLinks = 40
-	for at, rest := "/", strings.Split(path, "/"); len(routes) < maxLinks; {
+	at, rest := "/", strings.Split(path, "/")
+	for len(routes) < maxLinks {
 		if len(rest) == 0 {
 			return append(routes, at), nil
 		}
@@ -156,10 +169,11 @@ func Routes(path string) ([]string, error) {
 			at = next
 			continue
 		}
-		routes, rest = append(routes, next), append(strings.Split(target, "/"), rest...)
+		routes = append(routes, next)
+		rest = append(strings.Split(target, "/"), rest...)
 		if filepath.IsAbs(target) {
 			at = "/"
 		}
 	}
-	return nil, &fs.PathError{Op: "resolve", Path: path, Err: unix.ELOOP}
+	return nil, &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
 }

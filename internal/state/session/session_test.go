@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/towline-dev/towline/fsguard/rules"
@@ -75,5 +76,52 @@ func TestALinkLeadsToTheSameSession(t *testing.T) {
 	}
 	if routes, _ := Routes(filepath.Join(link, "f")); !slices.Equal(routes, []string{link, filepath.Join(real, "f")}) {
 		t.Errorf("routes: %v", routes)
+	}
+}
+
+func TestAPolicyWithWritablePathsHasVersion2(t *testing.T) {
+	s := Session{Root: t.TempDir(), Folder: "/home/owner/app", Name: DefaultName}
+	if err := os.CopyFS(s.Path("."), os.DirFS("testdata/v2")); err != nil {
+		t.Fatal(err)
+	}
+	policy, err := s.Policy()
+	if err != nil {
+		t.Fatal(err)
+	}
+	set, err := policy.RuleSet()
+	if err != nil || set.Level("web/a", false) != rules.Write || set.Level("lib/a", false) != rules.Read {
+		t.Errorf("policy %+v: %v", policy, err)
+	}
+	for version, write := range map[int][]string{1: nil, 2: {"lib"}} {
+		if err := s.SavePolicy(Policy{Write: write}); err != nil {
+			t.Fatal(err)
+		}
+		if saved, err := s.Policy(); err != nil || saved.Version != version {
+			t.Errorf("with %q it saved %+v: %v", write, saved, err)
+		}
+	}
+}
+
+// Earlier releases call flock(2) on the same file, and one may still be running.
+func TestTheLockExcludesAnEarlierRelease(t *testing.T) {
+	s := Session{Root: t.TempDir(), Folder: "/app", Name: DefaultName}
+	lock, err := s.Lock()
+	if err != nil {
+		t.Fatal(err)
+	}
+	earlier, err := os.Open(s.Path("lock"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer earlier.Close()
+	take := func() error { return syscall.Flock(int(earlier.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) }
+	if take() == nil {
+		t.Fatal("both hold the lock")
+	}
+	if err := errors.Join(lock.Close(), take()); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := s.Lock(); !errors.Is(err, ErrRunning) {
+		t.Errorf("got %v", err)
 	}
 }
