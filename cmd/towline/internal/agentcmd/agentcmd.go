@@ -75,7 +75,8 @@ func exitAs(ctx context.Context, exit agentlink.Exit, err error) error {
 }
 
 func note(w io.Writer, format string, args ...any) {
-	fmt.Fprintln(w, "towline:", safetext.Line(fmt.Sprintf(format, args...)))
+	text := safetext.WithoutPairings(fmt.Sprintf(format, args...))
+	fmt.Fprintln(w, "towline:", safetext.Line(text))
 }
 
 // reportExit tells what a command's own output cannot. Plainly committed changes need no word.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/cmd/towline/internal/jsonl"
+	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -32,16 +33,21 @@ and the next line is read as usual.`,
 			if c.parallel < 1 || c.parallel > maxParallel {
 				return fmt.Errorf("--parallel is %d and must be from 1 to %d", c.parallel, maxParallel)
 			}
-			c.scope = cmp.Or(c.scope, rand.Text())
+			if c.scope == "" {
+				c.scope = rand.Text()
+			}
 			return target.use(cmd, func(ctx context.Context, client *agentlink.Client) error {
 				return c.run(ctx, client, cmd.InOrStdin(), cmd.OutOrStdout())
 			})
 		},
 	}
 	cmd.Flags().IntVar(&c.parallel, "parallel", 1, "how many requests may run at once")
-	cmd.Flags().BoolVar(&c.unordered, "unordered", false, "print each result when it is ready, rather than in the order of the requests")
-	cmd.Flags().BoolVar(&c.cancelOnEOF, "cancel-on-eof", false, "stop the requests still running when the input ends, as it does when a parent dies")
-	cmd.Flags().StringVar(&c.scope, "scope", "", "`name` within which ids count, so that another run can repeat one safely (default: this run alone)")
+	cmd.Flags().BoolVar(&c.unordered, "unordered", false,
+		"print each result when it is ready, rather than in the order of the requests")
+	cmd.Flags().BoolVar(&c.cancelOnEOF, "cancel-on-eof", false,
+		"stop the requests still running when the input ends, as it does when a parent dies")
+	cmd.Flags().StringVar(&c.scope, "scope", "",
+		"`name` within which ids count, so that another run can repeat one safely (default: this run alone)")
 	cmd.Flags().StringVar(&c.task, "task", "", "`label` for the commits of requests that carry none")
 	target.addFlags(cmd)
 	target.addLocalFlags(cmd)
@@ -79,7 +85,10 @@ func (c *caller) run(parent context.Context, client *agentlink.Client, in io.Rea
 		before, answered := previous, make(chan struct{})
 		previous = answered
 		running.Go(func() {
-			defer func() { close(answered); <-slot }()
+			defer func() {
+				close(answered)
+				<-slot
+			}()
 			res, fatal := c.answer(ctx, client, req, invalid)
 			line, err := res.MarshalJSON()
 			if !c.unordered {
@@ -101,7 +110,8 @@ func (c *caller) run(parent context.Context, client *agentlink.Client, in io.Rea
 		return nil
 	}
 	running.Wait()
-	if err = cmp.Or(context.Cause(ctx), err); err == nil {
+	err = cmp.Or(context.Cause(ctx), err)
+	if err == nil {
 		return nil
 	}
 	return exitAs(parent, agentlink.Exit{}, err)
@@ -110,7 +120,8 @@ func (c *caller) run(parent context.Context, client *agentlink.Client, in io.Rea
 // eachRequest calls handle for each line, until the input or the context ends.
 // For a bad line, req has at most its id.
 func eachRequest(ctx context.Context, in io.Reader, handle func(req *protocol.Request, invalid error)) error {
-	for lines := jsonl.Read(ctx, in, protocol.MaxMessage); ; {
+	lines := jsonl.Read(ctx, in, protocol.MaxMessage)
+	for {
 		select {
 		case line := <-lines:
 			if line.Err == io.EOF {
@@ -121,7 +132,8 @@ func eachRequest(ctx context.Context, in io.Reader, handle func(req *protocol.Re
 			req := new(protocol.Request)
 			invalid := req.UnmarshalJSON(line.Text)
 			if line.Size > protocol.MaxMessage {
-				invalid = protocol.Errorf(protocol.TooLarge, "the line has %d bytes and the limit is %d; send a large file in parts with fs.upload", line.Size, protocol.MaxMessage)
+				invalid = protocol.Errorf(protocol.TooLarge, "the line has %d bytes and the limit is %d; "+
+					"send a large file in parts with fs.upload", line.Size, protocol.MaxMessage)
 			}
 			handle(req, invalid)
 		case <-ctx.Done():
@@ -131,13 +143,18 @@ func eachRequest(ctx context.Context, in io.Reader, handle func(req *protocol.Re
 }
 
 // answer always returns a result. With it comes an error if the connection can carry no more.
-func (c *caller) answer(ctx context.Context, client *agentlink.Client, req *protocol.Request, invalid error) (*protocol.Result, error) {
+func (c *caller) answer(
+	ctx context.Context, client *agentlink.Client, req *protocol.Request, invalid error,
+) (*protocol.Result, error) {
 	if invalid != nil {
 		return protocol.Failure(req.ID, invalid), nil
 	}
-	req.ID, req.Scope = cmp.Or(req.ID, rand.Text()), cmp.Or(req.Scope, c.scope)
-	// In changes.* a task selects commits, which only the request itself may do.
-	if req.Type != protocol.OpChangesUndo && req.Type != protocol.OpChangesDiff {
+	if req.ID == "" {
+		req.ID = rand.Text()
+	}
+	req.Scope = cmp.Or(req.Scope, c.scope)
+	// Where a task selects commits, only the request itself may name one.
+	if !ops.Of(req.Type).SelectsByTask {
 		req.Task = cmp.Or(req.Task, c.task)
 	}
 	res, err := client.Do(ctx, req)

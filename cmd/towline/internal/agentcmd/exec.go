@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +25,8 @@ type commandFlags struct {
 
 func (f *commandFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.cwd, "cwd", "", "`directory` of the workspace to start in")
-	cmd.Flags().StringArrayVarP(&f.env, "env", "e", nil, "set `NAME=VALUE`, or pass on this environment's NAME (repeats)")
+	cmd.Flags().StringArrayVarP(&f.env, "env", "e", nil,
+		"set `NAME=VALUE`, or pass on this environment's NAME (repeats)")
 	cmd.Flags().StringVar(&f.task, "task", "", "`label` for the commits, so that they can be undone together")
 	f.addFlags(cmd)
 	f.addLocalFlags(cmd)
@@ -38,17 +37,21 @@ func (f *commandFlags) environment() (map[string]string, error) {
 	for _, setting := range f.env {
 		name, value, known := strings.Cut(setting, "=")
 		if !known {
-			if value, known = os.LookupEnv(name); !known {
-				return nil, fmt.Errorf("--env %q has no value and is not set here; write NAME=VALUE", name)
-			}
+			value, known = os.LookupEnv(name)
+		}
+		if !known {
+			return nil, fmt.Errorf("--env %q has no value and is not set here; write NAME=VALUE", name)
 		}
 		env[name] = value
 	}
 	return env, nil
 }
 
+// runFunc runs one command in the sandbox.
+type runFunc func(context.Context, *agentlink.Client, agentlink.Command) (agentlink.Exit, error)
+
 // run connects, has do run one command, and ends as that did.
-func (f *commandFlags) run(cmd *cobra.Command, do func(context.Context, *agentlink.Client, agentlink.Command) (agentlink.Exit, error)) error {
+func (f *commandFlags) run(cmd *cobra.Command, do runFunc) error {
 	var exit agentlink.Exit
 	env, err := f.environment()
 	if err == nil {
@@ -81,16 +84,18 @@ run sh -c. Piped input is passed on.`,
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return flags.run(cmd, func(ctx context.Context, client *agentlink.Client, command agentlink.Command) (agentlink.Exit, error) {
-				if command.Cmd = script(args); timeout > 0 {
+			run := func(ctx context.Context, box *agentlink.Client, command agentlink.Command) (agentlink.Exit, error) {
+				command.Cmd = script(args)
+				if timeout > 0 {
 					command.Timeout = time.Duration(timeout)
 				}
-				exit, err := client.Exec(ctx, command)
+				exit, err := box.Exec(ctx, command)
 				if exit.Code == exitNotFound && len(args) == 1 && strings.Contains(args[0], " ") {
 					note(cmd.ErrOrStderr(), "to run a script: towline exec -- sh -c %s", script(args))
 				}
 				return exit, err
-			})
+			}
+			return flags.run(cmd, run)
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
@@ -107,35 +112,4 @@ func piped(in io.Reader) io.Reader {
 		}
 	}
 	return in
-}
-
-var plainWord = regexp.MustCompile(`^[\w@+:,./-][\w@%+=:,./-]*$`)
-
-// script returns the shell script that runs exactly args. It quotes no more
-// than it must, since the owner reads it.
-func script(args []string) string {
-	words := make([]string, len(args))
-	for i, arg := range args {
-		if words[i] = arg; !plainWord.MatchString(arg) || (i == 0 && strings.Contains(arg, "=")) {
-			words[i] = quote(arg)
-		}
-	}
-	return strings.Join(words, " ")
-}
-
-func quote(word string) string {
-	var out strings.Builder
-	for len(word) > 0 {
-		r, size := utf8.DecodeRuneInString(word)
-		switch {
-		case r == '\'':
-			out.WriteString(`'\''`)
-		case r == utf8.RuneError && size == 1: // a script travels as UTF-8
-			fmt.Fprintf(&out, `'"$(printf '\%o')"'`, word[0])
-		default:
-			out.WriteString(word[:size])
-		}
-		word = word[size:]
-	}
-	return "'" + out.String() + "'"
 }

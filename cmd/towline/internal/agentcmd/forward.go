@@ -44,7 +44,8 @@ sandbox; with --static, a browser gets the files of a workspace directory, under
 				}
 				defer listener.Close()
 				if static == "" {
-					fmt.Fprintf(cmd.OutOrStdout(), "Forwarding http://%s to the sandbox's port %d\n", listener.Addr(), port)
+					fmt.Fprintf(cmd.OutOrStdout(), "Forwarding http://%s to the sandbox's port %d\n", listener.Addr(),
+						port)
 					return forward(ctx, client, listener, port, cmd.ErrOrStderr())
 				}
 				dir, err := relativeDir(ctx, client, static)
@@ -184,11 +185,17 @@ func namesLoopback(hostPort string) bool {
 	return strings.EqualFold(host, "localhost") || (err == nil && address.IsLoopback())
 }
 
+// readTime bounds the arrival of a whole request. Its answer may take any time,
+// since net/http lifts the deadline once the body has been read.
+var readTime = 2 * time.Minute
+
 // serveHTTP serves until the context ends, which ends the requests too.
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: 30 * time.Second,
+		ReadTimeout:       readTime,
+		IdleTimeout:       2 * time.Minute,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()

@@ -5,13 +5,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/cmd/towline/internal/ownercmd"
+	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/daemon/local"
 	"github.com/towline-dev/towline/internal/state/session"
+)
+
+const (
+	queuedWarnings = 256
+	// inspectionTime is how long after its start a quick command still waits for the
+	// warnings about the rules and the repository, which are found in the background.
+	inspectionTime = 2 * time.Second
 )
 
 func (t *target) useLocal(cmd *cobra.Command, do func(context.Context, *agentlink.Client) error) error {
@@ -19,27 +28,69 @@ func (t *target) useLocal(cmd *cobra.Command, do func(context.Context, *agentlin
 	if err != nil {
 		return err
 	}
+	warn := func(warning string) { note(cmd.ErrOrStderr(), "warning: %s", warning) }
 	for _, warning := range warnings {
-		note(cmd.ErrOrStderr(), "%s", warning)
+		warn(warning)
 	}
+	// Stderr may be a pipe that nobody reads, and OnEvent must not block.
+	queued := make(chan string, queuedWarnings)
+	settings.OnEvent = func(event daemon.Event) {
+		if event.Kind != daemon.EventWarning {
+			return
+		}
+		select {
+		case queued <- event.Message:
+		default: // the audit log has it
+		}
+	}
+	printed := make(chan struct{})
+	go func() {
+		defer close(printed)
+		for warning := range queued {
+			warn(warning)
+		}
+	}()
+	defer func() {
+		close(queued) // the daemon has closed, so no more will come
+		select {
+		case <-printed:
+		case <-time.After(time.Second):
+		}
+	}()
+
 	sandbox, err := local.Start(cmd.Context(), settings)
 	if errors.Is(err, session.ErrRunning) {
 		return fmt.Errorf("%w. To reach the running one, use its pairing in place of --local", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
+	if sandbox.Daemon.Status().Paused {
+		warn(ownercmd.StillPaused)
+	}
+	patience := time.After(inspectionTime)
 	err = do(cmd.Context(), sandbox.Client)
-	return cmp.Or(sandbox.Close(), err)
+	select {
+	case <-sandbox.Daemon.Inspected():
+	case <-patience:
+	case <-cmd.Context().Done():
+	}
+	closeErr := sandbox.Close()
+	return cmp.Or(closeErr, err)
 }
 
 func (t *target) upOptions() (options []string) {
-	for name, value := range map[string]string{"--name": t.local.name, "--preset": t.local.preset, "--commit": t.local.commit} {
+	single := map[string]string{"--name": t.local.name, "--preset": t.local.preset, "--commit": t.local.commit}
+	for name, value := range single {
 		if value != "" {
 			options = append(options, name, value)
 		}
 	}
 	for _, rule := range t.local.rules {
 		options = append(options, "--rule", rule)
+	}
+	for _, path := range t.local.write {
+		options = append(options, "--write", path)
 	}
 	return options
 }

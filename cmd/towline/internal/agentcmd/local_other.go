@@ -12,5 +12,6 @@ import (
 )
 
 func (t *target) useLocal(*cobra.Command, func(context.Context, *agentlink.Client) error) error {
-	return errors.New("--local needs Linux, for its sandbox; run `towline up` in WSL2 or a Linux VM, and use the pairing that it prints")
+	return errors.New("--local needs Linux, for its sandbox; " +
+		"run `towline up` in WSL2 or a Linux VM, and use the pairing that it prints")
 }

@@ -44,7 +44,8 @@ or else a new one, which is printed.`,
 				return fmt.Errorf("--token-file: %w", err)
 			}
 			if token != "" && len(token) < shortestToken {
-				return fmt.Errorf("the token has %d characters and needs at least %d, since it lets its bearer run commands", len(token), shortestToken)
+				return fmt.Errorf("the token has %d characters and needs at least %d, "+
+					"since it lets its bearer run commands", len(token), shortestToken)
 			}
 			listener, err := net.Listen("tcp", onLoopback(address))
 			if err != nil {
@@ -59,7 +60,8 @@ or else a new one, which is printed.`,
 					fmt.Fprintf(cmd.OutOrStdout(), "Authorization: Bearer %s\n", token)
 				}
 				if !namesLoopback(listener.Addr().String()) {
-					note(cmd.ErrOrStderr(), "this address is not loopback and the server has no TLS; put a proxy that has in front of it")
+					note(cmd.ErrOrStderr(),
+						"this address is not loopback and the server has no TLS; put a proxy that has in front of it")
 				}
 				return serveHTTP(ctx, listener, mcpserver.Handler(ctx, set, token))
 			})

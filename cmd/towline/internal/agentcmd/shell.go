@@ -33,20 +33,23 @@ func shellCommand() *cobra.Command {
 answering, type ~. at the start of a line to leave. Piped input is run as a script.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return flags.run(cmd, func(ctx context.Context, client *agentlink.Client, command agentlink.Command) (agentlink.Exit, error) {
+			run := func(ctx context.Context, box *agentlink.Client, command agentlink.Command) (agentlink.Exit, error) {
 				command.Cmd = startShell
 				if keyboard, ok := cmd.InOrStdin().(*os.File); ok && term.IsTerminal(int(keyboard.Fd())) {
-					return interact(ctx, client, command, keyboard)
+					return interact(ctx, box, command, keyboard)
 				}
-				return client.Exec(ctx, command)
-			})
+				return box.Exec(ctx, command)
+			}
+			return flags.run(cmd, run)
 		},
 	}
 	flags.add(cmd)
 	return cmd
 }
 
-func interact(ctx context.Context, client *agentlink.Client, command agentlink.Command, keyboard *os.File) (agentlink.Exit, error) {
+func interact(
+	ctx context.Context, client *agentlink.Client, command agentlink.Command, keyboard *os.File,
+) (agentlink.Exit, error) {
 	ctx, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
 
@@ -58,7 +61,8 @@ func interact(ctx context.Context, client *agentlink.Client, command agentlink.C
 	size := func() (rows, cols int) {
 		for _, file := range []any{command.Stdout, keyboard} {
 			if file, ok := file.(*os.File); ok {
-				if cols, rows, _ = term.GetSize(int(file.Fd())); rows > 0 && cols > 0 {
+				cols, rows, _ = term.GetSize(int(file.Fd()))
+				if rows > 0 && cols > 0 {
 					return rows, cols
 				}
 			}
@@ -66,7 +70,9 @@ func interact(ctx context.Context, client *agentlink.Client, command agentlink.C
 		return 24, 80
 	}
 	rows, cols := size()
-	shell, err := client.Start(ctx, agentlink.Background{Cmd: command.Cmd, Dir: command.Dir, Env: command.Env, PTY: true, Rows: rows, Cols: cols})
+	shell, err := client.Start(ctx, agentlink.Background{
+		Cmd: command.Cmd, Dir: command.Dir, Env: command.Env, PTY: true, Rows: rows, Cols: cols,
+	})
 	if err != nil {
 		return agentlink.Exit{}, err
 	}
@@ -105,7 +111,8 @@ func interact(ctx context.Context, client *agentlink.Client, command agentlink.C
 		}
 	})
 	exit, err := shell.Wait(ctx, command.Stdout, command.Stdout)
-	if ended = err == nil; !ended && ctx.Err() != nil {
+	ended = err == nil
+	if !ended && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	leave(nil)

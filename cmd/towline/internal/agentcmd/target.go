@@ -32,7 +32,7 @@ type target struct {
 
 	local struct {
 		folder, name, preset, commit string
-		rules                        []string
+		rules, write                 []string
 	}
 }
 
@@ -43,7 +43,8 @@ func (t *target) addFlags(cmd *cobra.Command) {
 	flags.BoolVar(&t.plain, "plain", false, "speak unencrypted JSON, to a daemon started with --plain")
 	flags.StringVar(&t.tokenCommand, "token-command", "", "`command` that prints an access token for a private channel")
 	flags.StringVar(&t.caFile, "ca-file", "", "PEM `file` of further certificate authorities")
-	flags.StringVar(&t.plan, "plan", "", "the Supabase `plan` to stay within: free, pro, team or none (default: what the server announces, else free)")
+	flags.StringVar(&t.plan, "plan", "",
+		"the Supabase `plan` to stay within: free, pro, team or none (default: what the server announces, else free)")
 	flags.UintVar(&t.rate, "rate", 0, "the `messages` a second that the project allows, in place of the plan's")
 }
 
@@ -52,8 +53,10 @@ func (t *target) addLocalFlags(cmd *cobra.Command) {
 	flags.StringVar(&t.local.folder, "local", "", "start a guarded sandbox on this `folder`, with no pairing (Linux)")
 	flags.StringVar(&t.local.name, "name", "", "with --local, the `name` of the session, to have several on one folder")
 	flags.StringVar(&t.local.preset, "preset", "", "with --local, the `rules` to start from (default develop)")
-	flags.StringVar(&t.local.commit, "commit", "", "with --local, the `mode`: auto, or review to have changes wait for towline apply (default: as last time)")
+	flags.StringVar(&t.local.commit, "commit", "",
+		"with --local, the `mode`: auto, or review to have changes wait for towline apply (default: as last time)")
 	flags.StringArrayVar(&t.local.rules, "rule", nil, "with --local, a further rule as `LEVEL:GLOB` (repeats)")
+	flags.StringArrayVar(&t.local.write, "write", nil, "with --local, let only this `path` change (repeats)")
 }
 
 // use calls do with a client that is online, and closes it afterwards.
@@ -67,8 +70,8 @@ func (t *target) use(cmd *cobra.Command, do func(context.Context, *agentlink.Cli
 		return t.useLocal(cmd, do)
 	}
 	// Ignoring these would let someone believe in rules that are not there.
-	for _, name := range []string{"preset", "rule", "commit"} {
-		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && os.Getenv("TOWLINE_"+strings.ToUpper(name)) == "" {
+	for _, name := range []string{"preset", "rule", "write", "commit"} {
+		if cmd.Flags().Changed(name) && os.Getenv("TOWLINE_"+strings.ToUpper(name)) == "" {
 			return fmt.Errorf("--%s needs --local; the rules of a paired folder are its owner's to set", name)
 		}
 	}
@@ -81,7 +84,8 @@ func (t *target) use(cmd *cobra.Command, do func(context.Context, *agentlink.Cli
 }
 
 var plans = map[string]agentlink.Plan{
-	"": agentlink.FreePlan, "free": agentlink.FreePlan, "pro": agentlink.ProPlan, "team": agentlink.TeamPlan, "none": {},
+	"": agentlink.FreePlan, "free": agentlink.FreePlan,
+	"pro": agentlink.ProPlan, "team": agentlink.TeamPlan, "none": {},
 }
 
 func (t *target) connect(ctx context.Context, log io.Writer) (*agentlink.Client, error) {
@@ -90,7 +94,8 @@ func (t *target) connect(ctx context.Context, log io.Writer) (*agentlink.Client,
 		return nil, fmt.Errorf("--pairing-file: %w", err)
 	}
 	if pairing == "" {
-		return nil, errors.New("there is no pairing; put the one that `towline up` prints in " + pairingVariable + ", or in a file named by --pairing-file")
+		return nil, errors.New("there is no pairing; " +
+			"put the one that `towline up` prints in " + pairingVariable + ", or in a file named by --pairing-file")
 	}
 	roots, err := realtime.LoadCAs(t.caFile)
 	if err != nil {
@@ -154,7 +159,8 @@ func secretFrom(file, variable string) (string, error) {
 		return "", fmt.Errorf("cannot read the file: %w", failure.Err)
 	}
 	text, _, ok := textfile.Decode(content)
-	if text = strings.TrimSpace(text); !ok || text == "" || len(content) > largest {
+	text = strings.TrimSpace(text)
+	if !ok || text == "" || len(content) > largest {
 		return "", errors.New("the file should hold one line of text, of up to 64 KiB")
 	}
 	return text, nil

@@ -33,7 +33,7 @@ func Main() int {
 		return 0
 	}
 	if text := err.Error(); text != "" {
-		fmt.Fprintln(os.Stderr, "towline:", safetext.Block(text))
+		fmt.Fprintln(os.Stderr, "towline:", safetext.Block(safetext.WithoutPairings(text)))
 	}
 	var coded interface{ ExitCode() int }
 	if errors.As(err, &coded) {

@@ -26,11 +26,13 @@ func relayCommand() *cobra.Command {
 Its key stays the same, so with a fixed --listen address pairings outlive a restart.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if settings.Quota, err = relay.ParseQuota(quota); err != nil {
+			settings.Quota, err = relay.ParseQuota(quota)
+			if err != nil {
 				return err
 			}
 			if settings.Key == "" {
-				if settings.Key, err = savedRelayKey(); err != nil {
+				settings.Key, err = savedRelayKey()
+				if err != nil {
 					return fmt.Errorf("keep the relay's key: %w; or give one in TOWLINE_KEY", err)
 				}
 			}
@@ -46,7 +48,8 @@ Its key stays the same, so with a fixed --listen address pairings outlive a rest
 					Key   string `json:"key"`
 				}{"ready", server.URL(), server.Key()})
 			} else {
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "The relay is running (quota: %s). Ctrl-C stops it. To share a folder through it:\n\n  TOWLINE_KEY=%s towline up DIR --url %s\n",
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "The relay is running (quota: %s). Ctrl-C stops it. "+
+					"To share a folder through it:\n\n  TOWLINE_KEY=%s towline up DIR --url %s\n",
 					quota, server.Key(), server.URL())
 			}
 			if err == nil {
@@ -57,7 +60,8 @@ Its key stays the same, so with a fixed --listen address pairings outlive a rest
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&settings.Listen, "listen", "127.0.0.1:0", "the `address` to listen on; port 0 is any free one")
-	flags.StringVar(&settings.Key, "key", "", "the `key` that clients must present (default: a random one, kept in the state directory)")
+	flags.StringVar(&settings.Key, "key", "",
+		"the `key` that clients must present (default: a random one, kept in the state directory)")
 	flags.Var(config.Choice(&quota, "none", "free", "pro", "team"), "quota", "enforce the limits of this Supabase plan")
 	flags.BoolVar(&asJSON, "json", false, `print {"event":"ready","url":…,"key":…}`)
 	return cmd
@@ -74,7 +78,8 @@ func savedRelayKey() (string, error) {
 		Key     string `json:"key"`
 	}
 	path := filepath.Join(dir, "relay.json")
-	if err = statefile.Load(path, 1, &saved); errors.Is(err, fs.ErrNotExist) {
+	err = statefile.Load(path, 1, &saved)
+	if errors.Is(err, fs.ErrNotExist) {
 		saved.Version, saved.Key = 1, "relay_"+rand.Text()
 		err = statefile.Save(path, saved)
 	}

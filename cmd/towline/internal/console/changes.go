@@ -3,6 +3,7 @@
 package console
 
 import (
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -22,6 +23,19 @@ type changeKey struct {
 	Fingerprint string        `json:"fingerprint,omitzero"`
 }
 
+// UnmarshalJSON stops a call at its first key without a path and a state. Were
+// "{}" a key, a list of them would take thirty times the memory of its text.
+func (k *changeKey) UnmarshalJSON(text []byte) error {
+	type plain changeKey
+	if err := json.Unmarshal(text, (*plain)(k)); err != nil {
+		return err
+	}
+	if len(k.Path) == 0 || k.State == "" {
+		return errors.New("a change lacks its path or its state")
+	}
+	return nil
+}
+
 type shownChange struct {
 	Key    changeKey    `json:"key"`
 	Name   string       `json:"name"`
@@ -33,7 +47,8 @@ type shownChange struct {
 func showChanges(changes []fsguard.Change) []shownChange {
 	shown := make([]shownChange, len(changes))
 	for i, c := range changes {
-		shown[i] = shownChange{changeKey{[]byte(c.Path), c.State, c.Group, c.Fingerprint}, safetext.Line(c.Path), c.Kind, c.IsDir, safetext.Line(c.Reason)}
+		key := changeKey{[]byte(c.Path), c.State, c.Group, c.Fingerprint}
+		shown[i] = shownChange{key, safetext.Line(c.Path), c.Kind, c.IsDir, safetext.Line(c.Reason)}
 	}
 	return shown
 }
@@ -47,7 +62,9 @@ func (a arguments) changes() (changes []fsguard.Change, err error) {
 		if key.Fingerprint == "" && key.State != fsguard.Committed {
 			return nil, errors.New("a change lacks its fingerprint; reload the page")
 		}
-		changes = append(changes, fsguard.Change{Path: string(key.Path), State: key.State, Group: key.Group, Fingerprint: key.Fingerprint})
+		changes = append(changes, fsguard.Change{
+			Path: string(key.Path), State: key.State, Group: key.Group, Fingerprint: key.Fingerprint,
+		})
 	}
 	return changes, nil
 }
@@ -70,7 +87,10 @@ func listCommits(d *daemon.Daemon, _ arguments) (any, error) {
 	commits, err := d.Workspace().Owner().Commits(listedCommits)
 	shown := make([]shownCommit, len(commits))
 	for i, c := range commits {
-		shown[i] = shownCommit{c.ID, c.Time, safetext.Short(c.Task, 80), safetext.Short(c.Summary, 200), len(c.Changes), c.Undone}
+		shown[i] = shownCommit{
+			ID: c.ID, Time: c.Time, Task: safetext.Short(c.Task, 80), Summary: safetext.Short(c.Summary, 200),
+			Paths: len(c.Changes), Undone: c.Undone,
+		}
 	}
 	return shown, err
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package console
 
 import (
@@ -31,13 +29,15 @@ func colour(text string) (spans []span) {
 	var style textStyle
 	add := func(text string) {
 		if text != "" {
-			spans = append(spans, span{safetext.Block(carriageReturn.ReplaceAllString(text, "\n")), strings.TrimSpace(style.hue + " " + style.weight)})
+			text = safetext.Block(carriageReturn.ReplaceAllString(text, "\n"))
+			spans = append(spans, span{text, strings.TrimSpace(style.hue + " " + style.weight)})
 		}
 	}
 	done := 0
 	for _, at := range controlSequence.FindAllStringSubmatchIndex(text, -1) {
 		add(text[done:at[0]])
-		if done = at[1]; text[done-1] == 'm' {
+		done = at[1]
+		if text[done-1] == 'm' {
 			style.apply(text[at[2]:at[3]])
 		}
 	}
@@ -55,7 +55,8 @@ func (s *textStyle) apply(parameters string) {
 	}
 	for len(codes) > 0 {
 		code := codes[0]
-		switch codes = codes[1:]; {
+		codes = codes[1:]
+		switch {
 		case code == 0:
 			*s = textStyle{}
 		case code == 1:
@@ -68,7 +69,8 @@ func (s *textStyle) apply(parameters string) {
 			s.hue = hues[code%10]
 		case code == 38 || code == 48 || code == 58:
 			var hue string
-			if hue, codes = nearestHue(codes); code == 38 {
+			hue, codes = nearestHue(codes)
+			if code == 38 {
 				s.hue = hue
 			}
 		}

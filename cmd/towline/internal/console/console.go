@@ -31,7 +31,12 @@ var page embed.FS
 
 // Trusted types make the browser refuse to parse any string as HTML.
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; " +
+	"trusted-types 'none'"
+
+// readTime bounds the arrival of a whole request. Its answer may take any time,
+// since net/http lifts the deadline once the body has been read.
+var readTime = time.Minute
 
 // Console is the page's server. It is safe for concurrent use.
 type Console struct {
@@ -62,7 +67,8 @@ func ParseAddress(address string) (string, error) {
 		return "", fmt.Errorf("%.64q is not on, off, a port or an address such as 127.0.0.1:7777", address)
 	}
 	if !isLoopback(host) {
-		return "", fmt.Errorf("%.64q is not a loopback address; to reach the console from another machine, forward its port with ssh -L", address)
+		return "", fmt.Errorf("%.64q is not a loopback address; "+
+			"to reach the console from another machine, forward its port with ssh -L", address)
 	}
 	return net.JoinHostPort(host, port), nil
 }
@@ -79,7 +85,8 @@ func Listen(address string) (*Console, error) {
 		return nil, err
 	}
 	c := &Console{token: strings.ToLower(rand.Text())}
-	if c.listener, err = net.Listen("tcp", address); err != nil {
+	c.listener, err = net.Listen("tcp", address)
+	if err != nil {
 		return nil, err
 	}
 	c.life, c.endLife = context.WithCancel(context.Background())
@@ -103,7 +110,7 @@ func (c *Console) Serve(d *daemon.Daemon) {
 	c.addCalls(routes)
 	c.server = &http.Server{
 		Handler:           c.guard(http.StripPrefix("/"+c.token, routes)),
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 256 << 10,
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: readTime, IdleTimeout: time.Minute, MaxHeaderBytes: 256 << 10,
 		ErrorLog: log.New(io.Discard, "", 0),
 	}
 	go c.server.Serve(c.listener) //nolint:errcheck // it ends with Close
@@ -130,7 +137,8 @@ func (c *Console) guard(next http.Handler) http.Handler {
 		case origin != "http://"+r.Host && (origin != "" || r.Method == http.MethodPost):
 			http.Error(w, "The console answers only to its own page.", http.StatusForbidden)
 		case subtle.ConstantTimeCompare([]byte(token), []byte(c.token)) != 1:
-			http.Error(w, "This link lacks the console's token, which is new at each start. `towline status --show console` prints the current link.", http.StatusUnauthorized)
+			http.Error(w, "This link lacks the console's token, which is new at each start. "+
+				"`towline status --show console` prints the current link.", http.StatusUnauthorized)
 		case !slash:
 			http.Redirect(w, r, "/"+c.token+"/", http.StatusFound)
 		default:

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/towline-dev/towline/daemon"
-	"github.com/towline-dev/towline/protocol"
+	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/runtime"
 )
 
@@ -19,6 +19,8 @@ const (
 	feedBytes  = 1 << 20
 	// shownOutput is how much of each of a command's streams the page gets.
 	shownOutput = 32 << 10
+	// keptWarnings is how many the page shows above its views. The timeline has them all.
+	keptWarnings = 32
 )
 
 type record struct {
@@ -49,6 +51,9 @@ type feed struct {
 	bytes         int
 	// commands are those that run, by request. They may outlast the ring.
 	commands map[int64]*record
+	// warnings outlast the ring too. The first are kept, since those of the start
+	// say how the folder stands.
+	warnings []string
 }
 
 // Record notes an event for the page. It is for [daemon.Config.OnEvent], and never blocks.
@@ -58,7 +63,7 @@ func (c *Console) Record(event daemon.Event) {
 	}
 	r := &record{event: event}
 	r.event.Subject, r.event.Message = shorten(event.Subject), shorten(event.Message)
-	if d := c.daemon.Load(); d != nil && event.Kind == daemon.EventResult && event.Op == protocol.OpExec {
+	if d := c.daemon.Load(); d != nil && event.Kind == daemon.EventResult && ops.Of(event.Op).Lasts {
 		if view, ok := d.Output(event.Request, shownOutput); ok {
 			r.output = &view
 		}
@@ -78,15 +83,21 @@ func (f *feed) add(r *record) {
 	}
 	f.last++
 	r.number, f.ring[f.last%feedEvents] = f.last, r
-	switch {
-	case r.event.Op != protocol.OpExec:
-	case r.event.Kind == daemon.EventResult:
-		delete(f.commands, r.event.Request)
-	case r.event.Kind != daemon.EventRequest:
-	case f.commands == nil:
-		f.commands = map[int64]*record{r.event.Request: r}
-	default:
+	switch r.event.Kind {
+	case daemon.EventRequest:
+		if !ops.Of(r.event.Op).Lasts {
+			return
+		}
+		if f.commands == nil {
+			f.commands = map[int64]*record{}
+		}
 		f.commands[r.event.Request] = r
+	case daemon.EventResult:
+		delete(f.commands, r.event.Request)
+	case daemon.EventWarning:
+		if len(f.warnings) < keptWarnings && !slices.Contains(f.warnings, r.event.Message) {
+			f.warnings = append(f.warnings, r.event.Message)
+		}
 	}
 }
 
@@ -97,12 +108,17 @@ type news struct {
 	missed, last int64
 	// running names the requests whose commands run.
 	running []int64
+	// warnings are all that are kept, old and new.
+	warnings []string
 }
 
 func (f *feed) since(number int64) news {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	n := news{missed: max(0, f.dropped-number), last: f.last, running: slices.Sorted(maps.Keys(f.commands))}
+	n := news{
+		missed: max(0, f.dropped-number), last: f.last,
+		running: slices.Sorted(maps.Keys(f.commands)), warnings: slices.Clip(f.warnings),
+	}
 	for _, request := range n.running {
 		if r := f.commands[request]; number < r.number && r.number <= f.dropped {
 			n.records, n.missed = append(n.records, r), n.missed-1

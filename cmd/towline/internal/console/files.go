@@ -9,7 +9,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/internal/text/safetext"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -53,7 +53,10 @@ func (c *Console) listFiles(d *daemon.Daemon, a arguments) (any, error) {
 	for _, entry := range entries[:min(len(entries), maxListed)] {
 		if name := path.Join(parent, entry.Name()); name != fsguard.ScratchName {
 			why := set.Explain(name, entry.IsDir())
-			files = append(files, shownFile{[]byte(name), safetext.Line(entry.Name()), entry.IsDir(), why.Level, safetext.Line(why.Reason)})
+			files = append(files, shownFile{
+				Path: []byte(name), Name: safetext.Line(entry.Name()), IsDir: entry.IsDir(),
+				Level: why.Level, Reason: safetext.Line(why.Reason),
+			})
 		}
 	}
 	slices.SortFunc(files, func(a, b shownFile) int {
@@ -69,8 +72,9 @@ func (c *Console) listFiles(d *daemon.Daemon, a arguments) (any, error) {
 
 // refusingRule explains an event that failed on a path which the rules restrict.
 func refusingRule(set *rules.Set, folder string, e daemon.Event) string {
-	onOnePath := strings.HasPrefix(e.Op, "fs.") && !slices.Contains([]string{protocol.OpGrep, protocol.OpGlob, protocol.OpRename, protocol.OpUpload}, e.Op)
-	if e.Kind != daemon.EventRefused && (!onOnePath || e.Error != protocol.NotFound && e.Error != protocol.PermissionDenied) {
+	refusedByCode := e.Error == protocol.NotFound || e.Error == protocol.PermissionDenied
+	refused := e.Kind == daemon.EventRefused || refusedByCode && ops.Of(e.Op).OnePath
+	if !refused {
 		return ""
 	}
 	name := path.Clean(e.Subject)

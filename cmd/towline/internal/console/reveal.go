@@ -44,7 +44,8 @@ func Measure(approval daemon.Approval) string {
 var (
 	// These count as printable, yet show as nothing or pile up over their neighbours.
 	// The angle brackets are for our own remarks, which the agent must not imitate.
-	deceptive  = regexp.MustCompile(`[\x{2800}\x{fe00}-\x{fe0f}\x{180b}-\x{180f}\x{e0100}-\x{e01ef}\x{1d159}\x{fffc}⟨⟩]|\pM{4,}`)
+	deceptive = regexp.MustCompile(`[\x{2800}\x{fe00}-\x{fe0f}\x{180b}-\x{180f}` +
+		`\x{e0100}-\x{e01ef}\x{1d159}\x{fffc}⟨⟩]|\pM{4,}`)
 	blankLines = regexp.MustCompile(`\n(?:[ \t]*\n){3,}`)
 	blanks     = regexp.MustCompile(`[ \t]{7,}`)
 )

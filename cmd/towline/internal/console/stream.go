@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/internal/text/safetext"
 	"github.com/towline-dev/towline/runtime"
 )
@@ -30,6 +31,7 @@ type update struct {
 	Events    []shownEvent     `json:"events,omitzero"`
 	Outputs   map[int64]output `json:"outputs,omitzero"`
 	Running   []int64          `json:"running,omitzero"`
+	Warnings  []string         `json:"warnings,omitzero"`
 	Status    *daemon.Status   `json:"status,omitzero"`
 	Approvals []shownApproval  `json:"approvals,omitzero"`
 }
@@ -37,6 +39,9 @@ type update struct {
 type shownEvent struct {
 	daemon.Event
 	Output *output `json:"output,omitzero"`
+	// Command means that the subject is a command, and Lasts that the request runs it to its end.
+	Command bool `json:"command,omitzero"`
+	Lasts   bool `json:"lasts,omitzero"`
 	// Rule says what kept the agent from the path, which the agent is not told.
 	Rule string `json:"rule,omitzero"`
 }
@@ -53,6 +58,7 @@ type watcher struct {
 	last      int64
 	status    daemon.Status
 	approvals []int64
+	warnings  int
 	written   map[int64]int64
 }
 
@@ -67,10 +73,14 @@ func (c *Console) stream(w http.ResponseWriter, r *http.Request) {
 	tick := time.NewTicker(updateEvery)
 	defer tick.Stop()
 	for {
-		if u := page.update(c.feed.since(page.last)); !reflect.ValueOf(u).IsZero() {
+		u := page.update(c.feed.since(page.last))
+		if !reflect.ValueOf(u).IsZero() {
 			data, _ := json.Marshal(u)
 			_ = control.SetWriteDeadline(time.Now().Add(stallLimit))
-			if _, err := fmt.Fprintf(w, "id: %d\ndata: %s\n\n", page.last, data); err != nil || control.Flush() != nil {
+			if _, err := fmt.Fprintf(w, "id: %d\ndata: %s\n\n", page.last, data); err != nil {
+				return
+			}
+			if err := control.Flush(); err != nil {
 				return
 			}
 		}
@@ -95,6 +105,10 @@ func (w *watcher) update(n news) (u update) {
 		u.Running = append([]int64{}, n.running...) // the page may have missed a result
 	}
 	u.Outputs = w.newOutputs(n.running)
+	if len(n.warnings) > w.warnings {
+		w.warnings = len(n.warnings)
+		u.Warnings = lines(n.warnings)
+	}
 
 	status := w.daemon.Status()
 	waiting := []int64{}
@@ -114,6 +128,7 @@ func (w *watcher) update(n news) (u update) {
 	}
 	status.Approvals, status.Operations, status.Limits = nil, nil, nil
 	status.Folder, status.Offline = safetext.Line(status.Folder), safetext.Line(status.Offline)
+	status.Fault = safetext.Line(status.Fault)
 	for i := range status.Processes {
 		status.Processes[i].Cmd = safetext.Short(status.Processes[i].Cmd, 400)
 	}
@@ -127,7 +142,8 @@ func (w *watcher) newOutputs(running []int64) (outputs map[int64]output) {
 	written := map[int64]int64{}
 	for _, request := range running {
 		sizes, _ := w.daemon.Output(request, 0)
-		if written[request] = sizes.StdoutSize + sizes.StderrSize; written[request] == w.written[request] {
+		written[request] = sizes.StdoutSize + sizes.StderrSize
+		if written[request] == w.written[request] {
 			continue
 		}
 		if view, ok := w.daemon.Output(request, shownOutput); ok {
@@ -142,8 +158,10 @@ func (w *watcher) newOutputs(running []int64) (outputs map[int64]output) {
 }
 
 func showEvent(r *record) shownEvent {
-	e := shownEvent{Event: r.event}
-	e.Op, e.Task, e.Subject, e.Message = safetext.Line(e.Op), safetext.Line(e.Task), reveal(e.Subject), safetext.Block(e.Message)
+	op := ops.Of(r.event.Op)
+	e := shownEvent{Event: r.event, Command: slices.Contains(op.Needs, "cmd"), Lasts: op.Lasts}
+	e.Op, e.Task = safetext.Line(e.Op), safetext.Line(e.Task)
+	e.Subject, e.Message = reveal(e.Subject), safetext.Block(e.Message)
 	e.Changed, e.Held, e.Conflicts = lines(e.Changed), lines(e.Held), lines(e.Conflicts)
 	if r.output != nil {
 		shown := showOutput(*r.output)

@@ -61,7 +61,8 @@ func decideCommand(use, short, done string, req *owner.Request) *cobra.Command {
 			}
 			approval := status.Approvals[i]
 			if t.json {
-				return printJSON(cmd.OutOrStdout(), map[string]any{"approval": approval, "decision": daemon.Decision{Allow: req.Allow, Always: req.Always, Reason: req.Reason}})
+				decision := daemon.Decision{Allow: req.Allow, Always: req.Always, Reason: req.Reason}
+				return printJSON(cmd.OutOrStdout(), map[string]any{"approval": approval, "decision": decision})
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", done, safetext.Short(approval.Subject, 160))
 			return err
@@ -82,13 +83,15 @@ func listApprovals(cmd *cobra.Command, waiting []daemon.Approval, asJSON bool) e
 	if len(waiting) == 0 {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Nothing waits for your approval.")
 	} else if !asJSON {
-		fmt.Fprintln(cmd.ErrOrStderr(), "Answer with `towline approve ID [--always]` or `towline deny ID [--reason TEXT]`.")
+		fmt.Fprintln(cmd.ErrOrStderr(),
+			"Answer with `towline approve ID [--always]` or `towline deny ID [--reason TEXT]`.")
 	}
 	return nil
 }
 
 func pauseCommand() *cobra.Command {
-	return pausingCommand(owner.Pause, "Freeze the sandbox, and make new requests wait", "Paused. `towline resume` lets the agent go on.")
+	return pausingCommand(owner.Pause, "Freeze the sandbox, and make new requests wait",
+		"Paused. `towline resume` lets the agent go on.")
 }
 
 func resumeCommand() *cobra.Command {

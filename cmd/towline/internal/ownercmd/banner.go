@@ -5,18 +5,16 @@ package ownercmd
 import (
 	"fmt"
 	"io"
-	"os"
-	"path"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/towline-dev/towline/daemon"
-	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/text/safetext"
 )
 
-// ready is what `up` says first, once an agent can connect.
+// StillPaused is what the owner is told of a pause that has outlasted a restart.
+const StillPaused = "this session is paused, as you left it; requests wait until `towline resume`"
+
+// ready is the banner that `up` prints once an agent can connect.
 type ready struct {
 	daemon     *daemon.Daemon
 	config     daemon.Config
@@ -44,7 +42,8 @@ func (r ready) printJSON(out io.Writer) {
 		Key     string `json:"key"`
 		Console string `json:"console"`
 		Folder  string `json:"folder"`
-	}{"ready", encoded, p.Session, p.URL, p.Key, r.console, r.config.Folder})
+		Paused  bool   `json:"paused,omitzero"`
+	}{"ready", encoded, p.Session, p.URL, p.Key, r.console, r.config.Folder, r.daemon.Status().Paused})
 }
 
 func printRow(out io.Writer, name, text string) {
@@ -58,7 +57,17 @@ func (r ready) printText(out io.Writer) {
 	row := func(name, text string) { printRow(out, name, text) }
 	fmt.Fprintf(out, "Sharing %s as /workspace\n\n", colours.paint(bold, safetext.Line(status.Folder)))
 	row("Rules", r.describeRules(status.Preset))
-	row("Hidden", describeHidden(status.Folder, r.daemon.Workspace().Rules()))
+	if len(r.config.Write) > 0 {
+		row("Writable", "only "+some(r.config.Write, 8))
+	}
+	hidden, reopened := describeHiding(status.Folder, r.daemon.Workspace().Rules())
+	row("Hidden", hidden)
+	for _, line := range reopened {
+		row("Reopened", colours.paint(bold+";"+yellow, line))
+	}
+	if status.Paused {
+		row("Paused", colours.paint(bold+";"+yellow, StillPaused))
+	}
 	if status.CommitMode == string(daemon.CommitReview) {
 		row("Changes", "wait for you: towline diff, then towline apply")
 	} else {
@@ -86,7 +95,9 @@ func (r ready) printText(out io.Writer) {
 	case r.noSecrets:
 		fmt.Fprint(out, "\ntowline status --show pairing prints the pairing for the agent.\n")
 	case p.Plain:
-		fmt.Fprintf(out, "\nBroadcast requests as event \"request\", and listen for \"result\":\n\n  url      %s\n  key      %s\n  channel  %s\n\nOr from a terminal:\n", p.URL, p.Key, p.Topic())
+		fmt.Fprint(out, "\nBroadcast requests as event \"request\", and listen for \"result\":\n\n")
+		fmt.Fprintf(out, "  url      %s\n  key      %s\n  channel  %s\n\n", p.URL, p.Key, p.Topic())
+		fmt.Fprint(out, "Or from a terminal:\n")
 	default:
 		fmt.Fprint(out, "\nGive this pairing to the agent, and to nobody else. To try it from another terminal:\n")
 	}
@@ -136,46 +147,4 @@ func (r ready) describeLink() string {
 		return text + ", through a relay that only this machine can reach (--url names another)"
 	}
 	return text + ", through " + safetext.Line(p.URL)
-}
-
-// describeHidden names the hidden files near the top of the folder. It looks no
-// further, so that starting takes no longer in a large one.
-func describeHidden(folder string, set *rules.Set) string {
-	const maxEntries = 1000
-	var hidden []string
-	seen, dirs := 0, []string{"."}
-	for ; len(dirs) > 0 && seen < maxEntries; dirs = dirs[1:] {
-		dir, err := os.Open(filepath.Join(folder, dirs[0]))
-		if err != nil {
-			continue
-		}
-		entries, _ := dir.ReadDir(maxEntries - seen)
-		dir.Close()
-		seen += len(entries) + 10 // opening costs more than an entry
-		for _, entry := range entries {
-			name := path.Join(dirs[0], entry.Name())
-			switch isHidden := set.Level(name, entry.IsDir()) == rules.None; {
-			case isHidden && entry.IsDir():
-				hidden = append(hidden, name+"/")
-			case isHidden:
-				hidden = append(hidden, name)
-			case entry.IsDir() && entry.Name() != ".git" && entry.Name() != "node_modules":
-				dirs = append(dirs, name)
-			}
-		}
-	}
-	var patterns []string
-	for _, rule := range set.Rules() {
-		if rule.Level == rules.None {
-			patterns = append(patterns, rule.Pattern)
-		}
-	}
-	slices.Sort(hidden)
-	switch {
-	case len(patterns) == 0:
-		return "nothing"
-	case len(hidden) == 0:
-		return "whatever matches " + some(patterns, 4) + " (see towline explain)"
-	}
-	return some(hidden, 8) + "; and whatever else matches " + some(patterns, 3) + " (see towline explain)"
 }

@@ -24,7 +24,8 @@ type picker struct {
 }
 
 func (p *picker) addFlags(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().BoolVar(&p.setAside, "set-aside", false, "take the changes that were set aside, such as those of a command that timed out")
+	cmd.Flags().BoolVar(&p.setAside, "set-aside", false,
+		"take the changes that were set aside, such as those of a command that timed out")
 	cmd.Flags().StringVar(&p.group, "group", "", "take only the changes set aside under this `name`")
 	cmd.Flags().BoolVar(&p.conflicts, "conflicts", false, "take your own versions that a commit displaced")
 	return p.target.addFlags(cmd)
@@ -74,14 +75,18 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
 		return now.Add(-ago), nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateTime, "2006-01-02 15:04", time.DateOnly} {
+	layouts := []string{
+		time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateTime, "2006-01-02 15:04", time.DateOnly,
+	}
+	for _, layout := range layouts {
 		for _, spelled := range []string{text, now.Format(time.DateOnly) + " " + text} {
 			if at, err := time.ParseInLocation(layout, spelled, now.Location()); err == nil {
 				return at, nil
 			}
 		}
 	}
-	return time.Time{}, fmt.Errorf("--since %q is not a time; write a span such as 30m or 2h, a time of today such as 14:05, or a date such as 2026-01-31T14:05", text)
+	return time.Time{}, fmt.Errorf("--since %q is not a time; "+
+		"write a span such as 30m or 2h, a time of today such as 14:05, or a date such as 2026-01-31T14:05", text)
 }
 
 func diffCommand() *cobra.Command {
@@ -94,7 +99,8 @@ func diffCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
 			req := p.request(owner.Changes)
 			req.WithDiff = !stat
-			if req.Selection, err = commits.selection(); err != nil {
+			req.Selection, err = commits.selection()
+			if err != nil {
 				return err
 			}
 			reply, err := p.do(cmd, req, paths)
@@ -104,7 +110,8 @@ func diffCommand() *cobra.Command {
 			out := cmd.OutOrStdout()
 			switch {
 			case p.json:
-				return printJSON(out, map[string]any{"changes": append([]fsguard.Change{}, reply.Changes...), "diff": reply.Diff})
+				changes := append([]fsguard.Change{}, reply.Changes...) // [] rather than null
+				return printJSON(out, map[string]any{"changes": changes, "diff": reply.Diff})
 			case len(reply.Changes) == 0:
 				fmt.Fprintln(cmd.ErrOrStderr(), "No changes.")
 			case stat:
@@ -129,7 +136,8 @@ func applyCommand() *cobra.Command {
 	return p.addFlags(&cobra.Command{
 		Use:   "apply [PATH...]",
 		Short: "Move waiting changes into the folder",
-		Long:  "Move the pending and held changes into the folder: all of them, or those under the given paths.\nIf you have changed a file too and the two do not merge, nothing is applied.",
+		Long: "Move the pending and held changes into the folder: all of them, or those under the given paths.\n" +
+			"If you have changed a file too and the two do not merge, nothing is applied.",
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			reply, err := p.do(cmd, p.request(owner.Apply), paths)
 			if err == nil && !p.json {
@@ -145,7 +153,8 @@ func discardCommand() *cobra.Command {
 	return p.addFlags(&cobra.Command{
 		Use:   "discard [PATH...]",
 		Short: "Throw waiting changes away",
-		Long:  "Throw away the pending and held changes: all of them, or those under the given paths. The folder is not touched.",
+		Long: "Throw away the pending and held changes: all of them, or those under the given paths. " +
+			"The folder is not touched.",
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			reply, err := p.do(cmd, p.request(owner.Discard), paths)
 			return p.report(cmd, "Discarded", "discard", reply.Outcome, err)
@@ -161,8 +170,9 @@ func undoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "undo [COMMIT]",
 		Short: "Take back the latest commit, a named one, or a whole task",
-		Long:  "Take commits back out of the folder. Your own later edits are kept; where they do not merge, nothing is undone and the file is named.",
-		Args:  cobra.MaximumNArgs(1),
+		Long: "Take commits back out of the folder. Your own later edits are kept; " +
+			"where they do not merge, nothing is undone and the file is named.",
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if list {
 				return listCommits(cmd, &t)
@@ -203,7 +213,8 @@ func listCommits(cmd *cobra.Command, t *target) error {
 		if commit.Undone {
 			notes += ", undone"
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "%s  %s  (%s)  %s\n", commit.ID, commit.Time.Local().Format(time.DateTime), notes, safetext.Short(commit.Summary, 80))
+		fmt.Fprintf(cmd.OutOrStdout(), "%s  %s  (%s)  %s\n", commit.ID, commit.Time.Local().Format(time.DateTime),
+			notes, safetext.Short(commit.Summary, 80))
 	}
 	return nil
 }
@@ -214,7 +225,11 @@ func (t *target) report(cmd *cobra.Command, did, verb string, outcome fsguard.Ou
 	case err != nil:
 		return err
 	case t.json:
-		return printJSON(out, map[string]any{"commit": outcome.Commit, "changed": append([]string{}, outcome.Changed...), "notes": append([]string{}, outcome.Notes...)})
+		return printJSON(out, map[string]any{
+			"commit":  outcome.Commit,
+			"changed": append([]string{}, outcome.Changed...),
+			"notes":   append([]string{}, outcome.Notes...),
+		})
 	case len(outcome.Changed) == 0 && len(outcome.Notes) == 0:
 		fmt.Fprintf(out, "Nothing to %s.\n", verb)
 	case len(outcome.Changed) > 0 && outcome.State != fsguard.SetAside:
@@ -224,7 +239,8 @@ func (t *target) report(cmd *cobra.Command, did, verb string, outcome fsguard.Ou
 		fmt.Fprintln(out, safetext.Line(note))
 	}
 	if len(outcome.SetAside) > 0 {
-		return fmt.Errorf("%s could not land, and stay set aside: %s", count(len(outcome.SetAside), "path"), some(outcome.SetAside, 10))
+		return fmt.Errorf("%s could not land, and stay set aside: %s", count(len(outcome.SetAside), "path"),
+			some(outcome.SetAside, 10))
 	}
 	return nil
 }

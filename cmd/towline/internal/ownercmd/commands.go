@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,8 +31,10 @@ func Init() { daemon.Init() }
 // Commands returns the owner's commands.
 func Commands() []*cobra.Command {
 	commands := []*cobra.Command{
-		upCommand(), statusCommand(), logCommand(), diffCommand(), applyCommand(), discardCommand(), undoCommand(), explainCommand(),
-		approveCommand(), denyCommand(), pauseCommand(), resumeCommand(), revokeCommand(), serviceCommand(), doctorCommand(),
+		upCommand(), statusCommand(), logCommand(),
+		diffCommand(), applyCommand(), discardCommand(), undoCommand(), explainCommand(),
+		approveCommand(), denyCommand(), pauseCommand(), resumeCommand(), revokeCommand(),
+		serviceCommand(), doctorCommand(),
 	}
 	for _, cmd := range commands {
 		completeOptions(cmd)
@@ -57,20 +60,26 @@ func (t *target) addFlags(cmd *cobra.Command) *cobra.Command {
 // session finds the shared folder as git finds a repository: here or above.
 func (t *target) session() (session.Session, error) {
 	start, err := session.Locate("", t.dir, t.name)
+	if errors.Is(err, fs.ErrNotExist) && len(start.Names()) > 0 {
+		err = nil // the folder has moved or gone, and its daemon may still run
+	}
 	if err != nil {
 		return start, err
 	}
 	for s := start; ; s.Folder = filepath.Dir(s.Folder) {
-		switch names := s.Names(); {
+		names := s.Names()
+		switch {
 		case slices.Contains(names, s.Name):
 			return s, nil
 		case len(names) == 1 && t.name == "":
 			s.Name = names[0]
 			return s, nil
 		case len(names) > 0:
-			return s, fmt.Errorf("%s has no session %q; pick one with --name: %s", s.Folder, s.Name, strings.Join(names, ", "))
+			return s, fmt.Errorf("%s has no session %q; pick one with --name: %s", s.Folder, s.Name,
+				strings.Join(names, ", "))
 		case s.Folder == "/":
-			return start, fmt.Errorf("%s %w; run `towline up` there, or name a shared folder with -C", start.Folder, errNeverShared)
+			return start, fmt.Errorf("%s %w; run `towline up` there, or name a shared folder with -C", start.Folder,
+				errNeverShared)
 		}
 	}
 }
@@ -111,7 +120,8 @@ func (t *target) do(cmd *cobra.Command, req owner.Request, paths []string) (owne
 	if err != nil {
 		return owner.Reply{}, err
 	}
-	if req.Selection.Paths, err = t.paths(s, paths); err != nil {
+	req.Selection.Paths, err = t.paths(s, paths)
+	if err != nil {
 		return owner.Reply{}, err
 	}
 	return owner.Do(cmd.Context(), s, req)
@@ -161,8 +171,9 @@ func revokeCommand() *cobra.Command {
 	return t.addFlags(&cobra.Command{
 		Use:   "revoke",
 		Short: "Cut off the agent, and print a new pairing",
-		Long:  "Replace the session's secret. The old pairing stops working at once, what it had running is stopped, and what you had always allowed is forgotten.",
-		Args:  cobra.NoArgs,
+		Long: "Replace the session's secret. The old pairing stops working at once, " +
+			"what it had running is stopped, and what you had always allowed is forgotten.",
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			reply, err := t.do(cmd, owner.Request{Verb: owner.Revoke}, nil)
 			if err != nil {

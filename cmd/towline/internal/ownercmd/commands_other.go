@@ -21,11 +21,16 @@ func Commands() []*cobra.Command {
 	case "windows":
 		system, way = "Windows", "WSL2"
 	}
-	lack := fmt.Errorf("sharing a folder needs Linux, for FUSE and the namespaces of its sandbox, and %s has neither.\n"+
+	lack := fmt.Errorf("sharing a folder needs Linux, for FUSE and the namespaces of its sandbox, "+
+		"and %s has neither.\n"+
 		"Run this command in %s; the README has a recipe.\n"+
 		"The agent's commands (call, exec, shell, forward, mcp) and relay work here", system, way)
 	var commands []*cobra.Command
-	for _, name := range []string{"up", "diff", "apply", "discard", "undo", "explain", "status", "log", "approve", "deny", "pause", "resume", "revoke", "service", "doctor"} {
+	names := []string{
+		"up", "diff", "apply", "discard", "undo", "explain", "status", "log",
+		"approve", "deny", "pause", "resume", "revoke", "service", "doctor",
+	}
+	for _, name := range names {
 		commands = append(commands, &cobra.Command{
 			Use: name, Short: "(needs Linux)", Hidden: name != "up" && name != "doctor", DisableFlagParsing: true,
 			RunE: func(*cobra.Command, []string) error { return lack },

@@ -22,7 +22,8 @@ func completeOptions(cmd *cobra.Command) {
 		"approve": words("commands", "writes", "hosts"),
 		"console": words("on", "off"),
 		"dir":     cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
-		"rule":    cobra.FixedCompletions([]string{"none:", "view:", "read:", "write:"}, cobra.ShellCompDirectiveNoFileComp|cobra.ShellCompDirectiveNoSpace),
+		"rule": cobra.FixedCompletions([]string{"none:", "view:", "read:", "write:"},
+			cobra.ShellCompDirectiveNoFileComp|cobra.ShellCompDirectiveNoSpace),
 	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		complete := known[flag.Name]
@@ -44,7 +45,7 @@ func completeSession(cmd *cobra.Command, args []string, _ string) ([]string, cob
 	if strings.HasSuffix(cmd.Use, "[DIR]") {
 		dir = folderArgument(args, dir)
 	}
-	// With no name that fits, it still stops at the shared folder.
+	// The error is ignored: even when no session's name fits, s is the shared folder's.
 	s, _ := (&target{dir: cmp.Or(dir, ".")}).session()
 	if s == (session.Session{}) {
 		return nil, cobra.ShellCompDirectiveNoFileComp

@@ -27,8 +27,9 @@ func explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain PATH...",
 		Short: "Say what the agent may do with a path, and which rule decides",
-		Long:  "Say what the agent may do with each path, under the rules that the session last started with.\nWith --preset, --rule or --config it tries those instead.",
-		Args:  cobra.MinimumNArgs(1),
+		Long: `Say what the agent may do with each path, under the rules that the session last started with.
+With --preset, --rule, --write or --config it tries those instead.`,
+		Args: cobra.MinimumNArgs(1),
 		// The config file is up's, so it is read against up's options.
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
 			settings, err = o.load(cmd)
@@ -60,7 +61,8 @@ func explainCommand() *cobra.Command {
 						rules.Explanation
 					}{paths[i], e})
 				} else {
-					_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: %s, %s\n", safetext.Line(paths[i]), e.Level, safetext.Line(e.Reason))
+					line := fmt.Sprintf("%s: %s, %s", paths[i], e.Level, e.Reason)
+					_, err = fmt.Fprintln(cmd.OutOrStdout(), safetext.Line(line))
 				}
 			}
 			return err
@@ -68,13 +70,16 @@ func explainCommand() *cobra.Command {
 	}
 	o.addFlags(cmd.Flags())
 	cmd.Flags().StringVarP(&t.dir, "dir", "C", ".", "act as if started in this `folder`")
-	hideAllBut(cmd.Flags(), "preset", "rule", "config", "name", "json", "dir")
+	hideAllBut(cmd.Flags(), "preset", "rule", "write", "config", "name", "json", "dir")
 	return cmd
 }
 
-func explain(cmd *cobra.Command, s session.Session, o *upOptions, settings config.Settings, paths []string) ([]rules.Explanation, error) {
+func explain(
+	cmd *cobra.Command, s session.Session, o *upOptions, settings config.Settings, paths []string,
+) ([]rules.Explanation, error) {
 	policy, err := s.Policy()
-	if trying := o.given["preset"] || o.given["rule"] || o.given["config"]; !trying && !errors.Is(err, fs.ErrNotExist) {
+	trying := o.given["preset"] || o.given["rule"] || o.given["write"] || o.given["config"]
+	if !trying && !errors.Is(err, fs.ErrNotExist) {
 		req := owner.Request{Verb: owner.Explain}
 		req.Selection.Paths = paths
 		reply, err := owner.Do(cmd.Context(), s, req)
@@ -95,6 +100,11 @@ func explain(cmd *cobra.Command, s session.Session, o *upOptions, settings confi
 	if err != nil {
 		return nil, err
 	}
+	writable, _, err := writablePaths(s.Folder, settings)
+	if err != nil {
+		return nil, err
+	}
+	set = set.WritableOnly(writable...)
 	return mentionHolds(owner.ExplainPaths(set, paths), set, s.Folder, paths), nil
 }
 

@@ -3,17 +3,13 @@
 package ownercmd
 
 import (
-	"bufio"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/internal/state/session"
@@ -23,9 +19,6 @@ import (
 	"github.com/towline-dev/towline/internal/wire/supaauth"
 )
 
-// maxPairing bounds what --pair reads, far above a pairing with a long key.
-const maxPairing = 128 << 10
-
 // linkOptions say how the agent reaches the daemon.
 type linkOptions struct {
 	url, key, session                 string
@@ -34,14 +27,18 @@ type linkOptions struct {
 }
 
 func (o *linkOptions) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.url, "url", "", "the `URL` of a Supabase project or a relay (default: SUPABASE_URL, else a relay on loopback)")
+	flags.StringVar(&o.url, "url", "",
+		"the `URL` of a Supabase project or a relay (default: SUPABASE_URL, else a relay on loopback)")
 	flags.StringVar(&o.key, "key", "", "its public `key` (default: SUPABASE_KEY)")
 	flags.StringVar(&o.session, "session", "", "use the channel sandbox:`NAME` (default: a random name)")
-	flags.BoolVar(&o.pair, "pair", false, "read a pairing that the agent's server made, from a prompt or stdin, and remember it")
+	flags.BoolVar(&o.pair, "pair", false,
+		"read a pairing that the agent's server made, from a prompt or stdin, and remember it")
 	flags.BoolVar(&o.plain, "plain", false, "speak plain JSON that anyone on the channel can read and send")
 	flags.BoolVar(&o.private, "private", false, "join a private channel, which needs one of the next two options")
-	flags.StringVar(&o.tokenCommand, "token-command", "", "a `command` that prints a current access token; it runs in /")
-	flags.StringVar(&o.refreshFile, "refresh-token-file", "", "a `file` with a Supabase Auth refresh token, which is kept up to date")
+	flags.StringVar(&o.tokenCommand, "token-command", "",
+		"a `command` that prints a current access token; it runs in /")
+	flags.StringVar(&o.refreshFile, "refresh-token-file", "",
+		"a `file` with a Supabase Auth refresh token, which is kept up to date")
 	flags.StringVar(&o.caFile, "ca-file", "", "a PEM `file` of more certificate authorities to trust")
 }
 
@@ -60,64 +57,25 @@ func (c *connection) close() {
 	}
 }
 
-// readPairing takes the secret from a prompt or stdin, so that it stays out of
-// the shell's history and the list of processes.
-func readPairing(ctx context.Context, in io.Reader, prompt io.Writer) (pairing.Pairing, error) {
-	type answer struct {
-		text string
-		err  error
-	}
-	read := func() (string, error) {
-		text, err := bufio.NewReader(io.LimitReader(in, maxPairing)).ReadString('\n')
-		if err == io.EOF {
-			err = nil
-		}
-		return text, err
-	}
-	if isTerminal(in) {
-		fd := int(in.(*os.File).Fd())
-		if state, err := term.GetState(fd); err == nil {
-			defer term.Restore(fd, state) //nolint:errcheck // for Ctrl-C, when nothing more can be done
-		}
-		fmt.Fprint(prompt, "Paste the pairing (it will not be shown): ")
-		defer fmt.Fprintln(prompt)
-		read = func() (string, error) {
-			text, err := term.ReadPassword(fd)
-			return string(text), err
-		}
-	}
-	answered := make(chan answer, 1)
-	go func() {
-		text, err := read()
-		answered <- answer{text, err}
-	}()
-	select {
-	case <-ctx.Done():
-		return pairing.Pairing{}, ctx.Err()
-	case a := <-answered:
-		if a.err != nil {
-			return pairing.Pairing{}, fmt.Errorf("reading the pairing: %w", a.err)
-		}
-		return pairing.Parse(a.text)
-	}
-}
-
 // choose picks the pairing: the one given, else one remembered from the agent's
 // server, else the session's own on the named server or a loopback relay.
 func (o *linkOptions) choose(s session.Session, given *pairing.Pairing) (c *connection, err error) {
 	c = new(connection)
-	if c.saved, err = s.Link(); err != nil {
+	c.saved, err = s.Link()
+	if err != nil {
 		return nil, err
 	}
 	var last pairing.Pairing
 	if c.saved.Pairing != "" {
-		if last, err = pairing.Parse(c.saved.Pairing); err != nil {
+		last, err = pairing.Parse(c.saved.Pairing)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Path("link.json"), err)
 		}
 	}
 	switch {
 	case given != nil && (o.url != "" || o.key != "" || o.session != ""):
-		return nil, errors.New("a pairing names its own server and session; leave out --url, --key and --session, or --pair")
+		return nil, errors.New("a pairing names its own server and session; " +
+			"leave out --url, --key and --session, or --pair")
 	case given != nil:
 		c.pairing, c.saved.Given = *given, true
 	case c.saved.Given && o.url == "" && o.session == "":
@@ -132,10 +90,12 @@ func (o *linkOptions) choose(s session.Session, given *pairing.Pairing) (c *conn
 		}
 	}
 	if o.plain && !c.pairing.Plain {
-		return nil, errors.New("the pairing from the agent's server is for a sealed link; leave out --plain, or name a server with --url")
+		return nil, errors.New("the pairing from the agent's server is for a sealed link; " +
+			"leave out --plain, or name a server with --url")
 	}
 	if c.pairing.Plain && !o.plain {
-		return nil, errors.New("the pairing from the agent's server is for plain mode, which encrypts nothing and cannot be revoked; give --plain to accept that")
+		return nil, errors.New("the pairing from the agent's server is for plain mode, " +
+			"which encrypts nothing and cannot be revoked; give --plain to accept that")
 	}
 	c.pairing.Private = c.pairing.Private || o.private
 	c.changed = c.saved.Pairing != "" && c.saved.Pairing != c.pairing.Encode() && given == nil
@@ -144,16 +104,20 @@ func (o *linkOptions) choose(s session.Session, given *pairing.Pairing) (c *conn
 }
 
 func (o *linkOptions) mint(c *connection, last pairing.Pairing) (err error) {
-	url, key := strings.TrimSpace(cmp.Or(o.url, os.Getenv("SUPABASE_URL"))), strings.TrimSpace(cmp.Or(o.key, os.Getenv("SUPABASE_KEY")))
+	url := strings.TrimSpace(cmp.Or(o.url, os.Getenv("SUPABASE_URL")))
+	key := strings.TrimSpace(cmp.Or(o.key, os.Getenv("SUPABASE_KEY")))
 	if (url == "") != (key == "") {
-		return errors.New("a server needs both --url and --key (or SUPABASE_URL and SUPABASE_KEY); give neither for a relay on loopback")
+		return errors.New("a server needs both --url and --key (or SUPABASE_URL and SUPABASE_KEY); " +
+			"give neither for a relay on loopback")
 	}
 	if url == "" {
-		// Another program may have taken the port since the last start.
-		if c.relay, err = relay.Start(relay.Config{Listen: c.saved.RelayAddress, Key: c.saved.RelayKey}); err != nil {
-			if c.relay, err = relay.Start(relay.Config{}); err != nil {
-				return err
-			}
+		c.relay, err = relay.Start(relay.Config{Listen: c.saved.RelayAddress, Key: c.saved.RelayKey})
+		if err != nil {
+			// Another program may have taken the port since the last start.
+			c.relay, err = relay.Start(relay.Config{})
+		}
+		if err != nil {
+			return err
 		}
 		url, key = c.relay.URL(), c.relay.Key()
 		address, err := realtime.SocketURL(url)
@@ -162,7 +126,8 @@ func (o *linkOptions) mint(c *connection, last pairing.Pairing) (err error) {
 		}
 		c.saved.RelayAddress, c.saved.RelayKey = address.Host, key
 	}
-	if c.pairing, err = pairing.Mint(url, key, cmp.Or(o.session, last.Session)); err != nil {
+	c.pairing, err = pairing.Mint(url, key, cmp.Or(o.session, last.Session))
+	if err != nil {
 		return err
 	}
 	c.pairing.Plain, c.saved.Given = o.plain, false
@@ -175,7 +140,8 @@ func (o *linkOptions) mint(c *connection, last pairing.Pairing) (err error) {
 
 func (o *linkOptions) daemonLink(p pairing.Pairing) (link daemon.Link, err error) {
 	link.Pairing = p.Encode()
-	if link.RootCAs, err = realtime.LoadCAs(o.caFile); err != nil {
+	link.RootCAs, err = realtime.LoadCAs(o.caFile)
+	if err != nil {
 		return link, err
 	}
 	switch {
@@ -184,7 +150,9 @@ func (o *linkOptions) daemonLink(p pairing.Pairing) (link daemon.Link, err error
 	case o.tokenCommand != "":
 		link.Token = supaauth.Command(o.tokenCommand)
 	case o.refreshFile != "":
-		link.Token, err = supaauth.Refresh(supaauth.RefreshConfig{URL: p.URL, Key: p.Key, RootCAs: link.RootCAs, Path: o.refreshFile})
+		link.Token, err = supaauth.Refresh(supaauth.RefreshConfig{
+			URL: p.URL, Key: p.Key, RootCAs: link.RootCAs, Path: o.refreshFile,
+		})
 	}
 	return link, err
 }

@@ -26,8 +26,9 @@ func logCommand() *cobra.Command {
 	cmd := t.addFlags(&cobra.Command{
 		Use:   "log",
 		Short: "Show the audit log of requests, decisions and commits",
-		Long:  "Show the audit log of requests, decisions and commits, the oldest first.\nLong commands are cut and the polls of streams left out; --json has everything.",
-		Args:  cobra.NoArgs,
+		Long: "Show the audit log of requests, decisions and commits, the oldest first.\n" +
+			"Long commands are cut and the polls of streams left out; --json has everything.",
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s, err := t.session()
 			if err != nil {
@@ -35,7 +36,8 @@ func logCommand() *cobra.Command {
 			}
 			var from time.Time
 			if since != "" {
-				if from, err = parseSince(since, time.Now()); err != nil {
+				from, err = parseSince(since, time.Now())
+				if err != nil {
 					return err
 				}
 			}
@@ -55,11 +57,13 @@ func logCommand() *cobra.Command {
 					return err
 				}
 				var event daemon.Event
-				switch {
-				case json.Unmarshal(line, &event) != nil || event.Time.Before(from):
-				case t.json:
+				err = json.Unmarshal(line, &event)
+				if err != nil || event.Time.Before(from) {
+					continue // a crash may have cut a line short
+				}
+				if t.json {
 					fmt.Fprint(out, escapeJSON(string(line)))
-				default:
+				} else {
 					printLogged(out, event, colours)
 				}
 			}

@@ -53,10 +53,14 @@ func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.name, "name", "", "the `session`'s name, for several on one folder")
 	flags.StringVar(&o.configFile, "config", o.configFile, "a TOML `file` with any of these options")
 	flags.Var(config.Choice(&o.preset, rules.Presets()...), "preset", "the rules to start from")
-	flags.StringArray("rule", nil, "a rule as `LEVEL:GLOB`, where LEVEL is none, view, read or write; the last match wins (repeats)")
-	flags.Var(config.Choice(&o.commit, "auto", "review"), "commit", "whether changes land by themselves or wait for towline apply; the session remembers it")
+	flags.StringArray("rule", nil,
+		"a rule as `LEVEL:GLOB`, where LEVEL is none, view, read or write; the last match wins (repeats)")
+	flags.StringArray("write", nil, "let only this `path` change; the rest stays readable or hidden (repeats)")
+	flags.Var(config.Choice(&o.commit, "auto", "review"), "commit",
+		"whether changes land by themselves or wait for towline apply; the session remembers it")
 	flags.Var(config.Size(&o.maxDelta), "max-delta", "the most that may wait uncommitted; 0 is no limit")
-	flags.StringSliceVar(&o.approve, "approve", nil, "ask before `commands`, writes (and commands) or hosts that are not allowed (repeats)")
+	flags.StringSliceVar(&o.approve, "approve", nil,
+		"ask before `commands`, writes (and commands) or hosts that are not allowed (repeats)")
 	flags.DurationVar(&o.approvalTimeout, "approval-timeout", 10*time.Minute, "deny what you have not answered by then")
 
 	box := &o.sandbox
@@ -65,13 +69,18 @@ func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 	flags.Var(config.Size(&box.Memory), "memory", "limit the sandbox's memory, such as 2G")
 	flags.Float64Var(&box.CPUs, "cpus", 0, "limit the sandbox to this `number` of processors")
 	flags.IntVar(&box.Pids, "pids", 0, "limit the sandbox to this `number` of processes and threads")
-	flags.IntVar(&box.MaxRunning, "max-commands", runtime.DefaultMaxRunning, "answer busy past this `number` of running commands")
+	flags.IntVar(&box.MaxRunning, "max-commands", runtime.DefaultMaxRunning,
+		"answer busy past this `number` of running commands")
 	flags.Var(config.Choice(&o.network, "none", "host"), "net", "the sandbox's network")
-	flags.StringSliceVar(&box.AllowHosts, "allow-host", nil, "let commands reach this `host`, such as example.com or *.example.com (repeats)")
-	flags.BoolVar(&box.AllowRegistries, "allow-registries", false, "let commands reach the registries that your npm, go and pip use")
+	flags.StringSliceVar(&box.AllowHosts, "allow-host", nil,
+		"let commands reach this `host`, such as example.com or *.example.com (repeats)")
+	flags.BoolVar(&box.AllowRegistries, "allow-registries", false,
+		"let commands reach the registries that your npm, go and pip use")
 	flags.IntSliceVar(&box.HostPorts, "host-port", nil, "let commands reach this `port` of your machine (repeats)")
-	flags.StringArrayVar(&box.Mounts, "mount", nil, "show commands another `path`, as SOURCE[:TARGET][:ro|rw] (repeats)")
-	flags.StringArrayVar(&box.Env, "env", nil, "give commands a `variable`, as NAME=value or as NAME for your own value (repeats)")
+	flags.StringArrayVar(&box.Mounts, "mount", nil,
+		"show commands another `path`, as SOURCE[:TARGET][:ro|rw] (repeats)")
+	flags.StringArrayVar(&box.Env, "env", nil,
+		"give commands a `variable`, as NAME=value or as NAME for your own value (repeats)")
 
 	o.link.addFlags(flags)
 	flags.BoolVar(&o.json, "json", false, "print JSON")
@@ -98,12 +107,17 @@ func LocalConfig(dir string, options []string) (c daemon.Config, warnings []stri
 			if err != nil {
 				return err
 			}
-			if c, warnings, err = o.daemonConfig(s, settings); err != nil {
+			c, warnings, err = o.daemonConfig(s, settings)
+			if err != nil {
 				return err
 			}
 			// With nobody to ask about a host, it is refused.
-			if c.Approve = slices.DeleteFunc(c.Approve, func(kind daemon.ApprovalKind) bool { return kind == daemon.ApproveHosts }); len(c.Approve) > 0 {
-				return fmt.Errorf("%s asks for approvals, and --local has nobody to ask; run `towline up`, and use its pairing", settings.Source("approve"))
+			c.Approve = slices.DeleteFunc(c.Approve, func(kind daemon.ApprovalKind) bool {
+				return kind == daemon.ApproveHosts
+			})
+			if len(c.Approve) > 0 {
+				return fmt.Errorf("%s asks for approvals, and --local has nobody to ask; "+
+					"run `towline up`, and use its pairing", settings.Source("approve"))
 			}
 			return nil
 		})
@@ -114,7 +128,9 @@ func LocalConfig(dir string, options []string) (c daemon.Config, warnings []stri
 
 // daemonConfig also returns what the owner should know about how it differs
 // from the session's last start.
-func (o *upOptions) daemonConfig(s session.Session, settings config.Settings) (_ daemon.Config, warnings []string, err error) {
+func (o *upOptions) daemonConfig(
+	s session.Session, settings config.Settings,
+) (_ daemon.Config, warnings []string, err error) {
 	c := daemon.Config{
 		Folder: s.Folder, Name: s.Name, Preset: o.preset, MaxDelta: o.maxDelta,
 		Sandbox: o.sandbox, ApprovalTimeout: o.approvalTimeout,
@@ -133,34 +149,60 @@ func (o *upOptions) daemonConfig(s session.Session, settings config.Settings) (_
 		}
 		c.Approve = append(c.Approve, daemon.ApprovalKind(checked))
 	}
-	if c.Rules, err = settings.Rules(); err != nil {
+	c.Rules, err = settings.Rules()
+	if err != nil {
 		return c, nil, err
 	}
-	c.SettingsFiles = slices.DeleteFunc([]string{o.configFile, o.link.caFile}, func(file string) bool { return file == "" })
+	c.Write, warnings, err = writablePaths(s.Folder, settings)
+	if err != nil {
+		return c, nil, err
+	}
+	for _, file := range []string{o.configFile, o.link.caFile} {
+		if file != "" {
+			c.SettingsFiles = append(c.SettingsFiles, file)
+		}
+	}
 	if file := o.link.refreshFile; file != "" {
 		resolved, err := beneath.Resolve(file)
-		if subpath.Within(resolved, s.Folder) || err != nil {
-			return c, nil, cmp.Or(err, fmt.Errorf("%s holds your login and is inside the shared folder; move it out", file))
+		if err != nil {
+			return c, nil, err
+		}
+		if subpath.Within(resolved, s.Folder) {
+			return c, nil, fmt.Errorf("%s holds your login and is inside the shared folder; move it out", file)
 		}
 	}
 
 	last, err := s.Policy()
 	if errors.Is(err, fs.ErrNotExist) {
-		return c, nil, nil
-	} else if err != nil {
+		return c, warnings, nil
+	}
+	if err != nil {
 		return c, nil, err
 	}
-	if settings.Source("preset") == "" && cmp.Or(last.Preset, rules.DefaultPreset) != c.Preset {
-		warnings = append(warnings, fmt.Sprintf("this session last ran with --preset %s, and now has %s", last.Preset, c.Preset))
+	return c, append(warnings, forgotten(last, c, settings)...), nil
+}
+
+// forgotten warns of limits that the session had at its last start, and now lacks.
+func forgotten(last session.Policy, now daemon.Config, settings config.Settings) (warnings []string) {
+	const lastRan = "this session last ran with "
+	if settings.Source("preset") == "" && cmp.Or(last.Preset, rules.DefaultPreset) != now.Preset {
+		warnings = append(warnings, fmt.Sprintf(lastRan+"--preset %s, and now has %s", last.Preset, now.Preset))
+	}
+	if len(last.Write) > 0 && len(now.Write) == 0 {
+		warnings = append(warnings, lastRan+"--write "+some(last.Write, 10)+", and now has no such limit")
+	}
+	kept := map[string]bool{}
+	for _, rule := range now.Rules {
+		kept[rule.String()] = true
 	}
 	var dropped []string
 	for _, old := range last.Rules {
-		if old.Level != rules.Write && !slices.ContainsFunc(c.Rules, func(r rules.Rule) bool { return r.String() == old.String() }) {
+		if old.Level != rules.Write && !kept[old.String()] {
 			dropped = append(dropped, old.String())
 		}
 	}
 	if len(dropped) > 0 {
-		warnings = append(warnings, "this session last ran with rules that it no longer has: "+some(dropped, 10))
+		warnings = append(warnings, lastRan+"rules that it no longer has: "+some(dropped, 10))
 	}
-	return c, warnings, nil
+	return warnings
 }

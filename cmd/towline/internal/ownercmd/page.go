@@ -33,7 +33,8 @@ type pageRecord struct {
 }
 
 func loadPageRecord(s session.Session) (record pageRecord, err error) {
-	if err = statefile.Load(s.Path(pageFile), pageVersion, &record); errors.Is(err, fs.ErrNotExist) {
+	err = statefile.Load(s.Path(pageFile), pageVersion, &record)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	return record, err
@@ -55,7 +56,8 @@ type pageOptions struct {
 func (o *pageOptions) addFlags(flags *pflag.FlagSet) {
 	o.address = "on"
 	flags.Var(&o.address, "console", "your page: on, off, or a port or loopback `address` for it")
-	flags.BoolVar(&o.noSecrets, "no-secrets", false, "print neither the pairing nor the console's link; towline status --show does")
+	flags.BoolVar(&o.noSecrets, "no-secrets", false,
+		"print neither the pairing nor the console's link; towline status --show does")
 }
 
 // listen returns nil if the console is off.
@@ -84,7 +86,8 @@ func (a *pageAddress) String() string { return string(*a) }
 func (a *pageAddress) Type() string   { return "address" }
 
 func (a *pageAddress) Set(text string) (err error) {
-	switch text = strings.ToLower(strings.TrimSpace(text)); text {
+	text = strings.ToLower(strings.TrimSpace(text))
+	switch text {
 	case "on", "true":
 		text = "on"
 	case "off", "false":

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/internal/text/safetext"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -28,7 +29,7 @@ const (
 // printPause lets events gather, so that a run of requests does not wake the printer for each.
 const printPause = 20 * time.Millisecond
 
-// printer shows the daemon's events, after what `up` says first.
+// printer shows the banner of `up`, and then the daemon's events.
 type printer struct {
 	out     io.Writer
 	json    bool
@@ -44,7 +45,10 @@ type printer struct {
 }
 
 func newPrinter(out io.Writer, json bool) *printer {
-	return &printer{out: out, json: json, events: make(chan daemon.Event, queuedEvents), approvals: make(chan struct{}, 1), stop: make(chan struct{})}
+	return &printer{
+		out: out, json: json, events: make(chan daemon.Event, queuedEvents),
+		approvals: make(chan struct{}, 1), stop: make(chan struct{}),
+	}
 }
 
 func (p *printer) add(event daemon.Event) {
@@ -80,8 +84,8 @@ func (p *printer) announced(event daemon.Event) {
 	}
 }
 
-// screen returns a lock that keeps events off the terminal. A file or program that
-// takes them need not wait.
+// screen returns a lock that keeps events off the terminal while a question is on it.
+// If events go to a file or a pipe, the lock holds nothing back.
 func (p *printer) screen() sync.Locker {
 	if p.json || !isTerminal(p.out) {
 		return new(sync.Mutex)
@@ -90,7 +94,11 @@ func (p *printer) screen() sync.Locker {
 }
 
 func (p *printer) warn(message string) {
-	p.add(daemon.Event{Kind: daemon.EventWarning, Time: time.Now(), Message: message})
+	p.add(warningEvent(message))
+}
+
+func warningEvent(message string) daemon.Event {
+	return daemon.Event{Kind: daemon.EventWarning, Time: time.Now(), Message: safetext.WithoutPairings(message)}
 }
 
 func (p *printer) start(r ready) {
@@ -158,12 +166,13 @@ func (p *printer) close() {
 // describeEvent returns an event as one line, or "" if another says it all.
 func describeEvent(e daemon.Event, colours palette) string {
 	const subjectWidth = 160
-	request := fmt.Sprintf("#%-3d %-11s %s", e.Request, safetext.Short(e.Op, 40), safetext.Short(e.Subject, subjectWidth))
+	subject := safetext.Short(e.Subject, subjectWidth)
+	request := fmt.Sprintf("#%-3d %-11s %s", e.Request, safetext.Short(e.Op, 40), subject)
 	message := safetext.Line(e.Message)
 	switch e.Kind {
 	case daemon.EventRequest:
-		// Anything else ends so soon that its result is its line.
-		if e.Op == protocol.OpExec {
+		// Only a command runs long enough to need a line before its result.
+		if ops.Of(e.Op).Lasts {
 			return colours.paint(cyan, "▸ ") + request
 		}
 	case daemon.EventResult:
@@ -175,32 +184,34 @@ func describeEvent(e daemon.Event, colours palette) string {
 			mark, outcome = colours.paint(red, "✗ "), append(outcome, string(e.Error))
 		}
 		outcome = append(outcome, describeEffects(e.Effects)...)
-		if e.Error == "" || e.Error == protocol.BadRequest || e.Error == protocol.Internal || e.Error == protocol.Unavailable {
+		switch e.Error {
+		case "", protocol.BadRequest, protocol.Internal, protocol.Unavailable: // any other code says enough
 			outcome = append(outcome, safetext.Short(e.Message, 400))
 		}
 		return mark + request + "  " + colours.paint(faint, joined(outcome))
 	case daemon.EventChanges:
 		return "• " + e.Op + ": " + joined(append(describeEffects(e.Effects), message))
 	case daemon.EventRefused:
-		return colours.paint(red, "✗ ") + "the rules kept a command from " + safetext.Short(e.Subject, subjectWidth)
+		return colours.paint(red, "✗ ") + "the rules kept a command from " + subject
 	case daemon.EventWarning:
-		return colours.paint(yellow, "warning: ") + message
+		return colours.paint(bold+";"+yellow, "warning: ") + colours.paint(yellow, message)
 	case daemon.EventOnline:
 		return colours.paint(green, "● ") + "online"
 	case daemon.EventOffline:
 		return colours.paint(yellow, "○ ") + "offline, and trying again: " + message
 	case daemon.EventApproval:
-		return colours.paint(yellow, "? ") + fmt.Sprintf("approval %d waits for you: %s %s", e.Approval, cmp.Or(e.Op, "host"), safetext.Short(e.Subject, subjectWidth))
+		what := cmp.Or(e.Op, "host")
+		return colours.paint(yellow, "? ") + fmt.Sprintf("approval %d waits for you: %s %s", e.Approval, what, subject)
 	case daemon.EventDecision:
 		return fmt.Sprintf("• approval %d: %s", e.Approval, message)
 	case daemon.EventKilled:
-		return "• you killed " + safetext.Short(e.Subject, subjectWidth)
+		return "• you killed " + subject
 	case daemon.EventRevoked:
 		return "• the pairing was revoked"
 	case daemon.EventUnpaired:
 		return "• the agent's server ended the pairing, so sharing stops"
 	default:
-		return "• " + string(e.Kind)
+		return "• " + joined([]string{string(e.Kind), subject, message})
 	}
 	return ""
 }

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// What is typed until a question has stood this long was not meant for it.
+	// Keys pressed this soon after a question appears were meant for something else.
 	settleTime = 700 * time.Millisecond
 	// A waiting prompt looks this often whether it was answered somewhere else.
 	promptPoll = 100 * time.Millisecond
@@ -69,7 +69,12 @@ func (p *prompter) ask(ctx context.Context, approval daemon.Approval) {
 	fmt.Fprintln(p.out)
 	printApproval(p.out, approval)
 	defer fmt.Fprintln(p.out)
-	if time.Sleep(settleTime); !stands() || unix.IoctlSetInt(p.in, unix.TCFLSH, unix.TCIFLUSH) != nil {
+	time.Sleep(settleTime)
+	if !stands() {
+		return
+	}
+	// Drop what was typed before the question could be read.
+	if err := unix.IoctlSetInt(p.in, unix.TCFLSH, unix.TCIFLUSH); err != nil {
 		return
 	}
 	for {
@@ -89,7 +94,8 @@ func (p *prompter) ask(ctx context.Context, approval daemon.Approval) {
 
 func (p *prompter) readLine(stands func() bool) (string, bool) {
 	var line []byte
-	for buffer := make([]byte, 4096); stands(); {
+	buffer := make([]byte, 4096)
+	for stands() {
 		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(p.in), Events: unix.POLLIN}}, int(promptPoll.Milliseconds()))
 		if ready <= 0 || !stands() {
 			continue
@@ -97,7 +103,10 @@ func (p *prompter) readLine(stands func() bool) (string, bool) {
 		n, _ := unix.Read(p.in, buffer)
 		if n <= 0 {
 			time.Sleep(promptPoll) // Ctrl-D, or the terminal has gone
-		} else if line = append(line, buffer[:n]...); line[len(line)-1] == '\n' {
+			continue
+		}
+		line = append(line, buffer[:n]...)
+		if line[len(line)-1] == '\n' {
 			return string(line), true
 		}
 	}
@@ -144,11 +153,12 @@ func printApproval(out io.Writer, approval daemon.Approval) {
 		fmt.Fprintf(&text, "  %s\n", detail.Name)
 		quote(detail.Value)
 	}
-	fmt.Fprintf(&text, "  That is %s. Always covers %s. It expires at %s.\n", console.Measure(approval), approval.Scope, approval.Expires.Local().Format(time.TimeOnly))
+	fmt.Fprintf(&text, "  That is %s. Always covers %s. It expires at %s.\n", console.Measure(approval), approval.Scope,
+		approval.Expires.Local().Format(time.TimeOnly))
 	fmt.Fprint(out, text.String())
 }
 
-// wrap takes every character that might be wide to be so.
+// wrap splits a line to fit the width. Any character that might be wide counts as two cells.
 func wrap(line string, width int) (parts []string) {
 	start, used := 0, 0
 	for i, r := range line {
@@ -156,7 +166,8 @@ func wrap(line string, width int) (parts []string) {
 		if r >= 0x1100 {
 			cells = 2
 		}
-		if used += cells; used > width {
+		used += cells
+		if used > width {
 			parts, start, used = append(parts, line[start:i]), i, cells
 		}
 	}

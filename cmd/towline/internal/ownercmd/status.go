@@ -31,10 +31,15 @@ type report struct {
 	Name       string `json:"name"`
 	Preset     string `json:"preset"`
 	CommitMode string `json:"commit_mode"`
+	// Paused is also known while no daemon runs.
+	Paused bool `json:"paused"`
 	// Waiting counts the changes that are not in the folder.
 	Waiting map[fsguard.State]int `json:"waiting"`
 	*daemon.Status
 }
+
+// faulty reports whether the daemon runs but cannot serve, as when its folder has moved.
+func (r report) faulty() bool { return r.Running && r.Fault != "" }
 
 func statusCommand() *cobra.Command {
 	var t target
@@ -81,12 +86,24 @@ func (t *target) gather(cmd *cobra.Command, s session.Session) (report, error) {
 	} else if !errors.Is(err, owner.ErrNotRunning) {
 		return r, err
 	}
+	paused, err := s.Paused()
+	if err != nil {
+		return r, err
+	}
+	r.Paused = paused
+	if r.Running {
+		r.Paused = r.Status.Paused
+	}
 	policy, err := s.Policy()
 	if err != nil {
 		return r, err
 	}
-	if r.Preset = cmp.Or(policy.Preset, rules.DefaultPreset); policy.Review {
+	r.Preset = cmp.Or(policy.Preset, rules.DefaultPreset)
+	if policy.Review {
 		r.CommitMode = "review"
+	}
+	if r.faulty() {
+		return r, nil // the changes cannot be listed without the folder
 	}
 	reply, err := t.do(cmd, owner.Request{Verb: owner.Changes, States: waitingStates}, nil)
 	for _, state := range waitingStates {
@@ -102,18 +119,26 @@ func (t *target) showSecret(cmd *cobra.Command, s session.Session, which string)
 	var secret string
 	if which == "pairing" {
 		link, err := s.Link()
-		if secret = link.Pairing; secret == "" {
-			return cmp.Or(err, errors.New("this session has no pairing; `towline up` makes one"))
+		if err != nil {
+			return err
 		}
+		if link.Pairing == "" {
+			return errors.New("this session has no pairing; `towline up` makes one")
+		}
+		secret = link.Pairing
 	} else {
 		status, err := t.daemonStatus(cmd)
 		if err != nil {
 			return err
 		}
 		record, err := loadPageRecord(s)
-		if secret = record.Link; record.PID != status.PID {
-			return cmp.Or(err, errors.New("this session runs without a console; start it with `towline up --console on`"))
+		if err != nil {
+			return err
 		}
+		if record.PID != status.PID {
+			return errors.New("this session runs without a console; start it with `towline up --console on`")
+		}
+		secret = record.Link
 	}
 	if t.json {
 		return printJSON(cmd.OutOrStdout(), map[string]string{which: secret})
@@ -127,7 +152,11 @@ func (r report) print(out io.Writer) {
 	row := func(name, text string) { printRow(out, name, text) }
 	state := colours.paint(yellow, "is not being shared") + "; towline up resumes it"
 	if r.Running {
-		state = fmt.Sprintf("%s since %s, by process %d", colours.paint(green, "is shared"), r.Started.Local().Format(time.DateTime), r.PID)
+		state = fmt.Sprintf("%s since %s, by process %d", colours.paint(green, "is shared"),
+			r.Started.Local().Format(time.DateTime), r.PID)
+	}
+	if r.faulty() {
+		state = colours.paint(red, "cannot be shared") + ": " + safetext.Line(r.Fault)
 	}
 	fmt.Fprintf(out, "%s %s\n\n", colours.paint(bold, safetext.Line(r.Folder)), state)
 	row("Session", fmt.Sprintf("%s, preset %s, commit %s", r.Name, r.Preset, r.CommitMode))
@@ -138,12 +167,14 @@ func (r report) print(out io.Writer) {
 			waiting = append(waiting, fmt.Sprintf("%d %s (%s)", n, strings.ReplaceAll(string(state), "_", " "), how))
 		}
 	}
-	row("Changes", cmp.Or(joined(waiting), "none wait for you"))
-	if !r.Running {
-		return
+	if !r.faulty() {
+		row("Changes", cmp.Or(joined(waiting), "none wait for you"))
 	}
 	if r.Paused {
 		row("Paused", colours.paint(yellow, "requests wait for towline resume"))
+	}
+	if !r.Running {
+		return
 	}
 	row("Sandbox", r.Runtime+", network "+r.Network)
 	row("Link", describeConnection(r.Status))

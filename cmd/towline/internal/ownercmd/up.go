@@ -14,6 +14,7 @@ import (
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/internal/state/config"
 	"github.com/towline-dev/towline/internal/state/session"
+	"github.com/towline-dev/towline/internal/text/safetext"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 )
 
@@ -24,6 +25,7 @@ func upCommand() *cobra.Command {
 		Long: `Share DIR (by default the current folder) as /workspace, until Ctrl-C.
 The same folder and --name resume the same session and pairing.`,
 		Example: `  towline up
+  towline up --write web --write docs
   towline up ~/code/app --commit review --rule none:/data --allow-registries
   towline up --url https://PROJECT.supabase.co --key sb_publishable_...`,
 	}, func(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) error {
@@ -35,13 +37,27 @@ The same folder and --name resume the same session and pairing.`,
 	})
 }
 
+var errPairingAsArgument = errors.New("a pairing does not go on the command line, " +
+	"where other users and the shell's history can read it; give --pair alone, and paste the pairing when asked")
+
+// upFunc runs a command on a folder, with the options of `up` and their sources.
+type upFunc func(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) error
+
 // withUpOptions gives cmd the folder and the options that `up` takes.
-func withUpOptions(cmd *cobra.Command, run func(*cobra.Command, string, *upOptions, config.Settings) error) *cobra.Command {
+func withUpOptions(cmd *cobra.Command, run upFunc) *cobra.Command {
 	var o upOptions
 	var settings config.Settings
 	o.addFlags(cmd.Flags())
 	dir := cmd.Flags().StringP("dir", "C", ".", "the `folder`, if DIR is not given")
-	cmd.Args, cmd.ValidArgsFunction = cobra.MaximumNArgs(1), cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		for _, arg := range args {
+			if safetext.WithoutPairings(arg) != arg && !isDirectory(arg) {
+				return errPairingAsArgument
+			}
+		}
+		return cobra.MaximumNArgs(1)(cmd, args)
+	}
+	cmd.ValidArgsFunction = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
 	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) (err error) {
 		settings, err = o.load(cmd)
 		return err
@@ -77,9 +93,6 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 
 	printer := newPrinter(cmd.OutOrStdout(), o.json)
 	defer printer.close()
-	for _, warning := range warnings {
-		printer.warn(warning)
-	}
 	// The port is taken before any sandbox runs, which on the host's network could take it first.
 	page, err := o.page.listen(s)
 	if err != nil {
@@ -96,6 +109,9 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 		if event.Kind == daemon.EventUnpaired {
 			stop()
 		}
+	}
+	for _, warning := range warnings {
+		daemonConfig.OnEvent(warningEvent(warning))
 	}
 	d, err := daemon.Start(ctx, daemonConfig)
 	if err != nil {
@@ -115,7 +131,8 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 		defer page.Close() // before the daemon that it calls
 	}
 
-	if conn, err = o.link.choose(s, given); err != nil {
+	conn, err = o.link.choose(s, given)
+	if err != nil {
 		return err
 	}
 	link, err := o.link.daemonLink(conn.pairing)
@@ -136,7 +153,8 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 		if err := savePageRecord(s, page); err != nil {
 			return err
 		}
-		first.console, first.hideConsole = page.Link(), o.page.noSecrets || writesInside(cmd.OutOrStdout(), s.Folder)
+		first.console = page.Link()
+		first.hideConsole = o.page.noSecrets || writesInside(cmd.OutOrStdout(), s.Folder)
 	}
 	printer.start(first)
 	if in, ok := cmd.InOrStdin().(*os.File); ok && isTerminal(in) && isTerminal(cmd.ErrOrStderr()) {

@@ -5,10 +5,17 @@ import { $, call, clock, el, marked, onPress } from "./ui.js";
 
 const settleTime = 700;
 const titles = {
-  "shell.exec": "Run this command?", "proc.start": "Start this process?", "shell.open": "Open a shell?",
-  "proc.write": "Send this input?", "net.dial": "Connect to this port of the sandbox?",
-  "fs.write": "Write this file?", "fs.edit": "Edit this file?", "fs.mkdir": "Make this directory?",
-  "fs.remove": "Remove this?", "fs.rename": "Rename this?", "changes.undo": "Undo this?",
+  "shell.exec": "Run this command?",
+  "proc.start": "Start this process?",
+  "shell.open": "Open a shell?",
+  "proc.write": "Send this input?",
+  "net.dial": "Connect to this port of the sandbox?",
+  "fs.write": "Write this file?",
+  "fs.edit": "Edit this file?",
+  "fs.mkdir": "Make this directory?",
+  "fs.remove": "Remove this?",
+  "fs.rename": "Rename this?",
+  "changes.undo": "Undo this?",
 };
 let shown, settled, seenToEnd, timer;
 
@@ -19,13 +26,17 @@ export function update(waiting) {
     shown = first;
     if (first) draw();
   }
-  if (first) $("queue").textContent = `${waiting.length > 1 ? `1 of ${waiting.length} · ` : ""}${first.size} · expires at ${clock(first.expires)}`;
+  if (first)
+    $("queue").textContent =
+      `${waiting.length > 1 ? `1 of ${waiting.length} · ` : ""}${first.size} · expires at ${clock(first.expires)}`;
 }
 
 function draw() {
-  $("question").textContent = shown.kind === "hosts" ? "Connect to this host?" : titles[shown.op] ?? `Allow ${shown.op}?`;
+  $("question").textContent =
+    shown.kind === "hosts" ? "Connect to this host?" : (titles[shown.op] ?? `Allow ${shown.op}?`);
   $("asked").replaceChildren(el("pre.subject", marked(shown.subject || shown.op)));
-  for (const { name, value } of shown.details ?? []) $("asked").append(el("div.detail", el("span.quiet", name), el("pre", marked(value))));
+  for (const { name, value } of shown.details ?? [])
+    $("asked").append(el("div.detail", el("span.quiet", name), el("pre", marked(value))));
   $("asked").scrollTop = 0;
   $("reason").value = "";
   // A key that is held down must not carry over to this question.
@@ -37,7 +48,12 @@ function draw() {
 function settle() {
   settled = false;
   clearTimeout(timer);
-  if (!document.hidden) timer = setTimeout(() => ((settled = true), arm()), settleTime);
+  if (!document.hidden) {
+    timer = setTimeout(() => {
+      settled = true;
+      arm();
+    }, settleTime);
+  }
   arm();
 }
 
@@ -47,7 +63,9 @@ function arm() {
   seenToEnd ||= box.scrollHeight - box.scrollTop - box.clientHeight < 4;
   $("deny").ariaDisabled = !settled;
   $("allow").ariaDisabled = $("always").ariaDisabled = !settled || !seenToEnd;
-  $("scope").textContent = seenToEnd ? `“Always” covers ${shown.scope}, until you revoke the pairing.` : "There is more below. Scroll to the end to allow it.";
+  $("scope").textContent = seenToEnd
+    ? `“Always” covers ${shown.scope}, until you revoke the pairing.`
+    : "There is more below. Scroll to the end to allow it.";
   $("scope").className = seenToEnd ? "quiet" : "warn";
 }
 
@@ -59,11 +77,15 @@ onPress($("deny"), () => decide({ allow: false, reason: $("reason").value }));
 for (const node of $("answer").querySelectorAll("button")) {
   let pressed;
   node.onpointerdown = () => (pressed = settled && shown);
-  node.addEventListener("click", (event) => {
-    if (event.detail === 0 || pressed === shown) return;
-    event.preventDefault();
-    event.stopImmediatePropagation();
-  }, { capture: true });
+  node.addEventListener(
+    "click",
+    (event) => {
+      if (event.detail === 0 || pressed === shown) return;
+      event.preventDefault();
+      event.stopImmediatePropagation();
+    },
+    { capture: true },
+  );
 }
 $("asked").onscroll = arm;
 addEventListener("resize", arm);

@@ -10,7 +10,8 @@ export function drawDiff(text) {
       [before, after] = [Number(hunk[1]), Number(hunk[2])];
       lines.push(["hunk", "", "", line]);
     } else if (before === undefined) {
-      if (!/^(diff --git|---|\+\+\+) |^(new|deleted) file mode 100644/.test(line)) lines.push(["hunk", "", "", describeMode(line)]);
+      if (!/^(diff --git|---|\+\+\+) |^(new|deleted) file mode 100644/.test(line))
+        lines.push(["hunk", "", "", describeMode(line)]);
     } else if (line[0] === "+") lines.push(["added", "", after++, line]);
     else if (line[0] === "-") lines.push(["deleted", before++, "", line]);
     else if (line[0] === " ") lines.push(["same", before++, after++, line]);
@@ -18,7 +19,14 @@ export function drawDiff(text) {
   }
   if (lines.length === 0) lines.push(["hunk", "", "", "No content to compare."]);
   return paged(el("div.diff"), lines, 500, "line", ([kind, old, now, line]) =>
-    el(`div.line.${kind}`, el("span", String(old)), el("span", String(now)), el("pre", marked(kind === "hunk" ? line : `${line[0]} ${line.slice(1)}`))));
+    el(
+      `div.line.${kind}`,
+      el("span", String(old)),
+      el("span", String(now)),
+      el("pre", marked(kind === "hunk" ? line : `${line[0]} ${line.slice(1)}`)),
+    ),
+  );
 }
 
-const describeMode = (line) => line.replace(/ 120000$/, "$& (a symbolic link)").replace(/ 100[1357]\d\d$/, "$& (executable)");
+const describeMode = (line) =>
+  line.replace(/ 120000$/, "$& (a symbolic link)").replace(/ 100[1357]\d\d$/, "$& (executable)");

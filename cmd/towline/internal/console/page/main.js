@@ -5,10 +5,13 @@ import * as changes from "./changes.js";
 import * as files from "./files.js";
 import * as processes from "./processes.js";
 import * as timeline from "./timeline.js";
+import * as warnings from "./warnings.js";
 
 const views = { timeline, changes, files };
 const names = Object.keys(views);
-let status, waiting = 0, lost = false;
+let status,
+  waiting = 0,
+  lost = false;
 
 function select(chosen) {
   for (const name of names) {
@@ -37,14 +40,23 @@ document.onkeydown = (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, dialog")) return;
   if (names[event.key - 1]) focusTab(names[event.key - 1]);
   else if (event.key === "a") $("asked").focus();
-  else if (event.key === "/") (select("timeline"), $("search").focus());
-  else return;
+  else if (event.key === "/") {
+    select("timeline");
+    $("search").focus();
+  } else return;
   event.preventDefault();
 };
 
 function connection() {
-  if (lost) return ["Stopped", "bad", "Towline is not answering. Each start has its own link, which “towline status --show console” prints."];
-  if (status.paused) return ["Paused", "warn", "Paused: the sandbox is frozen, and new requests wait until you resume."];
+  if (lost)
+    return [
+      "Stopped",
+      "bad",
+      "Towline is not answering. Each start has its own link, which “towline status --show console” prints.",
+    ];
+  if (status.fault) return ["Not sharing", "bad", status.fault];
+  if (status.paused)
+    return ["Paused", "warn", "Paused: the sandbox is frozen, and new requests wait until you resume."];
   if (status.offline) return ["Offline", "warn", `Offline, and trying again: ${status.offline}`];
   return status.online ? ["Online", "good"] : [status.url ? "Connecting" : "Local", ""];
 }
@@ -57,25 +69,37 @@ function drawHeader() {
   $("name").textContent = name;
   $("folder").textContent = $("folder").title = status.folder;
   if ($("state").textContent !== state) Object.assign($("state"), { textContent: state, className: `pill ${tone}` });
-  if ($("notice").textContent !== notice) Object.assign($("notice"), { textContent: notice ?? "", className: tone, hidden: !notice });
-  Object.assign($("pause"), { textContent: status.paused ? "Resume" : "Pause", className: status.paused ? "primary" : "", disabled: lost });
+  if ($("notice").textContent !== notice)
+    Object.assign($("notice"), { textContent: notice ?? "", className: tone, hidden: !notice });
+  Object.assign($("pause"), {
+    textContent: status.paused ? "Resume" : "Pause",
+    className: status.paused ? "primary" : "",
+    disabled: lost,
+  });
   $("revoke").disabled = lost;
-  $("facts").replaceChildren(...Object.entries({
-    Sandbox: status.runtime,
-    Network: { proxy: "allowed hosts" }[status.network] ?? status.network,
-    Commit: status.commit_mode,
-    "Round trip": status.round_trip_seconds ? duration(status.round_trip_seconds) : "–",
-    Messages: number(status.messages),
-  }).map(([term, value]) => el("div", el("dt", term), el("dd", value))));
+  $("facts").replaceChildren(
+    ...Object.entries({
+      Sandbox: status.runtime,
+      Network: { proxy: "allowed hosts" }[status.network] ?? status.network,
+      Commit: status.commit_mode,
+      "Round trip": status.round_trip_seconds ? duration(status.round_trip_seconds) : "–",
+      Messages: number(status.messages),
+    }).map(([term, value]) => el("div", el("dt", term), el("dd", value))),
+  );
 }
 
 onPress($("pause"), () => call(status.paused ? "resume" : "pause"));
 onPress($("revoke"), async () => {
-  const warning = "The agent is cut off at once, what it has running is stopped, and what you always allowed is forgotten.";
+  const warning =
+    "The agent is cut off at once, what it has running is stopped, and what you always allowed is forgotten.";
   if (!(await ask("Revoke the pairing?", [el("p", warning)], "Revoke"))) return;
   const pairing = await call("revoke");
   const copy = button("", "Copy", () => navigator.clipboard.writeText(pairing).then(() => toast("Copied.")));
-  await ask("The old pairing no longer works", [el("p", "To let an agent in again, give it this one."), el("pre.secret", pairing), copy]);
+  await ask("The old pairing no longer works", [
+    el("p", "To let an agent in again, give it this one."),
+    el("pre.secret", pairing),
+    copy,
+  ]);
 });
 
 const feed = new EventSource("api/feed");
@@ -85,6 +109,7 @@ feed.onmessage = (message) => {
   status = update.status ?? status;
   waiting = update.approvals?.length ?? waiting;
   if (update.approvals) approvals.update(update.approvals);
+  if (update.warnings) warnings.update(update.warnings);
   if (update.status) processes.update(status.processes ?? []);
   if (update.missed || update.events?.some((event) => event.changes || event.held)) changes.changed();
   timeline.update(update);

@@ -6,7 +6,9 @@ const drawn = new Map();
 export function update(processes) {
   const running = processes.filter((process) => process.running);
   for (const [id, node] of drawn) {
-    if (!running.some((process) => process.proc === id)) (node.remove(), drawn.delete(id));
+    if (running.some((process) => process.proc === id)) continue;
+    node.remove();
+    drawn.delete(id);
   }
   for (const process of running.filter(({ proc }) => !drawn.has(proc))) {
     drawn.set(process.proc, $("processes").appendChild(draw(process)));
@@ -14,7 +16,12 @@ export function update(processes) {
 }
 
 function draw({ proc, cmd, started }) {
-  const summary = el("summary", el("span.tag.busy", "background"), el("span.name", marked(cmd || "a shell")), el("span.quiet.wide", `since ${clock(started)}`));
+  const summary = el(
+    "summary",
+    el("span.tag.busy", "background"),
+    el("span.name", marked(cmd || "a shell")),
+    el("span.quiet.wide", `since ${clock(started)}`),
+  );
   const details = folded("", summary, async () => {
     const box = el("div.output");
     let last;
@@ -28,5 +35,12 @@ function draw({ proc, cmd, started }) {
     await poll();
     return box;
   });
-  return el("li.column.entry", details, el("div.actions", button(".small.danger", "Stop", () => call("kill", { process: proc }))));
+  return el(
+    "li.column.entry",
+    details,
+    el(
+      "div.actions",
+      button(".small.danger", "Stop", () => call("kill", { process: proc })),
+    ),
+  );
 }

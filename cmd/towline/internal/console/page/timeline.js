@@ -2,28 +2,47 @@
 import { $, count, el } from "./ui.js";
 import { drawRow, refreshRow } from "./row.js";
 
-const keptRows = 20000, keptOutputs = 300, step = 150, mostDrawn = 600;
+const keptRows = 20000,
+  keptOutputs = 300,
+  step = 150,
+  mostDrawn = 600;
 const tests = {
   all: () => true,
-  commands: (row) => row.op === "shell.exec" || row.op === "proc.start",
+  commands: (row) => row.command,
   changes: (row) => row.changes || row.held,
   problems: (row) => row.error || row.exit_code || row.event === "refused" || row.event === "warning",
 };
 
-const rows = [], withOutput = [], running = new Map(), nodes = new Map();
-let serial = 0, asked = new Set();
+const rows = [],
+  withOutput = [],
+  running = new Map(),
+  nodes = new Map();
+let serial = 0,
+  asked = new Set();
 // first is the serial of the first row drawn, or null while following the latest.
-let first = null, size = step, frame, lastTop = 0;
+let first = null,
+  size = step,
+  frame,
+  lastTop = 0;
 
 export function update({ missed, events = [], outputs = {}, running: alive, approvals }) {
-  if (missed) add({ event: "missed", time: events[0]?.time, message: `${count(missed, "event")} from before this point are only in “towline log”.` });
+  if (missed)
+    add({
+      event: "missed",
+      time: events[0]?.time,
+      message: `${count(missed, "event")} from before this point are only in “towline log”.`,
+    });
   for (const event of events) record(event);
   for (const [request, row] of running) {
     if (outputs[request]) change(row, { output: outputs[request] });
-    if (alive && !alive.includes(request) && !asked.has(request)) (change(row, { event: "lost" }), running.delete(request));
+    if (alive && !alive.includes(request) && !asked.has(request)) {
+      change(row, { event: "lost" });
+      running.delete(request);
+    }
   }
   if (approvals) asked = new Set(approvals.map((approval) => approval.request));
-  for (const [request, row] of running) if (asked.has(request) !== !!row.asked) change(row, { asked: asked.has(request) });
+  for (const [request, row] of running)
+    if (asked.has(request) !== !!row.asked) change(row, { asked: asked.has(request) });
   if (rows.length > keptRows) rows.splice(0, rows.length - keptRows);
   while (withOutput.length > keptOutputs) change(withOutput.shift(), { output: null });
   frame ??= requestAnimationFrame(draw);
@@ -49,17 +68,33 @@ function add(row) {
 const change = (row, fields) => Object.assign(row, fields, { stale: true });
 
 function matching() {
-  const test = tests[$("show").value], text = $("search").value.trim().toLowerCase();
-  return rows.filter((row) => test(row) && (!text || [row.op, row.subject, row.task, row.changed, row.error].join(" ").toLowerCase().includes(text)));
+  const test = tests[$("show").value],
+    text = $("search").value.trim().toLowerCase();
+  return rows.filter(
+    (row) =>
+      test(row) &&
+      (!text || [row.op, row.subject, row.task, row.changed, row.error].join(" ").toLowerCase().includes(text)),
+  );
 }
 
 function draw() {
   frame = null;
   if ($("timeline").hidden) return;
   const all = matching();
-  const start = first === null ? Math.max(0, all.length - size) : Math.max(0, all.findIndex((row) => row.serial >= first));
-  const visible = all.slice(start, start + size), wanted = new Set(visible);
-  for (const [row, node] of nodes) if (!wanted.has(row)) (node.remove(), nodes.delete(row));
+  const start =
+    first === null
+      ? Math.max(0, all.length - size)
+      : Math.max(
+          0,
+          all.findIndex((row) => row.serial >= first),
+        );
+  const visible = all.slice(start, start + size),
+    wanted = new Set(visible);
+  for (const [row, node] of nodes) {
+    if (wanted.has(row)) continue;
+    node.remove();
+    nodes.delete(row);
+  }
   let next = $("rows").firstChild;
   for (const row of visible) {
     if (nodes.has(row)) next = nodes.get(row).nextSibling;
@@ -69,7 +104,8 @@ function draw() {
   $("earlier").hidden = start === 0;
   $("later").hidden = start + size >= all.length;
   $("latest").hidden = first === null;
-  $("total").textContent = all.length === rows.length ? count(rows.length, "event") : `${all.length} of ${count(rows.length, "event")}`;
+  $("total").textContent =
+    all.length === rows.length ? count(rows.length, "event") : `${all.length} of ${count(rows.length, "event")}`;
   drawEmpty(all);
   if (first === null) toEnd();
 }
@@ -77,9 +113,14 @@ function draw() {
 function drawEmpty(all) {
   const filtered = $("show").value !== "all" || $("search").value !== "";
   $("no-rows").hidden = filtered ? all.length > 0 : rows.some((row) => row.request);
-  $("no-rows").replaceChildren(...(filtered
-    ? [el("h2", "Nothing matches")]
-    : [el("h2", "Waiting for the agent"), el("p", "Give it the pairing from “towline up”. Each command and file operation appears here as it happens.")]));
+  $("no-rows").replaceChildren(
+    ...(filtered
+      ? [el("h2", "Nothing matches")]
+      : [
+          el("h2", "Waiting for the agent"),
+          el("p", "Give it the pairing from “towline up”. Each command and file operation appears here as it happens."),
+        ]),
+  );
 }
 
 function toEnd() {
@@ -97,8 +138,11 @@ const firstDrawn = () => Math.min(...[...nodes.keys()].map((row) => row.serial))
 
 // move slides the window, and keeps the rows that stay where they are on the screen.
 function move(by) {
-  const all = matching(), anchor = by < 0 ? $("rows").firstChild : $("rows").lastChild, top = anchor.getBoundingClientRect().top;
-  const at = all.findIndex((row) => row.serial >= firstDrawn()), grown = Math.min(size + step, mostDrawn);
+  const all = matching(),
+    anchor = by < 0 ? $("rows").firstChild : $("rows").lastChild,
+    top = anchor.getBoundingClientRect().top;
+  const at = all.findIndex((row) => row.serial >= firstDrawn()),
+    grown = Math.min(size + step, mostDrawn);
   first = all[Math.max(0, Math.min(all.length - 1, by < 0 ? at - step : at + size + step - grown))].serial;
   size = grown;
   draw();

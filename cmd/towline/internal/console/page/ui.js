@@ -23,7 +23,9 @@ export function duration(seconds) {
 // marked highlights what the server spelled out: invisible characters and padding.
 export function marked(text) {
   const parts = document.createDocumentFragment();
-  text.split(/((?:\\u\{[0-9a-f]+\}|\\x[0-9a-f]{2})+|⟨[^⟩\n]{1,40}⟩)/).forEach((part, i) => parts.append(i % 2 ? el("mark", part) : part));
+  text
+    .split(/((?:\\u\{[0-9a-f]+\}|\\x[0-9a-f]{2})+|⟨[^⟩\n]{1,40}⟩)/)
+    .forEach((part, i) => parts.append(i % 2 ? el("mark", part) : part));
   return parts;
 }
 
@@ -69,7 +71,11 @@ export function ask(title, body, action) {
   return new Promise((resolve) => {
     const choice = (classes, label, chosen) => button(classes, label, () => (dialog.close(), resolve(chosen)));
     const cancel = choice("", action ? "Cancel" : "Close", false);
-    dialog.replaceChildren(heading, ...body, el("div.actions", cancel, action && choice(".confirm.danger", action, true)));
+    dialog.replaceChildren(
+      heading,
+      ...body,
+      el("div.actions", cancel, action && choice(".confirm.danger", action, true)),
+    );
     dialog.oncancel = () => resolve(false);
     dialog.showModal();
     cancel.focus();
@@ -94,9 +100,13 @@ export function paged(parent, items, size, noun, draw) {
 // folded is a disclosure whose body is loaded when it first opens.
 export function folded(classes, summary, load) {
   const details = el(`details${classes}`, summary);
-  details.addEventListener("toggle", async () => {
-    details.append(await load().catch((error) => el("p.failure", error.message)));
-  }, { once: true });
+  details.addEventListener(
+    "toggle",
+    async () => {
+      details.append(await load().catch((error) => el("p.failure", error.message)));
+    },
+    { once: true },
+  );
   return details;
 }
 
@@ -106,7 +116,8 @@ export function showOutput(box, output) {
   box.replaceChildren();
   for (const stream of ["stdout", "stderr"].filter((name) => output[name])) {
     const text = el(`pre.${stream}`);
-    for (const span of output[stream]) text.append(span.class ? el(`span.${span.class.replace(" ", ".")}`, span.text) : span.text);
+    for (const span of output[stream])
+      text.append(span.class ? el(`span.${span.class.replace(" ", ".")}`, span.text) : span.text);
     box.append(text);
   }
   if (following) requestAnimationFrame(() => (box.scrollTop = box.scrollHeight));

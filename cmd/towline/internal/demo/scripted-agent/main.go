@@ -92,7 +92,8 @@ func fixBug(ctx context.Context, box *agentlink.Client) error {
 	if _, err := box.WriteFile(ctx, "stats.py", []byte(strings.Replace(string(source), bug, fix, 1))); err != nil {
 		return err
 	}
-	if exit, err = box.Exec(ctx, runTests); err != nil {
+	exit, err = box.Exec(ctx, runTests)
+	if err != nil {
 		return err
 	} else if exit.Code != 0 {
 		return fmt.Errorf("the tests still fail:\n%s", exit.Stderr)
