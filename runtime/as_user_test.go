@@ -26,7 +26,8 @@ func TestDockerNeedsAllowOther(t *testing.T) {
 		t.Skip("runs only as the user that TestBwrapAsUser makes")
 	}
 	testenv.Need(t, "docker", "fusermount3")
-	const fixAllowOther = "add the line user_allow_other to /etc/fuse.conf, so that the Docker engine may enter the mount"
+	const fixAllowOther = "add the line user_allow_other to /etc/fuse.conf, " +
+		"so that the Docker engine may enter the mount"
 	// The user has no engine, and does not need one to be refused.
 	t.Setenv("DOCKER_HOST", "unix://"+t.TempDir()+"/absent")
 	f := newFixture(t, Config{Kind: Docker, Image: "any"})

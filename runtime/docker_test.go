@@ -63,8 +63,10 @@ func TestDockerContainerIsConfinedAndRemoved(t *testing.T) {
 	f.config.StateDir += "/" + strings.Repeat("longer-than-a-socket-address", 5)
 	f.start()
 
-	f.expect(f, `echo $FROM_IMAGE; env | grep -ci proxy; cat /data/file; touch /data/new /usr/new 2>&1 | grep -c Read-only`, "yes\n0\nmounted2\n")
-	f.expect(f, `grep -E '^(CapBnd|NoNewPrivs|Seccomp):' /proc/self/status | tr -d '\t'; echo made >made`, "CapBnd:0000000000000000\nNoNewPrivs:1\nSeccomp:2\n")
+	f.expect(f, `echo $FROM_IMAGE; env | grep -ci proxy; cat /data/file; touch /data/new /usr/new 2>&1 | `+
+		`grep -c Read-only`, "yes\n0\nmounted2\n")
+	f.expect(f, `grep -E '^(CapBnd|NoNewPrivs|Seccomp):' /proc/self/status | tr -d '\t'; echo made >made`,
+		"CapBnd:0000000000000000\nNoNewPrivs:1\nSeccomp:2\n")
 	f.expect(f, "id -u", fmt.Sprintln(os.Geteuid()))
 	info, err := os.Stat(f.backing + "/made")
 	f.must(err)
@@ -88,7 +90,8 @@ func TestDockerKilledWhileStarting(t *testing.T) {
 		t.Fatal("there is no dead mount to clear")
 	}
 	// An engine that crashed would leave the container too.
-	f.docker("create", "--name="+docker.ContainerName(f.config.StateDir), "--label=towline.folder="+f.config.Folder, "--network=none", f.config.Image)
+	f.docker("create", "--name="+docker.ContainerName(f.config.StateDir), "--label=towline.folder="+f.config.Folder,
+		"--network=none", f.config.Image)
 	f.start().expect(f, "echo again >file; cat file", "again\n")
 	f.must(f.Close())
 	f.expectNoTrace()
@@ -96,7 +99,8 @@ func TestDockerKilledWhileStarting(t *testing.T) {
 
 func TestDockerStartThatFailsLeavesNothing(t *testing.T) {
 	f := newDockerFixture(t)
-	for image, want := range map[string]string{"": "needs --image", "absent:1": "docker pull absent:1", "--privileged": "check the name"} {
+	for image, want := range map[string]string{"": "needs --image", "absent:1": "docker pull absent:1",
+		"--privileged": "check the name"} {
 		config := f.config
 		config.Image = image
 		if _, err := Start(f.ctx(), config); err == nil || !strings.Contains(err.Error(), want) {

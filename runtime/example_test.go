@@ -20,7 +20,8 @@ func ExampleStart() {
 	state, _ := os.MkdirTemp("", "state")
 	defer os.RemoveAll(state)
 
-	workspace, err := fsguard.Open(fsguard.Config{Folder: folder, StateDir: filepath.Join(state, "session"), HistoryDir: filepath.Join(state, "history")})
+	workspace, err := fsguard.Open(fsguard.Config{Folder: folder, StateDir: filepath.Join(state, "session"),
+		HistoryDir: filepath.Join(state, "history")})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -28,7 +29,8 @@ func ExampleStart() {
 
 	// main has called runtime.Init.
 	ctx := context.Background()
-	sandbox, err := runtime.Start(ctx, runtime.Config{Folder: folder, StateDir: filepath.Join(state, "sandbox"), ServeMount: workspace.Serve})
+	sandbox, err := runtime.Start(ctx, runtime.Config{Folder: folder, StateDir: filepath.Join(state, "sandbox"),
+		ServeMount: workspace.Serve})
 	if err != nil {
 		log.Fatal(err)
 	}

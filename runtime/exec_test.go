@@ -67,7 +67,8 @@ func testScripts(f *fixture) {
 			got := f.exec(f.ctx(), in, Command{Script: c.script})
 			if got.err != nil || got.ShellEnded || got.Code != c.code || got.stdout != c.stdout ||
 				!strings.Contains(got.stderr, c.stderr) || c.stderr == "" && got.stderr != "" {
-				f.Errorf("%.60q gave code %d, stdout %.60q, stderr %.200q, %v", c.script, got.Code, got.stdout, got.stderr, got.err)
+				f.Errorf("%.60q gave code %d, stdout %.60q, stderr %.200q, %v", c.script, got.Code, got.stdout,
+					got.stderr, got.err)
 			}
 		}
 	})
@@ -81,7 +82,8 @@ func testOptions(f *fixture) {
 	const value = "a 'b'\n\t$c \xff"
 	f.inBoth(func(f *fixture, in executor) {
 		got := f.exec(f.ctx(), in, Command{
-			Script: `pwd; sh -c 'printf %s "$ONE"'; cat`, Dir: "it's here", Env: map[string]string{"ONE": value}, Stdin: strings.NewReader("in\x00put"),
+			Script: `pwd; sh -c 'printf %s "$ONE"'; cat`, Dir: "it's here", Env: map[string]string{"ONE": value},
+			Stdin: strings.NewReader("in\x00put"),
 		})
 		if want := f.config.Folder + "/it's here\n" + value + "in\x00put"; got.stdout != want {
 			f.Errorf("got %+v, want %q", got, want)
@@ -101,7 +103,8 @@ func testOptions(f *fixture) {
 			{"echo unread", bytes.NewReader(large), "unread\n"},
 			{"echo unread", endless, "unread\n"},
 		} {
-			if got := f.exec(f.ctx(), in, Command{Script: c.script, Stdin: c.stdin}); got.stdout != c.want || got.err != nil {
+			if got := f.exec(f.ctx(), in, Command{Script: c.script, Stdin: c.stdin}); got.stdout != c.want ||
+				got.err != nil {
 				f.Errorf("%s gave %+v, want %q", c.script, got, c.want)
 			}
 		}
@@ -145,7 +148,8 @@ func testLeftOvers(f *fixture) {
 		f.expect(in, `rm -f /tmp/go /tmp/survived
 			(until [ -e /tmp/go ]; do sleep 0.01; done; head -c 1000000 /dev/zero && touch /tmp/survived) &`, "")
 		f.expect(in, `touch /tmp/go; until [ -e /tmp/survived ]; do sleep 0.01; done; echo mine`, "mine\n")
-		if got := f.exec(f.ctx(), in, Command{Script: "yes & flood=$!; echo $! > /tmp/flood; sleep 0.01"}); got.err != nil {
+		if got := f.exec(f.ctx(), in, Command{Script: "yes & flood=$!; echo $! > /tmp/flood; " +
+			"sleep 0.01"}); got.err != nil {
 			f.Errorf("a left-over flood gave %v", got.err)
 		}
 		f.run("kill $(cat /tmp/flood)")
@@ -170,7 +174,8 @@ func testCancel(f *fixture) {
 	})
 	// It takes the next command's tag, which that command then makes a real one.
 	next := func() error { return f.run("true").err }
-	if got := f.cancelWhenReady(f.Sandbox, `ulimit -x $(($(ulimit -Hx) - 1)); echo ready; sleep 603`, next); got.Signal != "SIGKILL" {
+	if got := f.cancelWhenReady(f.Sandbox, `ulimit -x $(($(ulimit -Hx) - 1)); echo ready; sleep 603`,
+		next); got.Signal != "SIGKILL" {
 		f.Errorf("a script that changed its tag gave %+v", got)
 	}
 }
@@ -183,7 +188,8 @@ func testFlood(f *fixture) {
 	goruntime.ReadMemStats(&before)
 	done := make(chan error)
 	go func() {
-		_, err := f.Exec(f.ctx(), Command{Script: fmt.Sprintf("printf first; head -c %d /dev/zero; printf last", size), Output: output})
+		_, err := f.Exec(f.ctx(), Command{Script: fmt.Sprintf("printf first; head -c %d /dev/zero; printf last", size),
+			Output: output})
 		done <- err
 	}()
 	f.expect(f.Sandbox, "echo hi", "hi\n")

@@ -89,27 +89,33 @@ func testIsolation(f *fixture) {
 	f.Setenv("DAEMON_SECRET", "CANARY")
 	f.Setenv("PASSED", "passed")
 	writable := f.TempDir()
-	f.config.Mounts, f.config.Env = []string{shown + "/data:/data", writable + ":/out:rw"}, []string{"PASSED", "SET=set"}
+	f.config.Mounts, f.config.Env = []string{shown + "/data:/data", writable + ":/out:rw"}, []string{"PASSED",
+		"SET=set"}
 	f.config.Files = map[string][]byte{"/etc/gitconfig": []byte("[user]\nname = Owner\n")}
 	f.start()
 
-	f.expect(f.Sandbox, `tool; cat /data/public; echo $PASSED $SET; git config user.name; touch /out/made ~/made /tmp/made`,
+	f.expect(f.Sandbox, `tool; cat /data/public; echo $PASSED $SET; git config user.name; `+
+		`touch /out/made ~/made /tmp/made`,
 		"tool\npublic\npassed set\nOwner\n")
 	if !exists(writable+"/made") || exists(home+"/made") {
 		f.Error("a write went to the wrong place")
 	}
-	f.expect(f.Sandbox, `grep -rsl CANARY /tmp /home /workspace /data /etc /run /var /proc/[0-9]*/environ /proc/1/cmdline; true`, "")
+	f.expect(f.Sandbox, `grep -rsl CANARY /tmp /home /workspace /data /etc /run /var /proc/[0-9]*/environ `+
+		`/proc/1/cmdline; true`, "")
 	for _, script := range []string{
 		"cat .env", "cat ../notes.txt", "cat /proc/1/root" + home + "/notes.txt", "test -e ../s", "test -e ../state",
 		"touch /data/x", "touch /usr/x", "touch /x", "touch /etc/x", "touch ../.nvm/bin/x", "echo >> /etc/gitconfig",
-		"test -e /dev/fuse", "test -e /run/docker.sock", "test -e /etc/ssh", "test -s /etc/shadow", "test -e /etc/ssl/private",
-		"test -w /proc/sys/kernel/core_pattern", "test -f /proc/sysrq-trigger -a -w /proc/sysrq-trigger", ": < /dev/tty",
+		"test -e /dev/fuse", "test -e /run/docker.sock", "test -e /etc/ssh", "test -s /etc/shadow",
+		"test -e /etc/ssl/private",
+		"test -w /proc/sys/kernel/core_pattern", "test -f /proc/sysrq-trigger -a -w /proc/sysrq-trigger",
+		": < /dev/tty",
 	} {
 		if got := f.run(script); got.Code == 0 {
 			f.Errorf("%s succeeded: %+v", script, got)
 		}
 	}
-	f.expect(f.Sandbox, fmt.Sprintf(`python3 -c "import ctypes; print(ctypes.CDLL(None).unshare(%d))"`, syscall.CLONE_NEWUSER), "-1\n")
+	f.expect(f.Sandbox, fmt.Sprintf(`python3 -c "import ctypes; print(ctypes.CDLL(None).unshare(%d))"`,
+		syscall.CLONE_NEWUSER), "-1\n")
 	f.expect(f.Sandbox, `grep -E '^(CapEff|CapPrm|NoNewPrivs)' /proc/self/status`,
 		"CapPrm:\t0000000000000000\nCapEff:\t0000000000000000\nNoNewPrivs:\t1\n")
 }
@@ -118,7 +124,8 @@ func testToolchainChanges(f *fixture) {
 	home := toolchain.RealPath(f.TempDir())
 	versions := home + "/.pyenv/versions"
 	for _, path := range []string{
-		"/.pyenv/shims/tool", "/.cargo/bin/tool", "/jdk/bin/tool", "/jdk/release", "/jdk/lib/modules", "/.pyenv/versions/old/bin/tool",
+		"/.pyenv/shims/tool", "/.cargo/bin/tool", "/jdk/bin/tool", "/jdk/release", "/jdk/lib/modules",
+		"/.pyenv/versions/old/bin/tool",
 		"/.pyenv/versions/3/bin/tool", "/.pyenv/versions/3/etc/tool", "/.pyenv/versions/3/envs/web/bin/tool",
 	} {
 		f.write(home+path, "#!/bin/sh\necho works\n")
@@ -138,7 +145,8 @@ func testToolchainChanges(f *fixture) {
 		f.write(home+path, "CANARY")
 	}
 	f.must(os.Rename(home+"/saved", versions+"/3/.condarc"))
-	script := "cd " + shellescape.Quote(home) + "; jdk/release; cd .pyenv/versions; 3/bin/tool; 3/etc/tool; web/bin/tool; grep -Rsl CANARY ../..; true"
+	script := "cd " + shellescape.Quote(home) + "; jdk/release; cd .pyenv/versions; 3/bin/tool; 3/etc/tool; " +
+		"web/bin/tool; grep -Rsl CANARY ../..; true"
 	f.expect(f.Sandbox, script, strings.Repeat("works\n", 4))
 
 	// An uninstalled version does not keep the next sandbox from starting.
@@ -161,7 +169,8 @@ func testHelper(f *fixture) {
 	}
 	f.expect(f.Sandbox, `for signal in $(seq 31) 40 64; do kill -$signal 1; done; sleep 0.05; echo alive`, "alive\n")
 	// Signals 32 and 33 are the C library's own, and its posix_spawn leaves them ignored under make.
-	f.expect(f.Sandbox, `for mask in $(grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -f2); do echo $((0x$mask & ~(3 << 31))); done`, "0\n0\n")
+	f.expect(f.Sandbox, `for mask in $(grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -f2); `+
+		`do echo $((0x$mask & ~(3 << 31))); done`, "0\n0\n")
 	if f.Restarts() != 0 {
 		f.Error("a command ended the helper")
 	}
@@ -174,7 +183,8 @@ func testKernel(f *fixture) {
 	f.expect(f.Sandbox, `cat /proc/keys 2>/dev/null; echo $(( $(stat -f -c '%b * %S' /dev/shm) >> 20 ))`, "1024\n")
 	if f.config.Kind == Bwrap {
 		services, _ := os.ReadFile("/etc/services")
-		f.expect(f.Sandbox, `cat /etc/services 2>/dev/null; touch /dev/x 2>&1 | grep -c Read-only; grep -c ' /workspace ' /etc/mtab`, string(services)+"1\n1\n")
+		f.expect(f.Sandbox, `cat /etc/services 2>/dev/null; touch /dev/x 2>&1 | grep -c Read-only; `+
+			`grep -c ' /workspace ' /etc/mtab`, string(services)+"1\n1\n")
 		if mounts := f.run("cat /proc/self/mountinfo").stdout; strings.Contains(mounts, "/etc/passwd") {
 			f.Errorf("single files in /etc are mounted:\n%s", mounts)
 		}
@@ -195,7 +205,8 @@ func testDeath(f *fixture) {
 	// The next sandbox must not follow a link that this one leaves above a mount point.
 	top := strings.Join(strings.Split(f.config.Folder, "/")[:3], "/")
 	f.expect(f.Sandbox, fmt.Sprintf(`echo kept > ~/file; echo kept > /tmp/file
-		case %[1]s in /tmp/*) mv %[1]s /tmp/old && ln -s %[2]s %[1]s; esac`, shellescape.Quote(top), shellescape.Quote(outside)), "")
+		case %[1]s in /tmp/*) mv %[1]s /tmp/old && ln -s %[2]s %[1]s; esac`, shellescape.Quote(top),
+		shellescape.Quote(outside)), "")
 
 	helper, output, failed := f.helperPid(), f.NewOutput(false), make(chan error)
 	defer output.Release()
@@ -234,7 +245,8 @@ func TestDaemonProcess(t *testing.T) {
 		t.Skip("runs only as a child of another test")
 	}
 	moment, root := role[0], role[1]
-	f := &fixture{T: t, config: Config{Kind: Kind(role[2]), Image: role[3], Folder: root + "/my folder", StateDir: root + "/state"}}
+	f := &fixture{T: t, config: Config{Kind: Kind(role[2]), Image: role[3], Folder: root + "/my folder",
+		StateDir: root + "/state"}}
 	f.config.ServeMount = func(device int) (func(), error) {
 		if moment == "starting" {
 			fmt.Println(0)

@@ -105,7 +105,8 @@ func (f *fixture) run(script string) outcome {
 // expect runs a script that should succeed and print exactly stdout.
 func (f *fixture) expect(in executor, script, stdout string) {
 	f.Helper()
-	if got := f.exec(f.ctx(), in, Command{Script: script}); got.err != nil || got.Code != 0 || got.stdout != stdout || got.stderr != "" {
+	got := f.exec(f.ctx(), in, Command{Script: script})
+	if got.err != nil || got.Code != 0 || got.stdout != stdout || got.stderr != "" {
 		f.Errorf("%s\n got %+v\nwant %q", script, got, stdout)
 	}
 }

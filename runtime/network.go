@@ -126,7 +126,8 @@ func (s *Sandbox) Notes() (notes []string) {
 		notes = s.network.egress.Notes()
 	}
 	if s.config.Network == NetworkHost && (s.config.Kind == Docker || !bwrap.CanScopeAbstractSockets()) {
-		notes = append(notes, "With --net host, commands can also reach the host's abstract Unix sockets, such as X11's.")
+		notes = append(notes, "With --net host, commands can also reach the host's abstract Unix sockets, "+
+			"such as X11's.")
 	}
 	if s.Dir() != s.config.Folder && !s.config.Hosted {
 		notes = append(notes, "The folder lies beneath /workspace, so commands see it only as /workspace, "+

@@ -18,7 +18,10 @@ import (
 
 // hostServer starts an HTTP server on the host's loopback, and returns its port.
 func (f *fixture) hostServer() int {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "from the host") }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter,
+		_ *http.Request) {
+		fmt.Fprint(w, "from the host")
+	}))
 	f.Cleanup(server.Close)
 	return server.Listener.Addr().(*net.TCPAddr).Port
 }
@@ -96,7 +99,8 @@ func testProxy(f *fixture) {
 	f.expect(f.Sandbox, fmt.Sprintf("curl -sf http://127.0.0.1:%d", forwarded), "from the host")
 	f.expectNoDial(forwarded)
 	const host = "blocked.invalid:80"
-	if got := f.run("curl -sf http://" + host); got.Code == 0 || len(got.Refusals) != 1 || !strings.Contains(got.Refusals[0], "--allow-host "+host) {
+	if got := f.run("curl -sf http://" + host); got.Code == 0 || len(got.Refusals) != 1 ||
+		!strings.Contains(got.Refusals[0], "--allow-host "+host) {
 		f.Errorf("a blocked host gave %+v", got)
 	}
 	if len(asked) != 1 || <-asked != host {

@@ -15,7 +15,8 @@ func TestOutputKeepsHeadAndTail(t *testing.T) {
 	const ring = 300_000
 	source := rand.NewChaCha8([32]byte{})
 	random := rand.New(source)
-	for _, size := range []int{0, 1, spoolMemory, spoolMemory + 1, spoolHead + ring, spoolHead + ring + 1, spoolHead + 5*ring + 17} {
+	for _, size := range []int{0, 1, spoolMemory, spoolMemory + 1, spoolHead + ring, spoolHead + ring + 1,
+		spoolHead + 5*ring + 17} {
 		written := make([]byte, size)
 		_, _ = source.Read(written)
 		o := newOutput(t.TempDir(), ring, false)
@@ -47,12 +48,14 @@ func TestOutputKeepsHeadAndTail(t *testing.T) {
 		if size > limit {
 			want = append(bytes.Clone(written[:limit/2]), written[size-limit/2-1:]...)
 		}
-		if v := o.View(limit); !bytes.Equal(v.Stderr, want) || v.Truncated != (size > limit) || v.StderrSize != int64(size) {
+		if v := o.View(limit); !bytes.Equal(v.Stderr, want) || v.Truncated != (size > limit) ||
+			v.StderrSize != int64(size) {
 			t.Errorf("size %d: the view has %d bytes, truncated %v", size, len(v.Stderr), v.Truncated)
 		}
 
 		o.Release()
-		if c, err := o.Read(t.Context(), Cursor{}, 10); err != nil || len(c.Stderr) > 0 || !c.EOF || c.Dropped != (size > 0) || len(o.View(limit).Stderr) > 0 {
+		if c, err := o.Read(t.Context(), Cursor{}, 10); err != nil || len(c.Stderr) > 0 || !c.EOF ||
+			c.Dropped != (size > 0) || len(o.View(limit).Stderr) > 0 {
 			t.Errorf("size %d: after Release, read %+v, %v", size, c, err)
 		}
 	}

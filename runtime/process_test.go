@@ -31,7 +31,8 @@ func testProcess(f *fixture) {
 	f.must(p.CloseStdin())
 	f.await("it ends", p.Done())
 	chunk, err := p.Output().Read(f.ctx(), Cursor{Stdout: 2}, 100)
-	if string(chunk.Stdout) != "llo\n" || string(chunk.Stderr) != "closed\n" || !chunk.EOF || p.Status().Exit.Code != 3 {
+	if string(chunk.Stdout) != "llo\n" || string(chunk.Stderr) != "closed\n" || !chunk.EOF ||
+		p.Status().Exit.Code != 3 {
 		f.Errorf("read %+v, %v, with %+v", chunk, err, p.Status())
 	}
 	for _, err := range []error{p.Write(f.ctx(), []byte("x")), p.Signal("HUP")} {
@@ -40,7 +41,8 @@ func testProcess(f *fixture) {
 		}
 	}
 
-	deaf := f.spawn(ProcessConfig{Script: "trap 'echo got' USR1; (trap '' USR1; setsid sleep 608 & echo ready); while :; do sleep 0.01; done"})
+	deaf := f.spawn(ProcessConfig{Script: "trap 'echo got' USR1; (trap '' USR1; setsid sleep 608 & echo ready); " +
+		"while :; do sleep 0.01; done"})
 	f.awaitOutput(deaf.Output(), "ready")
 	brief, cancel := context.WithTimeout(f.ctx(), 20*time.Millisecond)
 	defer cancel()
@@ -90,9 +92,11 @@ func testTerminal(f *fixture) {
 }
 
 func testRestart(f *fixture) {
-	flaky := f.spawn(ProcessConfig{Script: `echo run; echo >> /tmp/runs; [ $(wc -l < /tmp/runs) = 3 ] || { sleep 610 & exit 1; }`, Restart: true})
+	flaky := f.spawn(ProcessConfig{Script: `echo run; echo >> /tmp/runs; [ $(wc -l < /tmp/runs) = 3 ] || ` +
+		`{ sleep 610 & exit 1; }`, Restart: true})
 	f.await("it succeeds", flaky.Done())
-	if status := flaky.Status(); status.Restarts != 2 || status.Exit.Code != 0 || string(flaky.Output().View(100).Stdout) != "run\nrun\nrun\n" {
+	status := flaky.Status()
+	if status.Restarts != 2 || status.Exit.Code != 0 || string(flaky.Output().View(100).Stdout) != "run\nrun\nrun\n" {
 		f.Errorf("it ended as %+v", status)
 	}
 	if f.Active() {
@@ -121,7 +125,8 @@ func testPause(f *fixture) {
 	stopped := ticks()
 	brief, cancel := context.WithTimeout(f.ctx(), 100*time.Millisecond)
 	defer cancel()
-	if got := f.exec(brief, f.Sandbox, Command{Script: "echo ran"}); !errors.Is(got.err, context.DeadlineExceeded) || got.stdout != "" {
+	if got := f.exec(brief, f.Sandbox, Command{Script: "echo ran"}); !errors.Is(got.err, context.DeadlineExceeded) ||
+		got.stdout != "" {
 		f.Errorf("a command during a pause gave %+v", got)
 	}
 	// One write may have been in the kernel already.
@@ -153,7 +158,8 @@ func testBounds(f *fixture) {
 			in = sh
 		}
 		go func() {
-			ended <- f.exec(f.ctx(), in, Command{Script: fmt.Sprintf("touch ready%d; until [ -e go ]; do sleep 0.05; done", i)}).Exit
+			ended <- f.exec(f.ctx(), in, Command{Script: fmt.Sprintf("touch ready%d; until [ -e go ]; "+
+				"do sleep 0.05; done", i)}).Exit
 		}()
 		testenv.Eventually(f, "the command runs", func() bool { return exists(fmt.Sprint(f.backing, "/ready", i)) })
 	}
@@ -196,13 +202,15 @@ func testLimits(f *fixture) {
 	}
 	f.start()
 	if f.config.Kind == Docker {
-		if got := f.docker("inspect", "--format={{with .HostConfig}}{{.Memory}} {{.NanoCpus}}{{end}}", f.containers()); got != "134217728 1000000000" {
+		if got := f.docker("inspect", "--format={{with .HostConfig}}{{.Memory}} {{.NanoCpus}}{{end}}",
+			f.containers()); got != "134217728 1000000000" {
 			f.Errorf("the container's limits are %s", got)
 		}
 	}
 	bystander := f.spawn(ProcessConfig{Script: "sleep 611"})
 	f.inBoth(func(f *fixture, in executor) {
-		if got := f.exec(f.ctx(), in, Command{Script: `python3 -c "b=b'x'*(400<<20)"`}); got.Exceeded != "memory" || got.Code != 137 || got.ShellEnded {
+		if got := f.exec(f.ctx(), in, Command{Script: `python3 -c "b=b'x'*(400<<20)"`}); got.Exceeded != "memory" ||
+			got.Code != 137 || got.ShellEnded {
 			f.Errorf("using too much memory gave %+v", got)
 		}
 		got := f.exec(f.ctx(), in, Command{Script: `python3 -c "

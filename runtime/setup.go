@@ -33,8 +33,8 @@ func (c Config) resolved() (_ Config, err error) {
 	case c.Network != NetworkNone && c.Network != NetworkHost:
 		return c, fmt.Errorf("there is no network %q; use none or host", c.Network)
 	case c.Network == NetworkHost && (len(c.AllowHosts) > 0 || c.AllowRegistries):
-		return c, errors.New("--net host reaches every host, so --allow-host and --allow-registries would limit nothing; " +
-			"drop one or the other")
+		return c, errors.New("--net host reaches every host, so --allow-host and --allow-registries " +
+			"would limit nothing; drop one or the other")
 	case c.MaxRunning < 0:
 		return c, errors.New("the number of running commands cannot be negative")
 	}

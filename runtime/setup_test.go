@@ -32,7 +32,8 @@ func testNested(f *fixture) {
 	f.write(data+"/public", "public\n")
 	f.start()
 	f.write(opt+"/later/settings", "CANARY\n")
-	f.expect(f.Sandbox, "cat /data/public; touch made; grep -rs CANARY /data /tmp "+shellescape.Quote(opt)+"; true", "public\n")
+	f.expect(f.Sandbox, "cat /data/public; touch made; grep -rs CANARY /data /tmp "+shellescape.Quote(opt)+"; true",
+		"public\n")
 	if f.config.Kind == Bwrap {
 		f.expect(f.Sandbox, "cat "+shellescape.Quote(opt+"/public"), "public\n")
 	}
@@ -50,7 +51,8 @@ func testHosted(f *fixture) {
 	f.start()
 	f.expect(f.Sandbox, "pwd; command -v tool; grep -rs CANARY /tmp "+shellescape.Quote(opt)+"; true", workspace+"\n")
 	seen := f.run("env; cat /proc/self/mountinfo").stdout
-	if strings.Contains(seen, "tenant-folder") || strings.Contains(seen, home) || f.Dir() != workspace || f.Notes() != nil {
+	if strings.Contains(seen, "tenant-folder") || strings.Contains(seen, home) || f.Dir() != workspace ||
+		f.Notes() != nil {
 		f.Errorf("it starts in %s, notes %q, and shows:\n%s", f.Dir(), f.Notes(), seen)
 	}
 }
@@ -62,7 +64,8 @@ func TestSecretsInEtcAreFound(t *testing.T) {
 	}
 	f.must(os.Chmod(f.backing+"/key", 0o640))
 	f.must(os.Chmod(f.backing+"/private", 0o700))
-	if got, want := notPublic(f.backing), []string{f.backing + "/key", f.backing + "/private"}; !slices.Equal(got, want) {
+	got, want := notPublic(f.backing), []string{f.backing + "/key", f.backing + "/private"}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -110,7 +113,8 @@ func TestHostRestriction(t *testing.T) {
 		_, err := Start(f.ctx(), f.config)
 		first := Check(f.ctx(), f.config)[0]
 		for _, word := range words {
-			if err == nil || !strings.Contains(err.Error(), word) || first.OK || !strings.Contains(first.Detail+first.Fix, word) {
+			if err == nil || !strings.Contains(err.Error(), word) || first.OK ||
+				!strings.Contains(first.Detail+first.Fix, word) {
 				t.Errorf("want %q in both %v and %+v", word, err, first)
 			}
 		}

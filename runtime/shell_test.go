@@ -12,7 +12,8 @@ func testShellState(f *fixture) {
 	f.write(f.backing+"/venv/activate", "export VIRTUAL_ENV=v; PS1='(v) $ '; deactivate() { unset VIRTUAL_ENV; }\n")
 	sh, err := f.OpenShell(f.ctx(), "venv", map[string]string{"GIVEN": "given"})
 	f.must(err)
-	f.expect(sh, `. ./activate; cd /tmp; plain=1; declare -a list=(a b); greet() { echo "hi $1"; }; alias yo='greet you'`, "")
+	f.expect(sh, `. ./activate; cd /tmp; plain=1; declare -a list=(a b); greet() { echo "hi $1"; }; `+
+		`alias yo='greet you'`, "")
 	f.expect(sh, `pwd; echo $GIVEN $plain ${list[1]}; yo; sh -c 'echo $VIRTUAL_ENV'`, "/tmp\ngiven 1 b\nhi you\nv\n")
 	f.expect(sh, `test -t 1 && test -t 2 && echo terminals`, "terminals\n")
 
@@ -29,10 +30,12 @@ func testShellState(f *fixture) {
 	// None of these may capture the shell, or change what later commands report.
 	for _, script := range []string{
 		"exec >/dev/null 2>&1 </dev/zero", "PROMPT_COMMAND='echo prompt'", "set -o noclobber", "set -u; echo $unset",
-		"echo ${missing?}", "printf() { :; }; alias command=false", "PATH=/nowhere", "read line", "return 5", "stty sane <&1", "IFS=0",
+		"echo ${missing?}", "printf() { :; }; alias command=false", "PATH=/nowhere", "read line", "return 5",
+		"stty sane <&1", "IFS=0",
 	} {
 		f.exec(f.ctx(), sh, Command{Script: script})
-		if got := f.exec(f.ctx(), sh, Command{Script: "echo next; (exit 10)"}); got.stdout != "next\n" || got.Code != 10 || got.stderr != "" {
+		if got := f.exec(f.ctx(), sh, Command{Script: "echo next; (exit 10)"}); got.stdout != "next\n" ||
+			got.Code != 10 || got.stderr != "" {
 			f.Fatalf("after %q: %+v", script, got)
 		}
 	}
@@ -70,9 +73,11 @@ func testShellInterrupt(f *fixture) {
 }
 
 func testShellEnds(f *fixture) {
-	for script, code := range map[string]int{"echo bye; exit 3": 3, "echo bye; set -e; false; echo on": 1, "exec echo bye": 0, "echo bye; kill -KILL $$": 137} {
+	for script, code := range map[string]int{"echo bye; exit 3": 3, "echo bye; set -e; false; echo on": 1,
+		"exec echo bye": 0, "echo bye; kill -KILL $$": 137} {
 		sh := f.shell()
-		if got := f.exec(f.ctx(), sh, Command{Script: script}); !got.ShellEnded || got.Code != code || got.stdout != "bye\n" || got.err != nil {
+		if got := f.exec(f.ctx(), sh, Command{Script: script}); !got.ShellEnded || got.Code != code ||
+			got.stdout != "bye\n" || got.err != nil {
 			f.Errorf("%s gave %+v", script, got)
 			continue
 		}
@@ -80,7 +85,8 @@ func testShellEnds(f *fixture) {
 			f.Errorf("after %s, a command gave %v", script, err)
 		}
 	}
-	if got := f.cancelWhenReady(f.shell(), `exec sh -c 'echo ready; exec sleep 607'`); !got.ShellEnded || f.sleepers("607") != 0 {
+	if got := f.cancelWhenReady(f.shell(), `exec sh -c 'echo ready; exec sleep 607'`); !got.ShellEnded ||
+		f.sleepers("607") != 0 {
 		f.Errorf("a shell that became another program gave %+v", got)
 	}
 }
@@ -89,10 +95,12 @@ func testShellGit(f *fixture) {
 	sh := f.shell()
 	f.expect(sh, `cd "$(mktemp -d)" && git init -q -b main . && git config user.name A && git config user.email a@example.com &&
 		for i in $(seq 200); do printf 'commit refs/heads/main\ncommitter A <a@example.com> 1 +0000\ndata 2\nm\n'; done | git fast-import --quiet`, "")
-	if got := f.exec(f.ctx(), sh, Command{Script: "git log"}); strings.Count(got.stdout, "Author:") != 200 || strings.ContainsAny(got.stdout, "\r\x1b") {
+	if got := f.exec(f.ctx(), sh, Command{Script: "git log"}); strings.Count(got.stdout, "Author:") != 200 ||
+		strings.ContainsAny(got.stdout, "\r\x1b") {
 		f.Errorf("git log gave %.300q, %v", got.stdout, got.err)
 	}
-	if got := f.exec(f.ctx(), sh, Command{Script: "git commit --amend --allow-empty"}); got.Code != 0 || got.err != nil {
+	if got := f.exec(f.ctx(), sh, Command{Script: "git commit --amend --allow-empty"}); got.Code != 0 ||
+		got.err != nil {
 		f.Errorf("git commit --amend gave %+v", got)
 	}
 	f.expect(sh, "echo next", "next\n")
@@ -114,7 +122,8 @@ func testPlainSh(f *fixture) {
 			f.Errorf("%s gave %+v", script, got)
 		}
 	}
-	cmd := Command{Script: `pwd; sh -c 'echo $ONE'; cat`, Dir: "/", Env: map[string]string{"ONE": "1"}, Stdin: strings.NewReader("in")}
+	cmd := Command{Script: `pwd; sh -c 'echo $ONE'; cat`, Dir: "/", Env: map[string]string{"ONE": "1"},
+		Stdin: strings.NewReader("in")}
 	if got := f.exec(f.ctx(), sh, cmd); got.stdout != "/\n1\nin" {
 		f.Errorf("a command with options gave %+v", got)
 	}

@@ -21,7 +21,8 @@ func Root() (string, error) {
 // "cmd/towline", into a new directory that any user may run them from. It is for
 // TestMain, which removes the directory.
 func Build(commands ...string) (dir string, err error) {
-	if dir, err = os.MkdirTemp("", "towline-bin-"); err != nil {
+	dir, err = os.MkdirTemp("", "towline-bin-")
+	if err != nil {
 		return "", err
 	}
 	args := []string{"build", "-trimpath", "-ldflags=-s -w", "-o", dir + string(filepath.Separator)}

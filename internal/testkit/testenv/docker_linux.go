@@ -45,7 +45,8 @@ done
 add -r /usr/lib/git-core/git-remote-http /usr/share/git-core/templates
 if [ -e usr/bin/python3 ]; then
 	library=$(/usr/bin/python3 -c 'import os; print(os.path.dirname(os.__file__))')
-	tar -c -C / --exclude='config-*' --exclude=test --exclude=lib2to3 --exclude=pydoc_data --exclude='_test*' --exclude='_codecs_*' "${library#/}" | tar -x
+	tar -c -C / --exclude='config-*' --exclude=test --exclude=lib2to3 --exclude=pydoc_data \
+		--exclude='_test*' --exclude='_codecs_*' "${library#/}" | tar -x
 fi
 add $(find usr -type f \( -perm -100 -o -name '*.so' \) | xargs ldd 2>/dev/null | grep -o '[[:space:]]/[^ ]*' | sort -u)
 usr/bin/busybox --install usr/bin`
@@ -71,7 +72,8 @@ func Docker(t testing.TB) string {
 	}
 	needEngine(t)
 	shared.once.Do(func() {
-		if shared.engine, shared.err = startEngine(nil, "", 0); shared.err == nil {
+		shared.engine, shared.err = startEngine(nil, "", 0)
+		if shared.err == nil {
 			os.Unsetenv("DOCKER_CONTEXT")
 			shared.err = os.Setenv("DOCKER_HOST", shared.engine.host)
 		}
@@ -126,8 +128,10 @@ func startEngine(enter []string, socket string, group int) (*engine, error) {
 	if _, err := net.InterfaceByName("docker0"); err == nil {
 		bridge = "docker0"
 	}
-	watchdog := command("sh", "-c", engineScript, "sh", dir, "dockerd", "--host", e.host, "--group", strconv.Itoa(group),
-		"--config-file", dir+"/daemon.json", "--data-root", dir+"/data", "--exec-root", dir+"/run", "--pidfile", dir+"/pid",
+	watchdog := command("sh", "-c", engineScript, "sh", dir,
+		"dockerd", "--host", e.host, "--group", strconv.Itoa(group),
+		"--config-file", dir+"/daemon.json", "--data-root", dir+"/data",
+		"--exec-root", dir+"/run", "--pidfile", dir+"/pid",
 		"--containerd-namespace", name, "--containerd-plugins-namespace", name+"-plugins", "--shutdown-timeout", "1",
 		"--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", name,
 		"--iptables=false", "--ip6tables=false", "--ip-forward=false", "--ip-masq=false", "--bridge", bridge)
@@ -148,12 +152,17 @@ func startEngine(enter []string, socket string, group int) (*engine, error) {
 		e.stop()
 		return nil, fmt.Errorf("gather the test image: %w: %s", err, output)
 	}
-	for deadline := time.Now().Add(Patience); command("docker", "version").Run() != nil; time.Sleep(100 * time.Millisecond) {
+	deadline := time.Now().Add(Patience)
+	for {
+		if err := command("docker", "version").Run(); err == nil {
+			break
+		}
 		if time.Now().After(deadline) {
 			log, _ := os.ReadFile(dir + "/log")
 			e.stop()
 			return nil, fmt.Errorf("the private Docker engine did not start:\n%s", log)
 		}
+		time.Sleep(100 * time.Millisecond)
 	}
 	if output, err := command("sh", "-c", importScript, "sh", dir, image).CombinedOutput(); err != nil {
 		e.stop()

@@ -71,7 +71,8 @@ func NewUser(t testing.TB) *User {
 			path = append(path, entry)
 		}
 	}
-	u.Env = []string{"HOME=" + u.Home, "USER=nobody", "TMPDIR=" + dir + "/tmp", "PATH=" + strings.Join(path, ":"), "CI=" + os.Getenv("CI")}
+	u.Env = []string{"HOME=" + u.Home, "USER=nobody", "TMPDIR=" + dir + "/tmp", "PATH=" + strings.Join(path, ":"),
+		"CI=" + os.Getenv("CI")}
 
 	holder := exec.Command("sh", "-c", namespaceScript, "sh", u.private)
 	holder.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
@@ -105,7 +106,8 @@ func (u *User) enter() []string {
 // The process that it starts becomes the program, so signals reach it.
 func (u *User) Command(name string, args ...string) *exec.Cmd {
 	// Entering a namespace resets the working directory.
-	script := fmt.Sprintf(`exec %s --setuid %d --setgid %d env -C "$PWD" "$@"`, strings.Join(u.enter(), " "), u.UID, u.GID)
+	script := fmt.Sprintf(`exec %s --setuid %d --setgid %d env -C "$PWD" "$@"`, strings.Join(u.enter(), " "), u.UID,
+		u.GID)
 	cmd := exec.Command("sh", append([]string{"-c", script, "sh", name}, args...)...)
 	cmd.Dir, cmd.Env = u.Home, append([]string(nil), u.Env...)
 	return cmd
@@ -127,7 +129,8 @@ func (u *User) Install(t testing.TB, program string) string {
 func (u *User) Docker(t testing.TB) string {
 	t.Helper()
 	needEngine(t)
-	must(t, os.WriteFile(fmt.Sprintf("/proc/%d/root%s/fuse.conf", u.holder, u.private), []byte("user_allow_other\n"), 0o644))
+	must(t, os.WriteFile(fmt.Sprintf("/proc/%d/root%s/fuse.conf", u.holder, u.private), []byte("user_allow_other\n"),
+		0o644))
 	// Nobody else on the machine finds the socket there.
 	e, err := startEngine(u.enter(), u.private+"/docker.sock", u.GID)
 	must(t, err)
@@ -146,7 +149,8 @@ func (u *User) Rerun(t *testing.T, pattern string) {
 	log, err := os.Create(t.TempDir() + "/log")
 	must(t, err)
 	defer log.Close()
-	cmd := u.Command(u.Install(t, self), "-test.v", "-test.run", pattern, "-test.timeout", flag.Lookup("test.timeout").Value.String())
+	cmd := u.Command(u.Install(t, self), "-test.v", "-test.run", pattern, "-test.timeout",
+		flag.Lookup("test.timeout").Value.String())
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, rerunVariable+"=1", "GORACE=atexit_sleep_ms=0"), log, log
 	if dir, err := os.Getwd(); err == nil && openToAll(dir) {
 		cmd.Dir = dir // for testdata

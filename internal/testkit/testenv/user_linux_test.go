@@ -21,7 +21,8 @@ func TestUserIsOrdinaryAndOpensFUSE(t *testing.T) {
 	u := NewUser(t)
 	u.Rerun(t, "^TestUserIsOrdinaryAndOpensFUSE$")
 	output, err := u.Command("sh", "-c", "pwd; id -G; grep CapEff /proc/self/status").CombinedOutput()
-	if want := u.Home + " 65534 CapEff: 0000000000000000"; err != nil || strings.Join(strings.Fields(string(output)), " ") != want {
+	want := u.Home + " 65534 CapEff: 0000000000000000"
+	if err != nil || strings.Join(strings.Fields(string(output)), " ") != want {
 		t.Fatalf("got %q, %v; want %q", output, err, want)
 	}
 }

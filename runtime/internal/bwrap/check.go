@@ -72,7 +72,9 @@ func checkLimits(wanted cgroup.Limits, try func(cgroup.Limits) error) []backend.
 		if refusal, ok := errors.AsType[*cgroup.UnavailableError](err); ok {
 			found.Detail, found.Fix = refusal.Cause.Error(), refusal.Fix
 		}
-		same := slices.IndexFunc(findings, func(f backend.Finding) bool { return f.OK == found.OK && f.Fix == found.Fix })
+		same := slices.IndexFunc(findings, func(f backend.Finding) bool {
+			return f.OK == found.OK && f.Fix == found.Fix
+		})
 		if same < 0 {
 			found.Name, found.Optional = "limits ("+limit.option+")", !limit.wanted
 			findings = append(findings, found)

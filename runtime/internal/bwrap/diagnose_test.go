@@ -29,15 +29,18 @@ func TestEachRefusalGetsItsOwnFix(t *testing.T) {
 		"Ubuntu, at the mount":  {cannotMount + ": operation not permitted", false, ubuntu, profile},
 		"Ubuntu, in bubblewrap": {"bwrap: setting up uid map: Permission denied", false, ubuntu, profile},
 		"Ubuntu, in the restricting profile": {
-			denied, false, files{restriction: "1\n", label: "unprivileged_userns (enforce)\n"}, "confines this process"},
+			denied, false, files{restriction: "1\n",
+				label: "unprivileged_userns (enforce)\n"}, "confines this process"},
 		"Ubuntu, used up": {
-			cannotUnshare + ": fork/exec /proc/self/exe: no space left on device", false, ubuntu, "max_user_namespaces"},
+			cannotUnshare + ": fork/exec /proc/self/exe: no space left on device", false, ubuntu,
+			"max_user_namespaces"},
 		"the restriction is off": {denied, false, files{restriction: "0\n"}, "dmesg"},
 		"Debian's switch": {
 			notPermitted, false, files{"sys/kernel/unprivileged_userns_clone": "0\n"}, "unprivileged_userns_clone=1"},
 		"a container's root": {notPermitted, true, files{"self/status": noCaps + filtered}, "--cap-add SETFCAP"},
 		"a container's seccomp, on Ubuntu": {
-			notPermitted, true, files{restriction: "1\n", "self/status": dockerCaps + filtered}, "pivot_root and sethostname"},
+			notPermitted, true, files{restriction: "1\n",
+				"self/status": dockerCaps + filtered}, "pivot_root and sethostname"},
 		"a container's AppArmor, on Ubuntu": {
 			cannotMount + ": permission denied", false,
 			files{restriction: "1\n", label: "docker-default (enforce)\n"}, "apparmor=unconfined"},

@@ -24,7 +24,8 @@ const (
 	fixVersion1 = "systemd gives users no groups on cgroup v1. Boot with systemd.unified_cgroup_hierarchy=1, " +
 		"and start Towline as `" + userScope + "`"
 	// Before version 252, systemd gives a user's services the memory and pids controllers only.
-	fixUserManager = `systemd keeps a controller from your user, as it does cpu before version 252. Have it give all three:
+	fixUserManager = `systemd keeps a controller from your user, as it does cpu before version 252.
+Have it give all three:
 
   sudo mkdir -p /etc/systemd/system/user@.service.d
   printf '[Service]\nDelegate=cpu memory pids\n' | sudo tee /etc/systemd/system/user@.service.d/delegate.conf

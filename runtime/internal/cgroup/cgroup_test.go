@@ -79,10 +79,12 @@ func TestLimitsHoldAndAreCounted(t *testing.T) {
 		t.Errorf("within the limits: %s, %+v", got, group.Hits())
 	}
 	// With no line's end, tail keeps everything.
-	if got := runIn(t, group, "head -c 200M /dev/zero | tail >/dev/null", func(int) {}); got != "exit 137" || group.Hits().Memory == 0 || group.Hits().Pids != 0 {
+	if got := runIn(t, group, "head -c 200M /dev/zero | tail >/dev/null", func(int) {}); got != "exit 137" ||
+		group.Hits().Memory == 0 || group.Hits().Pids != 0 {
 		t.Errorf("beyond the memory: %s, %+v", got, group.Hits())
 	}
-	if got := runIn(t, group, "yes"+strings.Repeat(" | cat", 8)+" | true", func(int) {}); got == "exit 0" || group.Hits().Pids == 0 {
+	if got := runIn(t, group, "yes"+strings.Repeat(" | cat", 8)+" | true", func(int) {}); got == "exit 0" ||
+		group.Hits().Pids == 0 {
 		t.Errorf("beyond the processes: %s, %+v", got, group.Hits())
 	}
 	if watched.Hits() != group.Hits() {
@@ -96,7 +98,8 @@ func TestABusyCommandIsThrottled(t *testing.T) {
 	check(t, busy.Start())
 	defer func() { _, _ = busy.Process.Kill(), busy.Wait() }()
 	check(t, group.Add(busy.Process.Pid))
-	testenv.Eventually(t, "it is throttled", func() bool { return group.places["cpu"].counter("cpu.stat", "nr_throttled") > 0 })
+	testenv.Eventually(t, "it is throttled",
+		func() bool { return group.places["cpu"].counter("cpu.stat", "nr_throttled") > 0 })
 	if err := group.Enforces(Limits{Pids: 5}); err == nil {
 		t.Error("a limit that was never set counts as enforced")
 	}
@@ -121,7 +124,8 @@ func TestWithoutACgroupTheErrorNamesTheFix(t *testing.T) {
 		testenv.NewUser(t).Rerun(t, "^"+t.Name()+"$")
 		return
 	}
-	if err := Try(Limits{Memory: minMemory, CPUs: minCPUs, Pids: 1}); err == nil || !strings.Contains(err.Error(), "Delegate=yes") || !strings.Contains(err.Error(), "--runtime docker") {
+	if err := Try(Limits{Memory: minMemory, CPUs: minCPUs, Pids: 1}); err == nil ||
+		!strings.Contains(err.Error(), "Delegate=yes") || !strings.Contains(err.Error(), "--runtime docker") {
 		t.Errorf("got %v", err)
 	}
 	if group, err := New(Limits{}); group != nil || err != nil || group.Add(1) != nil || group.Close() != nil {
@@ -135,7 +139,8 @@ func TestBadLimitsNameTheirOption(t *testing.T) {
 		want   string
 	}{
 		{Limits{Memory: 512}, "--memory is"}, {Limits{Memory: -1}, "--memory is"}, {Limits{CPUs: 0.001}, "--cpus is"},
-		{Limits{CPUs: math.NaN()}, "--cpus is"}, {Limits{CPUs: math.Inf(1)}, "--cpus is"}, {Limits{Pids: -1}, "--pids is"},
+		{Limits{CPUs: math.NaN()}, "--cpus is"}, {Limits{CPUs: math.Inf(1)}, "--cpus is"}, {Limits{Pids: -1},
+			"--pids is"},
 	} {
 		if _, err := New(c.limits); err == nil || !strings.HasPrefix(err.Error(), c.want) {
 			t.Errorf("%+v: got %v", c.limits, err)
@@ -150,10 +155,13 @@ func TestGroupsAreFoundInEveryHierarchy(t *testing.T) {
 		want               map[string]place
 	}{
 		"v2": {"0::/user/a:b.scope\n", unified, map[string]place{
-			"cpu": {"/cg/user/a:b.scope", true}, "memory": {"/cg/user/a:b.scope", true}, "pids": {"/cg/user/a:b.scope", true}}},
+			"cpu": {"/cg/user/a:b.scope", true}, "memory": {"/cg/user/a:b.scope", true}, "pids": {"/cg/user/a:b.scope",
+				true}}},
 		"mixed, in a container": {"4:memory:/box/x\n3:cpu,cpuacct:/box\n2:cpuset:/box\n0::/\n", unified +
-			"31 24 0:27 /box /v1/memory rw - cgroup cgroup rw,memory\n32 24 0:28 /box /v1/cpu rw - cgroup cgroup rw,cpu,cpuacct\n" +
-			"33 24 0:29 /box /v1/cpuset rw - cgroup cgroup rw,cpuset\n34 24 0:27 /other /elsewhere rw - cgroup cgroup rw,memory\n",
+			"31 24 0:27 /box /v1/memory rw - cgroup cgroup rw,memory\n" +
+			"32 24 0:28 /box /v1/cpu rw - cgroup cgroup rw,cpu,cpuacct\n" +
+			"33 24 0:29 /box /v1/cpuset rw - cgroup cgroup rw,cpuset\n" +
+			"34 24 0:27 /other /elsewhere rw - cgroup cgroup rw,memory\n",
 			map[string]place{"cpu": {"/v1/cpu", false}, "memory": {"/v1/memory/x", false}, "pids": {"/cg", true}}},
 		"not mounted": {"0::/\n", "", nil},
 	} {
@@ -169,7 +177,8 @@ func TestDelegationOnV2(t *testing.T) {
 	own, self := t.TempDir(), strconv.Itoa(os.Getpid())
 	check(t, os.Mkdir(own+"/"+daemonLeaf, 0o755))
 	for file, text := range map[string]string{
-		"cgroup.controllers": "memory pids", "cgroup.type": "domain", "cgroup.procs": self + " " + strconv.Itoa(os.Getppid()),
+		"cgroup.controllers": "memory pids", "cgroup.type": "domain",
+		"cgroup.procs":           self + " " + strconv.Itoa(os.Getppid()),
 		"cgroup.subtree_control": "", daemonLeaf + "/cgroup.procs": "",
 	} {
 		check(t, os.WriteFile(filepath.Join(own, file), []byte(text), 0o644))

@@ -85,7 +85,8 @@ func newSite(t *testing.T) http.Handler {
 		"versions":{"1.0.0":{"name":"pad","version":"1.0.0","dist":{"tarball":"https://npm.test/pad.tgz"}}}}`)
 	writeFile(t, site+"/go/example.test/m/@v/v1.0.0.info", `{"Version":"v1.0.0"}`)
 	writeFile(t, site+"/go/example.test/m/@v/v1.0.0.mod", "module example.test/m\n")
-	writeZip(t, site+"/go/example.test/m/@v/v1.0.0.zip", map[string]string{"example.test/m@v1.0.0/m.go": "package fetched\n"})
+	writeZip(t, site+"/go/example.test/m/@v/v1.0.0.zip",
+		map[string]string{"example.test/m@v1.0.0/m.go": "package fetched\n"})
 	writeFile(t, site+"/simple/pad/index.html", `<!DOCTYPE html><a href="/pad-1.0-py3-none-any.whl">pad</a>`)
 	writeZip(t, site+"/pad-1.0-py3-none-any.whl", map[string]string{
 		"pad.py": "# fetched\n", "pad-1.0.dist-info/RECORD": "",
@@ -103,10 +104,14 @@ func TestRealClientsNeedNoHelp(t *testing.T) {
 	testenv.Need(t, "git", "curl", "npm", "go", "python3")
 	home, folder, site := t.TempDir(), t.TempDir(), newSite(t)
 	secure, bundle := startHTTPS(t, site)
-	writeFile(t, home+"/.npmrc", "registry=https://npm.test/npm/\n@team:registry=http://team.test:8080/\n//npm.test/npm/:_authToken=CANARY\ncafile="+bundle+"\n")
+	writeFile(t, home+"/.npmrc", "registry=https://npm.test/npm/\n@team:registry=http://team.test:8080/\n"+
+		"//npm.test/npm/:_authToken=CANARY\ncafile="+bundle+"\n")
 	writeFile(t, home+"/.gitconfig", "[http]\r\n\tsslCAInfo = \""+bundle+"\"\r\n")
-	writeFile(t, home+"/.config/go/env", "GOPROXY=https://owner:CANARY@go.test/go|file:///srv/modules,direct\nGOSUMDB=sums.test+key\nGONOSUMDB=example.test\n")
-	writeFile(t, home+"/.config/pip/pip.conf", "[install]\nindex-url = https://owner:CANARY@pip.test/simple\ncert = "+bundle+"\n")
+	writeFile(t, home+"/.config/go/env",
+		"GOPROXY=https://owner:CANARY@go.test/go|file:///srv/modules,direct\nGOSUMDB=sums.test+key\n"+
+			"GONOSUMDB=example.test\n")
+	writeFile(t, home+"/.config/pip/pip.conf",
+		"[install]\nindex-url = https://owner:CANARY@pip.test/simple\ncert = "+bundle+"\n")
 	// What an agent could plant, in a folder that is the daemon's directory and on its PATH.
 	for _, name := range []string{"npm", "go", "python3", "node"} {
 		writeFile(t, folder+"/"+name, "#!/bin/sh\ntouch "+folder+"/ran")
@@ -119,7 +124,8 @@ func TestRealClientsNeedNoHelp(t *testing.T) {
 	writeFile(t, strings.TrimSpace(userSite)+"/editable.pth", "import sys; sys.path.insert(0, '"+folder+"')\n")
 	t.Chdir(folder)
 
-	owner := toolchain.Owner{Folder: folder, Environ: []string{"HOME=" + home, "PATH=.:" + folder + ":" + os.Getenv("PATH")}}
+	owner := toolchain.Owner{Folder: folder,
+		Environ: []string{"HOME=" + home, "PATH=.:" + folder + ":" + os.Getenv("PATH")}}
 	for _, variable := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE"} {
 		owner.Environ = append(owner.Environ, variable+"="+bundle)
 	}
@@ -140,7 +146,8 @@ func TestRealClientsNeedNoHelp(t *testing.T) {
 	env, err := Trust(owner, certificates, certificates)
 	check(t, err)
 	env = append(env, p.Env(serve(t, p))...)
-	if seen, _ := run(t, certificates, env, "env; cat *"); strings.Contains(seen+fmt.Sprint(p.Notes()), "CANARY") || strings.Contains(seen, "PRIVATE KEY") ||
+	if seen, _ := run(t, certificates, env, "env; cat *"); strings.Contains(seen+fmt.Sprint(p.Notes()), "CANARY") ||
+		strings.Contains(seen, "PRIVATE KEY") ||
 		!strings.Contains(seen, "GOPROXY=https://go.test/go|direct\n") {
 		t.Errorf("the sandbox gets:\n%s", seen)
 	}
@@ -149,9 +156,11 @@ func TestRealClientsNeedNoHelp(t *testing.T) {
 		"curl":      "curl -fsS https://example.test/package/package.json",
 		"curl http": "curl -fsS http://example.test/package/package.json",
 		"git":       "git clone -q https://example.test/package/.git; cat package/package.json",
-		"npm":       "echo {} >package.json; npm install --no-audit --fetch-retries=0 --no-update-notifier pad; cat node_modules/pad/package.json",
-		"go":        "go mod download -modcacherw example.test/m@v1.0.0; cat go/pkg/mod/example.test/m@v1.0.0/m.go",
-		"pip":       "PIP_CONFIG_FILE=/dev/null python3 -m pip install -q --disable-pip-version-check --target . pad; cat pad.py",
+		"npm": "echo {} >package.json; npm install --no-audit --fetch-retries=0 --no-update-notifier pad; " +
+			"cat node_modules/pad/package.json",
+		"go": "go mod download -modcacherw example.test/m@v1.0.0; cat go/pkg/mod/example.test/m@v1.0.0/m.go",
+		"pip": "PIP_CONFIG_FILE=/dev/null python3 -m pip install -q --disable-pip-version-check --target . " +
+			"pad; cat pad.py",
 	} {
 		t.Run(name, func(t *testing.T) {
 			if output, err := run(t, t.TempDir(), env, script); err != nil || !strings.Contains(output, "fetched") {
@@ -173,9 +182,11 @@ func TestRegistriesThatCannotBeTrustedOrFound(t *testing.T) {
 	for want, owner := range map[string]toolchain.Owner{
 		"name the hosts with --allow-host": {Environ: []string{"HOME=" + home}},
 		"asking npm failed":                {Environ: []string{"HOME=" + home, "PATH=" + home + "/bin"}},
-		".npmrc cannot be trusted":         {Environ: []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}, Folder: home},
+		".npmrc cannot be trusted": {Environ: []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")},
+			Folder: home},
 	} {
-		if _, err := New(t.Context(), Config{Registries: true, Owner: owner}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "CANARY") {
+		if _, err := New(t.Context(), Config{Registries: true, Owner: owner}); err == nil ||
+			!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "CANARY") {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

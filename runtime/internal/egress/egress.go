@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package egress is the only way out of a sandbox that has no network: an HTTP
 // proxy for the hosts that the owner allowed, and forwarders for single ports of
 // the owner's loopback. The daemon serves both on listeners that live inside the

@@ -1,5 +1,3 @@
-//go:build linux
-
 package egress
 
 import (
@@ -87,10 +85,12 @@ func TestPatterns(t *testing.T) {
 		"Example.test.", "*.sub.test", " port.test:8443", "bücher.test", "1.2.3.4", "[2a00::1]:443", "2a00:0::2",
 	}}, &fakeNetwork{})
 	for hostPort, want := range map[string]bool{
-		"example.test:443": true, "EXAMPLE.test.:22": true, "www.example.test": false, "notexample.test": false, "example.test.other.test": false,
-		"a.sub.test": true, "a.b.sub.test:80": true, "sub.test": false, "asub.test": false,
+		"example.test:443": true, "EXAMPLE.test.:22": true, "www.example.test": false, "notexample.test": false,
+		"example.test.other.test": false,
+		"a.sub.test":              true, "a.b.sub.test:80": true, "sub.test": false, "asub.test": false,
 		"port.test:8443": true, "port.test:443": false, "xn--bcher-kva.test": true,
-		"1.2.3.4:80": true, "[::ffff:1.2.3.4]:80": true, "1.2.3.40": false, "[2a00::1]:443": true, "[2a00::1]:80": false, "[2a00::2]": true,
+		"1.2.3.4:80": true, "[::ffff:1.2.3.4]:80": true, "1.2.3.40": false, "[2a00::1]:443": true,
+		"[2a00::1]:80": false, "[2a00::2]": true,
 	} {
 		parsed, err := parseTarget(hostPort, 443)
 		if got := p.allows(parsed); err != nil || got != want {
@@ -106,7 +106,8 @@ func TestBadOptionsNameTheFix(t *testing.T) {
 		"example.test:0": "1 to 65535", "example.test:https": "1 to 65535", "*.1.2.3.4": "no subdomains",
 		"localhost": "--host-port", "127.0.0.1": "--host-port", "0.0.0.0:80": "--host-port", "::1": "--host-port",
 		"0x7f.1": "neither a host name", "2130706433": "neither a host name", "fe80::1%eth0": "neither a host name",
-		"a\x1b[2J.test": "neither a host name", "user:CANARY@example.test": "no user name", strings.Repeat("a.", 130) + "test": "neither a host name",
+		"a\x1b[2J.test": "neither a host name", "user:CANARY@example.test": "no user name", strings.Repeat("a.",
+			130) + "test": "neither a host name",
 	} {
 		_, err := New(t.Context(), Config{Allow: []string{option}})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "CANARY") {
@@ -120,13 +121,18 @@ func TestBadOptionsNameTheFix(t *testing.T) {
 
 func TestANameMayNotLeadToALocalAddress(t *testing.T) {
 	for _, addr := range []string{
-		"127.0.0.1", "127.9.9.9", "0.0.0.0", "0.1.2.3", "10.0.0.1", "172.16.0.1", "172.31.255.1", "192.168.1.1", "169.254.1.1", "100.64.0.1",
-		"192.0.0.8", "198.18.0.1", "224.0.0.1", "240.0.0.1", "255.255.255.255", "::", "::1", "fe80::1", "fe80::1%eth0", "fec0::1", "fd00::1", "ff02::1",
-		"::ffff:127.0.0.1", "::ffff:10.0.0.1", "::10.0.0.1", "64:ff9b::10.0.0.1", "64:ff9b:1::1", "2002:a00:1::", "2001::1",
+		"127.0.0.1", "127.9.9.9", "0.0.0.0", "0.1.2.3", "10.0.0.1", "172.16.0.1", "172.31.255.1", "192.168.1.1",
+		"169.254.1.1", "100.64.0.1",
+		"192.0.0.8", "198.18.0.1", "224.0.0.1", "240.0.0.1", "255.255.255.255", "::", "::1", "fe80::1",
+		"fe80::1%eth0", "fec0::1", "fd00::1", "ff02::1",
+		"::ffff:127.0.0.1", "::ffff:10.0.0.1", "::10.0.0.1", "64:ff9b::10.0.0.1", "64:ff9b:1::1", "2002:a00:1::",
+		"2001::1",
 		"5.6.7.8", "5.6.7.1", "::ffff:5.6.7.8", "2a00:1::8", "2a00:1::1", // the machine's own, and its neighbours
 	} {
-		p := newProxy(t, Config{Allow: []string{"example.test"}}, &fakeNetwork{names: map[string][]string{"example.test": {addr}}})
-		if _, err := planFor(t.Context(), p, "example.test"); err == nil || !strings.Contains(err.Error(), "local or private address") {
+		p := newProxy(t, Config{Allow: []string{"example.test"}},
+			&fakeNetwork{names: map[string][]string{"example.test": {addr}}})
+		if _, err := planFor(t.Context(), p, "example.test"); err == nil ||
+			!strings.Contains(err.Error(), "local or private address") {
 			t.Errorf("%s: got %v", addr, err)
 		}
 	}
@@ -145,7 +151,8 @@ func TestOwnNetworksAreRead(t *testing.T) {
 }
 
 func TestOnlyCheckedAddressesAreDialled(t *testing.T) {
-	network := &fakeNetwork{names: map[string][]string{"example.test": {"10.0.0.1", "::ffff:10.0.0.2", public, "10.0.0.3"}}}
+	network := &fakeNetwork{names: map[string][]string{"example.test": {"10.0.0.1", "::ffff:10.0.0.2", public,
+		"10.0.0.3"}}}
 	p := newProxy(t, Config{Allow: []string{"example.test", "10.0.0.2", "10.0.0.3:80"}}, network)
 	way, err := planFor(t.Context(), p, "example.test:443")
 	check(t, err)
@@ -170,7 +177,8 @@ func TestASilentAddressDoesNotHoldUpTheNext(t *testing.T) {
 		conn, _ := net.Pipe()
 		return conn, nil
 	}
-	_, err := p.dialFirst(t.Context(), []netip.AddrPort{netip.MustParseAddrPort("[2a00::1]:443"), netip.MustParseAddrPort(public + ":443")})
+	_, err := p.dialFirst(t.Context(), []netip.AddrPort{netip.MustParseAddrPort("[2a00::1]:443"),
+		netip.MustParseAddrPort(public + ":443")})
 	check(t, err)
 }
 

@@ -1,5 +1,3 @@
-//go:build linux
-
 package egress
 
 import (
@@ -98,11 +96,13 @@ func openTunnel(t *testing.T, address, hostPort, early string) *net.TCPConn {
 }
 
 func exampleNetwork(servers map[string]string) *fakeNetwork {
-	return &fakeNetwork{names: map[string][]string{"example.test": {public}, "inner.test": {"10.0.0.1"}}, servers: servers}
+	return &fakeNetwork{names: map[string][]string{"example.test": {public}, "inner.test": {"10.0.0.1"}},
+		servers: servers}
 }
 
 func TestTunnelCarriesEveryByteAndEndsWithTheProxy(t *testing.T) {
-	p := newProxy(t, Config{Allow: []string{"example.test"}}, exampleNetwork(map[string]string{public + ":443": startShouter(t)}))
+	p := newProxy(t, Config{Allow: []string{"example.test"}},
+		exampleNetwork(map[string]string{public + ":443": startShouter(t)}))
 	address := serve(t, p)
 	conn := openTunnel(t, address, "example.test:443", "early ")
 	fmt.Fprint(conn, "late")
@@ -137,11 +137,13 @@ func TestPlainRequests(t *testing.T) {
 		"GET ftp://example.test/":             {"400", "whole http:// URL"},
 		"TRACE http://example.test/":          {"405", "TRACE"},
 	} {
-		if got := ask(t, address, line); !strings.HasPrefix(got, "HTTP/1.1 "+want[0]) || !strings.Contains(got, want[1]) {
+		if got := ask(t, address, line); !strings.HasPrefix(got, "HTTP/1.1 "+want[0]) ||
+			!strings.Contains(got, want[1]) {
 			t.Errorf("%s: got %s\nwant %v", line, got, want)
 		}
 	}
-	if _, dials := network.seen(); slices.ContainsFunc(dials, func(dialled string) bool { return !strings.HasPrefix(dialled, public) }) {
+	_, dials := network.seen()
+	if slices.ContainsFunc(dials, func(dialled string) bool { return !strings.HasPrefix(dialled, public) }) {
 		t.Errorf("dialled %v", dials)
 	}
 }
@@ -149,7 +151,8 @@ func TestPlainRequests(t *testing.T) {
 func TestHostPortIsForwardedUpToALimit(t *testing.T) {
 	// The service listens on IPv6 loopback alone, as Node's often do.
 	network := &fakeNetwork{servers: map[string]string{"[::1]:5432": startShouter(t)}}
-	p := newProxy(t, Config{HostPorts: []int{5432, 5432}, Allow: []string{"127.0.0.1:6379", "example.test:80"}}, network)
+	p := newProxy(t, Config{HostPorts: []int{5432, 5432}, Allow: []string{"127.0.0.1:6379", "example.test:80"}},
+		network)
 	if got := p.Ports(); !slices.Equal(got, []int{6379, 5432}) {
 		t.Errorf("ports are %v", got)
 	}
@@ -191,9 +194,11 @@ func TestTheOwnersProxyIsUsedAndItsPasswordKept(t *testing.T) {
 	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 	handler := upstreamProxy("Basic "+encode("owner:CAN@RY"), startShouter(t))
 	secure, bundle := startHTTPS(t, handler)
-	network := exampleNetwork(map[string]string{"proxy.test:80": startHTTP(t, handler), "proxy.test:443": secure, public + ":443": startShouter(t)})
+	network := exampleNetwork(map[string]string{"proxy.test:80": startHTTP(t, handler), "proxy.test:443": secure,
+		public + ":443": startShouter(t)})
 	start := func(upstream string, more ...string) (*Proxy, toolchain.Owner) {
-		owner := toolchain.Owner{Environ: append(more, "http_proxy="+upstream, "HTTPS_PROXY="+upstream, "SSL_CERT_FILE="+bundle)}
+		owner := toolchain.Owner{Environ: append(more, "http_proxy="+upstream, "HTTPS_PROXY="+upstream,
+			"SSL_CERT_FILE="+bundle)}
 		return newProxy(t, Config{Allow: []string{"*.test"}, Owner: owner}, network), owner
 	}
 	for _, upstream := range []string{"owner:CAN%40RY@proxy.test", "https://owner:CAN%40RY@proxy.test"} {
@@ -204,14 +209,17 @@ func TestTheOwnersProxyIsUsedAndItsPasswordKept(t *testing.T) {
 			t.Errorf("through %s: got %q", upstream, got)
 		}
 		for line, want := range map[string]string{
-			"GET http://outer.test/x": "upstream fetched http://outer.test/x", "CONNECT inner.test:443": "local or private",
+			"GET http://outer.test/x": "upstream fetched http://outer.test/x",
+			"CONNECT inner.test:443":  "local or private",
 			"GET http://broken.test/": "HTTP/1.1 503", "CONNECT broken.test:443": "answered HTTP 503",
 		} {
-			if got := ask(t, address, line); !strings.Contains(got, want) || strings.Contains(got, encode("owner:CAN@RY")) {
+			if got := ask(t, address, line); !strings.Contains(got, want) ||
+				strings.Contains(got, encode("owner:CAN@RY")) {
 				t.Errorf("%s through %s: got %s", line, upstream, got)
 			}
 		}
-		if env := strings.Join(append(p.Env(address), DirectEnv(owner)...), " "); strings.Contains(env, "CAN") || !strings.Contains(env, "://proxy.test") {
+		env := strings.Join(append(p.Env(address), DirectEnv(owner)...), " ")
+		if strings.Contains(env, "CAN") || !strings.Contains(env, "://proxy.test") {
 			t.Errorf("the environment is %s", env)
 		}
 	}
@@ -219,7 +227,8 @@ func TestTheOwnersProxyIsUsedAndItsPasswordKept(t *testing.T) {
 	p, _ := start("owner:wrong@proxy.test", "no_proxy=example.test")
 	address := serve(t, p)
 	for _, line := range []string{"GET http://outer.test/", "CONNECT outer.test:443"} {
-		if got := ask(t, address, line); !strings.HasPrefix(got, "HTTP/1.1 502") || strings.Contains(got, encode("owner:wrong")) {
+		if got := ask(t, address, line); !strings.HasPrefix(got, "HTTP/1.1 502") ||
+			strings.Contains(got, encode("owner:wrong")) {
 			t.Errorf("%s with a wrong password: got %s", line, got)
 		}
 	}
@@ -249,7 +258,8 @@ func TestASocksUpstream(t *testing.T) {
 		fmt.Fprintf(conn, "\x05\x00\x00\x01\x00\x00\x00\x00\x00\x00%s", request[5:len(request)-2])
 	}()
 	owner := toolchain.Owner{Environ: []string{"ALL_PROXY=socks5h://proxy.test"}}
-	p := newProxy(t, Config{Allow: []string{"outer.test"}, Owner: owner}, exampleNetwork(map[string]string{"proxy.test:1080": socks.Addr().String()}))
+	p := newProxy(t, Config{Allow: []string{"outer.test"}, Owner: owner},
+		exampleNetwork(map[string]string{"proxy.test:1080": socks.Addr().String()}))
 	if got, _ := io.ReadAll(openTunnel(t, serve(t, p), "outer.test:443", "")); string(got) != "outer.test" {
 		t.Errorf("got %q", got)
 	}

@@ -62,7 +62,8 @@ func discover(t *testing.T, owner Owner) Plan {
 func inside(t *testing.T, plan Plan, script string) string {
 	t.Helper()
 	testenv.Need(t, "bwrap")
-	args := []string{"--unshare-all", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--tmpfs", "/private", "--chdir", "/private"}
+	args := []string{"--unshare-all", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--tmpfs", "/private",
+		"--chdir", "/private"}
 	for _, dir := range system {
 		args = append(args, "--ro-bind-try", dir, dir)
 	}
@@ -111,21 +112,27 @@ func TestToolsWorkAndSecretsStayOut(t *testing.T) {
 		"at-home":                               "#!/bin/sh\necho CANARY",
 	}
 	for _, secret := range []string{
-		".ssh/id_rsa", ".ssh/bin/tool", ".npmrc", ".netrc", ".cargo/credentials", ".cargo/credentials.toml", ".cargo/config.toml",
-		".config/pip/pip.conf", node + "/etc/npmrc", ".pyenv/versions/3.12/pip.conf", ".pyenv/versions/3.12/etc/npmrc", ".pyenv/.git/config",
-		".local/share/keyrings/login", ".local/share/app/data", ".local/state/towline/pairing", ".local/bin/.env", ".local/bin/.git/config",
-		".local/share/pipx/black/pip.conf", "Downloads/taxes", "scripts/notes", "scripts/deep/notes", "work/lib/source", "project/.env",
+		".ssh/id_rsa", ".ssh/bin/tool", ".npmrc", ".netrc", ".cargo/credentials", ".cargo/credentials.toml",
+		".cargo/config.toml",
+		".config/pip/pip.conf", node + "/etc/npmrc", ".pyenv/versions/3.12/pip.conf",
+		".pyenv/versions/3.12/etc/npmrc", ".pyenv/.git/config",
+		".local/share/keyrings/login", ".local/share/app/data", ".local/state/towline/pairing", ".local/bin/.env",
+		".local/bin/.git/config",
+		".local/share/pipx/black/pip.conf", "Downloads/taxes", "scripts/notes", "scripts/deep/notes",
+		"work/lib/source", "project/.env",
 	} {
 		files[secret] = "CANARY"
 	}
-	owner, home := newHome(t, "~:~/..:.:bin::~/"+node+"/bin:~/.pyenv/shims:~/.cargo/bin/:~/.cargo:~/.local/bin:~/.local:"+
+	owner, home := newHome(t, "~:~/..:.:bin::~/"+node+"/bin:~/.pyenv/shims:~/.cargo/bin/:~/.cargo:~/.local/bin:"+
+		"~/.local:"+
 		"~/scripts:~/work/bin:~/sdk/current/bin:~/.ssh:~/.ssh/bin:~/.local/state/towline:~/missing/bin", files)
 	plan := discover(t, owner)
 	got := inside(t, plan, "npm; python; cargo; black; user; single; loose; other; java")
 	if want := "npm\npyenv\ncargo\npipx\nuser\nsingle\nloose\nother\njava"; got != want {
 		t.Errorf("the tools printed %q, want %q", got, want)
 	}
-	if leaks := inside(t, plan, "env | grep CANARY || true; grep -Rls CANARY "+filepath.Dir(home)+" || true"); leaks != "" {
+	leaks := inside(t, plan, "env | grep CANARY || true; grep -Rls CANARY "+filepath.Dir(home)+" || true")
+	if leaks != "" {
 		t.Errorf("the sandbox sees:\n%s", leaks)
 	}
 	for dir := range strings.SplitSeq(inside(t, plan, "echo $PATH"), ":") {
@@ -137,7 +144,8 @@ func TestToolsWorkAndSecretsStayOut(t *testing.T) {
 
 func TestManyVersionsAreMountedWholeAndCovered(t *testing.T) {
 	files := map[string]string{
-		".pyenv/shims/python": "#!/bin/sh", ".pyenv/versions/0/etc/npmrc": "CANARY", ".pyenv/versions/0/envs/web/pip.conf": "CANARY",
+		".pyenv/shims/python": "#!/bin/sh", ".pyenv/versions/0/etc/npmrc": "CANARY",
+		".pyenv/versions/0/envs/web/pip.conf": "CANARY",
 	}
 	for i := range maxStandInMounts + 1 {
 		files[fmt.Sprintf(".pyenv/versions/%d/bin/python", i)] = "#!/bin/sh\necho works"
@@ -209,7 +217,8 @@ func TestAnImageIsNotToldOfTheHostsSystem(t *testing.T) {
 func TestRealToolchainsBuild(t *testing.T) {
 	plan := discover(t, Owner{Environ: os.Environ(), Folder: t.TempDir()})
 	for program, script := range map[string]string{
-		"go":      `echo 'package p' >p.go; go mod init p 2>/dev/null; go build; test -d /private/.cache/go-build; echo built`,
+		"go": `echo 'package p' >p.go; go mod init p 2>/dev/null; go build; ` +
+			`test -d /private/.cache/go-build; echo built`,
 		"python3": `python3 -c 'import json; print("built")'`,
 		"cargo":   `cargo new -q --vcs none --lib c; cd c; cargo check -q --offline; echo built`,
 		"npm":     `npm init -y >/dev/null; test "$(npm config get cache)" = /private/.npm; echo built`,
@@ -232,7 +241,8 @@ func TestCommandTakesNothingFromTheFolder(t *testing.T) {
 		"mixed/tool": "-> ../project/tool", "mixed/node": "-> ../project/tool",
 		"bin/tool": "#!/bin/sh\necho $PWD $PATH $TOKEN $NODE_OPTIONS $PYTHONPATH",
 	})
-	owner.Environ = append(owner.Environ, "NODE_OPTIONS=--require="+home+"/project/x.js", "PYTHONPATH=/usr/lib:"+home+"/linked")
+	owner.Environ = append(owner.Environ, "NODE_OPTIONS=--require="+home+"/project/x.js",
+		"PYTHONPATH=/usr/lib:"+home+"/linked")
 	t.Chdir(owner.Folder)
 	cmd, err := owner.Command(context.Background(), "tool")
 	check(t, err)

@@ -1,5 +1,3 @@
-//go:build linux
-
 package toolchain
 
 import (
@@ -49,11 +47,13 @@ func (o Owner) parseMount(option string) (Mount, error) {
 	if len(parts) == 2 {
 		mount.Target = filepath.Clean(o.expandHome(parts[1]))
 	}
-	if mount.Source, err = o.Resolve(source); err != nil {
+	mount.Source, err = o.Resolve(source)
+	if err != nil {
 		return mount, err
 	}
 	if subpath.Within(RealPath(o.Folder), mount.Source) {
-		return mount, errors.New("it holds the shared folder, and would show it without its rules; mount a narrower directory")
+		return mount, errors.New("it holds the shared folder, and would show it without its rules; " +
+			"mount a narrower directory")
 	}
 	for _, private := range o.Private {
 		if overlaps(mount.Source, RealPath(private)) {
@@ -91,7 +91,8 @@ func (o Owner) ParseEnv(option string) (string, error) {
 		return "", fmt.Errorf("--env %q: write it as NAME or NAME=value, with letters, digits and _ in the name", name)
 	}
 	if !given {
-		if value, given = o.lookupEnv(name); !given {
+		value, given = o.lookupEnv(name)
+		if !given {
 			return "", fmt.Errorf("--env %s: that variable is not set; export it, or write %s=value", name, name)
 		}
 	}

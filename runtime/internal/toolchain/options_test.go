@@ -9,7 +9,8 @@ import (
 
 func TestParseMount(t *testing.T) {
 	owner, home := newHome(t, "", map[string]string{
-		"data/file": "", "alias": "-> data", "project/out": "-> ~/data", ".local/state/towline/pairing": "", "loop": "-> loop",
+		"data/file": "", "alias": "-> data", "project/out": "-> ~/data", ".local/state/towline/pairing": "",
+		"loop": "-> loop",
 	})
 	t.Chdir(home)
 	data := home + "/data"
@@ -53,7 +54,8 @@ func TestParseEnv(t *testing.T) {
 			t.Errorf("%s: got %q, %v; want %q", option, got, err, want)
 		}
 	}
-	for _, option := range []string{"", "=CANARY", "UNSET", "A B=CANARY", "A=CANARY\x00", "A=" + strings.Repeat("CANARY", maxVariable)} {
+	for _, option := range []string{"", "=CANARY", "UNSET", "A B=CANARY", "A=CANARY\x00",
+		"A=" + strings.Repeat("CANARY", maxVariable)} {
 		if _, err := owner.ParseEnv(option); err == nil || strings.Contains(err.Error(), "CANARY") {
 			t.Errorf("%.20q: got %v, want an error without the value", option, err)
 		}

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package toolchain decides what of the owner's machine, beyond the system
 // directories, a sandbox sees: the toolchains on the owner's PATH, and what
 // --mount and --env add. It also finds the programs that the daemon itself runs.

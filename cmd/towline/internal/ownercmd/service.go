@@ -101,8 +101,8 @@ func install(
 	for _, file := range []string{program, path, variablesFile} {
 		resolved, _ := beneath.Resolve(file)
 		if subpath.Within(resolved, s.Folder) {
-			return "", fmt.Errorf("%s is inside the shared folder, where the agent could change what the service runs; "+
-				"move it out, or share another folder", file)
+			return "", fmt.Errorf("%s is inside the shared folder, where the agent could change "+
+				"what the service runs; move it out, or share another folder", file)
 		}
 	}
 	args, err := serviceArguments(s.Folder, settings)

@@ -57,14 +57,16 @@ func collectVariables(environ, envOptions []string) (serviceVariables, error) {
 	for _, option := range envOptions {
 		name, _, hasValue := strings.Cut(option, "=")
 		if !variableName.MatchString(name) {
-			return nil, fmt.Errorf("--env %q: write it as NAME or NAME=value, with letters, digits and _ in the name", name)
+			return nil, fmt.Errorf("--env %q: write it as NAME or NAME=value, with letters, digits and _ in the name",
+				name)
 		}
 		if hasValue {
 			continue
 		}
 		value, isSet := set[name]
 		if !isSet {
-			return nil, fmt.Errorf("--env %s: that variable is not set; export it, and the service will keep its value", name)
+			return nil, fmt.Errorf("--env %s: that variable is not set; export it, and the service will keep its value",
+				name)
 		}
 		kept[name] = value
 	}
