@@ -73,7 +73,8 @@ func (cc *contentCache) put(c *Client, path, sha256 string, content []byte) {
 		cc.removeLocked(old)
 	}
 	cc.entries[entry.key] = cc.recent.PushFront(entry)
-	for cc.size += entry.cost(); cc.size > cc.limit; {
+	cc.size += entry.cost()
+	for cc.size > cc.limit {
 		cc.removeLocked(cc.recent.Back())
 	}
 }
@@ -139,7 +140,8 @@ func (r wholeRead) inRanges(ctx context.Context) ([]byte, error) {
 	}
 	defer file.Close()
 	if file.Size() > r.limit {
-		return nil, protocol.Errorf(protocol.TooLarge, "%s has %d bytes and the limit is %d; read it in ranges", r.path, file.Size(), r.limit)
+		return nil, protocol.Errorf(protocol.TooLarge, "%s has %d bytes and the limit is %d; read it in ranges", r.path,
+			file.Size(), r.limit)
 	}
 	var content bytes.Buffer
 	// The size is the peer's word, so only a bounded part is reserved ahead.

@@ -56,11 +56,14 @@ func (c *Client) Watch(ctx context.Context, path string) (*Watcher, error) {
 // enough, and the caller should look at the files afresh.
 func (w *Watcher) Next(ctx context.Context) (events []protocol.Event, missed bool, err error) {
 	for {
-		res, err := w.client.Do(ctx, &protocol.Request{Type: protocol.OpWatch, Path: w.path, Cursor: w.cursor, Wait: protocol.MaxWait})
+		res, err := w.client.Do(ctx, &protocol.Request{
+			Type: protocol.OpWatch, Path: w.path, Cursor: w.cursor, Wait: protocol.MaxWait,
+		})
 		if err != nil {
 			return nil, false, err
 		}
-		if w.cursor = res.Cursor; len(res.Events) > 0 || res.Truncated {
+		w.cursor = res.Cursor
+		if len(res.Events) > 0 || res.Truncated {
 			return res.Events, res.Truncated, nil
 		}
 	}

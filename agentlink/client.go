@@ -54,7 +54,8 @@ func (c *Client) Do(ctx context.Context, req *protocol.Request) (*protocol.Resul
 	req = c.identify(ctx, req)
 	// JSON would silently alter some of what Validate refuses. An unknown type
 	// is for the daemon to judge, since it may be newer than this library.
-	if err := req.Validate(); err != nil && !errors.Is(err, protocol.UnknownType) {
+	err := req.Validate()
+	if err != nil && !errors.Is(err, protocol.UnknownType) {
 		return protocol.Failure(req.ID, err), err
 	}
 	result, err := c.transport.roundTrip(ctx, req)

@@ -58,7 +58,8 @@ func TestDoLeavesAStuckHandlerBehind(t *testing.T) {
 	_, closed := client.Do(t.Context(), req)
 	clear(req.Content)
 	close(release)
-	if first, second := <-content, <-content; !errors.Is(canceled, context.Canceled) || closed != ErrClosed || first != "mine" || second != "mine" {
+	if first, second := <-content, <-content; !errors.Is(canceled, context.Canceled) || closed != ErrClosed ||
+		first != "mine" || second != "mine" {
 		t.Errorf("got %v and %v, and the handler saw %q and %q", canceled, closed, first, second)
 	}
 }

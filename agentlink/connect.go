@@ -90,9 +90,11 @@ func (r *remote) explain(err error) error {
 	case errors.Is(err, link.ErrClosed), errors.Is(err, realtime.ErrClosed):
 		return ErrClosed
 	case errors.Is(err, link.ErrNoAnswer):
-		return fmt.Errorf("%w: nothing answers in %v; start `towline up` in the shared folder, or wake its machine", ErrOffline, r.pairing)
+		return fmt.Errorf("%w: nothing answers in %v; start `towline up` in the shared folder, or wake its machine",
+			ErrOffline, r.pairing)
 	case errors.Is(err, link.ErrWrongSecret):
-		return fmt.Errorf("%w: it was revoked or replaced; ask the owner for the pairing that `towline up` prints now", ErrWrongSecret)
+		return fmt.Errorf("%w: it was revoked or replaced; ask the owner for the pairing that `towline up` prints now",
+			ErrWrongSecret)
 	case errors.Is(err, realtime.ErrKeyRefused), errors.Is(err, realtime.ErrUnauthorized):
 		return &serverError{ErrRefused, err}
 	}

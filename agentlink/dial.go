@@ -57,9 +57,11 @@ type tunnel struct {
 }
 
 func (t *tunnel) receive(ctx context.Context, to io.Writer) error {
-	for offset := int64(0); ; {
+	var offset int64
+	for {
 		res, err := t.client.Do(ctx, &protocol.Request{
-			Type: protocol.OpNetRead, Conn: t.name, Offset: offset, Length: int64(t.client.rangeSize()), Wait: protocol.MaxWait,
+			Type: protocol.OpNetRead, Conn: t.name, Offset: offset, Length: int64(t.client.rangeSize()),
+			Wait: protocol.MaxWait,
 		})
 		if err != nil {
 			return err
@@ -69,7 +71,8 @@ func (t *tunnel) receive(ctx context.Context, to io.Writer) error {
 				return err
 			}
 		}
-		if offset += int64(len(res.Content)); res.EOF {
+		offset += int64(len(res.Content))
+		if res.EOF {
 			return io.EOF
 		}
 	}
@@ -79,7 +82,9 @@ func (t *tunnel) send(ctx context.Context, from net.Conn) error {
 	defer from.Close()
 	var offset int64
 	return t.client.pump(ctx, from, func(data []byte, eof bool) error {
-		_, err := t.client.Do(ctx, &protocol.Request{Type: protocol.OpNetWrite, Conn: t.name, Offset: offset, Content: data, EOF: eof})
+		_, err := t.client.Do(ctx, &protocol.Request{
+			Type: protocol.OpNetWrite, Conn: t.name, Offset: offset, Content: data, EOF: eof,
+		})
 		offset += int64(len(data))
 		return err
 	})
@@ -124,7 +129,8 @@ func (t *tunnel) Close() error {
 		case <-t.sent:
 			err = nil
 		case <-ctx.Done():
-			err = fmt.Errorf("closing the connection to port %d before all that was written had arrived: %w", t.port, ctx.Err())
+			err = fmt.Errorf("closing the connection to port %d before all that was written had arrived: %w", t.port,
+				ctx.Err())
 		}
 		// Closing first ends the waiting read, which then needs no cancel.
 		ctx, cancel = context.WithTimeout(context.Background(), cleanupTime)

@@ -29,7 +29,9 @@ func ExampleClient_Exec_liveOutput() {
 	ctx, client, stop := sandbox()
 	defer stop()
 
-	_, err := client.Exec(ctx, agentlink.Command{Cmd: "sort", Stdin: strings.NewReader("b\na\n"), Stdout: os.Stdout, Stderr: os.Stderr})
+	_, err := client.Exec(ctx, agentlink.Command{
+		Cmd: "sort", Stdin: strings.NewReader("b\na\n"), Stdout: os.Stdout, Stderr: os.Stderr,
+	})
 	check(err)
 	// Output:
 	// a

@@ -40,7 +40,9 @@ func ExampleConnect() {
 
 // A server mints a pairing for each user, who gives it to `towline up --pair`.
 func ExampleMint() {
-	pairing, err := agentlink.Mint(agentlink.PairingConfig{URL: "https://example.invalid", Key: "sb_publishable_example"})
+	pairing, err := agentlink.Mint(agentlink.PairingConfig{
+		URL: "https://example.invalid", Key: "sb_publishable_example",
+	})
 	fmt.Println(strings.HasPrefix(pairing, "towline1_"), err)
 	// Output: true <nil>
 }
@@ -75,7 +77,9 @@ func ExampleWithDialer() {
 	}))
 	defer hub.Close()
 
-	pairing, err := agentlink.Mint(agentlink.PairingConfig{URL: "https://example.invalid", Key: "sb_publishable_example"})
+	pairing, err := agentlink.Mint(agentlink.PairingConfig{
+		URL: "https://example.invalid", Key: "sb_publishable_example",
+	})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -148,7 +152,8 @@ func ExampleWithRootCAs() {
 }
 
 func ExampleWithPlain() {
-	owner, stop := localtest.Example(localtest.Files{"main.py": "import os"}, localtest.Plain) // in place of `towline up --plain`
+	owner, stop := localtest.Example(localtest.Files{"main.py": "import os"},
+		localtest.Plain) // in place of `towline up --plain`
 	defer stop()
 
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)

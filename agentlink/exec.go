@@ -67,8 +67,9 @@ func exitOf(res *protocol.Result) Exit {
 	}
 	exit := Exit{
 		Code: -1, Signal: res.Signal, Exceeded: res.Exceeded, Stdout: res.Stdout, Stderr: res.Stderr,
-		StdoutSize: max(res.StdoutSize, int64(len(res.Stdout))), StderrSize: max(res.StderrSize, int64(len(res.Stderr))),
-		Truncated: res.Truncated, Proc: res.Proc, ShellEnded: res.ShellEnded, Outcome: outcomeOf(res),
+		StdoutSize: max(res.StdoutSize, int64(len(res.Stdout))),
+		StderrSize: max(res.StderrSize, int64(len(res.Stderr))),
+		Truncated:  res.Truncated, Proc: res.Proc, ShellEnded: res.ShellEnded, Outcome: outcomeOf(res),
 	}
 	if res.ExitCode != nil {
 		exit.Code = *res.ExitCode
@@ -94,7 +95,8 @@ func (c *Client) exec(ctx context.Context, shell string, cmd Command) (Exit, err
 	}
 	if sized, ok := cmd.Stdin.(interface{ Len() int }); ok && sized.Len() <= c.rangeSize() {
 		var err error
-		if req.Stdin, err = io.ReadAll(cmd.Stdin); err != nil {
+		req.Stdin, err = io.ReadAll(cmd.Stdin)
+		if err != nil {
 			return exitOf(nil), fmt.Errorf("reading the command's input: %w", err)
 		}
 	} else {
@@ -132,11 +134,14 @@ func (c *Client) execLive(parent context.Context, req *protocol.Request, cmd Com
 		}
 	}()
 
-	out := follower{client: c, source: protocol.Request{Target: req.ID, Scope: req.Scope}, stdout: cmd.Stdout, stderr: cmd.Stderr}
+	out := follower{
+		client: c, source: protocol.Request{Target: req.ID, Scope: req.Scope}, stdout: cmd.Stdout, stderr: cmd.Stderr,
+	}
 	for req.Stream && !out.eof && running.Err() == nil {
 		// A failed poll is tried again while the command runs, which may be
 		// waiting for it. A lasting fault reaches the command's result too.
-		if _, err := out.follow(running); out.writeErr != nil {
+		_, err := out.follow(running)
+		if out.writeErr != nil {
 			abort(out.writeErr)
 		} else if err != nil {
 			select {
@@ -154,7 +159,8 @@ func (c *Client) execLive(parent context.Context, req *protocol.Request, cmd Com
 		return res, err
 	}
 	if req.Stream {
-		if outErr := out.finish(ctx, res); outErr != nil {
+		outErr := out.finish(ctx, res)
+		if outErr != nil {
 			err = errors.Join(err, outErr)
 		}
 	}
@@ -167,7 +173,9 @@ func (c *Client) feed(ctx context.Context, to protocol.Request, r io.Reader) err
 	refused := false
 	err := c.pump(ctx, r, func(data []byte, eof bool) error {
 		req := to
-		req.Type, req.Content, req.EOF = protocol.OpProcWrite, data, eof
+		req.Type = protocol.OpProcWrite
+		req.Content = data
+		req.EOF = eof
 		// The caller's supplied id belongs to the command, and a retry's input
 		// may arrive in other pieces, so each write gets an id of its own.
 		req.ID = rand.Text()

@@ -109,7 +109,9 @@ type Replacement struct {
 // returns the number of replacements. The errors [protocol.NoMatch] and
 // [protocol.Ambiguous] change nothing and show the nearest lines.
 func (c *Client) Edit(ctx context.Context, path string, r Replacement) (int, Outcome, error) {
-	res, err := c.Do(ctx, &protocol.Request{Type: protocol.OpEdit, Path: path, Old: r.Old, New: r.New, All: r.All, IfMatch: r.IfMatch})
+	res, err := c.Do(ctx, &protocol.Request{
+		Type: protocol.OpEdit, Path: path, Old: r.Old, New: r.New, All: r.All, IfMatch: r.IfMatch,
+	})
 	if err != nil {
 		return 0, outcomeOf(res), err
 	}
@@ -140,12 +142,15 @@ func (c *Client) ReadDir(ctx context.Context, path string) ([]protocol.Entry, er
 // Tree is [Client.ReadDir] down to depth levels, in one round trip. Names are
 // relative to path.
 func (c *Client) Tree(ctx context.Context, path string, depth int) ([]protocol.Entry, error) {
-	res, err := c.Do(ctx, &protocol.Request{Type: protocol.OpList, Path: path, Depth: depth, Limit: protocol.MaxEntries})
+	res, err := c.Do(ctx, &protocol.Request{
+		Type: protocol.OpList, Path: path, Depth: depth, Limit: protocol.MaxEntries,
+	})
 	if err != nil {
 		return nil, err
 	}
 	if res.Truncated {
-		err = protocol.Errorf(protocol.TooLarge, "the listing of %s stops after %d entries; list its directories one by one", path, len(res.Entries))
+		err = protocol.Errorf(protocol.TooLarge,
+			"the listing of %s stops after %d entries; list its directories one by one", path, len(res.Entries))
 	}
 	return res.Entries, err
 }

@@ -30,13 +30,19 @@ func (c *Client) streamSize() int { return c.rangeSize() / 2 }
 func (f *follower) follow(ctx context.Context) (*protocol.Result, error) {
 	for {
 		req := f.source
-		req.Type, req.Cursor, req.Wait, req.Length = protocol.OpProcRead, f.cursor, protocol.MaxWait, int64(f.client.streamSize())
+		req.Type = protocol.OpProcRead
+		req.Cursor = f.cursor
+		req.Wait = protocol.MaxWait
+		req.Length = int64(f.client.streamSize())
 		res, err := f.client.Do(ctx, &req)
 		if err != nil {
 			return nil, err
 		}
-		f.cursor, f.eof, f.skipped = res.Cursor, res.EOF, f.skipped || res.Truncated
-		if err := f.write(res.Stdout, res.Stderr); err != nil || f.eof {
+		f.cursor = res.Cursor
+		f.eof = res.EOF
+		f.skipped = f.skipped || res.Truncated
+		err = f.write(res.Stdout, res.Stderr)
+		if err != nil || f.eof {
 			return res, err
 		}
 	}
@@ -66,7 +72,8 @@ func (f *follower) finish(ctx context.Context, res *protocol.Result) error {
 		}
 	default:
 		var stdoutAt, stderrAt uint
-		if _, err := fmt.Sscanf(f.cursor, "%d:%d", &stdoutAt, &stderrAt); err != nil && f.cursor != "" {
+		_, err := fmt.Sscanf(f.cursor, "%d:%d", &stdoutAt, &stderrAt)
+		if err != nil && f.cursor != "" {
 			return malformed(protocol.OpProcRead, "cursor")
 		}
 		if err := f.write(after(res.Stdout, stdoutAt), after(res.Stderr, stderrAt)); err != nil {

@@ -45,7 +45,8 @@ func onPath[T any](op, name string, do func() (T, error)) (T, error) {
 func (w workspaceFS) Open(name string) (fs.File, error) {
 	return onPath("open", name, func() (fs.File, error) {
 		// Asking both at once opens and reads a small file in one round trip.
-		results, err := w.client.Batch(w.ctx, &protocol.Request{Type: protocol.OpStat, Path: name}, w.client.firstRange(name))
+		askStat := &protocol.Request{Type: protocol.OpStat, Path: name}
+		results, err := w.client.Batch(w.ctx, askStat, w.client.firstRange(name))
 		if err != nil {
 			return nil, err
 		}
@@ -54,7 +55,8 @@ func (w workspaceFS) Open(name string) (fs.File, error) {
 		if err != nil {
 			return nil, err
 		}
-		if entry.Name = path.Base(name); entry.Type == "dir" {
+		entry.Name = path.Base(name)
+		if entry.Type == "dir" {
 			return &openDir{fsys: w, path: name, info: fileInfo{entry}}, nil
 		}
 		if !first.OK {
@@ -90,7 +92,8 @@ func (w workspaceFS) Lstat(name string) (fs.FileInfo, error) { return w.stat("ls
 
 func (w workspaceFS) stat(op, name string, noFollow bool) (fs.FileInfo, error) {
 	return onPath(op, name, func() (fs.FileInfo, error) {
-		entry, err := entryOf(w.client.Do(w.ctx, &protocol.Request{Type: protocol.OpStat, Path: name, NoFollow: noFollow}))
+		req := &protocol.Request{Type: protocol.OpStat, Path: name, NoFollow: noFollow}
+		entry, err := entryOf(w.client.Do(w.ctx, req))
 		entry.Name = path.Base(name)
 		return fileInfo{entry}, err
 	})
@@ -143,7 +146,8 @@ func (d *openDir) Read([]byte) (int, error) {
 
 func (d *openDir) ReadDir(n int) (entries []fs.DirEntry, err error) {
 	if d.unread == nil {
-		if d.unread, err = d.fsys.ReadDir(d.path); err != nil {
+		d.unread, err = d.fsys.ReadDir(d.path)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -12,7 +12,8 @@ import (
 
 // Hub holds many sessions. Those of one project share sockets, a hundred to
 // each, and take turns at the project's message quota, which their daemons'
-// output counts against too. It is safe for concurrent use.
+// output counts against too. A project is forgotten two minutes after its last
+// client has closed. A hub is safe for concurrent use.
 type Hub struct {
 	settings settings
 	// solitary means that the hub ends with its one client.

@@ -32,9 +32,12 @@ func TestLiveOutputIsWholeAtEverySize(t *testing.T) {
 		for i := range lines {
 			fmt.Fprintln(&want, i+1)
 		}
-		exit, err := box.Exec(t.Context(), agentlink.Command{Cmd: fmt.Sprintf(`seq %d; printf '\377' >&2; exit 3`, lines), Stdout: &stdout, Stderr: &stderr})
+		exit, err := box.Exec(t.Context(), agentlink.Command{
+			Cmd: fmt.Sprintf(`seq %d; printf '\377' >&2; exit 3`, lines), Stdout: &stdout, Stderr: &stderr,
+		})
 		if err != nil || exit.Code != 3 || stdout.String() != want.String() || stderr.String() != "\xff" {
-			t.Errorf("%d lines: code %d, %v, stderr %q, %d of %d bytes", lines, exit.Code, err, &stderr, stdout.Len(), want.Len())
+			t.Errorf("%d lines: code %d, %v, stderr %q, %d of %d bytes", lines, exit.Code, err, &stderr, stdout.Len(),
+				want.Len())
 		}
 	}
 }
@@ -87,7 +90,9 @@ func TestTimeoutKeepsTheOutputSoFar(t *testing.T) {
 	testenv.Eventually(t, "a command prints before its timeout", func() bool {
 		timeout *= 2
 		var stdout bytes.Buffer
-		exit, err := box.Exec(t.Context(), agentlink.Command{Cmd: "echo started; sleep 600", Timeout: timeout, Stdout: &stdout})
+		exit, err := box.Exec(t.Context(), agentlink.Command{
+			Cmd: "echo started; sleep 600", Timeout: timeout, Stdout: &stdout,
+		})
 		if !errors.Is(err, protocol.Timeout) || stdout.String() != string(exit.Stdout) {
 			t.Fatalf("streamed %q, returned %q, %v", &stdout, exit.Stdout, err)
 		}
@@ -100,7 +105,9 @@ func TestRetriedCommandRunsOnceAndRepeatsItsOutput(t *testing.T) {
 	ctx := agentlink.WithRequestID(localtest.Patient(t), "run", "step_1")
 	for range 2 {
 		var stdout bytes.Buffer
-		succeeds(t)(box.Exec(ctx, agentlink.Command{Cmd: "echo x >> n; head -c 100000 /dev/zero", Stdout: &stdout, Stderr: io.Discard}))
+		succeeds(t)(box.Exec(ctx, agentlink.Command{
+			Cmd: "echo x >> n; head -c 100000 /dev/zero", Stdout: &stdout, Stderr: io.Discard,
+		}))
 		if stdout.Len() != 100_000 || box.Host("n") != "x\n" {
 			t.Errorf("got %d bytes, and n is %q", stdout.Len(), box.Host("n"))
 		}
@@ -114,12 +121,14 @@ func TestWaitEndsWithItsContextAndLeavesTheProcess(t *testing.T) {
 		t.Fatal(err)
 	}
 	ctx, cancel := context.WithCancel(localtest.Patient(t))
-	if _, err := process.Wait(ctx, writerFunc(func([]byte) error { cancel(); return nil }), nil); !errors.Is(err, context.Canceled) {
+	if _, err := process.Wait(ctx, writerFunc(func([]byte) error { cancel(); return nil }), nil); !errors.Is(err,
+		context.Canceled) {
 		t.Fatal(err)
 	}
 	succeeds(t)(nil, process.Signal(t.Context(), "TERM"))
 	var stdout bytes.Buffer
-	if exit, err := process.Wait(localtest.Patient(t), &stdout, nil); err != nil || exit.Signal != "SIGTERM" || stdout.String() != "ready\n" {
+	if exit, err := process.Wait(localtest.Patient(t), &stdout, nil); err != nil || exit.Signal != "SIGTERM" ||
+		stdout.String() != "ready\n" {
 		t.Errorf("got %q, %+v, %v", &stdout, exit, err)
 	}
 }

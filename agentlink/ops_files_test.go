@@ -34,14 +34,15 @@ func TestErrorsMatchTheStandardOnes(t *testing.T) {
 	second := func(_ any, err error) error { return err }
 	_, _, ambiguous := box.Edit(ctx, "a.txt", agentlink.Replacement{Old: "x", New: "y"})
 	for name, c := range map[string]struct{ got, want error }{
-		"absent":      {second(box.ReadFile(ctx, "nothing")), fs.ErrNotExist},
-		"hidden":      {second(box.Stat(ctx, ".env")), fs.ErrNotExist},
-		"refused":     {second(box.WriteFile(ctx, ".env", nil)), fs.ErrPermission},
-		"no path":     {second(box.Open(ctx, "")), fs.ErrInvalid},
-		"stale write": {second(box.WriteFile(ctx, "a.txt", nil, agentlink.IfMatch(fmt.Sprintf("%x", sha256.Sum256(nil))))), protocol.Conflict},
-		"ambiguous":   {ambiguous, protocol.Ambiguous},
-		"remove":      {second(box.Remove(ctx, "nothing")), fs.ErrNotExist},
-		"remove all":  {second(box.RemoveAll(ctx, "nothing")), nil},
+		"absent":  {second(box.ReadFile(ctx, "nothing")), fs.ErrNotExist},
+		"hidden":  {second(box.Stat(ctx, ".env")), fs.ErrNotExist},
+		"refused": {second(box.WriteFile(ctx, ".env", nil)), fs.ErrPermission},
+		"no path": {second(box.Open(ctx, "")), fs.ErrInvalid},
+		"stale write": {second(box.WriteFile(ctx, "a.txt", nil,
+			agentlink.IfMatch(fmt.Sprintf("%x", sha256.Sum256(nil))))), protocol.Conflict},
+		"ambiguous":  {ambiguous, protocol.Ambiguous},
+		"remove":     {second(box.Remove(ctx, "nothing")), fs.ErrNotExist},
+		"remove all": {second(box.RemoveAll(ctx, "nothing")), nil},
 	} {
 		if !errors.Is(c.got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, c.got, c.want)
@@ -150,8 +151,10 @@ func TestRetriedUploadIsTheSameRequest(t *testing.T) {
 }
 
 func TestFSPassesTheStandardSuite(t *testing.T) {
-	box := localtest.Start(t, localtest.Files{"a.txt": "one\n", "empty": "", "d/b.txt": "two", "d/e/é.txt": "three", ".env": "KEY=1"})
-	if err := errors.Join(os.Symlink("d/b.txt", filepath.Join(box.Folder, "link")), os.Mkdir(filepath.Join(box.Folder, "bare"), 0o755)); err != nil {
+	box := localtest.Start(t,
+		localtest.Files{"a.txt": "one\n", "empty": "", "d/b.txt": "two", "d/e/é.txt": "three", ".env": "KEY=1"})
+	if err := errors.Join(os.Symlink("d/b.txt", filepath.Join(box.Folder, "link")),
+		os.Mkdir(filepath.Join(box.Folder, "bare"), 0o755)); err != nil {
 		t.Fatal(err)
 	}
 	fsys := box.FS(t.Context())

@@ -57,13 +57,14 @@ func TestStreamsSurviveABadNetwork(t *testing.T) {
 
 	succeeds(t)(client.WriteFile(ctx, "f", data))
 	var stdout bytes.Buffer
-	succeeds(t)(client.Exec(ctx, agentlink.Command{Cmd: "cat f -", Stdin: bytes.NewReader(data), Stdout: writerFunc(func(p []byte) error {
-		if stdout.Len() == 0 {
-			box.Relay.Cut()
-		}
-		stdout.Write(p)
-		return nil
-	})}))
+	succeeds(t)(client.Exec(ctx,
+		agentlink.Command{Cmd: "cat f -", Stdin: bytes.NewReader(data), Stdout: writerFunc(func(p []byte) error {
+			if stdout.Len() == 0 {
+				box.Relay.Cut()
+			}
+			stdout.Write(p)
+			return nil
+		})}))
 	if !bytes.Equal(stdout.Bytes(), bytes.Repeat(data, 2)) {
 		t.Errorf("the output has %d of %d bytes, or the wrong ones", stdout.Len(), 2*len(data))
 	}
@@ -80,14 +81,18 @@ func TestPlainModeMovesWhatNoBroadcastHolds(t *testing.T) {
 		t.Fatal(err)
 	}
 	if !bytes.Equal(files[0].Content, data) || string(files[1].Content) != "x" {
-		t.Errorf("read %d and %d bytes: %v, %v", len(files[0].Content), len(files[1].Content), files[0].Err, files[1].Err)
+		t.Errorf("read %d and %d bytes: %v, %v", len(files[0].Content), len(files[1].Content), files[0].Err,
+			files[1].Err)
 	}
 	var stdout, stderr bytes.Buffer
-	succeeds(t)(client.Exec(ctx, agentlink.Command{Cmd: "cat f >&2 & cat; wait", Stdin: bytes.NewReader(data), Stdout: &stdout, Stderr: &stderr}))
+	succeeds(t)(client.Exec(ctx, agentlink.Command{
+		Cmd: "cat f >&2 & cat; wait", Stdin: bytes.NewReader(data), Stdout: &stdout, Stderr: &stderr,
+	}))
 	if !bytes.Equal(stdout.Bytes(), data) || !bytes.Equal(stderr.Bytes(), data) {
 		t.Errorf("the output has %d and %d bytes", stdout.Len(), stderr.Len())
 	}
-	if exit, err := client.Exec(ctx, agentlink.Command{Cmd: "cat f; cat f >&2"}); err != nil || !exit.Truncated || exit.StderrSize != int64(len(data)) {
+	if exit, err := client.Exec(ctx, agentlink.Command{Cmd: "cat f; cat f >&2"}); err != nil || !exit.Truncated ||
+		exit.StderrSize != int64(len(data)) {
 		t.Errorf("without writers: truncated %v, size %d, %v", exit.Truncated, exit.StderrSize, err)
 	}
 }

@@ -22,7 +22,8 @@ func TestMain(m *testing.M) {
 
 // sandbox gives the examples a small project, in place of Connect and an owner.
 func sandbox() (ctx context.Context, client *agentlink.Client, stop func()) {
-	box, stop := localtest.Example(localtest.Files{"README.md": "# Greeter\n", "src/greet.sh": "echo Hello\n", ".env": "KEY=made-up\n"})
+	box, stop := localtest.Example(localtest.Files{"README.md": "# Greeter\n", "src/greet.sh": "echo Hello\n",
+		".env": "KEY=made-up\n"})
 	return context.Background(), box.Client, stop
 }
 

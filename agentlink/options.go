@@ -29,6 +29,14 @@ func (s settings) with(options []Option) settings {
 	return s
 }
 
+// sharedOption returns an option that applies to a whole hub. It is counted, so that one client's can be refused.
+func sharedOption(set Option) Option {
+	return func(s *settings) {
+		set(s)
+		s.shared.changes++
+	}
+}
+
 // Plan is what a Realtime project allows. A client keeps to 80% of the rate, and
 // slows down further if the server objects.
 type Plan struct {
@@ -49,19 +57,19 @@ var (
 // WithPlan sets the project's limits. The default is what the server announces,
 // as Towline's relay does, and otherwise [FreePlan]. It applies to a whole hub.
 func WithPlan(plan Plan) Option {
-	return func(s *settings) { s.shared.plan = &plan; s.shared.changes++ }
+	return sharedOption(func(s *settings) { s.shared.plan = &plan })
 }
 
 // WithRootCAs replaces the system's certificate authorities. It applies to a whole hub.
 func WithRootCAs(pool *x509.CertPool) Option {
-	return func(s *settings) { s.shared.rootCAs = pool; s.shared.changes++ }
+	return sharedOption(func(s *settings) { s.shared.rootCAs = pool })
 }
 
 // WithDialer opens the connections to the server, or to the proxy that
 // HTTPS_PROXY names. A pairing names its server, so a service that takes
 // pairings from its users can limit here where they lead. It applies to a whole hub.
 func WithDialer(dial func(ctx context.Context, network, address string) (net.Conn, error)) Option {
-	return func(s *settings) { s.shared.dial = dial; s.shared.changes++ }
+	return sharedOption(func(s *settings) { s.shared.dial = dial })
 }
 
 // WithToken authorizes a private channel. source returns a current access token,

@@ -29,7 +29,8 @@ type Process struct {
 // Start starts a background process. The context governs only the starting.
 func (c *Client) Start(ctx context.Context, b Background) (*Process, error) {
 	res, err := c.Do(ctx, &protocol.Request{
-		Type: protocol.OpProcStart, Cmd: b.Cmd, Cwd: b.Dir, Env: b.Env, PTY: b.PTY, Rows: b.Rows, Cols: b.Cols, Restart: b.Restart,
+		Type: protocol.OpProcStart, Cmd: b.Cmd, Cwd: b.Dir, Env: b.Env, PTY: b.PTY, Rows: b.Rows, Cols: b.Cols,
+		Restart: b.Restart,
 	})
 	if err != nil {
 		return nil, err
@@ -59,7 +60,9 @@ func (p *Process) Wait(ctx context.Context, stdout, stderr io.Writer) (Exit, err
 	out := follower{client: p.client, source: protocol.Request{Proc: p.id}, stdout: stdout, stderr: stderr}
 	last, err := out.follow(ctx)
 	exit := exitOf(last)
-	exit.Stdout, exit.Stderr, exit.Truncated = nil, nil, out.skipped
+	exit.Stdout = nil
+	exit.Stderr = nil
+	exit.Truncated = out.skipped
 	return exit, err
 }
 

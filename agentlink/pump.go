@@ -19,9 +19,11 @@ func (c *Client) pump(ctx context.Context, r io.Reader, send func(data []byte, e
 	var readErr error // set before pieces closes
 	go func() {
 		defer close(pieces)
-		for buffer := make([]byte, pieceSize); readErr == nil; {
+		buffer := make([]byte, pieceSize)
+		for readErr == nil {
 			var n int
-			if n, readErr = r.Read(buffer); n == 0 {
+			n, readErr = r.Read(buffer)
+			if n == 0 {
 				continue
 			}
 			select {
@@ -32,7 +34,8 @@ func (c *Client) pump(ctx context.Context, r io.Reader, send func(data []byte, e
 		}
 	}()
 
-	for open := true; open; {
+	open := true
+	for open {
 		var data, piece []byte
 		select {
 		case data, open = <-pieces:

@@ -62,7 +62,8 @@ func (r *remote) roundTrip(ctx context.Context, req *protocol.Request) (*protoco
 
 	open, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(r.closing, cancel)()
+	stopWatching := context.AfterFunc(r.closing, cancel)
+	defer stopWatching()
 	result, sent, err := r.caller.Exchange(open, req)
 	switch {
 	case err == nil:

@@ -75,7 +75,10 @@ func (c *Client) newFile(ctx context.Context, path string, first *protocol.Resul
 	if first.Size == nil || *first.Size < 0 {
 		return nil, malformed(protocol.OpRead, "size")
 	}
-	f := &File{client: c, path: path, version: first.Version, size: *first.Size, buffered: first.Content, asked: int64(len(first.Content))}
+	f := &File{
+		client: c, path: path, version: first.Version, size: *first.Size, buffered: first.Content,
+		asked: int64(len(first.Content)),
+	}
 	f.ctx, f.cancel = context.WithCancel(ctx)
 	return f, nil
 }
@@ -147,7 +150,10 @@ func (f *File) fetchHalves(offset, length int64) ([]byte, error) {
 // never adds to the ranges in flight.
 func (f *File) restartAt(offset int64) {
 	f.fetching.Wait()
-	f.offset, f.asked, f.buffered, f.ahead = offset, offset, nil, nil
+	f.offset = offset
+	f.asked = offset
+	f.buffered = nil
+	f.ahead = nil
 }
 
 func (f *File) advance(n int) {
@@ -166,17 +172,21 @@ func (f *File) Read(p []byte) (int, error) {
 
 // WriteTo implements [io.WriterTo].
 func (f *File) WriteTo(w io.Writer) (total int64, err error) {
-	for err == nil {
-		if err = f.fill(); err == io.EOF {
+	for {
+		err := f.fill()
+		if err == io.EOF {
 			return total, nil
-		} else if err == nil {
-			var n int
-			n, err = w.Write(f.buffered)
-			f.advance(n)
-			total += int64(n)
+		}
+		if err != nil {
+			return total, err
+		}
+		n, err := w.Write(f.buffered)
+		f.advance(n)
+		total += int64(n)
+		if err != nil {
+			return total, err
 		}
 	}
-	return total, err
 }
 
 // Seek implements [io.Seeker].
@@ -214,9 +224,11 @@ func (f *File) Close() error {
 func (c *Client) Upload(ctx context.Context, path string, r io.Reader, options ...WriteOption) (Outcome, error) {
 	// Growing a buffer spares a small file the memory of a whole range.
 	var first bytes.Buffer
-	if _, err := io.CopyN(&first, r, int64(c.rangeSize())); err == io.EOF {
+	_, err := io.CopyN(&first, r, int64(c.rangeSize()))
+	if err == io.EOF {
 		return c.WriteFile(ctx, path, first.Bytes(), options...)
-	} else if err != nil {
+	}
+	if err != nil {
 		return Outcome{}, err
 	}
 
@@ -228,7 +240,7 @@ func (c *Client) Upload(ctx context.Context, path string, r io.Reader, options .
 		write.Upload = hashOf([]byte(scope + "\x00" + id))
 	}
 	var outcome Outcome
-	err := c.stage(ctx, write, io.MultiReader(&first, r))
+	err = c.stage(ctx, write, io.MultiReader(&first, r))
 	if err == nil {
 		outcome, err = c.change(ctx, write)
 	}
@@ -237,7 +249,7 @@ func (c *Client) Upload(ctx context.Context, path string, r io.Reader, options .
 		// A retry was answered from the journal, and left its copy staged.
 		c.abandon(ctx, write.Upload)
 	case id == "" && err != nil:
-		// A supplied id is spared this, which could arrive during its retry.
+		// With a supplied id the caller may retry, and this could then remove the retry's copy.
 		go c.abandon(context.WithoutCancel(ctx), write.Upload)
 	}
 	return outcome, err
@@ -302,9 +314,11 @@ func readFull(r io.Reader, buffer []byte) ([]byte, error) {
 	filled := 0
 	for filled < len(buffer) {
 		n, err := r.Read(buffer[filled:])
-		if filled += n; err == io.EOF {
+		filled += n
+		if err == io.EOF {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -28,7 +28,9 @@ func arrivals(t *testing.T, faults Faults) (order []string) {
 		must(err)
 		defer client.Close()
 		arrived := make(chan string, 2000)
-		config := realtime.ChannelConfig{Name: "r", OnMessage: func(m realtime.Message) { arrived <- string(m.Payload) }}
+		config := realtime.ChannelConfig{
+			Name: "r", OnMessage: func(m realtime.Message) { arrived <- string(m.Payload) },
+		}
 		sender, err := client.Join(config)
 		must(err)
 		_, err = client.Join(config)

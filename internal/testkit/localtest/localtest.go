@@ -127,7 +127,8 @@ func Token(context.Context) (string, error) {
 
 func (s *Sandbox) pair(server relay.Config, modes ...Mode) (err error) {
 	server.Listen = "127.0.0.1:0"
-	if s.Relay, err = faultyrelay.Start(server); err != nil {
+	s.Relay, err = faultyrelay.Start(server)
+	if err != nil {
 		return err
 	}
 	p, err := pairing.Mint(s.Relay.URL(), s.Relay.Key(), "")
@@ -174,7 +175,10 @@ func (s *Sandbox) Save(files Files) {
 func save(folder string, files Files) error {
 	for name, content := range files {
 		path := filepath.Join(folder, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)); err != nil {
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
 			return err
 		}
 	}

@@ -107,7 +107,8 @@ func (s *plainServer) send(answer []byte) {
 			return
 		}
 		if joined {
-			if err := s.membership.channel.SendJSON(ctx, resultEvent, answer); err == nil {
+			err := s.membership.channel.SendJSON(ctx, resultEvent, answer)
+			if err == nil {
 				s.Count(plainCost, len(answer))
 				return
 			}

@@ -32,15 +32,19 @@ func TestShortTokensLoseNoCall(t *testing.T) {
 			if n := calls.Add(1); n >= 3 && n < 12 {
 				return "", errors.New("the auth server is down")
 			}
-			claims := jwt.MapClaims{"role": "authenticated", "sub": user, "exp": time.Now().Add(20 * time.Second).Unix()}
+			claims := jwt.MapClaims{"role": "authenticated", "sub": user,
+				"exp": time.Now().Add(20 * time.Second).Unix()}
 			return jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(secret)
 		}
 	}
-	config := relay.Config{JWTSecret: secret, Authorize: func(_ string, claims map[string]any) bool { return claims["sub"] == "owner" }}
+	config := relay.Config{
+		JWTSecret: secret, Authorize: func(_ string, claims map[string]any) bool { return claims["sub"] == "owner" },
+	}
 	simulate(t, config, func(w *world) {
 		w.pairing.Private = true
 		w.startSession(w.pairing, w.dir, dispatch.Options{}, dispatch.ListenOptions{Token: source("owner")})
-		if _, err := agentlink.Connect(w.within(time.Minute), w.pairing.Encode(), w.dial(), agentlink.WithToken(source("stranger"))); !errors.Is(err, agentlink.ErrRefused) {
+		if _, err := agentlink.Connect(w.within(time.Minute), w.pairing.Encode(), w.dial(),
+			agentlink.WithToken(source("stranger"))); !errors.Is(err, agentlink.ErrRefused) {
 			w.Errorf("a stranger got %v", err)
 		}
 		client := w.connect(agentlink.WithToken(source("owner")))
@@ -78,7 +82,8 @@ func TestCallsPassThroughTheProxyUnderACustomCA(t *testing.T) {
 		near.Close()
 	}))
 	defer proxy.Close()
-	for name, value := range map[string]string{"HTTPS_PROXY": proxy.URL, "https_proxy": proxy.URL, "NO_PROXY": "", "no_proxy": ""} {
+	for name, value := range map[string]string{"HTTPS_PROXY": proxy.URL, "https_proxy": proxy.URL, "NO_PROXY": "",
+		"no_proxy": ""} {
 		t.Setenv(name, value)
 	}
 	onlyProxy := func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -96,12 +101,14 @@ func TestCallsPassThroughTheProxyUnderACustomCA(t *testing.T) {
 	defer d.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 	defer cancel()
-	client := must(agentlink.Connect(ctx, p.Encode(), agentlink.WithWait(), agentlink.WithRootCAs(roots), agentlink.WithDialer(onlyProxy)))
+	client := must(agentlink.Connect(ctx, p.Encode(), agentlink.WithWait(), agentlink.WithRootCAs(roots),
+		agentlink.WithDialer(onlyProxy)))
 	defer client.Close()
 	if _, err := client.Do(ctx, command("a", 0)); err != nil || tunnels.Load() < 2 {
 		t.Errorf("%v, through %d tunnels", err, tunnels.Load())
 	}
-	if _, err := agentlink.Connect(ctx, p.Encode(), agentlink.WithDialer(onlyProxy)); !errors.Is(err, agentlink.ErrUnreachable) {
+	if _, err := agentlink.Connect(ctx, p.Encode(), agentlink.WithDialer(onlyProxy)); !errors.Is(err,
+		agentlink.ErrUnreachable) {
 		t.Errorf("without the CA: %v", err)
 	}
 }

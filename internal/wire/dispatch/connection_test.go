@@ -60,7 +60,9 @@ func TestFailureKeepsItsMeaning(t *testing.T) {
 			{protocol.Request{Type: protocol.OpStat, Path: "x"}, fs.ErrNotExist},
 			{protocol.Request{Type: "fs.levitate"}, protocol.UnknownType},
 			{protocol.Request{Type: protocol.OpRead}, protocol.BadRequest},
-			{protocol.Request{Type: protocol.OpWrite, Path: "x", Content: make([]byte, protocol.MaxContent+1)}, protocol.TooLarge},
+			{protocol.Request{
+				Type: protocol.OpWrite, Path: "x", Content: make([]byte, protocol.MaxContent+1),
+			}, protocol.TooLarge},
 		} {
 			c.req.ID = "mine"
 			if result, err := client.Do(w.within(time.Minute), &c.req); !errors.Is(err, c.want) || result.ID != "mine" {
@@ -75,7 +77,8 @@ func TestConnectSaysWhatIsWrong(t *testing.T) {
 		try := func(p pairing.Pairing, want error, advice string) {
 			t.Helper()
 			_, err := agentlink.Connect(w.within(time.Minute), p.Encode(), w.dial())
-			if !errors.Is(err, want) || errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), advice) {
+			if !errors.Is(err, want) || errors.Is(err, context.DeadlineExceeded) ||
+				!strings.Contains(err.Error(), advice) {
 				w.Errorf("got %v, want %v with %q", err, want, advice)
 			}
 		}
@@ -134,14 +137,21 @@ func TestCommandOutlivesOutages(t *testing.T) {
 		"cut":            func(w *world) { w.relay.Cut() },
 		"channel closed": func(w *world) { w.relay.CloseChannels("Unknown Error on Channel") },
 		"relay restart":  func(w *world) { w.relay.Close(); time.Sleep(time.Minute); w.startRelay() },
-		"silence":        func(w *world) { w.relay.SetSilent(true); time.Sleep(2 * time.Minute); w.relay.SetSilent(false) },
+		"silence": func(w *world) {
+			w.relay.SetSilent(true)
+			time.Sleep(2 * time.Minute)
+			w.relay.SetSilent(
+				false)
+		},
 	}
 	for name, outage := range outages {
 		t.Run(name, func(t *testing.T) {
 			everyWay(t, func(w *world) {
 				w.startDaemon()
 				client := w.connect()
-				w.relay.SetFaults(faultyrelay.Faults{Seed: 1, Drop: 0.2, Repeat: 0.2, Reorder: 0.2, Delay: 10 * time.Millisecond})
+				w.relay.SetFaults(faultyrelay.Faults{
+					Seed: 1, Drop: 0.2, Repeat: 0.2, Reorder: 0.2, Delay: 10 * time.Millisecond,
+				})
 				var output []byte
 				for i := 1; i <= 999 || (i <= 99999/shrink && !w.pairing.Plain); i++ {
 					output = fmt.Appendln(output, i)
@@ -186,13 +196,15 @@ func TestStatesAreReported(t *testing.T) {
 			}
 		}))
 		other := w.connect()
-		for _, step := range []func(){func() { other.Close() }, d.stop, func() { w.startDaemon() }, func() { client.Close() }, func() {}} {
+		for _, step := range []func(){func() { other.Close() }, d.stop, func() { w.startDaemon() },
+			func() { client.Close() }, func() {}} {
 			time.Sleep(time.Second)
 			step()
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		if want := []agentlink.State{agentlink.Online, agentlink.Offline, agentlink.Online, agentlink.Closed}; !slices.Equal(states, want) {
+		if want := []agentlink.State{agentlink.Online, agentlink.Offline, agentlink.Online,
+			agentlink.Closed}; !slices.Equal(states, want) {
 			w.Errorf("states %v, want %v", states, want)
 		}
 		if len(peers) < 2 || !slices.Equal(peers[len(peers)-2:], []int{2, 1}) {
@@ -206,7 +218,8 @@ func TestEndOfContextCancels(t *testing.T) {
 		w.startDaemon()
 		client := w.connect()
 		start := time.Now()
-		if _, err := client.Do(w.within(3*time.Second), command("slow", 100)); !errors.Is(err, context.DeadlineExceeded) || time.Since(start) != 3*time.Second {
+		if _, err := client.Do(w.within(3*time.Second), command("slow", 100)); !errors.Is(err,
+			context.DeadlineExceeded) || time.Since(start) != 3*time.Second {
 			w.Errorf("got %v after %v", err, time.Since(start))
 		}
 		time.AfterFunc(time.Second, func() { client.Close() })
@@ -232,7 +245,9 @@ func TestRequestHeldOnTheWayDoesNotStartLate(t *testing.T) {
 			}
 			// Only the request gets through, so that no cancel can stop it.
 			var seen atomic.Int32
-			w.relay.SetFaults(faultyrelay.Faults{Delay: delay, Filter: func(string, string, []byte) bool { return seen.Add(1) == 1 }})
+			w.relay.SetFaults(faultyrelay.Faults{
+				Delay: delay, Filter: func(string, string, []byte) bool { return seen.Add(1) == 1 },
+			})
 			if _, err := client.Do(ctx, command("late", 0)); err == nil {
 				w.Error("the call worked")
 			}
@@ -255,7 +270,8 @@ func TestRestartedAgentGetsTheStoredResult(t *testing.T) {
 			}
 			return err
 		}
-		if err := errors.Join(do("chat", "a"), do("chat", "a"), do("other", "b"), do("", "c"), do("", "c")); err != nil {
+		if err := errors.Join(do("chat", "a"), do("chat", "a"), do("other", "b"), do("", "c"),
+			do("", "c")); err != nil {
 			w.Error(err)
 		}
 		if err := do("chat", "d"); !errors.Is(err, protocol.Conflict) {
@@ -294,7 +310,8 @@ func TestRevokeCutsOffTheOldSecret(t *testing.T) {
 				w.relay.SetFaults(faultyrelay.Faults{})
 			})
 			for _, cmd := range []string{"during", "after"} {
-				if _, err := client.Do(w.within(time.Minute), command(cmd, 100)); !errors.Is(err, agentlink.ErrWrongSecret) {
+				if _, err := client.Do(w.within(time.Minute), command(cmd, 100)); !errors.Is(err,
+					agentlink.ErrWrongSecret) {
 					w.Errorf("%s: got %v", cmd, err)
 				}
 			}
@@ -316,7 +333,8 @@ func TestMintWaitAndUnpair(t *testing.T) {
 			w.startSession(w.pairing, w.dir, dispatch.Options{OnUnpair: unpair}, dispatch.ListenOptions{})
 		})
 		client := w.connect(agentlink.WithWait())
-		if err := client.Unpair(w.within(time.Minute)); err != nil || !unpaired.Load() || client.Session() != "user-7" || client.State() != agentlink.Closed {
+		if err := client.Unpair(w.within(time.Minute)); err != nil || !unpaired.Load() ||
+			client.Session() != "user-7" || client.State() != agentlink.Closed {
 			w.Errorf("unpair: %v, %v, %q, %v", err, unpaired.Load(), client.Session(), client.State())
 		}
 	})

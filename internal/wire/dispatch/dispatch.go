@@ -32,7 +32,8 @@ type Handler func(ctx context.Context, req *protocol.Request) *protocol.Result
 // The causes with which a handler's context ends.
 var (
 	ErrCanceled error = protocol.Errorf(protocol.Canceled, "the request was canceled")
-	ErrClosing  error = protocol.Errorf(protocol.Interrupted, "the daemon stopped while the request ran; check what it did before repeating it under a new id")
+	ErrClosing  error = protocol.Errorf(protocol.Interrupted,
+		"the daemon stopped while the request ran; check what it did before repeating it under a new id")
 )
 
 // Options are a dispatcher's callbacks. Each may be nil, and may be called
@@ -74,7 +75,10 @@ func Open(dir string, handler Handler, options Options) (*Dispatcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Dispatcher{handler: handler, options: options, journal: j, reading: make(chan struct{}, maxReading), running: map[name]*run{}}, nil
+	return &Dispatcher{
+		handler: handler, options: options, journal: j, reading: make(chan struct{}, maxReading),
+		running: map[name]*run{},
+	}, nil
 }
 
 // Do runs a request for a caller in this process and returns its result, never

@@ -51,7 +51,9 @@ func TestBodyOfAWriteIsItsContentNotItsStagingName(t *testing.T) {
 	simulate(t, relay.Config{}, func(w *world) {
 		d := w.startDaemon()
 		write := func(id, content, upload string, checksum uint32) *protocol.Result {
-			return d.Do(w.Context(), &protocol.Request{Type: protocol.OpWrite, ID: id, Path: "f", Content: []byte(content), Upload: upload, CRC32: &checksum})
+			return d.Do(w.Context(), &protocol.Request{
+				Type: protocol.OpWrite, ID: id, Path: "f", Content: []byte(content), Upload: upload, CRC32: &checksum,
+			})
 		}
 		w.want(write("1", "a", "", 0), "")
 		w.want(write("1", "b", "", 0), protocol.Conflict)
@@ -81,7 +83,9 @@ func TestCancelMayOvertakeItsTarget(t *testing.T) {
 func TestTooManyRequestsGetBusy(t *testing.T) {
 	simulate(t, relay.Config{}, func(w *world) {
 		var refused atomic.Int32
-		d := w.startSession(w.pairing, w.dir, dispatch.Options{OnRefused: func(*protocol.Request, *protocol.Result) { refused.Add(1) }}, dispatch.ListenOptions{})
+		d := w.startSession(w.pairing, w.dir, dispatch.Options{
+			OnRefused: func(*protocol.Request, *protocol.Result) { refused.Add(1) },
+		}, dispatch.ListenOptions{})
 		w.want(d.Do(w.Context(), named("early", command("early", 0))), "")
 		var all sync.WaitGroup
 		for i := range dispatch.MaxRunning {
@@ -112,7 +116,8 @@ func TestPanicFailsOneRequest(t *testing.T) {
 	}, dispatch.Options{OnPanic: func(*protocol.Request, any, []byte) { panics++ }}))
 	defer d.Close()
 	for _, cmd := range []string{"panic", "panic", "nil"} {
-		if result := d.Do(t.Context(), named(cmd, command(cmd, 0))); result.Error != protocol.Internal || result.ID != cmd {
+		if result := d.Do(t.Context(), named(cmd, command(cmd, 0))); result.Error != protocol.Internal ||
+			result.ID != cmd {
 			t.Errorf("got %+v", result)
 		}
 	}
@@ -144,7 +149,8 @@ func TestOversizeResultSaysThatTheRequestRan(t *testing.T) {
 	}, dispatch.Options{}))
 	defer d.Close()
 	d.Do(t.Context(), named("1", command("a", 0)))
-	if stored := d.Do(t.Context(), named("1", command("a", 0))); stored.Error != protocol.TooLarge || stored.Changes != protocol.Committed || !strings.Contains(stored.Message, "ran") {
+	if stored := d.Do(t.Context(), named("1", command("a", 0))); stored.Error != protocol.TooLarge ||
+		stored.Changes != protocol.Committed || !strings.Contains(stored.Message, "ran") {
 		t.Errorf("got %q: %s", stored.Error, stored.Message)
 	}
 }
@@ -153,7 +159,9 @@ func TestOversizeResultSaysThatTheRequestRan(t *testing.T) {
 func (w *world) overflowJournal(d *daemon) {
 	w.work.file = make([]byte, 16<<20)
 	for i := range 8 {
-		d.Do(w.Context(), &protocol.Request{Type: protocol.OpBatch, ID: fmt.Sprint(i), Requests: []*protocol.Request{command("other", 0)}})
+		d.Do(w.Context(), &protocol.Request{
+			Type: protocol.OpBatch, ID: fmt.Sprint(i), Requests: []*protocol.Request{command("other", 0)},
+		})
 	}
 	d.Do(w.Context(), named("last", command("other", 0)))
 }
@@ -165,7 +173,8 @@ func TestForgottenRequestIsInterruptedNotRepeated(t *testing.T) {
 			state := must(os.ReadFile(filepath.Join(w.dir, "journal.json")))
 			d.stop()
 			state = []byte(strings.Replace(string(state), `"boot": "`, `"boot": "earlier `, 1))
-			if err := errors.Join(os.WriteFile(filepath.Join(w.dir, "journal.json"), state, 0o600), os.Truncate(must(filepath.Glob(w.dir + "/*.log"))[0], 0)); err != nil {
+			if err := errors.Join(os.WriteFile(filepath.Join(w.dir, "journal.json"), state, 0o600),
+				os.Truncate(must(filepath.Glob(w.dir + "/*.log"))[0], 0)); err != nil {
 				w.Fatal(err)
 			}
 			w.startDaemon()

@@ -57,7 +57,8 @@ func (d *Dispatcher) do(ctx context.Context, req *protocol.Request, via arrival)
 		return d.join(ctx, req, earlier, via)
 	}
 	defer d.release(r)
-	defer context.AfterFunc(ctx, func() { cancel(ErrCanceled) })()
+	stopWatching := context.AfterFunc(ctx, func() { cancel(ErrCanceled) })
+	defer stopWatching()
 	if ctx.Err() != nil {
 		cancel(ErrCanceled)
 	}
@@ -84,11 +85,14 @@ func (d *Dispatcher) admit(r *run) (earlier *run, err error) {
 	// Busy promises that the request has not run, so a repeat must get past it.
 	if len(d.running) >= MaxRunning || d.runningBytes+r.size > maxRunningBytes {
 		if _, repeat := d.journal.Fingerprint(keyOf(r.req)); !repeat {
-			return nil, protocol.Errorf(protocol.Busy, "the daemon is running %d requests that hold %d MiB, and takes at most %d and %d MiB; this one did not run, so send it again with the same id when others have finished",
+			return nil, protocol.Errorf(protocol.Busy, "the daemon is running %d requests that hold %d MiB, "+
+				"and takes at most %d and %d MiB; this one did not run, "+
+				"so send it again with the same id when others have finished",
 				len(d.running), d.runningBytes>>20, MaxRunning, maxRunningBytes>>20)
 		}
 	}
-	if d.canceled.take(key) {
+	overtaken := d.canceled.take(key)
+	if overtaken {
 		r.cancel(ErrCanceled)
 	}
 	d.running[key] = r
@@ -114,7 +118,8 @@ func (d *Dispatcher) join(ctx context.Context, req *protocol.Request, earlier *r
 	if via.broadcast {
 		return nil
 	}
-	defer context.AfterFunc(ctx, func() { earlier.cancel(ErrCanceled) })()
+	stopWatching := context.AfterFunc(ctx, func() { earlier.cancel(ErrCanceled) })
+	defer stopWatching()
 	<-earlier.done
 	return new(*earlier.result)
 }
@@ -132,7 +137,9 @@ func (d *Dispatcher) runOnce(ctx context.Context, req *protocol.Request, via arr
 	case repeat && recorded != fingerprint:
 		return d.refuse(req, conflict(req))
 	case repeat:
-		if result := new(protocol.Result); result.UnmarshalBinary(d.journal.Result(key)) == nil {
+		result := new(protocol.Result)
+		err := result.UnmarshalBinary(d.journal.Result(key))
+		if err == nil {
 			return result
 		}
 		return d.refuse(req, interrupted("the daemon stopped before it had recorded the result"))
@@ -144,7 +151,8 @@ func (d *Dispatcher) runOnce(ctx context.Context, req *protocol.Request, via arr
 		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 			code = protocol.NoSpace
 		}
-		return d.refuse(req, protocol.Errorf(code, "the request did not run, because the daemon cannot write its journal: %v", err))
+		return d.refuse(req,
+			protocol.Errorf(code, "the request did not run, because the daemon cannot write its journal: %v", err))
 	}
 	result := d.handle(ctx, req)
 	// If the result cannot be recorded, a repeat gets interrupted, which is safe.
@@ -168,7 +176,8 @@ func (d *Dispatcher) handle(ctx context.Context, req *protocol.Request) (result 
 			if d.options.OnPanic != nil {
 				d.options.OnPanic(req, value, debug.Stack())
 			}
-			result = protocol.Failure(req.ID, errors.New("the daemon met a fault of its own; the request may have run in part"))
+			result = protocol.Failure(req.ID,
+				errors.New("the daemon met a fault of its own; the request may have run in part"))
 		}
 	}()
 	handler := d.handler
@@ -202,11 +211,14 @@ func (d *Dispatcher) refuse(req *protocol.Request, err error) *protocol.Result {
 }
 
 func conflict(req *protocol.Request) error {
-	return protocol.Errorf(protocol.Conflict, "the id %q was already used for a different request; give each request its own id, or each run its own scope", req.ID)
+	return protocol.Errorf(protocol.Conflict,
+		"the id %q was already used for a different request; give each request its own id, or each run its own scope",
+		req.ID)
 }
 
 func interrupted(why string) error {
-	return protocol.Errorf(protocol.Interrupted, "the request may or may not have run: %s; check its effects before repeating it under a new id", why)
+	return protocol.Errorf(protocol.Interrupted,
+		"the request may or may not have run: %s; check its effects before repeating it under a new id", why)
 }
 
 // encodeResult returns the binary form of result, or of the reason why it has none.

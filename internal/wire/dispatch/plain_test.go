@@ -24,11 +24,12 @@ func (w *world) rawClient(handler dispatch.Handler) func(payload string) []strin
 	listener := must(d.Listen(w.sockets(), w.pairing, dispatch.ListenOptions{}))
 	w.Cleanup(func() { d.Close(); listener.Close() })
 	answers := make(chan string, 16)
-	channel := must(w.sockets().Join(realtime.ChannelConfig{Name: "sandbox:" + w.pairing.Session, OnMessage: func(m realtime.Message) {
-		if m.Event == "result" {
-			answers <- string(m.Payload)
-		}
-	}}))
+	channel := must(w.sockets().Join(realtime.ChannelConfig{Name: "sandbox:" + w.pairing.Session,
+		OnMessage: func(m realtime.Message) {
+			if m.Event == "result" {
+				answers <- string(m.Payload)
+			}
+		}}))
 	time.Sleep(time.Second)
 	return func(payload string) (got []string) {
 		if err := channel.SendJSON(w.Context(), "request", []byte(payload)); err != nil {
@@ -53,10 +54,14 @@ func TestPlainModeSpeaksTheProtocolsJSON(t *testing.T) {
 			return w.work.handle(ctx, req)
 		})
 		for _, c := range [][2]string{
-			{`{"type":"fs.read","id":"req_1","path":"/workspace/main.py"}`, `{"type":"result","id":"req_1","ok":true,"content":"import os\n..."}`},
-			{`{"type":"fs.write","id":"req_2","path":"/workspace/main.py","content":"..."}`, `{"type":"result","id":"req_2","ok":true}`},
-			{`{"type":"shell.exec","id":"req_4","cmd":"python main.py","timeout":30}`, `"exit_code":0,"stdout":"Hello\n","stderr":""}`},
-			{`{"type":"fs.read","id":"bad_1","path":`, `"id":"bad_1","ok":false,"error":"bad_request","message":"the message is not valid JSON`},
+			{`{"type":"fs.read","id":"req_1","path":"/workspace/main.py"}`,
+				`{"type":"result","id":"req_1","ok":true,"content":"import os\n..."}`},
+			{`{"type":"fs.write","id":"req_2","path":"/workspace/main.py","content":"..."}`,
+				`{"type":"result","id":"req_2","ok":true}`},
+			{`{"type":"shell.exec","id":"req_4","cmd":"python main.py","timeout":30}`,
+				`"exit_code":0,"stdout":"Hello\n","stderr":""}`},
+			{`{"type":"fs.read","id":"bad_1","path":`,
+				`"id":"bad_1","ok":false,"error":"bad_request","message":"the message is not valid JSON`},
 			{`{"type":"fs.fly","id":"bad_2"}`, `"id":"bad_2","ok":false,"error":"unknown_type"`},
 			{`{"type":"fs.read","id":"bad_3"}`, `needs the field \"path\"`},
 			{`[1]`, `must be a JSON object`},
@@ -73,7 +78,8 @@ func TestPlainModeSpeaksTheProtocolsJSON(t *testing.T) {
 			answers += len(send(`{"type":"shell.exec","id":"req_5","cmd":"slow","timeout":2.5}`))
 		}
 		if answers != 2 || w.work.count("slow") != 1 {
-			w.Errorf("three sends while it ran and one after got %d answers, and ran it %d times", answers, w.work.count("slow"))
+			w.Errorf("three sends while it ran and one after got %d answers, and ran it %d times", answers,
+				w.work.count("slow"))
 		}
 	})
 }
@@ -95,20 +101,25 @@ func TestPlainResultsFitOrSayHow(t *testing.T) {
 				}
 				return result
 			}
-			if r := do(`{"type":"fs.read","id":"1","path":"f"}`); r.Error != protocol.TooLarge || !strings.Contains(r.Message, `"length" of 131072`) || *r.Size != 300_000 {
+			if r := do(`{"type":"fs.read","id":"1","path":"f"}`); r.Error != protocol.TooLarge ||
+				!strings.Contains(r.Message, `"length" of 131072`) || *r.Size != 300_000 {
 				w.Errorf("a whole read got %+v", r)
 			}
-			if r := do(`{"type":"fs.read","id":"2","path":"f","length":131072}`); !bytes.Equal(r.Content, w.work.file[:131072]) {
+			if r := do(`{"type":"fs.read","id":"2","path":"f","length":131072}`); !bytes.Equal(r.Content,
+				w.work.file[:131072]) {
 				w.Errorf("the advised range got %s", r.Message)
 			}
-			if r := do(`{"type":"shell.exec","id":"3","cmd":"y\n"}`); !r.OK || r.Truncated != text || len(r.Stdout) < 32<<10 {
+			if r := do(`{"type":"shell.exec","id":"3","cmd":"y\n"}`); !r.OK || r.Truncated != text ||
+				len(r.Stdout) < 32<<10 {
 				w.Errorf("the default limit gave %d bytes: %s", len(r.Stdout), r.Message)
 			}
 			r := do(`{"type":"shell.exec","id":"4","cmd":"é\u0001","limit":200000}`)
 			if !r.OK || !r.Truncated || *r.ExitCode != 3 || r.StdoutSize != 199998 || !utf8.Valid(r.Stdout) {
 				w.Errorf("too much output gave %d bytes of %d: %s", len(r.Stdout), r.StdoutSize, r.Message)
 			}
-			_, err := w.connect().Do(w.within(time.Minute), &protocol.Request{Type: protocol.OpWrite, Path: "f", Content: w.work.file})
+			_, err := w.connect().Do(w.within(time.Minute), &protocol.Request{
+				Type: protocol.OpWrite, Path: "f", Content: w.work.file,
+			})
 			if !errors.Is(err, protocol.TooLarge) || w.relay.Stats().Oversize != 0 {
 				w.Errorf("a large write got %v, and the relay dropped %d", err, w.relay.Stats().Oversize)
 			}
@@ -120,7 +131,8 @@ func TestPlainModeNeedsAGuardedChannel(t *testing.T) {
 	simulate(t, relay.Config{}, func(w *world) {
 		d, p := w.startDaemon(), w.pairing
 		p.Plain, p.URL = true, "https://relay.test"
-		if _, err := d.Listen(d.sockets, p, dispatch.ListenOptions{}); err == nil || !strings.Contains(err.Error(), "private channel") {
+		if _, err := d.Listen(d.sockets, p, dispatch.ListenOptions{}); err == nil ||
+			!strings.Contains(err.Error(), "private channel") {
 			w.Errorf("got %v", err)
 		}
 	})

@@ -36,11 +36,12 @@ func TestMain(m *testing.M) {
 // runDaemon appends each command to a file, until its input ends or it is killed.
 func runDaemon(dir string, p pairing.Pairing) {
 	effects := must(os.OpenFile(filepath.Join(dir, "effects"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600))
-	d := must(dispatch.Open(filepath.Join(dir, "journal"), func(_ context.Context, req *protocol.Request) *protocol.Result {
-		must(effects.WriteString(req.Cmd + "\n"))
-		time.Sleep(2 * time.Millisecond)
-		return &protocol.Result{OK: true, Stdout: []byte(req.Cmd)}
-	}, dispatch.Options{}))
+	d := must(dispatch.Open(filepath.Join(dir, "journal"),
+		func(_ context.Context, req *protocol.Request) *protocol.Result {
+			must(effects.WriteString(req.Cmd + "\n"))
+			time.Sleep(2 * time.Millisecond)
+			return &protocol.Result{OK: true, Stdout: []byte(req.Cmd)}
+		}, dispatch.Options{}))
 	must(d.Listen(must(realtime.NewClient(realtime.Config{URL: p.URL, Key: p.Key})), p, dispatch.ListenOptions{}))
 	_, _ = os.Stdin.Read(make([]byte, 1))
 }
@@ -88,7 +89,8 @@ func TestKilledDaemonRunsNothingTwice(t *testing.T) {
 		runs[line]++
 	}
 	for i, err := range outcomes {
-		if n := runs[fmt.Sprint(i)]; n > 1 || (err == nil && n == 0) || (err != nil && !errors.Is(err, protocol.Interrupted)) {
+		if n := runs[fmt.Sprint(i)]; n > 1 || (err == nil && n == 0) ||
+			(err != nil && !errors.Is(err, protocol.Interrupted)) {
 			t.Errorf("request %d ran %d times and ended with %v", i, n, err)
 		}
 	}

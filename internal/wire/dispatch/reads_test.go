@@ -41,7 +41,9 @@ func TestBatchesShareTheLimitOnReadsAndCommandsDoNotHoldIt(t *testing.T) {
 				defer d.Close()
 				start := time.Now()
 				inParallel(100, 100, func(i int) {
-					result := d.Do(t.Context(), &protocol.Request{Type: protocol.OpBatch, ID: fmt.Sprint(i), Requests: steps})
+					result := d.Do(t.Context(), &protocol.Request{
+						Type: protocol.OpBatch, ID: fmt.Sprint(i), Requests: steps,
+					})
 					if !result.OK {
 						t.Error(result.Message)
 					}

@@ -62,7 +62,8 @@ func TestTenThousandRequestsRunOnce(t *testing.T) {
 						due <- struct{}{}
 					}
 					cmd := fmt.Sprint("request ", i)
-					result, err := clients[i%2].Do(ctx, command(cmd, float64(rand.New(rand.NewPCG(seed, uint64(i))).IntN(4))/10))
+					result, err := clients[i%2].Do(ctx,
+						command(cmd, float64(rand.New(rand.NewPCG(seed, uint64(i))).IntN(4))/10))
 					switch runs := w.work.count(cmd); {
 					case crashEvery > 0 && errors.Is(err, protocol.Interrupted):
 						interrupted.Add(1)
@@ -94,7 +95,9 @@ func (w *world) transfer(client *agentlink.Client) {
 	part := func(i int) []byte { return original[i*chunk:][:chunk] }
 	start := time.Now()
 	inParallel(window, len(original)/chunk, func(i int) {
-		result, err := client.Do(ctx, &protocol.Request{Type: protocol.OpRead, Path: "f", Offset: int64(i * chunk), Length: chunk})
+		result, err := client.Do(ctx, &protocol.Request{
+			Type: protocol.OpRead, Path: "f", Offset: int64(i * chunk), Length: chunk,
+		})
 		if err != nil || !bytes.Equal(result.Content, part(i)) {
 			w.Errorf("range %d came down wrong: %v", i, err)
 		}
@@ -102,7 +105,9 @@ func (w *world) transfer(client *agentlink.Client) {
 	down := time.Since(start)
 	clear(w.work.file)
 	inParallel(window, len(original)/chunk, func(i int) {
-		if _, err := client.Do(ctx, &protocol.Request{Type: protocol.OpUpload, Upload: "u", Offset: int64(i * chunk), Content: part(i)}); err != nil {
+		if _, err := client.Do(ctx, &protocol.Request{
+			Type: protocol.OpUpload, Upload: "u", Offset: int64(i * chunk), Content: part(i),
+		}); err != nil {
 			w.Error(err)
 		}
 	})
@@ -165,7 +170,8 @@ func TestLargeFileStaysInsideTheFreePlan(t *testing.T) {
 					w.Errorf("a small call waited %v", slowest)
 				}
 				stats, usage := w.relay.Stats(), client.Usage()
-				if billed := int64(stats.Broadcasts + stats.Deliveries); billed-usage.Messages > 2 || usage.Messages > billed {
+				if billed := int64(stats.Broadcasts + stats.Deliveries); billed-usage.Messages > 2 ||
+					usage.Messages > billed {
 					w.Errorf("the client counts %d messages, and the relay %d", usage.Messages, billed)
 				}
 				w.Logf("calls %v, slowest %v, %+v", calls, slowest, stats)

@@ -73,7 +73,8 @@ func (w *world) startDaemon() *daemon {
 	return w.startSession(w.pairing, w.dir, dispatch.Options{}, dispatch.ListenOptions{})
 }
 
-func (w *world) startSession(p pairing.Pairing, dir string, options dispatch.Options, listen dispatch.ListenOptions) *daemon {
+func (w *world) startSession(p pairing.Pairing, dir string, options dispatch.Options,
+	listen dispatch.ListenOptions) *daemon {
 	d := &daemon{Dispatcher: must(dispatch.Open(dir, w.work.handle, options)), sockets: w.sockets()}
 	d.listener = must(d.Listen(d.sockets, p, listen))
 	w.Cleanup(d.stop)

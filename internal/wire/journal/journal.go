@@ -118,7 +118,10 @@ func (j *Journal) Result(key Digest) []byte {
 		return nil
 	}
 	body := make([]byte, h.bodySize)
-	if _, err := e.segment.file.ReadAt(body, e.offset+int64(headerSize)); err != nil || crc32.Checksum(body, castagnoli) != h.bodyCRC {
+	if _, err := e.segment.file.ReadAt(body, e.offset+int64(headerSize)); err != nil {
+		return nil
+	}
+	if crc32.Checksum(body, castagnoli) != h.bodyCRC {
 		return nil
 	}
 	return body
@@ -145,7 +148,8 @@ func (j *Journal) append(kind byte, key, fingerprint Digest, body []byte) error 
 	s := j.segments[len(j.segments)-1]
 	if s.size >= segmentBytes || s.records >= segmentRecords || now.Sub(s.started) >= segmentAge {
 		var err error
-		if s, err = j.addSegmentLocked(s.number + 1); err != nil {
+		s, err = j.addSegmentLocked(s.number + 1)
+		if err != nil {
 			return err
 		}
 		j.trimLocked()
@@ -154,7 +158,9 @@ func (j *Journal) append(kind byte, key, fingerprint Digest, body []byte) error 
 		return errors.Join(err, s.file.Truncate(s.size))
 	}
 	j.entries[key] = entry{fingerprint, s, s.size}
-	s.size, s.records, s.written = s.size+int64(len(record)), s.records+1, now
+	s.size = s.size + int64(len(record))
+	s.records = s.records + 1
+	s.written = now
 	return nil
 }
 

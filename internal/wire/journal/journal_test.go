@@ -39,7 +39,8 @@ func TestFixtureOfVersion1(t *testing.T) {
 	j := open(t, fixture(t))
 	fingerprint, begun := j.Fingerprint(Digest{2})
 	_, invented := j.Fingerprint(Digest{3})
-	if string(j.Result(Digest{1})) != "first result" || !begun || fingerprint != (Digest{102}) || j.Result(Digest{2}) != nil || invented {
+	if string(j.Result(Digest{1})) != "first result" || !begun || fingerprint != (Digest{102}) ||
+		j.Result(Digest{2}) != nil || invented {
 		t.Errorf("the entries are %v", j.entries)
 	}
 	if !j.Vouches(fixtureMark) || j.Vouches(Mark{77, 2}) || j.Vouches(Mark{77, 4}) || j.Vouches(Mark{78, 3}) {
@@ -78,7 +79,8 @@ func TestEpochEndsOnlyWhenRecordsMayBeLost(t *testing.T) {
 		}
 		bootID = func() string { return c.after }
 		j = open(t, dir)
-		if j.Vouches(mark) != c.vouches || !bytes.Equal(j.Result(Digest{1}), large) || string(j.Result(Digest{2})) != "small" {
+		if j.Vouches(mark) != c.vouches || !bytes.Equal(j.Result(Digest{1}), large) ||
+			string(j.Result(Digest{2})) != "small" {
 			t.Errorf("%s: vouches is %v, with entries %v", c.name, j.Vouches(mark), j.entries)
 		}
 	}
@@ -110,7 +112,8 @@ func TestNoDamageMakesARequestLookNew(t *testing.T) {
 		check(t, j.End(Digest{2}, Digest{}, []byte("second")))
 		check(t, j.Close())
 		j = open(t, j.dir)
-		if _, found := j.Fingerprint(Digest{1}); !found || j.Result(Digest{1}) != nil || string(j.Result(Digest{2})) != "second" || !j.Vouches(fixtureMark) {
+		if _, found := j.Fingerprint(Digest{1}); !found || j.Result(Digest{1}) != nil ||
+			string(j.Result(Digest{2})) != "second" || !j.Vouches(fixtureMark) {
 			t.Errorf("a write cut at byte %d left %v", size, j.entries)
 		}
 	}
@@ -136,7 +139,8 @@ func TestSizeIsBounded(t *testing.T) {
 	_, oldest := j.Fingerprint(key(segmentRecords - 1))
 	_, kept := j.Fingerprint(key(segmentRecords))
 	files, err := os.ReadDir(dir)
-	if check(t, err); oldest || !kept || j.Vouches(first) || j.VouchesForLast(time.Hour) || len(files) != maxSegments+1 {
+	if check(t, err); oldest || !kept || j.Vouches(first) || j.VouchesForLast(time.Hour) ||
+		len(files) != maxSegments+1 {
 		t.Errorf("%d entries in %d files", len(j.entries), len(files))
 	}
 	for _, name := range []string{".", files[0].Name(), stateName} {

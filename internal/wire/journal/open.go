@@ -55,7 +55,8 @@ func (j *Journal) open() error {
 		return err
 	}
 	var saved state
-	if err := statefile.Load(filepath.Join(j.dir, stateName), formatVersion, &saved); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err := statefile.Load(filepath.Join(j.dir, stateName), formatVersion, &saved)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	whole, err := j.loadSegments()
@@ -63,7 +64,8 @@ func (j *Journal) open() error {
 		return err
 	}
 	j.epoch = saved.Epoch
-	if sameBoot := saved.Boot != "" && saved.Boot == bootID(); !whole || j.epoch == 0 || (!saved.Synced && !sameBoot) {
+	sameBoot := saved.Boot != "" && saved.Boot == bootID()
+	if !whole || j.epoch == 0 || (!saved.Synced && !sameBoot) {
 		var random [8]byte
 		rand.Read(random[:])
 		j.epoch = binary.BigEndian.Uint64(random[:]) | 1

@@ -51,7 +51,8 @@ func prepare(m Message, compress bool) outgoing {
 
 // squeeze returns data compressed, or nil if that saves less than a tenth.
 func squeeze(data []byte) []byte {
-	if packed := encoder.EncodeAll(data, make([]byte, 0, len(data)/3)); len(packed) < len(data)-len(data)/10 {
+	packed := encoder.EncodeAll(data, make([]byte, 0, len(data)/3))
+	if len(packed) < len(data)-len(data)/10 {
 		return packed
 	}
 	return nil

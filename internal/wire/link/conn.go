@@ -39,7 +39,10 @@ func findCall(calls []*call, number uint64) (index int, found bool) {
 func (c *conn) open(packet []byte, now time.Time) (f *frame, latest bool) {
 	previous := c.keys.window.highest
 	plain, nonce, ok := c.keys.open(packet)
-	if !ok || !c.parsed.parse(plain) {
+	if ok {
+		ok = c.parsed.parse(plain)
+	}
+	if !ok {
 		return nil, false
 	}
 	f = &c.parsed
@@ -66,7 +69,8 @@ func (c *conn) confirm(f *frame, now time.Time) {
 		if len(rest) > 0 && rest[0].call == call.number {
 			have = rest[0].have
 		}
-		if call.out.confirm(have, f.ack) {
+		rewound := call.out.confirm(have, f.ack)
+		if rewound {
 			c.lost = now
 		}
 	}
@@ -91,7 +95,8 @@ func (c *conn) build(out []byte, h header, room int, now time.Time, describe fun
 	out = appendFrameHeader(c.keys.begin(out, c.nonce), h, len(c.calls))
 	var previous uint64
 	for _, call := range c.calls {
-		out, previous = appendStatus(out, status{call.number, call.in.have}, previous), call.number
+		out = appendStatus(out, status{call.number, call.in.have}, previous)
+		previous = call.number
 	}
 	start, end := len(out), room-tagSize
 	for _, small := range []bool{true, false} {
@@ -105,7 +110,8 @@ func (c *conn) build(out []byte, h header, room int, now time.Time, describe fun
 			allowance -= length
 		}
 	}
-	if c.flow.sent(c.nonce, len(out)-start, now) {
+	ask := c.flow.sent(c.nonce, len(out)-start, now)
+	if ask {
 		out[sealedHeader] |= frameAsk
 	}
 	return out, out[sealedHeader]

@@ -57,7 +57,8 @@ func (f *flow) sent(nonce uint64, size int, now time.Time) (ask bool) {
 	}
 	f.frames = append(f.frames, sent)
 	f.inFlight += size
-	if f.unasked += size; f.unasked < f.window/2 {
+	f.unasked += size
+	if f.unasked < f.window/2 {
 		return false
 	}
 	f.unasked = 0
@@ -67,8 +68,9 @@ func (f *flow) sent(nonce uint64, size int, now time.Time) (ask bool) {
 // acknowledged releases the frames up to ack, which have arrived or are lost.
 func (f *flow) acknowledged(ack uint64, held time.Duration, now time.Time) {
 	count, size := 0, 0
-	for ; count < len(f.frames) && f.frames[count].nonce <= ack; count++ {
+	for count < len(f.frames) && f.frames[count].nonce <= ack {
 		size += f.frames[count].size
+		count++
 	}
 	if count == 0 {
 		return
@@ -86,7 +88,8 @@ func (f *flow) acknowledged(ack uint64, held time.Duration, now time.Time) {
 	case size < minWindow/4: // too little to tell anything of the path
 	case sample > f.shortest+queueDelay:
 		factor := min(max(float64(f.shortest+queueDelay)/float64(sample), 0.25), 0.75)
-		// Never so far that the window is full with no answer asked for.
+		// The window stays above the bytes for which no answer has been asked. Were it full of those, no
+		// answer would come to open it.
 		f.window = max(int(float64(f.window)*factor), minWindow, min(2*f.unasked, f.window))
 	default:
 		f.window = min(f.window+size/2, maxWindow)

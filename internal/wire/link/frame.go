@@ -100,7 +100,9 @@ func (f *frame) parse(data []byte) bool {
 	}
 	for len(r.data) > 0 && !r.bad {
 		p := piece{flags: r.byte(), call: r.number(math.MaxUint64), size: int(r.number(maxMessage))}
-		p.offset, p.life, p.mark = int(r.number(uint64(p.size))), r.duration(), r.mark()
+		p.offset = int(r.number(uint64(p.size)))
+		p.life = r.duration()
+		p.mark = r.mark()
 		p.data = r.bytes(int(r.number(uint64(p.size - p.offset))))
 		r.bad = r.bad || len(p.data) == 0 || len(f.pieces) == maxCalls
 		f.pieces = append(f.pieces, p)
@@ -125,7 +127,8 @@ func (r *reader) bytes(n int) []byte {
 }
 
 func (r *reader) byte() byte {
-	if taken := r.bytes(1); taken != nil {
+	taken := r.bytes(1)
+	if taken != nil {
 		return taken[0]
 	}
 	return 0

@@ -20,7 +20,9 @@ func TestCallsOfEverySizeCrossABadChannel(t *testing.T) {
 			r.server()
 			random := rand.New(rand.NewPCG(seed, 1))
 			var all sync.WaitGroup
-			for _, c := range []*Client{r.client(plan{Payload: MinPayload}, true), r.client(plan{Rate: 500, Payload: 50_000}, false)} {
+			for _, c := range []*Client{r.client(plan{Payload: MinPayload}, true), r.client(plan{
+				Rate: 500, Payload: 50_000,
+			}, false)} {
 				for i := range 40 {
 					request := randomBytes(i, 1+random.IntN(1<<random.IntN(18)))
 					if i%4 == 0 {
@@ -88,7 +90,8 @@ func TestOnlyTheCompressibleIsCompressed(t *testing.T) {
 	for _, c := range []struct {
 		data []byte
 		want bool
-	}{{text, true}, {text[:2000], true}, {text[:100], false}, {randomBytes(0, 2000), false}, {randomBytes(0, 1<<20), false}} {
+	}{{text, true}, {text[:2000], true}, {text[:100], false}, {randomBytes(0, 2000), false},
+		{randomBytes(0, 1<<20), false}} {
 		out := prepare(Message{c.data[:50], c.data[50:]}, true)
 		back, err := expand(out.appendRange(nil, 0, out.Len()), out.compressed)
 		if out.compressed != c.want || err != nil || !bytes.Equal(back, c.data) {

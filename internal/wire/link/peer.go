@@ -117,8 +117,9 @@ func (p *peer) followLocked(listed []status) {
 	rest, next := p.calls, p.spare[:0]
 	var freed int64
 	for _, s := range listed {
-		for ; len(rest) > 0 && rest[0].number < s.call; rest = rest[1:] {
+		for len(rest) > 0 && rest[0].number < s.call {
 			freed += rest[0].reserved
+			rest = rest[1:]
 		}
 		if len(rest) > 0 && rest[0].number == s.call {
 			next = append(next, rest[0])

@@ -71,7 +71,11 @@ func (p *peer) expandAndAnswer(ctx context.Context, call *call, in incoming) (Me
 	if size := expandedSize(in.data, in.compressed); size > smallMessage {
 		room, weight = p.server.largeRoom, int64(size)
 	}
-	if !room.TryAcquire(weight) && !p.awaitRoom(room, weight, call, len(in.data)) {
+	entered := room.TryAcquire(weight)
+	if !entered {
+		entered = p.awaitRoom(room, weight, call, len(in.data))
+	}
+	if !entered {
 		return Message{}, 0
 	}
 	defer room.Release(weight)

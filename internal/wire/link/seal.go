@@ -169,7 +169,8 @@ func (k *keys) open(packet []byte) (plain []byte, nonce uint64, ok bool) {
 	if !k.window.fresh(nonce) {
 		return nil, 0, false
 	}
-	plain, err := k.receiver.Decrypt(packet[sealedHeader:sealedHeader], nonce, packet[:sealedHeader], packet[sealedHeader:])
+	head, body := packet[:sealedHeader], packet[sealedHeader:]
+	plain, err := k.receiver.Decrypt(body[:0], nonce, head, body)
 	if err != nil {
 		return nil, 0, false
 	}

@@ -30,7 +30,8 @@ func (b *Beacon) Status() (Status, <-chan struct{}) {
 func (b *Beacon) Set(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if status := (Status{err == nil, err}); status != b.status && b.status.Err != ErrClosed {
+	status := (Status{err == nil, err})
+	if status != b.status && b.status.Err != ErrClosed {
 		b.status = status
 		if b.changed != nil {
 			close(b.changed)

@@ -55,7 +55,11 @@ func loadVectors() (v vectors, identity Identity) {
 }
 
 func (v vectors) attempt() *attempt {
-	return &attempt{id: connID(v.Connection), ephemeral: [32]byte(v.ClientEphemeral), terms: terms{binary: true, compress: true, payload: free.Payload}}
+	return &attempt{
+		id: connID(v.Connection), ephemeral: [32]byte(v.ClientEphemeral), terms: terms{
+			binary: true, compress: true, payload: free.Payload,
+		},
+	}
 }
 
 func (v vectors) accept(identity Identity) (welcome []byte, server *conn) {
@@ -95,7 +99,9 @@ func TestVectorsAreWhatWeSend(t *testing.T) {
 	pass(0, client, server, header{flags: frameAsk}, nil)
 	pass(1, server, client, fromServer, nil)
 	client.calls = []*call{{number: 1, out: binaryForm(v.Request)}}
-	f := pass(2, client, server, header{clock: time.Second, pace: 25 * time.Millisecond}, func(_ *call, p *piece) { p.life, p.mark = MaxLife, mark })
+	f := pass(2, client, server, header{
+		clock: time.Second, pace: 25 * time.Millisecond,
+	}, func(_ *call, p *piece) { p.life, p.mark = MaxLife, mark })
 	server.calls = []*call{{number: 1, out: binaryForm(v.Result)}}
 	server.calls[0].in.add(f.pieces[0])
 	wantBytes(t, "request", server.calls[0].in.data[4:], []byte(v.Request))
@@ -139,9 +145,11 @@ func TestVectorsFollowNoise(t *testing.T) {
 	derive := func(input []byte) []byte { return must(hkdf.Key(sha256.New, input, chain, "", 96)) }
 	mixKey := func(input []byte) { out := derive(input); chain, key = out[:32], out[32:64] }
 	encrypt := func(key []byte, nonce uint64, ad, plain []byte) []byte {
-		return must(cipher.NewGCM(must(aes.NewCipher(key)))).Seal(nil, binary.BigEndian.AppendUint64(make([]byte, 4), nonce), plain, ad)
+		return must(cipher.NewGCM(must(aes.NewCipher(key)))).Seal(nil,
+			binary.BigEndian.AppendUint64(make([]byte, 4), nonce), plain, ad)
 	}
-	client, server := must(ecdh.X25519().NewPrivateKey(v.ClientEphemeral)), must(ecdh.X25519().NewPrivateKey(v.ServerEphemeral))
+	client, server := must(ecdh.X25519().NewPrivateKey(v.ClientEphemeral)), must(ecdh.X25519().NewPrivateKey(
+		v.ServerEphemeral))
 	message := func(kind byte, sender *ecdh.PrivateKey) []byte {
 		public := sender.PublicKey().Bytes()
 		mixHash(public)

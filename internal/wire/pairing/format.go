@@ -62,10 +62,12 @@ func Parse(text string) (Pairing, error) {
 	}
 	found := prefix.FindStringSubmatch(text)
 	if found == nil {
-		return Pairing{}, fmt.Errorf("this is not a Towline pairing, which starts with towline%d_; `towline up` prints one", version)
+		return Pairing{}, fmt.Errorf(
+			"this is not a Towline pairing, which starts with towline%d_; `towline up` prints one", version)
 	}
 	if v, _ := strconv.Atoi(found[1]); v > version {
-		return Pairing{}, fmt.Errorf("the pairing has version %d and this Towline reads up to %d; upgrade Towline", v, version)
+		return Pairing{}, fmt.Errorf("the pairing has version %d and this Towline reads up to %d; upgrade Towline", v,
+			version)
 	}
 	data, err := decodeChecked(text[len(found[0]):])
 	if err != nil {
@@ -84,7 +86,8 @@ func dropInvisible(r rune) rune {
 // decodeChecked returns the bytes before the checksum, if it holds.
 func decodeChecked(text string) ([]byte, error) {
 	data, err := encoding.DecodeString(text)
-	if end := len(data) - checksumSize; err == nil && end >= headerSize &&
+	end := len(data) - checksumSize
+	if err == nil && end >= headerSize &&
 		binary.BigEndian.Uint32(data[end:]) == crc32.ChecksumIEEE(data[:end]) {
 		return data[:end], nil
 	}

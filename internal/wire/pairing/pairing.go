@@ -97,15 +97,18 @@ func (p Pairing) Validate() error {
 	case err != nil:
 		return errors.New("the server's URL has white space around it")
 	case server.Query().Has("apikey"):
-		return errors.New("the server's URL holds a key, which would show in logs; remove its apikey, and give the key by itself")
+		return errors.New(
+			"the server's URL holds a key, which would show in logs; remove its apikey, and give the key by itself")
 	case len(p.Session) > maxSession || !sessionName.MatchString(p.Session):
-		return fmt.Errorf("the session name %.80q must be 1 to %d letters, digits and the signs . _ : @ -", p.Session, maxSession)
+		return fmt.Errorf("the session name %.80q must be 1 to %d letters, digits and the signs . _ : @ -", p.Session,
+			maxSession)
 	case len(p.Key) > maxKey:
 		return fmt.Errorf("the API key has %d bytes and the limit is %d", len(p.Key), maxKey)
 	case p.Secret == Secret{}:
 		return errors.New("the pairing has no secret")
 	case p.Plain && !p.Private && !p.Loopback():
-		return errors.New("plain mode lets anyone on the channel read and send requests, so it needs a private channel or a relay on this machine")
+		return errors.New("plain mode lets anyone on the channel read and send requests, " +
+			"so it needs a private channel or a relay on this machine")
 	}
 	return realtime.CheckKey(p.Key)
 }

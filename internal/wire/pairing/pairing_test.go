@@ -9,7 +9,10 @@ import (
 	"testing"
 )
 
-var example = Pairing{URL: "https://example.supabase.co", Key: "sb_publishable_example", Session: "demo", Secret: Secret{0: 0xab, 31: 0xcd}, Private: true}
+var example = Pairing{
+	URL: "https://example.supabase.co", Key: "sb_publishable_example", Session: "demo",
+	Secret: Secret{0: 0xab, 31: 0xcd}, Private: true,
+}
 
 func TestFixtureOfVersion1(t *testing.T) {
 	text, err := os.ReadFile("testdata/v1.txt")
@@ -23,7 +26,8 @@ func TestFixtureOfVersion1(t *testing.T) {
 
 func TestCopyingDoesNoHarm(t *testing.T) {
 	text := example.Encode()
-	for _, copied := range []string{" " + text + "\r\n", "\ufeff" + text, `"` + text + `"`, " '" + text + "'\n", "“" + text + "”", text[:80] + "\n  " + text[80:]} {
+	for _, copied := range []string{" " + text + "\r\n", "\ufeff" + text, `"` + text + `"`, " '" + text + "'\n",
+		"“" + text + "”", text[:80] + "\n  " + text[80:]} {
 		if got, err := Parse(copied); err != nil || got != example {
 			t.Errorf("%q: %v", copied, err)
 		}
@@ -34,7 +38,8 @@ func TestDamageIsNamedAndNotRepeated(t *testing.T) {
 	text := example.Encode()
 	want := func(damaged, cause string) {
 		t.Helper()
-		if _, err := Parse(damaged); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), text[13:25]) {
+		if _, err := Parse(damaged); err == nil || !strings.Contains(err.Error(), cause) ||
+			strings.Contains(err.Error(), text[13:25]) {
 			t.Errorf("%.200q: got %v, want %q", damaged, err, cause)
 		}
 	}
@@ -77,11 +82,13 @@ func TestUnsafePairingsAreRefused(t *testing.T) {
 		{func(p *Pairing) { p.Plain = true }, ""},
 		{func(p *Pairing) { p.Plain, p.Private = true, false }, "private channel"},
 		{func(p *Pairing) { p.Plain, p.Private, p.URL = true, false, "http://[::1]:4000" }, ""},
-		{func(p *Pairing) { p.Plain, p.Private, p.URL = true, false, "http://127.0.0.1.example.com" }, "private channel"},
+		{func(p *Pairing) { p.Plain, p.Private, p.URL = true, false, "http://127.0.0.1.example.com" },
+			"private channel"},
 	} {
 		p := example
 		c.change(&p)
-		if _, err := Parse(p.Encode()); (err == nil) != (c.cause == "") || !strings.Contains(fmt.Sprint(err), c.cause) || strings.Contains(fmt.Sprint(err), "hunter2") {
+		if _, err := Parse(p.Encode()); (err == nil) != (c.cause == "") ||
+			!strings.Contains(fmt.Sprint(err), c.cause) || strings.Contains(fmt.Sprint(err), "hunter2") {
 			t.Errorf("got %v, want %q", err, c.cause)
 		}
 	}

@@ -35,7 +35,9 @@ func TestFailuresAreToldApart(t *testing.T) {
 	onlyAda := func(_ string, claims map[string]any) bool { return claims["sub"] == "ada" }
 	simulate(t, relay.Config{JWTSecret: jwtSecret, Authorize: onlyAda, SlowRefusals: true}, func(w *world) {
 		try := func(config realtime.Config, token realtime.TokenSource) error {
-			return join(w, newClient(w, config), realtime.ChannelConfig{Name: "room", Private: true, Token: token}).Wait(w.Context())
+			return join(w, newClient(w, config), realtime.ChannelConfig{
+				Name: "room", Private: true, Token: token,
+			}).Wait(w.Context())
 		}
 		good := userToken("ada", time.Hour)
 		must(w, try(w.config(), fixedToken(good)))
@@ -68,7 +70,8 @@ func TestFailuresAreToldApart(t *testing.T) {
 func TestGatewayThatEchoesTheKey(t *testing.T) {
 	const key = "key/with+signs"
 	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		http.Error(w, fmt.Sprintf(`{"message":"bad %s in %s"}`, r.FormValue("apikey"), r.RequestURI), http.StatusUnauthorized)
+		http.Error(w, fmt.Sprintf(`{"message":"bad %s in %s"}`, r.FormValue("apikey"), r.RequestURI),
+			http.StatusUnauthorized)
 	}))
 	defer gateway.Close()
 	err := join(t, newClient(t, realtime.Config{URL: gateway.URL, Key: key}), room).Wait(t.Context())
@@ -123,7 +126,8 @@ func TestExpiredTokenEndsTheStayAndAFreshOneResumesIt(t *testing.T) {
 func TestSecretKeysAreRefused(t *testing.T) {
 	service := sign(jwt.MapClaims{"role": "service_role"})
 	unknownAlgorithm := "eyJhbGciOiJYWCJ9" + service[strings.Index(service, "."):]
-	for _, key := range []string{"sb_secret_abc", "sbp_abc", sign(jwt.MapClaims{"role": "postgres"}), " sb_secret_abc", "\ufeffsb_secret_abc", service, service + "\n", unknownAlgorithm, ""} {
+	for _, key := range []string{"sb_secret_abc", "sbp_abc", sign(jwt.MapClaims{"role": "postgres"}), " sb_secret_abc",
+		"\ufeffsb_secret_abc", service, service + "\n", unknownAlgorithm, ""} {
 		_, err := realtime.NewClient(realtime.Config{URL: "http://localhost", Key: key})
 		if err == nil || key != "" && strings.Contains(err.Error(), key) {
 			t.Errorf("%q: %v", key, err)
@@ -140,7 +144,8 @@ func TestURLForms(t *testing.T) {
 		"http://[::1]:8000/base":                          "ws://[::1]:8000/base/realtime/v1/websocket",
 		"wss://p.example/realtime/v1":                     "wss://p.example/realtime/v1/websocket",
 		"ws://t.localhost/socket/websocket?apikey=SECRET": "ws://t.localhost/socket/websocket",
-		"": "", "p.example?apikey=SECRET": "", "ftp://p.example": "", "https://me:SECRET@p.example": "", "https://p.example:x/?apikey=SECRET": "",
+		"": "", "p.example?apikey=SECRET": "", "ftp://p.example": "", "https://me:SECRET@p.example": "",
+		"https://p.example:x/?apikey=SECRET": "",
 	} {
 		got, err := realtime.SocketURL(given)
 		if err != nil && (want != "" || strings.Contains(err.Error(), "SECRET")) || err == nil && got.String() != want {

@@ -79,7 +79,8 @@ type Channel struct {
 // before it has returned. The channel retries after every failure until it is
 // closed. One name may be joined several times, and the copies hear each other.
 func (c *Client) Join(config ChannelConfig) (*Channel, error) {
-	if limit := phoenix.MaxField - len(phoenix.TopicPrefix); config.Name == "" || len(config.Name) > limit {
+	limit := phoenix.MaxField - len(phoenix.TopicPrefix)
+	if config.Name == "" || len(config.Name) > limit {
 		return nil, fmt.Errorf("a channel's name must have 1 to %d bytes", limit)
 	}
 	c.mu.Lock()
@@ -92,7 +93,7 @@ func (c *Client) Join(config ChannelConfig) (*Channel, error) {
 		config: config, topic: phoenix.TopicPrefix + config.Name, cancel: cancel,
 		done: make(chan struct{}), tried: make(chan struct{}),
 	}
-	l := c.seatLocked(ch.topic, false)
+	l := c.assignLocked(ch.topic, false)
 	c.running.Go(func() { ch.run(ctx, c, l) })
 	return ch, nil
 }
@@ -101,7 +102,11 @@ func (ch *Channel) run(ctx context.Context, client *Client, l *line) {
 	defer close(ch.done)
 	down := func(err error) { ch.report(State{Err: err}) }
 	retry := backoff{limit: maxRejoin}
-	for c := l.await(ctx, down); c != nil; c = l.await(ctx, down) {
+	for {
+		c := l.await(ctx, down)
+		if c == nil {
+			break
+		}
 		j := newJoin(ch, c)
 		err := j.run(ctx)
 		if ctx.Err() != nil {
@@ -114,11 +119,11 @@ func (ch *Channel) run(ctx context.Context, client *Client, l *line) {
 		if !j.since.IsZero() && time.Since(j.since) > settled {
 			retry.reset()
 		}
-		if c.life.Err() == nil { // otherwise the line does the waiting
+		if c.life.Err() == nil { // a lost connection has the line's backoff instead
 			retry.wait(ctx)
 		}
 	}
-	client.unseat(l, ch.topic)
+	client.release(l, ch.topic)
 	ch.record(State{Err: ErrClosed})
 }
 
@@ -181,15 +186,20 @@ func (ch *Channel) broadcast(ctx context.Context, event string, payload []byte, 
 	frame := phoenix.Frame{JoinRef: j.ref, Topic: ch.topic, Event: phoenix.EventBroadcast}
 	switch {
 	case j.conn.Version == phoenix.V2:
-		frame.Kind, frame.Name, frame.Raw, frame.Payload = phoenix.Push, event, raw, payload
+		frame.Kind = phoenix.Push
+		frame.Name = event
+		frame.Raw = raw
+		frame.Payload = payload
 	case raw:
 		return ErrNoBinary
 	default:
-		if frame.Payload, err = phoenix.WrapBroadcast(event, payload); err != nil {
+		frame.Payload, err = phoenix.WrapBroadcast(event, payload)
+		if err != nil {
 			return err
 		}
 	}
-	switch err := j.conn.WriteWhenBelow(ctx, sendBacklog, frame); {
+	err = j.conn.WriteWhenBelow(ctx, sendBacklog, frame)
+	switch {
 	case err == nil, errors.Is(err, ctx.Err()):
 		return err
 	case errors.Is(err, phoenix.ErrTooLarge):

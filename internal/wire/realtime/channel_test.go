@@ -39,7 +39,8 @@ func TestBroadcastsCrossTCPWholeAndInOrder(t *testing.T) {
 			t.Errorf("message %d of %d bytes arrived as %d other bytes", i, len(sent[i]), len(got.Payload))
 		}
 	}
-	if stats := r.Stats(); stats.Broadcasts != len(sent) || stats.Deliveries != len(sent) || len(a.messages.all()) != 0 {
+	if stats := r.Stats(); stats.Broadcasts != len(sent) || stats.Deliveries != len(sent) ||
+		len(a.messages.all()) != 0 {
 		t.Errorf("stats %+v, and the sender heard %d", stats, len(a.messages.all()))
 	}
 }
@@ -107,7 +108,8 @@ func TestAThousandChannelsShareTenSockets(t *testing.T) {
 func TestBadUseIsRefusedAndHarmsNothing(t *testing.T) {
 	simulate(t, relay.Config{}, func(w *world) {
 		a, b := w.pair()
-		if err := a.Send(w.Context(), "e", make([]byte, phoenix.MaxFrame)); !errors.Is(err, realtime.ErrPayloadTooLarge) {
+		if err := a.Send(w.Context(), "e", make([]byte, phoenix.MaxFrame)); !errors.Is(err,
+			realtime.ErrPayloadTooLarge) {
 			w.Errorf("a huge broadcast: %v", err)
 		}
 		if a.Send(w.Context(), strings.Repeat("e", 256), nil) == nil {
@@ -151,7 +153,8 @@ func TestObjectionsAreTyped(t *testing.T) {
 		must(w, a.Send(w.Context(), "e", make([]byte, 256_500)))
 		must(w, a.Send(w.Context(), "e", make([]byte, 256_000)))
 		pass(0)
-		if got := a.objections.all(); len(got) != 1 || got[0] != realtime.ErrPayloadTooLarge || len(b.messages.all()) != 1 {
+		if got := a.objections.all(); len(got) != 1 || got[0] != realtime.ErrPayloadTooLarge ||
+			len(b.messages.all()) != 1 {
 			w.Fatalf("objections %v with %d deliveries", got, len(b.messages.all()))
 		}
 
@@ -160,7 +163,8 @@ func TestObjectionsAreTyped(t *testing.T) {
 		}
 		pass(5 * time.Second)
 		w.expectDelivery(a, b) // the message that meets the limit still arrives
-		if b.objections.last() != realtime.ErrTooManyMessages || b.State().Err != realtime.ErrTooManyMessages || !a.State().Joined {
+		if b.objections.last() != realtime.ErrTooManyMessages || b.State().Err != realtime.ErrTooManyMessages ||
+			!a.State().Joined {
 			w.Fatalf("receiver %+v, sender %+v", b.State(), a.State())
 		}
 		pass(time.Minute)
@@ -185,7 +189,9 @@ func BenchmarkEcho(b *testing.B) {
 			}})
 			must(b, err)
 			echoes <- echo
-			caller, err := client.Join(realtime.ChannelConfig{Name: "room", OnMessage: func(realtime.Message) { answered <- struct{}{} }})
+			caller, err := client.Join(realtime.ChannelConfig{
+				Name: "room", OnMessage: func(realtime.Message) { answered <- struct{}{} },
+			})
 			must(b, errors.Join(err, echo.Wait(b.Context()), caller.Wait(b.Context())))
 			payload := make([]byte, size)
 			b.SetBytes(2 * int64(size))

@@ -66,9 +66,9 @@ func (c *Client) Close() {
 	c.running.Wait()
 }
 
-// seatLocked finds topic a place on a line, making one if need be. A second
+// assignLocked puts topic on a line, making one if need be. A second
 // join of a topic would replace the first, so the two never share a line.
-func (c *Client) seatLocked(topic string, probation bool) *line {
+func (c *Client) assignLocked(topic string, probation bool) *line {
 	for _, l := range c.lines {
 		if l.probation == probation && len(l.topics) < phoenix.MaxChannels && !l.topics[topic] {
 			l.topics[topic] = true
@@ -82,7 +82,7 @@ func (c *Client) seatLocked(topic string, probation bool) *line {
 	return l
 }
 
-func (c *Client) unseat(l *line, topic string) {
+func (c *Client) release(l *line, topic string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(l.topics, topic)
@@ -102,5 +102,5 @@ func (c *Client) isolate(l *line, topic string) *line {
 		return l
 	}
 	delete(l.topics, topic)
-	return c.seatLocked(topic, true)
+	return c.assignLocked(topic, true)
 }

@@ -30,7 +30,7 @@ var wallClock = func() time.Time { return time.Now().Round(0) }
 type conn struct {
 	*phoenix.Socket
 	dialer *dialer
-	life   context.Context // ends with the connection, whose end is its cause
+	life   context.Context // ends with the connection; its cause says why
 	end    context.CancelCauseFunc
 
 	refs        atomic.Uint64
@@ -75,7 +75,8 @@ func (c *conn) watch(ctx context.Context) {
 			c.Close(websocket.CloseNormalClosure)
 			return
 		}
-		if silent++; c.Heard() {
+		silent++
+		if c.Heard() {
 			silent = 0
 		}
 		gap := wallClock().Sub(lastTick)
@@ -86,7 +87,9 @@ func (c *conn) watch(ctx context.Context) {
 		case silent >= silentTicks:
 			c.fail(errors.New("the server stopped answering heartbeats"))
 		case ticks%heartbeatTicks == 0 || gap > 2*tick:
-			_ = c.Write(phoenix.Frame{Ref: c.nextRef(), Topic: phoenix.SocketTopic, Event: phoenix.EventHeartbeat, Payload: phoenix.Empty})
+			_ = c.Write(phoenix.Frame{
+				Ref: c.nextRef(), Topic: phoenix.SocketTopic, Event: phoenix.EventHeartbeat, Payload: phoenix.Empty,
+			})
 		}
 	}
 }

@@ -47,7 +47,8 @@ func SocketURL(raw string) (*url.URL, error) {
 	if u.User != nil {
 		return nil, errors.New("the Realtime URL must not hold a user name or password")
 	}
-	switch u.Path = strings.TrimRight(u.Path, "/"); {
+	u.Path = strings.TrimRight(u.Path, "/")
+	switch {
 	case strings.HasSuffix(u.Path, "/websocket"):
 	case strings.HasSuffix(u.Path, "/realtime/v1"), strings.HasSuffix(u.Path, "/socket"):
 		u.Path += "/websocket"
@@ -57,7 +58,9 @@ func SocketURL(raw string) (*url.URL, error) {
 	query := u.Query()
 	query.Del("apikey")
 	query.Del("vsn")
-	u.RawQuery, u.RawPath, u.Fragment = query.Encode(), "", ""
+	u.RawQuery = query.Encode()
+	u.RawPath = ""
+	u.Fragment = ""
 	return u, nil
 }
 
@@ -153,7 +156,8 @@ func (d *dialer) dialVersion(ctx context.Context, version phoenix.Version) (*pho
 	address.RawQuery = query.Encode()
 
 	ws, response, err := upgrader.DialContext(ctx, address.String(), nil)
-	switch inTime := keep(); {
+	inTime := keep()
+	switch {
 	case !inTime || err != nil && ctx.Err() != nil:
 		return nil, d.unreachable(errors.New("no answer in time"))
 	case response != nil && err != nil:
@@ -174,7 +178,8 @@ type handshakeConn struct {
 
 func (c *handshakeConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if c.read += n; !c.done && c.read > maxHandshake {
+	c.read += n
+	if !c.done && c.read > maxHandshake {
 		return 0, errors.New("the answer to the upgrade is longer than 256 KiB")
 	}
 	return n, err

@@ -76,7 +76,8 @@ func channelError(reason string, secrets ...string) error {
 	case has("Too many", "RateLimit", "rate limit"):
 		return fmt.Errorf("%w: the server said %s", ErrOverQuota, quoted)
 	case has("PrivateOnly"):
-		return fmt.Errorf("%w: this project allows only private channels; use one, with an access token", ErrUnauthorized)
+		return fmt.Errorf("%w: this project allows only private channels; use one, with an access token",
+			ErrUnauthorized)
 	case has("JWT", "Jwt", "Token has expired"):
 		return fmt.Errorf("%w: the server said %s; check that the access token is current and from this project",
 			ErrUnauthorized, quoted)

@@ -17,19 +17,19 @@ const (
 	tokenTimeout = 30 * time.Second
 )
 
-// join is one attempt at a channel and, if it succeeds, the stay that follows.
+// join is one attempt to join a channel and, if it succeeds, the membership that follows.
 type join struct {
 	channel *Channel
 	conn    *conn
 	ref     string
-	life    context.Context // ends with the stay, whose end is its cause
+	life    context.Context // ends with the join; its cause says why
 	end     context.CancelCauseFunc
 
 	accepted chan struct{} // closed by the socket's reader
 	quota    Quota         // set before accepted is closed
 	refused  atomic.Bool
 	token    atomic.Value // the latest string sent
-	since    time.Time    // when the stay began; the channel's goroutine owns it
+	since    time.Time    // when the join was accepted; the channel's goroutine owns it
 
 	answered bool // the socket's reader owns it
 }
@@ -43,7 +43,8 @@ func newJoin(ch *Channel, c *conn) *join {
 
 // run joins, stays for as long as it can, and says why it could not stay longer.
 func (j *join) run(ctx context.Context) error {
-	defer context.AfterFunc(ctx, func() { j.end(ErrClosed) })()
+	stopWatching := context.AfterFunc(ctx, func() { j.end(ErrClosed) })
+	defer stopWatching()
 	defer j.end(ErrNotJoined)
 	config := j.channel.config
 
@@ -59,12 +60,16 @@ func (j *join) run(ctx context.Context) error {
 		j.token.Store(token)
 	}
 
-	defer j.conn.attach(j.channel.topic, j)()
+	detach := j.conn.attach(j.channel.topic, j)
+	defer detach()
 	j.push(j.ref, phoenix.EventJoin, request)
-	if j.awaitAnswer() {
+	accepted := j.awaitAnswer()
+	if accepted {
 		j.since = time.Now()
 		newSocket := !j.conn.everJoined.Swap(true)
-		j.channel.report(State{Joined: true, NewSocket: newSocket, Binary: j.conn.Version == phoenix.V2, Quota: j.quota})
+		j.channel.report(State{
+			Joined: true, NewSocket: newSocket, Binary: j.conn.Version == phoenix.V2, Quota: j.quota,
+		})
 		j.stay()
 	}
 	if context.Cause(j.life) == errSocketExpired {
@@ -135,7 +140,9 @@ func (j *join) fetchToken() (string, error) {
 }
 
 func (j *join) push(ref, event string, payload any) {
-	frame := phoenix.Frame{JoinRef: j.ref, Ref: ref, Topic: j.channel.topic, Event: event, Payload: phoenix.Marshal(payload)}
+	frame := phoenix.Frame{
+		JoinRef: j.ref, Ref: ref, Topic: j.channel.topic, Event: event, Payload: phoenix.Marshal(payload),
+	}
 	if err := j.conn.Write(frame); err != nil {
 		j.conn.fail(err)
 	}

@@ -24,7 +24,8 @@ func FuzzServerFrames(f *testing.F) {
 				j.handle(frame)
 			}
 		}
-		if err := context.Cause(j.life); err != nil && (strings.Contains(err.Error(), "the-key") || strings.ContainsAny(err.Error(), "\x1b\n")) {
+		if err := context.Cause(j.life); err != nil &&
+			(strings.Contains(err.Error(), "the-key") || strings.ContainsAny(err.Error(), "\x1b\n")) {
 			t.Errorf("an unsafe error: %q", err)
 		}
 	})

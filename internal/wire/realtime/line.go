@@ -22,7 +22,7 @@ type line struct {
 
 	// The client's mutex guards these.
 	topics    map[string]bool
-	probation bool // it is for channels whose join was refused
+	probation bool // it holds only channels whose join was refused; see isolate
 
 	mu      sync.Mutex
 	conn    *conn

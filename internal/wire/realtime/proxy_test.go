@@ -47,7 +47,8 @@ func splice(client net.Conn, target string) {
 // tunnelTo is a proxy that knows one name and one password.
 func tunnelTo(name, target string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodConnect || r.Host != name || r.Header.Get("Proxy-Authorization") != "Basic bWU6aHVudGVyMg==" {
+		if r.Method != http.MethodConnect || r.Host != name ||
+			r.Header.Get("Proxy-Authorization") != "Basic bWU6aHVudGVyMg==" {
 			w.WriteHeader(http.StatusProxyAuthRequired)
 			return
 		}
@@ -94,7 +95,8 @@ func TestSOCKSProxy(t *testing.T) {
 	defer func() { _ = listener.Close() }()
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			for _, step := range [][2]string{{"\x05\x01\x00", "\x05\x00"}, {"\x05\x01\x00\x03\x0arelay.test\x00\x50", "\x05\x00\x00\x01\x00\x00\x00\x00\x00\x00"}} {
+			for _, step := range [][2]string{{"\x05\x01\x00", "\x05\x00"},
+				{"\x05\x01\x00\x03\x0arelay.test\x00\x50", "\x05\x00\x00\x01\x00\x00\x00\x00\x00\x00"}} {
 				got := make([]byte, len(step[0]))
 				if _, _ = io.ReadFull(conn, got); string(got) == step[0] {
 					_, _ = io.WriteString(conn, step[1])
@@ -115,7 +117,8 @@ func TestPrivateAuthorityForServerAndProxy(t *testing.T) {
 	defer proxy.Close()
 	r := startRelay(t, relay.Config{Listener: tls.NewListener(listener, proxy.TLS)})
 	config := realtime.Config{URL: "https://" + listener.Addr().String(), Key: r.Key(), Dial: dialLoopback}
-	expectCause(t, join(t, newClient(t, config), room).Wait(t.Context()), realtime.ErrUnreachable, "certificate", r.Key())
+	expectCause(t, join(t, newClient(t, config), room).Wait(t.Context()), realtime.ErrUnreachable, "certificate",
+		r.Key())
 
 	file := filepath.Join(t.TempDir(), "ca.pem")
 	must(t, os.WriteFile(file, []byte("not a certificate"), 0o600))

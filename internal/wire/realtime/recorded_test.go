@@ -21,8 +21,9 @@ import (
 
 // understood says what a channel should make of the server's side of each scene, by "scene/socket".
 var understood = map[string]string{
-	"broadcast_forms/a":          "joined",
-	"broadcast_forms/b":          `joined, sealed "\x00\x01\xff", sealed "\x00\x01\xff", sealed {"b":"AA=="}, e {"x":1}, stale "\x01"`,
+	"broadcast_forms/a": "joined",
+	"broadcast_forms/b": `joined, sealed "\x00\x01\xff", sealed "\x00\x01\xff", ` +
+		`sealed {"b":"AA=="}, e {"x":1}, stale "\x01"`,
 	"broadcast_forms/c_v1":       `joined, sealed {"b":"AA=="}, e {"x":1}`,
 	"idle_close/a":               "joined, unreachable",
 	"join_heartbeat_leave/a":     "joined, closed",

@@ -30,7 +30,8 @@ func TestHalfOpenSocketIsReplaced(t *testing.T) {
 		a, b := w.pair()
 		w.relay.SetSilent(true)
 		pass(35 * time.Second)
-		if err := a.State().Err; !errors.Is(err, realtime.ErrUnreachable) || !strings.Contains(err.Error(), "heartbeats") {
+		if err := a.State().Err; !errors.Is(err, realtime.ErrUnreachable) ||
+			!strings.Contains(err.Error(), "heartbeats") {
 			w.Fatalf("in the silence: %v", err)
 		}
 		pass(85 * time.Second)
@@ -61,7 +62,8 @@ func TestChannelClosedWhileTheSocketLives(t *testing.T) {
 		pass(time.Second)
 		w.expectDelivery(a, b)
 		states := a.states.all()
-		if len(states) != 3 || !strings.Contains(states[1].Err.Error(), `"Restarting \x1b[2J"`) || w.relay.Stats().Accepted != 2 {
+		if len(states) != 3 || !strings.Contains(states[1].Err.Error(), `"Restarting \x1b[2J"`) ||
+			w.relay.Stats().Accepted != 2 {
 			w.Errorf("states %+v with %+v", states, w.relay.Stats())
 		}
 	})

@@ -59,12 +59,15 @@ func (m *member) deliver(push phoenix.Frame) {
 		return
 	case push.Kind == phoenix.Text:
 	case m.socket.Version == phoenix.V2:
-		frame.Kind, frame.Name, frame.Raw = phoenix.Delivery, push.Name, push.Raw
+		frame.Kind = phoenix.Delivery
+		frame.Name = push.Name
+		frame.Raw = push.Raw
 	case push.Raw:
 		return // version 1.0.0 has no form for bytes
 	default:
 		var err error
-		if frame.Payload, err = phoenix.WrapBroadcast(push.Name, push.Payload); err != nil {
+		frame.Payload, err = phoenix.WrapBroadcast(push.Name, push.Payload)
+		if err != nil {
 			return
 		}
 	}

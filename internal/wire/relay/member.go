@@ -26,7 +26,7 @@ type member struct {
 	gone        atomic.Bool
 
 	// The relay's mutex guards these.
-	seat          int             // its index in its room
+	index         int             // in its room
 	presenceRef   string          // of its presence entry
 	expiry        *time.Timer     // of its token
 	tracked       json.RawMessage // its presence entry
@@ -71,7 +71,10 @@ func (s *socket) joinLocked(frame phoenix.Frame) (reason string) {
 	config := request.Config
 	m := &member{
 		socket: s, room: roomKey{frame.Topic, config.Private}, joinRef: cmp.Or(frame.JoinRef, frame.Ref),
-		self: config.Broadcast.Self, ack: config.Broadcast.Ack, presenceKey: cmp.Or(config.Presence.Key, rand.Text()),
+		self: config.Broadcast.Self, ack: config.Broadcast.Ack, presenceKey: config.Presence.Key,
+	}
+	if m.presenceKey == "" {
+		m.presenceKey = rand.Text()
 	}
 	switch {
 	case m.name() == "":
@@ -84,7 +87,8 @@ func (s *socket) joinLocked(frame phoenix.Frame) (reason string) {
 		return "ChannelRateLimitReached: Too many channels"
 	}
 	r.meters.joins.add(1)
-	if code, text := m.authorizeLocked(request.AccessToken); code != "" {
+	code, text := m.authorizeLocked(request.AccessToken)
+	if code != "" {
 		return code + ": " + text
 	}
 
@@ -97,7 +101,7 @@ func (s *socket) joinLocked(frame phoenix.Frame) (reason string) {
 	}
 	s.reply(frame, "ok", phoenix.Marshal(response))
 	s.members[frame.Topic] = m
-	m.seat = len(r.rooms[m.room])
+	m.index = len(r.rooms[m.room])
 	r.rooms[m.room] = append(r.rooms[m.room], m)
 	r.meters.messages.add(0) // Supabase starts the counter at the first join
 	r.stats.Joins++
@@ -123,7 +127,8 @@ func (m *member) handleLocked(frame phoenix.Frame) {
 		if json.Unmarshal(frame.Payload, &request) != nil || !m.socket.relay.isAccessToken(request.AccessToken) {
 			return
 		}
-		if code, text := m.authorizeLocked(request.AccessToken); code != "" {
+		code, text := m.authorizeLocked(request.AccessToken)
+		if code != "" {
 			m.shutDownLocked(text)
 		}
 	default:
@@ -160,11 +165,11 @@ func (m *member) removeLocked() {
 		m.expiry.Stop()
 	}
 	delete(m.socket.members, m.room.topic)
-	// The last member takes the free seat, so that leaving costs the same in a room of any size.
+	// The last member takes its place, so that leaving costs the same in a room of any size.
 	room := r.rooms[m.room]
 	last := len(room) - 1
-	room[m.seat] = room[last]
-	room[m.seat].seat = m.seat
+	room[m.index] = room[last]
+	room[m.index].index = m.index
 	r.rooms[m.room] = slices.Delete(room, last, last+1)
 	if len(r.rooms[m.room]) == 0 {
 		delete(r.rooms, m.room)

@@ -20,9 +20,16 @@ type Quota struct {
 
 // The published quotas of Supabase's plans.
 var (
-	Free = Quota{Connections: 200, MessagesPerSecond: 100, JoinsPerSecond: 100, PresencePerSecond: 20, MaxPayload: 256_500}
-	Pro  = Quota{Connections: 500, MessagesPerSecond: 500, JoinsPerSecond: 500, PresencePerSecond: 50, MaxPayload: 3_000_500}
-	Team = Quota{Connections: 10_000, MessagesPerSecond: 2500, JoinsPerSecond: 2500, PresencePerSecond: 1000, MaxPayload: 3_000_500}
+	Free = Quota{
+		Connections: 200, MessagesPerSecond: 100, JoinsPerSecond: 100, PresencePerSecond: 20, MaxPayload: 256_500,
+	}
+	Pro = Quota{
+		Connections: 500, MessagesPerSecond: 500, JoinsPerSecond: 500, PresencePerSecond: 50, MaxPayload: 3_000_500,
+	}
+	Team = Quota{
+		Connections: 10_000, MessagesPerSecond: 2500, JoinsPerSecond: 2500, PresencePerSecond: 1000,
+		MaxPayload: 3_000_500,
+	}
 )
 
 // ParseQuota returns the quota called none, free, pro or team.

@@ -20,7 +20,8 @@ func TestWithRealtimeJS(t *testing.T) {
 		testenv.Missing(t, "npm install has not run in testdata/node")
 	}
 	secret := []byte("a secret that only tests use")
-	token, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"role": "authenticated", "exp": time.Now().Add(time.Hour).Unix()}).SignedString(secret)
+	token, _ := jwt.NewWithClaims(jwt.SigningMethodHS256,
+		jwt.MapClaims{"role": "authenticated", "exp": time.Now().Add(time.Hour).Unix()}).SignedString(secret)
 	r := start(t, Config{Quota: Free, JWTSecret: secret})
 
 	ctx, cancel := context.WithTimeout(t.Context(), 2*testenv.Patience)

@@ -102,9 +102,12 @@ type roomKey struct {
 
 // Start starts a relay, which accepts connections once Start has returned.
 func Start(config Config) (*Relay, error) {
-	config.Key = cmp.Or(config.Key, "relay_"+rand.Text())
+	if config.Key == "" {
+		config.Key = "relay_" + rand.Text()
+	}
 	if len(config.Key) < minKey {
-		return nil, fmt.Errorf("the relay's key must have at least %d characters, since it is all that keeps others out", minKey)
+		return nil, fmt.Errorf(
+			"the relay's key must have at least %d characters, since it is all that keeps others out", minKey)
 	}
 	if err := realtime.CheckKey(config.Key); err != nil {
 		return nil, err

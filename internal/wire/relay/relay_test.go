@@ -16,7 +16,8 @@ import (
 const heartbeat = `[null,"9","phoenix","heartbeat",{}]`
 
 func TestUpgradeRefusals(t *testing.T) {
-	key, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"role": "anon", "exp": 946688400}).SignedString([]byte("s"))
+	key, _ := jwt.NewWithClaims(jwt.SigningMethodHS256,
+		jwt.MapClaims{"role": "anon", "exp": 946688400}).SignedString([]byte("s"))
 	simulate(t, Config{Key: key, Quota: Quota{Connections: 1}}, func(w *world) {
 		refused := func(query, want string) {
 			w.Helper()
@@ -39,11 +40,13 @@ func TestKeysAreUnguessableAndARestartKeepsTheAddress(t *testing.T) {
 		t.Error("a short key was accepted")
 	}
 	first := start(t, Config{})
-	if other := start(t, Config{}); len(first.Key()) < 26 || other.Key() == first.Key() || !strings.HasPrefix(first.URL(), "http://127.0.0.1:") {
+	if other := start(t, Config{}); len(first.Key()) < 26 || other.Key() == first.Key() ||
+		!strings.HasPrefix(first.URL(), "http://127.0.0.1:") {
 		t.Errorf("%s has key %s, and another has %s", first.URL(), first.Key(), other.Key())
 	}
 	_ = first.Close()
-	if again := start(t, Config{Listen: strings.TrimPrefix(first.URL(), "http://"), Key: first.Key()}); again.URL() != first.URL() {
+	if again := start(t,
+		Config{Listen: strings.TrimPrefix(first.URL(), "http://"), Key: first.Key()}); again.URL() != first.URL() {
 		t.Errorf("restarted at %s", again.URL())
 	}
 }
@@ -127,7 +130,9 @@ func TestMessageRateIsAMinutesAverage(t *testing.T) {
 			second(61) // the last minute now holds exactly 6,000 messages
 		}
 		a.broadcast("last")
-		b.expect("last", `["1",null,"realtime:r","system",{"extension":"system","status":"error","message":"Too many messages per second","channel":"r"}]`, "phx_close")
+		b.expect("last",
+			`["1",null,"realtime:r","system",{"extension":"system","status":"error",`+
+				`"message":"Too many messages per second","channel":"r"}]`, "phx_close")
 		a.expect(`"ok"`)
 		a.broadcast(strings.Repeat("x", 256_500))
 		a.expect(`{"status":"error","response":"payload_size_exceeded"}`)
@@ -162,7 +167,8 @@ func TestJoinAndPresenceRates(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		c.send(track)
 		c.send(`["3","3","realtime:r","phx_join",{"config":{}}]`)
-		c.expect("Too many presence messages per second", "phx_close", "ClientJoinRateLimitReached: Too many joins per second", "close 1001")
+		c.expect("Too many presence messages per second", "phx_close",
+			"ClientJoinRateLimitReached: Too many joins per second", "close 1001")
 		if _, answer := w.upgrade("apikey=" + w.Key()); answer != `429 {"error":"Too many joins per second"}` {
 			w.Error(answer)
 		}
@@ -171,7 +177,9 @@ func TestJoinAndPresenceRates(t *testing.T) {
 
 // FuzzClientFrames checks that no frame stops a socket, or makes the relay send a broken one.
 func FuzzClientFrames(f *testing.F) {
-	f.Add(`["2","2","realtime:r","phx_join",{"config":{"private":true,"presence":{"enabled":true}},"access_token":"e30.e30.e30"}]`)
+	f.Add(
+		`["2","2","realtime:r","phx_join",{"config":{"private":true,"presence":{"enabled":true}},` +
+			`"access_token":"e30.e30.e30"}]`)
 	f.Add(`["1","2","realtime:r","presence",{"event":"track","payload":{"a":[1]}}]`)
 	f.Add(`["1","2","realtime:r","access_token",{"access_token":"a.b.c"}]`)
 	f.Add(`["1","2","realtime:r","broadcast",{"event":"e"}]`)

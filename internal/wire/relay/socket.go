@@ -45,7 +45,8 @@ func (r *Relay) serveHTTP(w http.ResponseWriter, request *http.Request) {
 		w.WriteHeader(http.StatusForbidden)
 		return
 	}
-	if status, reason := r.admit(request); reason != "" {
+	status, reason := r.admit(request)
+	if reason != "" {
 		if r.config.SlowRefusals {
 			r.pause(upgradePause)
 		}
@@ -130,7 +131,8 @@ func (s *socket) handle(frame phoenix.Frame) {
 	default:
 		s.relay.mu.Lock()
 		defer s.relay.mu.Unlock()
-		if m := s.addresseeLocked(frame); m != nil {
+		m := s.addresseeLocked(frame)
+		if m != nil {
 			frame.JoinRef = m.joinRef // a reply names the current join, whichever the push named
 			m.handleLocked(frame)
 		}

@@ -42,7 +42,8 @@ func run(ctx context.Context, line string) (string, error) {
 	case ctx.Err() != nil:
 		return "", fmt.Errorf("the token command did not finish: %w", ctx.Err())
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
-		return "", fmt.Errorf("the token command, run in the root directory, failed: %w; it said %q", err, excerpt(string(stderr)))
+		return "", fmt.Errorf("the token command, run in the root directory, failed: %w; it said %q", err,
+			excerpt(string(stderr)))
 	case len(stdout) > realtime.MaxToken:
 		return "", errors.New("the token command printed more than 64 KiB")
 	case !oneToken.MatchString(token):

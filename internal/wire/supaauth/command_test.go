@@ -21,12 +21,16 @@ func TestCommand(t *testing.T) {
 		{line: "true", problem: "one access token"},
 		{line: "echo Token: " + secret, problem: "one access token"},
 		{line: "head -c 1000000 /dev/zero", problem: "64 KiB"},
-		{line: `printf 'no login \033[2J ` + secret + "' >&2; exit 3", problem: `exit status 3; it said "no login \x1b[2J [secret]"`},
+		{
+			line:    `printf 'no login \033[2J ` + secret + "' >&2; exit 3",
+			problem: `exit status 3; it said "no login \x1b[2J [secret]"`,
+		},
 	} {
 		token, err := Command(test.line)(t.Context())
 		if token != test.token || (err == nil) != (test.problem == "") {
 			t.Errorf("%s: got %q, %v", test.line, token, err)
-		} else if err != nil && (!strings.Contains(err.Error(), test.problem) || strings.Contains(err.Error(), secret)) {
+		} else if err != nil &&
+			(!strings.Contains(err.Error(), test.problem) || strings.Contains(err.Error(), secret)) {
 			t.Errorf("%s: %v", test.line, err)
 		}
 	}

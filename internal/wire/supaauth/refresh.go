@@ -118,7 +118,8 @@ func (r *refresher) fetch(ctx context.Context) (grant, error) {
 func (r *refresher) rotate(caller context.Context, refreshToken string) (session, error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(caller))
 	defer cancel()
-	defer context.AfterFunc(caller, func() { time.AfterFunc(cancelGrace, cancel) })()
+	stopWatching := context.AfterFunc(caller, func() { time.AfterFunc(cancelGrace, cancel) })
+	defer stopWatching()
 
 	body, _ := json.Marshal(map[string]string{"refresh_token": refreshToken})
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.endpoint.String(), bytes.NewReader(body))
@@ -142,9 +143,11 @@ func (r *refresher) rotate(caller context.Context, refreshToken string) (session
 	}
 	_ = json.NewDecoder(io.LimitReader(response.Body, maxSession)).Decode(&answer) // judged by its fields below
 	if status := response.StatusCode; status != http.StatusOK {
-		said := excerpt(strings.ReplaceAll(cmp.Or(answer.Msg, answer.Description, answer.Message), refreshToken, "[secret]"))
+		said := cmp.Or(answer.Msg, answer.Description, answer.Message)
+		said = excerpt(strings.ReplaceAll(said, refreshToken, "[secret]"))
 		if status == http.StatusBadRequest {
-			return session{}, fmt.Errorf("the refresh token was refused (%q); sign in again and put the new one in %s", said, r.path)
+			return session{}, fmt.Errorf("the refresh token was refused (%q); sign in again and put the new one in %s",
+				said, r.path)
 		}
 		return session{}, fmt.Errorf("the token refresh at %s got HTTP %d %q", r.endpoint.Host, status, said)
 	}

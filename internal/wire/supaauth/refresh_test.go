@@ -35,7 +35,11 @@ type mockAuth struct {
 
 func newMockAuth(t *testing.T, file string) *mockAuth {
 	network := memnet.New()
-	auth := &mockAuth{config: RefreshConfig{URL: "http://localhost", Key: "public", Dial: network.Dial, Path: filepath.Join(t.TempDir(), "token")}}
+	auth := &mockAuth{
+		config: RefreshConfig{
+			URL: "http://localhost", Key: "public", Dial: network.Dial, Path: filepath.Join(t.TempDir(), "token"),
+		},
+	}
 	must(t, os.WriteFile(auth.config.Path, []byte(file), 0o644))
 	server, listener := &http.Server{Handler: auth}, network.Listen()
 	go func() { _ = server.Serve(listener) }()
@@ -98,7 +102,9 @@ func TestTokenLifecycle(t *testing.T) {
 			client, err := realtime.NewClient(realtime.Config{URL: r.URL(), Key: r.Key(), Dial: network.Dial})
 			must(t, err)
 			var heard atomic.Int32
-			config := realtime.ChannelConfig{Name: "room", Private: true, Token: auth.source(t), OnMessage: func(realtime.Message) { heard.Add(1) }}
+			config := realtime.ChannelConfig{
+				Name: "room", Private: true, Token: auth.source(t), OnMessage: func(realtime.Message) { heard.Add(1) },
+			}
 			var ends [2]*realtime.Channel
 			for i := range ends {
 				ends[i], err = client.Join(config)
@@ -124,7 +130,9 @@ func TestTokenLifecycle(t *testing.T) {
 }
 
 func TestFirstFileAsPeopleSaveIt(t *testing.T) {
-	for _, file := range []string{"refresh-0", "\ufeff{\"version\":1,\"refresh_token\":\"refresh-0\"}\r\n", "\ufeffrefresh-0\r\n", "\ufeff{\"refresh_token\":\"refresh-0\",\r\n\"access_token\":\"old\",\"expires_at\":1}"} {
+	for _, file := range []string{"refresh-0", "\ufeff{\"version\":1,\"refresh_token\":\"refresh-0\"}\r\n",
+		"\ufeffrefresh-0\r\n",
+		"\ufeff{\"refresh_token\":\"refresh-0\",\r\n\"access_token\":\"old\",\"expires_at\":1}"} {
 		synctest.Test(t, func(t *testing.T) {
 			auth := newMockAuth(t, file)
 			source := auth.source(t)
@@ -154,7 +162,8 @@ func TestBadFileIsRefusedAndKept(t *testing.T) {
 	} {
 		auth := newMockAuth(t, file)
 		_, err := Refresh(auth.config)
-		if after, _ := os.ReadFile(auth.config.Path); err == nil || !strings.Contains(err.Error(), want) || string(after) != file {
+		if after, _ := os.ReadFile(auth.config.Path); err == nil || !strings.Contains(err.Error(), want) ||
+			string(after) != file {
 			t.Errorf("%.40q: %v", file, err)
 		}
 	}
@@ -176,7 +185,8 @@ func TestRefusedTokenCanBeReplacedWithoutARestart(t *testing.T) {
 		auth := newMockAuth(t, "spent-token")
 		source := auth.source(t)
 		for range 10 {
-			if _, err := source(t.Context()); err == nil || !strings.Contains(err.Error(), "sign in again") || strings.Contains(err.Error(), "spent-token") {
+			if _, err := source(t.Context()); err == nil || !strings.Contains(err.Error(), "sign in again") ||
+				strings.Contains(err.Error(), "spent-token") {
 				t.Fatal(err)
 			}
 		}

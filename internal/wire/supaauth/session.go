@@ -20,7 +20,8 @@ type session struct {
 
 // loadSession reads what save wrote, or what a person put there to begin with.
 func loadSession(path string) (session, error) {
-	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxSession) {
+	info, err := os.Stat(path)
+	if err == nil && (!info.Mode().IsRegular() || info.Size() > maxSession) {
 		return session{}, fmt.Errorf("the refresh token file %s must be an ordinary file of at most 1 MiB", path)
 	}
 	data, err := os.ReadFile(path)
@@ -36,7 +37,8 @@ func loadSession(path string) (session, error) {
 		object := []byte(stored.RefreshToken)
 		_ = json.Unmarshal(object, &given) // broken JSON yields no token
 		if given.Version > sessionVersion {
-			return session{}, fmt.Errorf("%s has format version %d, which is newer than this Towline; upgrade Towline", path, given.Version)
+			return session{}, fmt.Errorf("%s has format version %d, which is newer than this Towline; upgrade Towline",
+				path, given.Version)
 		}
 		if given.Version != sessionVersion || json.Unmarshal(object, &stored) != nil {
 			stored = session{RefreshToken: given.RefreshToken} // the rest only saves a refresh

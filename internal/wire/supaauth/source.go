@@ -45,7 +45,8 @@ func cached(current grant, fetch func(context.Context) (grant, error)) realtime.
 		}
 		if now := time.Now(); !now.Before(current.RenewAt) && !now.Before(retryAt) {
 			next, err := fetch(ctx)
-			if failure = err; err == nil {
+			failure = err
+			if err == nil {
 				current = next
 			} else if ctx.Err() == nil {
 				retryAt = time.Now().Add(retryPause)

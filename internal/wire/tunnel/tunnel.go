@@ -33,12 +33,17 @@ func ParseProxy(text string) (*url.URL, error) {
 		text = "http://" + text
 	}
 	address, err := url.Parse(text)
-	// A path, query or fragment is most likely the rest of a password.
-	if err != nil || address.Hostname() == "" || defaultPorts[address.Scheme] == "" || strings.Trim(address.Path, "/") != "" ||
-		address.RawQuery != "" || address.Fragment != "" {
-		return nil, errors.New("a proxy variable such as HTTPS_PROXY is not an http, https or socks5 URL; percent-encode any password in it")
+	if err != nil || !isProxyAddress(address) {
+		return nil, errors.New("a proxy variable such as HTTPS_PROXY is not an http, https or socks5 URL; " +
+			"percent-encode any password in it")
 	}
 	return address, nil
+}
+
+func isProxyAddress(address *url.URL) bool {
+	// A path, query or fragment is most likely the rest of a password.
+	hasMore := strings.Trim(address.Path, "/") != "" || address.RawQuery != "" || address.Fragment != ""
+	return address.Hostname() != "" && defaultPorts[address.Scheme] != "" && !hasMore
 }
 
 // Dialer connects through one proxy.
@@ -53,7 +58,8 @@ type Dialer struct {
 
 // Dial asks the proxy for a host:port, by name. ctx bounds only that.
 func (d Dialer) Dial(ctx context.Context, address string) (net.Conn, error) {
-	raw, err := d.Direct(ctx, "tcp", net.JoinHostPort(d.Proxy.Hostname(), cmp.Or(d.Proxy.Port(), defaultPorts[d.Proxy.Scheme])))
+	port := cmp.Or(d.Proxy.Port(), defaultPorts[d.Proxy.Scheme])
+	raw, err := d.Direct(ctx, "tcp", net.JoinHostPort(d.Proxy.Hostname(), port))
 	if err != nil {
 		return nil, fmt.Errorf("the proxy does not answer: %w", err)
 	}
@@ -68,7 +74,8 @@ func (d Dialer) Dial(ctx context.Context, address string) (net.Conn, error) {
 	default:
 		err = d.askSOCKS(conn, address)
 	}
-	if !keep() {
+	inTime := keep()
+	if !inTime {
 		return nil, fmt.Errorf("the proxy does not answer: %w", ctx.Err())
 	}
 	if err != nil {
@@ -79,10 +86,13 @@ func (d Dialer) Dial(ctx context.Context, address string) (net.Conn, error) {
 }
 
 func (d Dialer) askHTTP(conn net.Conn, address string) error {
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: address}, Host: address, Header: http.Header{}}
+	request := &http.Request{
+		Method: http.MethodConnect, URL: &url.URL{Opaque: address}, Host: address, Header: http.Header{},
+	}
 	if user := d.Proxy.User; user != nil {
 		password, _ := user.Password()
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+		credentials := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+		request.Header.Set("Proxy-Authorization", "Basic "+credentials)
 	}
 	if err := request.Write(conn); err != nil {
 		return err
@@ -100,7 +110,8 @@ func (d Dialer) askHTTP(conn net.Conn, address string) error {
 // readHeader reads up to a blank line, byte by byte: what follows is the server's.
 func readHeader(conn io.Reader) (header []byte) {
 	var next [1]byte
-	for len(header) < maxAnswer && !bytes.HasSuffix(header, []byte("\n\r\n")) && !bytes.HasSuffix(header, []byte("\n\n")) {
+	for len(header) < maxAnswer && !bytes.HasSuffix(header, []byte("\n\r\n")) &&
+		!bytes.HasSuffix(header, []byte("\n\n")) {
 		if _, err := io.ReadFull(conn, next[:]); err != nil {
 			break
 		}

@@ -65,7 +65,8 @@ func TestReadsAndRewritesEveryCapturedFrame(t *testing.T) {
 			t.Fatalf("%s %s %s: %+v, %v", c.version, c.Step, c.Dir, frame, err)
 		}
 		// Only the order of an object's keys may differ.
-		if again, err := encode(c.version, frame); err != nil || !bytes.Equal(again, c.data) && (c.version == V2 || !sameJSON(again, c.data)) {
+		if again, err := encode(c.version, frame); err != nil || !bytes.Equal(again, c.data) &&
+			(c.version == V2 || !sameJSON(again, c.data)) {
 			t.Errorf("%q was rewritten as %q, %v", c.data, again, err)
 		}
 		if frame.Event != EventBroadcast {
@@ -87,10 +88,16 @@ func TestRefusesBadFrames(t *testing.T) {
 		binary  bool
 		frames  []string
 	}{
-		{V1, false, []string{"", "null", "[]", `{"topic":"t","event":"e","payload":{}}`, `{"topic":"t","event":"e","ref":"1"}`}},
-		{V2, false, []string{"{}", `[null,null,"t","e"]`, `[null,null,"t","e",{},1]`, `[null,null,7,"e",{}]`, "[null,null,\"\xff\",\"e\",{}]"}},
+		{V1, false,
+			[]string{"", "null", "[]", `{"topic":"t","event":"e","payload":{}}`,
+				`{"topic":"t","event":"e","ref":"1"}`}},
+		{V2, false,
+			[]string{"{}", `[null,null,"t","e"]`, `[null,null,"t","e",{},1]`, `[null,null,7,"e",{}]`,
+				"[null,null,\"\xff\",\"e\",{}]"}},
 		{V1, true, []string{"\x04\x00\x00\x00\x00"}},
-		{V2, true, []string{"", "\x03\x00\x00\x00\x00\x00", "\x04\x02\x00\x00\x00t", "\x02\x00\x00\x00\x00\x00\x00", "\x04" + strings.Repeat("\x00", MaxFrame)}},
+		{V2, true,
+			[]string{"", "\x03\x00\x00\x00\x00\x00", "\x04\x02\x00\x00\x00t", "\x02\x00\x00\x00\x00\x00\x00",
+				"\x04" + strings.Repeat("\x00", MaxFrame)}},
 	} {
 		for _, data := range bad.frames {
 			if _, err := Decode(bad.version, bad.binary, []byte(data)); err == nil {

@@ -105,7 +105,8 @@ func WrapBroadcast(name string, payload []byte) ([]byte, error) {
 	if !json.Valid(payload) || !utf8.Valid(payload) {
 		return nil, errors.New("the broadcast's payload is not valid JSON")
 	}
-	return slices.Concat([]byte(`{"type":"broadcast","event":`), quote(name), []byte(`,"payload":`), payload, []byte("}")), nil
+	return slices.Concat([]byte(`{"type":"broadcast","event":`), quote(name), []byte(`,"payload":`), payload,
+		[]byte("}")), nil
 }
 
 // Broadcast returns the application's event and payload from a broadcast of

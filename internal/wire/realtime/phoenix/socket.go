@@ -48,7 +48,11 @@ func (s *Socket) Write(frame Frame) error {
 // WriteWhenBelow is Write, but first waits until fewer than backlog bytes are queued.
 func (s *Socket) WriteWhenBelow(ctx context.Context, backlog int, frame Frame) error {
 	s.writeMu.Lock()
-	for drained := s.spool.full(backlog); drained != nil; drained = s.spool.full(backlog) {
+	for {
+		drained := s.spool.full(backlog)
+		if drained == nil {
+			break
+		}
 		s.writeMu.Unlock()
 		select {
 		case <-drained:
@@ -96,7 +100,8 @@ func (s *Socket) Receive(handle func(Frame)) error {
 		if _, err := buffer.ReadFrom(message); err != nil {
 			return err
 		}
-		if frame, err := Decode(s.Version, opcode == websocket.BinaryMessage, buffer.Bytes()); err == nil {
+		frame, err := Decode(s.Version, opcode == websocket.BinaryMessage, buffer.Bytes())
+		if err == nil {
 			handle(frame)
 		}
 		readBuffers.Put(buffer)

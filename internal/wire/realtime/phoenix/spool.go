@@ -68,7 +68,8 @@ func (s *Spool) Write(p []byte) (int, error) {
 	if len(rest) == 0 {
 		return len(p), nil
 	}
-	if s.backlog += len(rest); s.backlog > maxBacklog {
+	s.backlog += len(rest)
+	if s.backlog > maxBacklog {
 		s.err, s.queue = errSlowReader, nil
 		go s.Conn.Close() // a TLS connection would block here
 		return 0, s.err

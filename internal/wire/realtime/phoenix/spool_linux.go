@@ -23,7 +23,8 @@ func directIO(conn net.Conn) (read, write func([]byte) int) {
 			_ = use(func(fd uintptr) bool {
 				// The socket never blocks. Telling the scheduler that it might would wake
 				// its monitor thread, which costs an idle process more than the call itself.
-				done, _, errno := syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+				data := unsafe.Pointer(unsafe.SliceData(p))
+				done, _, errno := syscall.RawSyscall(call, fd, uintptr(data), uintptr(len(p)))
 				if errno == 0 {
 					n = int(done)
 				}
