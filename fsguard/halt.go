@@ -72,11 +72,11 @@ func (w *Workspace) landable() []string {
 // blockCommits keeps everything from landing until the work has been set aside.
 func (w *Workspace) blockCommits(work unfinishedWork) {
 	if w.unfinished == nil {
+		w.unfinished = &work
 		w.warn("The agent's " + work.err.Error() + ". Free some space in " + w.config.StateDir + ", or mend its disk.")
 	} else if !w.config.Review {
-		work.checkpoint = "" // no one checkpoint covers both failures
+		w.unfinished.checkpoint = "" // no one checkpoint covers both failures
 	}
-	w.unfinished = &work
 	w.updateHaltFile()
 }
 
