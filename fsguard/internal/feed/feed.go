@@ -96,9 +96,6 @@ func (f *Feed) Close() {
 	f.wake()
 }
 
-// Hint is the old name of Changed.
-func (f *Feed) Hint(path string) { f.Changed(path) }
-
 // Changed says that path may have changed. It never blocks for long.
 func (f *Feed) Changed(path string) {
 	if !f.started.Load() {

@@ -18,8 +18,7 @@ import (
 
 // Serve answers the FUSE mount behind device, which it closes even if it fails.
 // Wait returns once the mount is gone. A panic in a request stops t, and nothing else.
-func Serve(source interface{ View() tree.View }, device int) (wait func(), err error) {
-	t := source.View().Tree()
+func Serve(t *tree.Tree, device int) (wait func(), err error) {
 	cache, err := nodes.Attach(t)
 	if err != nil {
 		unix.Close(device)

@@ -11,8 +11,8 @@ import (
 // Cache is what the kernel remembers of a Tree. The tree tells it of each change,
 // by path.
 type Cache interface {
-	// PinLocked comes before the file at path loses its name, which whoever has it
-	// open must not notice.
+	// PinLocked comes before the file at path loses its name. It must stay readable
+	// to whoever has it open.
 	PinLocked(path string)
 	// RecheckLocked follows a change to path that the kernel did not ask for.
 	RecheckLocked(path string)
