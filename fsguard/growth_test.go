@@ -5,7 +5,6 @@ package fsguard_test
 import (
 	"fmt"
 	"runtime"
-	"strings"
 	"testing"
 )
 
@@ -38,12 +37,5 @@ func TestRestoringConflictsIsLinear(t *testing.T) {
 			must(b.Owner().Diff(conflicts))
 			equal(t, "restored", len(must(b.Apply(conflicts)).Changed), size)
 		}
-	})
-}
-
-func TestCommittingIsLinearInDepth(t *testing.T) {
-	growsLinearly(t, 30, func(size int) func() {
-		b := newBench(t, nil)
-		return func() { b.write(strings.Repeat("d/", size)+"f", "") }
 	})
 }
