@@ -314,16 +314,28 @@ func TestCallsMoveBetweenPathsAndRunOnce(t *testing.T) {
 		var call sync.WaitGroup
 		call.Go(func() { r.echo(c, randomBytes(0, 8<<20)) })
 		time.Sleep(3 * time.Second)
+		before := connectionOf(c)
+		listeners := r.cut()
 		other.join(second, c)
 		time.Sleep(8 * time.Second)
-		other.set(func() { other.listeners = nil })
+		other.cut()
+		r.set(func() { r.listeners = listeners })
 		c.Up(first)
 		c.Down(second, ErrNoAnswer)
 		call.Wait()
+		if connectionOf(c) != before {
+			r.Error("moving took a new handshake")
+		}
 		other.set(func() {
 			if other.bytes < 4<<20 || r.served.Load() != 1 {
 				r.Errorf("the second path carried %d bytes, and the call ran %d times", other.bytes, r.served.Load())
 			}
 		})
 	})
+}
+
+func connectionOf(c *Client) *conn {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.conn
 }

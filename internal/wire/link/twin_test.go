@@ -48,6 +48,12 @@ func (a *air) join(n *antenna, endpoint Endpoint) {
 	endpoint.Up(n)
 }
 
+// cut stops all deliveries, and returns who was listening.
+func (a *air) cut() (listeners []*antenna) {
+	a.set(func() { listeners, a.listeners = a.listeners, nil })
+	return listeners
+}
+
 func (a *air) set(change func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
