@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package session lays out the state directory, where each shared folder has a
 // history and any number of named sessions. docs/cli.md shows the layout.
 package session

@@ -16,47 +16,25 @@ import (
 	"github.com/towline-dev/towline/internal/state/session"
 )
 
-const (
-	queuedWarnings = 256
-	// inspectionTime is how long after its start a quick command still waits for the
-	// warnings about the rules and the repository, which are found in the background.
-	inspectionTime = 2 * time.Second
-)
+// inspectionTime is how long after its start a quick command still waits for the
+// warnings about the rules and the repository, which are found in the background.
+const inspectionTime = 2 * time.Second
 
 func (t *target) useLocal(cmd *cobra.Command, do func(context.Context, *agentlink.Client) error) error {
 	settings, warnings, err := ownercmd.LocalConfig(t.local.folder, t.upOptions())
 	if err != nil {
 		return err
 	}
-	warn := func(warning string) { note(cmd.ErrOrStderr(), "warning: %s", warning) }
+	printer := startWarningPrinter(cmd.ErrOrStderr())
+	defer printer.finish()
 	for _, warning := range warnings {
-		warn(warning)
+		printer.add(warning)
 	}
-	// Stderr may be a pipe that nobody reads, and OnEvent must not block.
-	queued := make(chan string, queuedWarnings)
 	settings.OnEvent = func(event daemon.Event) {
-		if event.Kind != daemon.EventWarning {
-			return
-		}
-		select {
-		case queued <- event.Message:
-		default: // the audit log has it
+		if event.Kind == daemon.EventWarning {
+			printer.add(event.Message)
 		}
 	}
-	printed := make(chan struct{})
-	go func() {
-		defer close(printed)
-		for warning := range queued {
-			warn(warning)
-		}
-	}()
-	defer func() {
-		close(queued) // the daemon has closed, so no more will come
-		select {
-		case <-printed:
-		case <-time.After(time.Second):
-		}
-	}()
 
 	sandbox, err := local.Start(cmd.Context(), settings)
 	if errors.Is(err, session.ErrRunning) {
@@ -66,7 +44,7 @@ func (t *target) useLocal(cmd *cobra.Command, do func(context.Context, *agentlin
 		return err
 	}
 	if sandbox.Daemon.Status().Paused {
-		warn(ownercmd.StillPaused)
+		printer.add(ownercmd.StillPaused)
 	}
 	patience := time.After(inspectionTime)
 	err = do(cmd.Context(), sandbox.Client)
