@@ -116,7 +116,7 @@ func settleStopped(c *family.Call, changes *fsguard.Command) {
 	}
 	err := c.Record(changes.SetAside("the command did not run to its end"))
 	if err != nil {
-		c.Notice(fmt.Sprintf("The command's changes could not be set aside, and are not in the folder: %v.", err))
+		c.Notice(fmt.Sprintf("The command was stopped, and its changes are not in the folder: %v.", err))
 	}
 }
 
