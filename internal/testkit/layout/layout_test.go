@@ -28,11 +28,11 @@ var floors = []string{
 	"agentlink",
 	"fsguard",
 	"runtime",
-	"internal/ops",
 	"internal/wire",
 	"internal/disk",
 	"internal/text",
 	"protocol",
+	"internal/ops",
 }
 
 // walls are imports that run downward and are still not allowed, directly or
@@ -45,6 +45,10 @@ var walls = []struct {
 	{"agentlink", []string{"fsguard", "runtime"}, "the agent's side builds on every system, with no FUSE or sandbox"},
 	{"fsguard", []string{"runtime", "internal/ops", "internal/wire", "protocol"}, "the workspace knows no requests"},
 	{"runtime", []string{"internal/ops", "protocol"}, "the sandbox knows no requests"},
+	{
+		"internal/wire/link", []string{"internal/wire/realtime", "internal/wire/channel"},
+		"the link carries bytes over any path",
+	},
 }
 
 func within(pkg, folder string) bool {
