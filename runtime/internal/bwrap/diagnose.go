@@ -83,7 +83,9 @@ func (h host) fix(failure string) string {
 func (h host) fixRefusal(failure string) string {
 	// Seccomp and the kernel's own checks answer EPERM, and only at the first step.
 	refusedAtOnce := strings.HasPrefix(failure, cannotUnshare) && strings.HasSuffix(failure, "not permitted")
-	profile, confined := strings.CutSuffix(h.appArmorLabel(), " (enforce)")
+	label := h.appArmorLabel()
+	profile, confined := strings.CutSuffix(label, " (enforce)")
+	hasProfile := strings.HasSuffix(label, ")")
 	switch {
 	case refusedAtOnce && h.read("sys/kernel/unprivileged_userns_clone") == "0" && !h.capable(capSysAdmin):
 		return fixUnprivileged
@@ -93,7 +95,7 @@ func (h host) fixRefusal(failure string) string {
 		return fixSeccomp
 	case confined:
 		return fmt.Sprintf(fixConfined, profile)
-	case h.read("sys/kernel/apparmor_restrict_unprivileged_userns") == "1":
+	case h.read("sys/kernel/apparmor_restrict_unprivileged_userns") == "1" && !hasProfile:
 		return fixAppArmor(h.program)
 	case h.status("Seccomp") == "2":
 		return fixSecurityModule + ". " + fixSeccomp

@@ -34,6 +34,8 @@ func TestEachRefusalGetsItsOwnFix(t *testing.T) {
 		"Ubuntu, used up": {
 			cannotUnshare + ": fork/exec /proc/self/exe: no space left on device", false, ubuntu,
 			"max_user_namespaces"},
+		"Ubuntu, with the profile in place": {
+			denied, false, files{restriction: "1\n", label: "towline (unconfined)\n"}, "dmesg"},
 		"the restriction is off": {denied, false, files{restriction: "0\n"}, "dmesg"},
 		"Debian's switch": {
 			notPermitted, false, files{"sys/kernel/unprivileged_userns_clone": "0\n"}, "unprivileged_userns_clone=1"},

@@ -26,7 +26,7 @@ func TestAStalledExchangeIsEnded(t *testing.T) {
 	const headers = " HTTP/1.1\r\nHost: example.test\r\nConnection: close\r\n"
 	for name, request := range map[string]string{
 		"a body that never comes":       "POST http://example.test/read" + headers + "Content-Length: 9\r\n\r\nhalf",
-		"the same, to a refused host":   "POST http://blocked.test/" + headers + "Content-Length: 9\r\n\r\nhalf",
+		"the same, to a refused host":   "POST http://blocked.test/ HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n",
 		"a response that is never read": "GET http://example.test/flood" + headers + "\r\n",
 		"a server that never answers":   "GET http://example.test/silent" + headers + "\r\n",
 	} {
