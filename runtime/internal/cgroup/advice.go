@@ -31,7 +31,7 @@ Have it give all three:
   printf '[Service]\nDelegate=cpu memory pids\n' | sudo tee /etc/systemd/system/user@.service.d/delegate.conf
   sudo systemctl daemon-reload
 
-Then log out and in again, and start Towline as ` + "`" + userScope + "`"
+Then restart the machine, and start Towline as ` + "`" + userScope + "`"
 	offerDocker = ", or use --runtime docker"
 )
 
