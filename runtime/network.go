@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/towline-dev/towline/runtime/internal/bwrap"
@@ -105,6 +106,23 @@ func (n network) watch() func(*Exit) {
 		}
 	}
 }
+
+// follow returns a function that lists what was refused since it was last called.
+func (n network) follow() func() []string {
+	var mu sync.Mutex
+	since := n.watch()
+	return func() []string {
+		mu.Lock()
+		defer mu.Unlock()
+		var exit Exit
+		since(&exit)
+		since = n.watch()
+		return exit.Refusals
+	}
+}
+
+// withFiles adds to a Config the files through which programs find the ways out.
+func (n network) withFiles(c Config) Config { return c }
 
 func (n network) close() {
 	if n.egress != nil {
