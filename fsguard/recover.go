@@ -18,6 +18,7 @@ import (
 // recover deals with what the last run left. If a step fails the workspace does not
 // open, since going on could commit what must not land.
 func (w *Workspace) recover() error {
+	w.tracker = newTracker()
 	tx, err := w.tree.Begin()
 	if err != nil {
 		return err

@@ -149,3 +149,11 @@ func (d *Delta) take(from *Delta, f *File, linkable bool, copies map[*File]*File
 	copies[f], err = d.Copy(from.Files, f.Name(), &stat)
 	return copies[f], err
 }
+
+// preserved reports whether f's content may be needed to take a command's work back.
+func (d *Delta) preserved(f *File) bool { return d.checkpoint != nil && f.id <= d.checkpoint.lastID }
+
+// relog writes the entries that name f to the journal again, since its Origin has changed.
+func (d *Delta) relog(f *File) {
+	d.behind = d.behind || len(f.Paths) > 0
+}
