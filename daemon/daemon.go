@@ -54,6 +54,9 @@ type Config struct {
 	// Write, unless it is empty, names the only paths that may change, relative to
 	// Folder. Unlike a rule, it shows nothing that is hidden.
 	Write []string
+	// ShareGitDir shares the git directory of a linked worktree or submodule in a
+	// session that began without it. A new session shares it anyway.
+	ShareGitDir bool
 	// SettingsFiles name the files that this configuration came from. The agent
 	// can never write them, so that it cannot loosen its next session.
 	SettingsFiles []string
