@@ -30,12 +30,14 @@ type Result struct {
 	// Unchanged means that the file has the hash in [Request.IfNoneMatch].
 	Unchanged bool `json:"unchanged,omitzero"`
 	// Entry answers fs.stat, and Entries fs.list.
-	Entry    *Entry   `json:"entry,omitzero"`
-	Entries  []Entry  `json:"entries,omitzero"`
-	Replaced int      `json:"replaced,omitzero"`
-	Matches  []Match  `json:"matches,omitzero"`
-	Paths    []string `json:"paths,omitzero"`
-	Events   []Event  `json:"events,omitzero"`
+	Entry    *Entry  `json:"entry,omitzero"`
+	Entries  []Entry `json:"entries,omitzero"`
+	Replaced int     `json:"replaced,omitzero"`
+	// Charset is the encoding in which fs.edit read and wrote the file, unless that was plainly UTF-8.
+	Charset string   `json:"charset,omitzero"`
+	Matches []Match  `json:"matches,omitzero"`
+	Paths   []string `json:"paths,omitzero"`
+	Events  []Event  `json:"events,omitzero"`
 	// Truncated means that a limit cut the output, entries, matches, paths or diff,
 	// or that proc.read or fs.watch had to skip what was no longer kept.
 	Truncated bool `json:"truncated,omitzero"`
@@ -123,6 +125,8 @@ type Hello struct {
 	// TaskSelects lists the operations in which "task" selects commits. A client
 	// must not fill in its default label there.
 	TaskSelects []string `json:"task_selects,omitzero"`
+	// Features names the members of a request that this daemon heeds and an older one would ignore, such as "charset".
+	Features []string `json:"features,omitzero"`
 }
 
 // Entry describes a file.
@@ -149,6 +153,8 @@ type Match struct {
 	Text   string   `json:"text"`
 	Before []string `json:"before,omitzero"`
 	After  []string `json:"after,omitzero"`
+	// Charset is the encoding that was assumed for lines that are not UTF-8, when the request named none.
+	Charset string `json:"charset,omitzero"`
 }
 
 // Event is a change that fs.watch saw.

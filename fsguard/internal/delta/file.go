@@ -159,7 +159,7 @@ func (d *Delta) Abandon(files ...*File) {
 
 // Frozen reports whether f must be copied before it is changed.
 func (d *Delta) Frozen(f *File) bool {
-	return f.frozen || d.checkpoint != nil && f.id <= d.checkpoint.lastID
+	return f.frozen || d.preserved(f)
 }
 
 // Freeze records that f is now the folder's too.

@@ -8,14 +8,15 @@ import (
 	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
-// Origin says how a file came to share its inode with the folder. It is not in the journal.
+// Origin says how a file came to share its inode with the folder.
 type Origin struct {
-	// Path is the inode's name in the folder. It is empty after a restart.
-	Path string
+	// Path is the inode's name in the folder. It is empty if that is not known.
+	Path string `json:"path,omitzero"`
 	// Size and Mtime tell whether it has been written since.
-	Size, Mtime int64
+	Size  int64 `json:"size"`
+	Mtime int64 `json:"mtime"`
 	// Links is how many names it had then, the delta's included.
-	Links uint64
+	Links uint64 `json:"links"`
 }
 
 func originOf(path string, stat *unix.Stat_t) *Origin {
@@ -52,6 +53,7 @@ func (d *Delta) link(root *beneath.Root, path string) (*File, error) {
 func (d *Delta) SetOrigin(f *File, origin *Origin) {
 	f.Origin, f.frozen = origin, true
 	d.shared[f] = struct{}{}
+	d.relog(f)
 }
 
 // Shared returns the files that have an Origin and a path.
@@ -73,6 +75,7 @@ func (d *Delta) Unshare(f, private *File) error {
 	d.Wrote(f, private.size)
 	f.Origin = nil
 	delete(d.shared, f)
+	d.relog(f)
 	return nil
 }
 

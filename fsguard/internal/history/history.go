@@ -112,6 +112,8 @@ type Label struct {
 	Session string `json:"session,omitzero"`
 	Task    string `json:"task,omitzero"`
 	Summary string `json:"summary,omitzero"`
+	// Background marks the work of a background process, as opposed to a request's.
+	Background bool `json:"background,omitzero"`
 }
 
 // Plan is a set of changes that land together, in any order, one for each path.

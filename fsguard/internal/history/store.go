@@ -27,6 +27,7 @@ const formatVersion = 1
 // Store is the history of one folder. It is safe for concurrent use, and any
 // number of stores, in any processes, may share one directory.
 type Store struct {
+	dir                          string
 	folder                       *beneath.Root
 	commits, conflicts, receipts *beneath.Root
 	options                      Options
@@ -69,7 +70,7 @@ const headSize = 256
 func Open(folder *beneath.Root, dir string, options Options) (*Store, error) {
 	options.MaxBytes = cmp.Or(options.MaxBytes, 1<<30)
 	options.MaxAge = cmp.Or(options.MaxAge, 14*24*time.Hour)
-	s := &Store{folder: folder, options: options}
+	s := &Store{dir: dir, folder: folder, options: options}
 	if err := s.open(dir); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("opening the history in %s: %w", dir, err)

@@ -98,7 +98,7 @@ func TestStoredFormat(t *testing.T) {
 	w.owner("mkdir src; echo new >src/f")
 	commits, err := w.List(0, nil)
 	check(t, err)
-	equal(t, []any{len(commits), commits[0].Label, commits[0].Paths}, []any{1, Label{"main", "tidy", "fs.write"}, []string{"src/f"}})
+	equal(t, []any{len(commits), commits[0].Label, commits[0].Paths}, []any{1, Label{Session: "main", Task: "tidy", Summary: "fs.write"}, []string{"src/f"}})
 	var diff string
 	check(t, w.Versions("1", nil, func(v Version) error { diff += fmt.Sprintf("%s %s%s", v.Kind(), v.Old, v.New); return nil }))
 	equal(t, diff, "modified old\nnew\n")

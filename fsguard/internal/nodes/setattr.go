@@ -22,23 +22,21 @@ func (u *Update) setsTimes() bool {
 	return u.Atime.Nsec != unix.UTIME_OMIT || u.Mtime.Nsec != unix.UTIME_OMIT
 }
 
-// SetAttr changes a node's attributes.
-func (c *Cache) SetAttr(id uint64, u Update) error {
-	return c.tree.AsWriter(func() error {
-		if u.Size != nil {
-			if err := c.truncate(id, *u.Size); err != nil {
-				return err
-			}
-		}
-		if u.Perm == nil && !u.setsTimes() {
-			return nil
-		}
-		isDir, err := c.setIfDir(id, &u)
-		if isDir || err != nil {
+// setAttr changes a node's attributes. It needs the writer's lock.
+func (c *Cache) setAttr(id uint64, u Update) error {
+	if u.Size != nil {
+		if err := c.truncate(id, *u.Size); err != nil {
 			return err
 		}
-		return c.own(id, noContent, func(n *node, e *delta.Entry) error { return c.setFileAttrLocked(n, e, &u) })
-	})
+	}
+	if u.Perm == nil && !u.setsTimes() {
+		return nil
+	}
+	isDir, err := c.setIfDir(id, &u)
+	if isDir || err != nil {
+		return err
+	}
+	return c.own(id, noContent, func(n *node, e *delta.Entry) error { return c.setFileAttrLocked(n, e, &u) })
 }
 
 func (c *Cache) truncate(id uint64, size int64) error {

@@ -23,7 +23,8 @@ import (
 
 // Root is an open directory. It is safe for concurrent use until Close.
 type Root struct {
-	fd int
+	fd    int
+	graft graft
 }
 
 // Open opens dir, which is trusted and so may itself be reached through links.
@@ -56,6 +57,9 @@ func (r *Root) Sub(path string) (*Root, error) {
 	if err != nil {
 		return nil, err
 	}
+	if path == "" || path == "." {
+		return &Root{fd: fd, graft: r.graft}, nil
+	}
 	return &Root{fd: fd}, nil
 }
 
@@ -73,7 +77,8 @@ func (r *Root) Close() error {
 // the caller closes. With O_PATH it opens a final symbolic link itself. Pass
 // O_NONBLOCK where the file might be a FIFO.
 func (r *Root) OpenFD(path string, flags int, perm uint32) (int, error) {
-	fd, err := openat(r.fd, path, flags, perm)
+	start, rest := r.route(path)
+	fd, err := openat(start, rest, flags, perm)
 	if err == unix.ELOOP {
 		// Tell a link among the parents from a link at the end.
 		if _, statErr := r.Lstat(path); statErr != nil {
@@ -146,7 +151,8 @@ func openat(dir int, path string, flags int, perm uint32) (fd int, err error) {
 
 // at calls do with the directory that holds path, and path's last name.
 func (r *Root) at(path string, do func(dir int, name string) error) error {
-	dir, name := r.fd, path
+	start, path := r.route(path)
+	dir, name := start, path
 	slash := strings.LastIndexByte(path, '/')
 	if slash >= 0 {
 		name = path[slash+1:]
@@ -158,7 +164,7 @@ func (r *Root) at(path string, do func(dir int, name string) error) error {
 		return unix.EINVAL
 	case slash > 0:
 		var err error
-		dir, err = openat(r.fd, path[:slash], unix.O_PATH|unix.O_DIRECTORY, 0)
+		dir, err = openat(start, path[:slash], unix.O_PATH|unix.O_DIRECTORY, 0)
 		if err == unix.ELOOP {
 			return unix.ENOTDIR
 		} else if err != nil {
