@@ -63,6 +63,8 @@ type Config struct {
 	// Folder is the shared folder. The sandbox never sees it: the FUSE mount takes
 	// its path, and /workspace as well.
 	Folder string
+	// Aliases are other absolute paths of the folder, through symbolic links. The mount takes them too.
+	Aliases []string
 	// Hosted is for a folder that a server keeps for a tenant. The workspace is then
 	// at /workspace alone, and no toolchain in this user's home directory is shown.
 	Hosted bool
@@ -85,7 +87,7 @@ type Config struct {
 	Network Network
 	// AllowHosts are the host patterns that commands may reach through the proxy.
 	AllowHosts []string
-	// AllowRegistries adds the registries that the owner's npm, go and pip report.
+	// AllowRegistries adds the registries that the owner's npm, go, pip, cargo and Maven use.
 	AllowRegistries bool
 	// AskHost, if set, decides about a host:port that is not allowed: nil lets the
 	// connection through, and an error tells the command why not. It may block until ctx ends.
@@ -100,6 +102,12 @@ type Config struct {
 	Env []string
 	// Files are read-only files to add, such as /etc/gitconfig, by absolute path.
 	Files map[string][]byte
+	// Dirs are host directories to show read-only, by their absolute path in the sandbox. The caller
+	// may change what is in them while the sandbox runs.
+	Dirs map[string]string
+	// ShareCaches lets commands use the dependencies that the owner's tools have downloaded. What
+	// commands write there stays in StateDir.
+	ShareCaches bool
 
 	// Memory (in bytes), CPUs and Pids limit the whole sandbox; zero means no limit.
 	// Start fails where they cannot be enforced.
@@ -134,6 +142,9 @@ type Command struct {
 	// processes starts to wait for Config.AskHost, and done when it stops waiting. Several
 	// may wait at once, and a wait may outlast the command.
 	OnHostWait func() (done func())
+	// OnStart, if set, is called just before the command starts, and started just after. Mark is the
+	// hard RLIMIT_LOCKS that all its processes inherit, and no other's. It is 0 if nothing started.
+	OnStart func() (started func(mark uint64))
 }
 
 // Exit says how a command ended.
@@ -144,7 +155,7 @@ type Exit struct {
 	Signal string
 	// Exceeded names the limit that it ran into: "memory" or "pids".
 	Exceeded string
-	// Refusals has a sentence for each host that the proxy refused while it ran,
+	// Refusals has a sentence for each host, port or tool that the sandbox lacked while it ran,
 	// which says what to ask the owner for.
 	Refusals []string
 	// ShellEnded means that the shell that ran it is gone.

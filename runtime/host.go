@@ -101,6 +101,9 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 		}
 		h.mounts = append(h.mounts, mount{source: m.Source, target: m.Target, writable: m.Writable})
 	}
+	for target, source := range c.Dirs {
+		h.mounts = append(h.mounts, mount{source: toolchain.RealPath(source), target: filepath.Clean(target)})
+	}
 	if c.Network == NetworkHost || c.usesProxy() {
 		env, err := egress.Trust(owner, dirs.scratch+"/ca", trustDir)
 		if err != nil {

@@ -75,7 +75,7 @@ func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&box.AllowHosts, "allow-host", nil,
 		"let commands reach this `host`, such as example.com or *.example.com (repeats)")
 	flags.BoolVar(&box.AllowRegistries, "allow-registries", false,
-		"let commands reach the registries that your npm, go and pip use")
+		"let commands reach the registries that your npm, go, pip, cargo and Maven use")
 	flags.IntSliceVar(&box.HostPorts, "host-port", nil, "let commands reach this `port` of your machine (repeats)")
 	flags.StringArrayVar(&box.Mounts, "mount", nil,
 		"show commands another `path`, as SOURCE[:TARGET][:ro|rw] (repeats)")
