@@ -53,12 +53,7 @@ type Workspace struct {
 
 	// Only the holder of the tree's Tx uses the rest.
 
-	tracker *tracker
-	quiet   quietTimer
-	// halts counts the calls of Halt that have not finished.
-	halts int
-	// unfinished, if set, keeps the live delta from being committed.
-	unfinished *unfinishedWork
+	authorship
 	// unacknowledged names a session whose receipt must not be dropped before the
 	// delta's journal has caught up.
 	unacknowledged string
@@ -72,7 +67,7 @@ func Open(config Config) (_ *Workspace, err error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	w := &Workspace{config: config, stop: stop, events: &eventQueue{handle: config.OnEvent}, tracker: newTracker()}
+	w := &Workspace{config: config, stop: stop, events: &eventQueue{handle: config.OnEvent}}
 	if err := w.open(ctx); err != nil {
 		w.Close()
 		return nil, fmt.Errorf("opening the workspace: %w", err)
