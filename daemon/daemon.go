@@ -65,6 +65,10 @@ type Config struct {
 	Commit CommitMode
 	// MaxDelta bounds the bytes that are not yet committed. Zero means no bound.
 	MaxDelta int64
+	// HistorySize, in bytes, and HistoryAge bound what is kept for undo. They are remembered
+	// for the folder, and zero leaves one as it is: at first 1 GiB and 14 days.
+	HistorySize int64
+	HistoryAge  time.Duration
 
 	// Sandbox describes where commands run. The daemon fills in its Folder,
 	// StateDir, ServeMount, AskHost, OnPanic and Hosted.
@@ -185,6 +189,9 @@ func (d *Daemon) open(ctx context.Context, policy session.Policy, workspace fsgu
 	workspace.OnEvent = d.workspaceEvent
 	d.workspace, err = fsguard.Open(workspace)
 	if err != nil {
+		return err
+	}
+	if err := d.workspace.SetHistoryLimits(d.config.HistorySize, d.config.HistoryAge); err != nil {
 		return err
 	}
 	d.openFamilies()

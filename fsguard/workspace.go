@@ -122,7 +122,7 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	w.history, err = history.Open(w.folder, historyDir, history.Options{Secret: w.linksToSecret})
+	w.history, err = history.Open(w.folder, historyDir, w.historyOptions())
 	if err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 	}
 	w.tree, err = tree.New(tree.Config{
 		Folder: w.folder, Delta: w.delta, Rules: config.Rules, Conventions: w.git,
-		MaxDelta: config.MaxDelta, ShareRenamed: !config.Review, Exclusive: config.Exclusive,
+		MaxDelta: config.MaxDelta, Exclusive: config.Exclusive,
 		Aliases: []string{config.Folder, realFolder, sandboxPath}, Case: letterCase,
 		Changed: w.changed, Warn: w.warn, Refused: func(path string) { w.events.send(Event{Refused: path}) },
 	})
