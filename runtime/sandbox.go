@@ -65,12 +65,13 @@ func Start(ctx context.Context, config Config) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.host, err = surveyHost(config, s.dirs)
+	s.network, err = openNetwork(ctx, config, s.onHostWait)
 	if err != nil {
 		return nil, err
 	}
-	s.network, err = openNetwork(ctx, config, s.onHostWait)
+	s.host, err = surveyHost(s.network.withFiles(config), s.dirs)
 	if err != nil {
+		s.network.close()
 		return nil, err
 	}
 	box, err := s.launch(ctx)

@@ -151,6 +151,10 @@ func (s *server) answer(req request) {
 		r.fds, err = listen(req.Port)
 	case opDial:
 		r.fds, err = dial(req.Port, req.SharedNetwork)
+	case opSocket:
+		r.fds, err = newSocket(req.Socket)
+	case opProcNet:
+		r.fds, err = openProcNet()
 	case opTagOfConnection:
 		r.Tag, err = tagOfConnection(req.FromPort, req.Port)
 	}

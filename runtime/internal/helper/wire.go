@@ -32,6 +32,8 @@ const (
 	opListen
 	opDial
 	opTagOfConnection
+	opSocket
+	opProcNet
 )
 
 type request struct {
@@ -44,6 +46,8 @@ type request struct {
 	Port    int
 	// FromPort is for opTagOfConnection.
 	FromPort int
+	// Socket is for opSocket.
+	Socket SocketKind
 	// Limited is for opHello, Group for opSignal and SharedNetwork for opDial.
 	Limited, Group, SharedNetwork bool
 }
