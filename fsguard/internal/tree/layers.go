@@ -65,6 +65,9 @@ func (t *Tree) probe(dir *beneath.Root, name, path string) (stat unix.Stat_t, er
 		err = nil
 	}
 	if err != nil {
+		if content, standIn := t.standIn(path); content != nil && beneath.Absent(err) {
+			return standIn, nil
+		}
 		return stat, beneath.Errno(err)
 	}
 	if IsDir(stat.Mode) {
@@ -120,6 +123,9 @@ func (t *Tree) list(dir string) ([]beneath.DirEntry, error) {
 		return found
 	})
 	for name := range changed {
+		if t.Folder.IsGraft(delta.Join(dir, name)) {
+			continue
+		}
 		if mode := t.modeOf(delta.Join(dir, name)); mode != 0 {
 			entries = append(entries, beneath.DirEntry{Name: name, Type: mode & unix.S_IFMT})
 		}
@@ -207,6 +213,10 @@ func (t *Tree) Open(path string, justWalked bool) (fd int, stat unix.Stat_t, err
 	root, name := t.backing(path)
 	fd, err = root.OpenFD(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {
+		if content, standIn := t.standIn(path); content != nil && beneath.Absent(err) {
+			fd, err = memoryFile(content, &standIn)
+			return fd, standIn, err
+		}
 		return -1, stat, beneath.Errno(err)
 	}
 	err = unix.Fstat(fd, &stat)
