@@ -126,7 +126,7 @@ func (c *Cache) enterLocked(parent *node, base, path string, stat *unix.Stat_t) 
 		if level == rules.None {
 			return Attr{}, false
 		}
-		c.orphanLocked(parent, base)
+		c.replacedLocked(parent, base)
 		n = c.hardLinkLocked(stat, level)
 		if n == nil {
 			n = c.newNodeLocked(path, stat, level)
@@ -193,7 +193,7 @@ func (c *Cache) currentLocked(n *node) (path string, stat unix.Stat_t) {
 			return path, stat
 		}
 		at := n.names[0]
-		c.orphanLocked(at.parent, at.name)
+		c.replacedLocked(at.parent, at.name)
 		c.queueNameLocked(at.parent, at.name)
 		c.invalidateSoon()
 	}

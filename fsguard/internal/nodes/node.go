@@ -46,6 +46,8 @@ type node struct {
 	private bool
 	// target is an orphaned link's, for a lookup that had already reached it.
 	target string
+	// replaced is where an orphan was, if it lost its name other than by a command's own unlink or rename.
+	replaced name
 
 	*directory
 }
@@ -250,6 +252,14 @@ func (dir *node) unlink(base string) *node {
 		n.names = slices.DeleteFunc(n.names, func(at name) bool { return at == name{dir, base} })
 	}
 	return n
+}
+
+// replacedLocked is orphanLocked for a name that changed without the kernel's asking.
+func (c *Cache) replacedLocked(parent *node, base string) {
+	if n := parent.children[base]; n != nil {
+		n.replaced = name{parent, base}
+	}
+	c.orphanLocked(parent, base)
 }
 
 // orphanLocked takes a name from its node for good.

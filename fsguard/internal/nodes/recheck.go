@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/internal/inotify"
 	"github.com/towline-dev/towline/fsguard/internal/tree"
@@ -67,11 +68,14 @@ func (c *Cache) handleEventLocked(event inotify.Event) {
 		}
 		// The agent does not see the folder's file where the delta has one, or a deletion.
 		e := c.tree.Delta.Get(name{dir, event.Name}.path())
-		if e == nil || e.IsDir() {
+		if e == nil || e.IsDir() || sharesInode(e) {
 			c.recheckLocked(dir, event.Name, event.Listing, event.Written)
 		}
 	}
 }
+
+// sharesInode reports whether an entry's file is still the folder's, which the owner can write to.
+func sharesInode(e *delta.Entry) bool { return e != nil && e.File != nil && e.File.Origin != nil }
 
 func (c *Cache) rescanUnwatchedLocked() {
 	for _, dir := range slices.Collect(maps.Keys(c.unwatched)) {
@@ -120,7 +124,7 @@ func (c *Cache) recheckLocked(dir *node, base string, listing, written bool) {
 	stat, err := c.tree.Peek(path)
 	switch {
 	case err != nil || !sameFile(n, &stat):
-		c.orphanLocked(dir, base)
+		c.replacedLocked(dir, base)
 		if n.isOrphan() && n.handle != nil && !n.handle.foreign {
 			n.handle.disown()
 		}
@@ -163,7 +167,9 @@ func (c *Cache) updateLocked(n *node, path string, stat *unix.Stat_t, written bo
 	was := n.seen
 	n.seen = now
 	// A file of the delta changes through the kernel, unless its mode is rolled back.
-	if !written && (was == now || was.mode == now.mode && c.tree.Delta.Get(path) != nil) {
+	e := c.tree.Delta.Get(path)
+	ownerWrote := sharesInode(e) && (was.size != now.size || was.mtime != now.mtime)
+	if !written && (was == now || was.mode == now.mode && e != nil && !ownerWrote) {
 		return false
 	}
 	n.landedCtime = 0
