@@ -68,7 +68,10 @@ func converse(ctx context.Context, set tools.Set, task string) error {
 		request.Tools = append(request.Tools, anthropic.ToolUnionParam{OfTool: &anthropic.ToolParam{
 			Name:        tool.Name,
 			Description: anthropic.String(tool.Description),
-			InputSchema: anthropic.ToolInputSchemaParam{Properties: tool.Schema.Properties, Required: tool.Schema.Required},
+			InputSchema: anthropic.ToolInputSchemaParam{
+				Properties: tool.Schema.Properties,
+				Required:   tool.Schema.Required,
+			},
 		}})
 	}
 
@@ -103,7 +106,8 @@ func resultBlock(id string, result tools.Result) anthropic.ContentBlockParamUnio
 	block := anthropic.NewToolResultBlock(id, result.Text, result.IsError)
 	if result.Image != nil {
 		image := anthropic.NewImageBlockBase64(result.MediaType, base64.StdEncoding.EncodeToString(result.Image))
-		block.OfToolResult.Content = append(block.OfToolResult.Content, anthropic.ToolResultBlockParamContentUnion{OfImage: image.OfImage})
+		content := anthropic.ToolResultBlockParamContentUnion{OfImage: image.OfImage}
+		block.OfToolResult.Content = append(block.OfToolResult.Content, content)
 	}
 	return block
 }

@@ -51,7 +51,7 @@ func main() {
 	}
 	fmt.Printf("http://%s\n", listener.Addr())
 	handler := http.NewCrossOriginProtection().Handler(mux)
-	log.Fatal((&http.Server{Handler: handler, ReadHeaderTimeout: patience}).Serve(listener))
+	log.Fatal((&http.Server{Handler: handler, ReadTimeout: patience}).Serve(listener))
 }
 
 type server struct {
