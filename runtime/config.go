@@ -105,6 +105,10 @@ type Config struct {
 	// Dirs are host directories to show read-only, by their absolute path in the sandbox. The caller
 	// may change what is in them while the sandbox runs.
 	Dirs map[string]string
+	// Binds show directories of the workspace at a second place, such as a linked worktree's git directory.
+	// A key is an absolute path in the sandbox, and its value a name at the top of the workspace that
+	// commands cannot replace.
+	Binds map[string]string
 	// ShareCaches lets commands use the dependencies that the owner's tools have downloaded. What
 	// commands write there stays in StateDir.
 	ShareCaches bool

@@ -75,6 +75,9 @@ func (s *Sandbox) layout() ([]mount, error) {
 	for _, target := range workspaces {
 		mounts = append(mounts, mount{source: s.dirs.mountpoint, target: target, writable: true})
 	}
+	for target, name := range c.Binds {
+		mounts = append(mounts, mount{source: s.dirs.mountpoint + "/" + name, target: target, writable: true})
+	}
 	// Of two mounts at one place the last counts, and CompactFunc keeps the first.
 	slices.Reverse(mounts)
 	slices.SortStableFunc(mounts, func(a, b mount) int { return strings.Compare(a.target, b.target) })
@@ -138,8 +141,9 @@ func (s *Sandbox) makeMountPoints(mounts []mount) (needed []mount, err error) {
 			}
 		}
 		rest := strings.TrimPrefix(m.target, parent.target)
-		if subpath.Within(parent.source, s.config.StateDir) {
-			err = makeMountPoint(parent.source, rest, m.source == s.dirs.mountpoint || isDir(m.source))
+		// The workspace is not mounted yet, and has its mount points already.
+		if subpath.Within(parent.source, s.config.StateDir) && !subpath.Within(parent.source, s.dirs.mountpoint) {
+			err = makeMountPoint(parent.source, rest, subpath.Within(m.source, s.dirs.mountpoint) || isDir(m.source))
 		}
 		if err == nil && m.fixed && parent.source == s.dirs.etc() {
 			err = copyContent(m.source, parent.source+rest)
