@@ -9,6 +9,9 @@ info:
 
     A `user` reaches only their own sessions, a `viewer` only reads those, and an
     `admin` reaches all. Another user's id is `not_found`. docs/gateway.md is the manual.
+
+    A route that passes over an unknown field names it in the header `Towline-Ignored`.
+    With the header `Prefer: handling=strict` it answers `bad_request` instead.
 servers:
   - url: http://127.0.0.1:8080
 security:

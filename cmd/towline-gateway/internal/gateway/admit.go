@@ -54,6 +54,7 @@ func (g *Gateway) admit(w http.ResponseWriter, r *http.Request, who audience, se
 	if err != nil {
 		return err
 	}
+	memory := &account{buffers: &g.buffers, user: caller.User}
 	if caller.User == "" {
 		// No limit on requests in flight covers this caller, so it must take its answer.
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(g.config.bodyPatience))
@@ -63,13 +64,16 @@ func (g *Gateway) admit(w http.ResponseWriter, r *http.Request, who audience, se
 			return err
 		}
 		defer leave()
+		w = timedAnswer{w, memory, g.config.bodyPatience}
 	}
 	if r.ContentLength > g.config.MaxUpload {
 		return bodyTooLarge(g.config.MaxUpload)
 	}
-	memory := &account{buffers: &g.buffers, user: caller.User}
 	defer memory.set(0)
-	r = r.WithContext(withAccount(auth.With(r.Context(), caller), memory))
+	ctx := auth.With(r.Context(), caller)
+	ctx = withAccount(ctx, memory)
+	ctx = withUnknownFields(ctx, r.Header, w.Header())
+	r = r.WithContext(ctx)
 	r.Body = &boundedBody{ReadCloser: r.Body, limit: g.config.MaxUpload}
 	return serve(w, r)
 }

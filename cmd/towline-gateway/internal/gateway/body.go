@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// defaultBodyPatience is how long a body may keep the gateway waiting.
+	// defaultBodyPatience is how long a body, sent or received, may keep the gateway waiting.
 	defaultBodyPatience = time.Minute
 	// slowestBody, in bytes a second, is the pace that earns that patience back.
 	slowestBody = 256

@@ -73,6 +73,9 @@ func withAccount(ctx context.Context, a *account) context.Context {
 
 func accountOf(ctx context.Context) *account { return ctx.Value(accountKey{}).(*account) }
 
+// counted reports whether the request holds any of the buffers.
+func (a *account) counted() bool { return a.held > uncounted }
+
 // take counts size more bytes, if there is room for them.
 func (a *account) take(size int) error { return a.resize(a.held+int64(size), false) }
 

@@ -118,7 +118,7 @@ func codebaseInPath(r *http.Request) (*pb.CodebaseRequest, error) {
 
 func sessionInBody(r *http.Request) (*pb.SessionRequest, error) {
 	req := new(pb.SessionRequest)
-	_, err := decodeBody(r, req, true)
+	_, err := lenientBody(r, req)
 	return req, err
 }
 
@@ -131,6 +131,15 @@ func strictBody[T any, P interface {
 	req := P(new(T))
 	_, err := decodeBody(r, req, false)
 	return req, err
+}
+
+// lenientBody leaves unknown fields to the caller's preference. The handler reads those named in also.
+func lenientBody(r *http.Request, into proto.Message, also ...string) ([]byte, error) {
+	data, err := decodeBody(r, into, true)
+	if err != nil {
+		return nil, err
+	}
+	return data, unknownFieldsOf(r.Context()).checkJSON(data, into.ProtoReflect(), also...)
 }
 
 // readBody reads JSON whatever the Content-Type says, since curl -d says otherwise.

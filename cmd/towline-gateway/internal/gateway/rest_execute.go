@@ -62,7 +62,7 @@ func (g *Gateway) executionOf(exit agentlink.Exit, err error) executionJSON {
 
 func (g *Gateway) execute(w http.ResponseWriter, r *http.Request) error {
 	req := new(pb.ExecuteRequest)
-	body, err := decodeBody(r, req, true)
+	body, err := lenientBody(r, req, "stream")
 	if err != nil {
 		return err
 	}

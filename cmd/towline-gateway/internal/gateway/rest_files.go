@@ -41,10 +41,18 @@ func fileInQuery(r *http.Request) (*pb.FileRequest, error) {
 	if depthErr != nil || recursiveErr != nil {
 		return nil, protocol.Errorf(protocol.BadRequest, `"depth" must be a number, and "recursive" true or false`)
 	}
-	return &pb.FileRequest{
+	req := &pb.FileRequest{
 		SandboxId: query.Get("sandbox_id"), Path: query.Get("path"),
 		Depth: int32(depth), Recursive: recursive, Mode: query.Get("mode"), IfMatch: query.Get("if_match"),
-	}, nil
+	}
+	fields := req.ProtoReflect().Descriptor().Fields()
+	var unknown []string
+	for name := range query {
+		if fields.ByTextName(name) == nil {
+			unknown = append(unknown, name)
+		}
+	}
+	return req, unknownFieldsOf(r.Context()).report(unknown)
 }
 
 func (g *Gateway) readFile(w http.ResponseWriter, r *http.Request) error {

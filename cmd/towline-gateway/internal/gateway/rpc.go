@@ -21,9 +21,9 @@ func (g *Gateway) addRPC() {
 		memory := accountOf(r.Context())
 		r.Body = rpcBody{countedBody{r.Body, memory}, g}
 		procedures := shared
-		if mayBeCompressed(r) {
-			// Connect tells a decompressor nothing of the request, so this one needs its own.
-			procedures = g.procedures(g.countedGzip(memory))
+		if mayBeCompressed(r) || mayBeJSON(r) {
+			// Connect tells a decompressor or a codec nothing of the request, so this one needs its own.
+			procedures = g.procedures(g.countedGzip(memory), jsonCodecs(unknownFieldsOf(r.Context())))
 		}
 		procedures.ServeHTTP(w, r)
 		return nil
@@ -46,7 +46,7 @@ func (g *Gateway) procedures(more ...connect.HandlerOption) http.Handler {
 	_, procedures := pb.NewGatewayHandler(rpc{g.service},
 		connect.WithReadMaxBytes(protocol.MaxMessage),
 		connect.WithInterceptors(errorCodes{g}),
-		checkedCodecs(),
+		binaryCodec(),
 		connect.WithHandlerOptions(more...),
 	)
 	return procedures

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	"connectrpc.com/connect"
 	"github.com/klauspost/compress/gzip"
@@ -23,13 +24,32 @@ type codec struct {
 	unmarshal func([]byte, proto.Message) error
 }
 
-func checkedCodecs() connect.HandlerOption {
-	lenientJSON := protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal
+func binaryCodec() connect.HandlerOption {
+	unmarshal := func(data []byte, message proto.Message) error {
+		if err := proto.Unmarshal(data, message); err != nil {
+			return err
+		}
+		return refuseUnknownNumbers(message.ProtoReflect())
+	}
+	return connect.WithCodec(codec{"proto", items.CheckProto, proto.Marshal, unmarshal})
+}
+
+func jsonCodecs(unknown unknownFields) connect.HandlerOption {
+	unmarshal := func(data []byte, message proto.Message) error {
+		if err := unknown.checkJSON(data, message.ProtoReflect()); err != nil {
+			return err
+		}
+		return protojson.UnmarshalOptions{DiscardUnknown: !unknown.strict}.Unmarshal(data, message)
+	}
 	return connect.WithHandlerOptions(
-		connect.WithCodec(codec{"proto", items.CheckProto, proto.Marshal, proto.Unmarshal}),
-		connect.WithCodec(codec{"json", items.CheckJSON, protojson.Marshal, lenientJSON}),
-		connect.WithCodec(codec{"json; charset=utf-8", items.CheckJSON, protojson.Marshal, lenientJSON}),
+		connect.WithCodec(codec{"json", items.CheckJSON, protojson.Marshal, unmarshal}),
+		connect.WithCodec(codec{"json; charset=utf-8", items.CheckJSON, protojson.Marshal, unmarshal}),
 	)
+}
+
+// mayBeJSON reports whether Connect could pick one of the JSON codecs for a request.
+func mayBeJSON(r *http.Request) bool {
+	return strings.Contains(strings.ToLower(r.Header.Get("Content-Type")), "json")
 }
 
 func (c codec) Name() string { return c.name }

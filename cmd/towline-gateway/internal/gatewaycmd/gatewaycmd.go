@@ -100,10 +100,12 @@ func (o *options) serve(ctx context.Context, stdout, stderr io.Writer) error {
 		return err
 	}
 
-	// There is no ReadTimeout, which would end long uploads. The handler times each body.
+	// There is no ReadTimeout, which would end long uploads. The handler times each body and answer.
 	server := &http.Server{
 		Handler: handler, Protocols: new(http.Protocols), ErrorLog: stdlog.New(log, "", 0),
 		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 64 << 10,
+		// A stream's own deadline cannot end it while its whole connection is blocked.
+		HTTP2: &http.HTTP2Config{WriteByteTimeout: time.Minute},
 	}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)
@@ -152,7 +154,8 @@ func (o *options) announce(stdout io.Writer, url string) error {
 	if o.json {
 		return json.NewEncoder(stdout).Encode(map[string]string{"event": "ready", "url": url})
 	}
-	_, err := fmt.Fprintf(stdout, "The gateway is at %s, with its state in %s. Ctrl-C stops it and keeps its sessions.\n",
+	_, err := fmt.Fprintf(stdout,
+		"The gateway is at %s, with its state in %s. Ctrl-C stops it and keeps its sessions.\n",
 		url, o.gateway.Fleet.Dir)
 	return err
 }
