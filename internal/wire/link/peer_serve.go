@@ -29,7 +29,8 @@ func (p *peer) start(first job) {
 func (p *peer) work(next job) {
 	for {
 		p.serve(next.ctx, next.call, next.in)
-		if !p.standing.CompareAndSwap(false, true) {
+		anotherStands := p.standing.Swap(true)
+		if anotherStands {
 			return
 		}
 		select {

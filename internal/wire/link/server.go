@@ -126,7 +126,8 @@ func (s *Server) sendUnsealed(path Path, packet []byte) {
 func (s *Server) announce(path Path) { s.sendUnsealed(path, appendHeader(nil, kindAnnounce, connID{})) }
 
 func (s *Server) hint(path Path, kind byte, id connID) {
-	if s.hints.Allow() {
+	allowed := s.hints.Allow()
+	if allowed {
 		s.sendUnsealed(path, appendHeader(nil, kind, id))
 	}
 }
@@ -201,7 +202,8 @@ func (s *Server) helloLocked(path Path, packet []byte) {
 		s.hint(path, kindRefused, connID(packet[2:]))
 		return
 	}
-	if !s.welcomes.Allow() {
+	allowed := s.welcomes.Allow()
+	if !allowed {
 		return
 	}
 	// A hello can arrive just before its path is reported up, when its traits are not yet known.

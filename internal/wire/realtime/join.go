@@ -168,7 +168,8 @@ func (j *join) handle(frame phoenix.Frame) {
 		}
 	case frame.Event == phoenix.EventSystem:
 		var notice phoenix.System
-		if json.Unmarshal(frame.Payload, &notice) == nil && notice.Status == "error" && notice.Extension == "system" {
+		err := json.Unmarshal(frame.Payload, &notice)
+		if err == nil && notice.Status == "error" && notice.Extension == "system" {
 			j.endFor(notice.Message)
 		}
 	}
@@ -176,7 +177,7 @@ func (j *join) handle(frame phoenix.Frame) {
 
 func (j *join) handleReply(frame phoenix.Frame) {
 	var reply phoenix.Reply
-	if json.Unmarshal(frame.Payload, &reply) != nil {
+	if err := json.Unmarshal(frame.Payload, &reply); err != nil {
 		return
 	}
 	switch {
@@ -189,7 +190,8 @@ func (j *join) handleReply(frame phoenix.Frame) {
 			return
 		}
 		var response phoenix.Joined
-		if json.Unmarshal(reply.Response, &response) == nil && response.Limits != nil {
+		err := json.Unmarshal(reply.Response, &response)
+		if err == nil && response.Limits != nil {
 			j.quota = Quota{true, max(response.Limits.MessagesPerSecond, 0), max(response.Limits.MaxPayload, 0)}
 		}
 		j.channel.current.Store(j) // here, so that the first delivery can be answered

@@ -124,7 +124,8 @@ func (m *member) handleLocked(frame phoenix.Frame) {
 		m.handlePresenceLocked(frame)
 	case phoenix.EventAccessToken:
 		var request phoenix.Token
-		if json.Unmarshal(frame.Payload, &request) != nil || !m.socket.relay.isAccessToken(request.AccessToken) {
+		err := json.Unmarshal(frame.Payload, &request)
+		if err != nil || !m.socket.relay.isAccessToken(request.AccessToken) {
 			return
 		}
 		code, text := m.authorizeLocked(request.AccessToken)

@@ -40,7 +40,8 @@ func loadSession(path string) (session, error) {
 			return session{}, fmt.Errorf("%s has format version %d, which is newer than this Towline; upgrade Towline",
 				path, given.Version)
 		}
-		if given.Version != sessionVersion || json.Unmarshal(object, &stored) != nil {
+		err := json.Unmarshal(object, &stored)
+		if err != nil || given.Version != sessionVersion {
 			stored = session{RefreshToken: given.RefreshToken} // the rest only saves a refresh
 		}
 	}

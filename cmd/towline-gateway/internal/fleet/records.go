@@ -58,7 +58,8 @@ func (f *Fleet) reserve(ctx context.Context, kind store.Kind, id Identity, limit
 	first, err := f.records.Reserve(ctx, kind, id, limit)
 	switch {
 	case errors.Is(err, store.ErrKeyReused):
-		return "", protocol.Errorf(protocol.Conflict, "this Idempotency-Key was used for another request; use a new one")
+		return "", protocol.Errorf(protocol.Conflict,
+			"this Idempotency-Key was used for another request; use a new one")
 	case errors.Is(err, store.ErrLimit):
 		return "", protocol.Errorf(protocol.Busy, "the user has %d %s, which is the most; %s one", limit, kind, remedy)
 	}

@@ -32,8 +32,9 @@ func (f *Fleet) Use(ctx context.Context, id string, grows bool, do func(*agentli
 	err := do(client)
 	interrupted := errors.Is(err, agentlink.ErrClosed) || errors.Is(err, protocol.Interrupted)
 	if interrupted && f.closedForDisk(s, client) {
-		return protocol.Errorf(protocol.NoSpace, "the sandbox went over its disk limit, so its processes were stopped, "+
-			"and /tmp, ~/.cache and unfinished changes are dropped")
+		return protocol.Errorf(protocol.NoSpace,
+			"the sandbox went over its disk limit, so its processes were stopped, "+
+				"and /tmp, ~/.cache and unfinished changes are dropped")
 	}
 	return err
 }

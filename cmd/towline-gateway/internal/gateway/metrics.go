@@ -31,7 +31,8 @@ func newMetrics(sessions *fleet.Fleet) *metrics {
 	}
 	registry.MustRegister(m.requests, m.seconds, sessionCounts{sessions},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "towline_warm_sandboxes", Help: "Sandboxes ready in the pool."},
+		prometheus.NewGaugeFunc(
+			prometheus.GaugeOpts{Name: "towline_warm_sandboxes", Help: "Sandboxes ready in the pool."},
 			func() float64 { return float64(sessions.Warm()) }))
 	return m
 }

@@ -109,7 +109,8 @@ func isDir(root *beneath.Root, name string) bool {
 
 func readManifest(root *beneath.Root) (Policy, error) {
 	unreadable := protocol.Errorf(protocol.BadRequest,
-		"the archive has no readable %s, so it is no exported session; upload a plain folder as a codebase", manifestName)
+		"the archive has no readable %s, so it is no exported session; upload a plain folder as a codebase",
+		manifestName)
 	file, err := root.OpenFile(manifestName, unix.O_RDONLY, 0)
 	if err != nil {
 		return Policy{}, unreadable

@@ -42,10 +42,11 @@ func (s *Service) Run(ctx context.Context, req *pb.ExecuteRequest, output Output
 		named := auth.From(ctx).Key != ""
 		command.Stdout, command.Stderr = stream{"stdout", output, named}, stream{"stderr", output, named}
 	}
-	err = s.use(ctx, req.SandboxId, ops.Writes, timeout, func(ctx context.Context, client *agentlink.Client) (err error) {
+	execute := func(ctx context.Context, client *agentlink.Client) (err error) {
 		exit, err = client.Exec(ctx, command)
 		return err
-	})
+	}
+	err = s.use(ctx, req.SandboxId, ops.Writes, timeout, execute)
 	if output != nil {
 		exit.Stdout, exit.Stderr, exit.Truncated = nil, nil, false
 	}

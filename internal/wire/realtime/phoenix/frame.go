@@ -121,7 +121,7 @@ func decodeText(version Version, data []byte) (Frame, error) {
 	}
 	frame := Frame{Payload: parts[4], BlankRef: string(parts[1]) == `""`}
 	for i, field := range []*string{&frame.JoinRef, &frame.Ref, &frame.Topic, &frame.Event} {
-		if json.Unmarshal(parts[i], field) != nil {
+		if err := json.Unmarshal(parts[i], field); err != nil {
 			return Frame{}, errors.New("a text frame's refs, topic and event must be present, and strings or null")
 		}
 	}

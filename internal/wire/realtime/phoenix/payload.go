@@ -53,7 +53,7 @@ type Reply struct {
 // Reason returns the text of an error reply, in whichever shape it came.
 func (r Reply) Reason() string {
 	var bare string
-	if json.Unmarshal(r.Response, &bare) == nil {
+	if err := json.Unmarshal(r.Response, &bare); err == nil {
 		return bare
 	}
 	var object struct{ Reason, Error string }
@@ -116,7 +116,7 @@ func (f Frame) Broadcast() (name string, payload []byte) {
 		return f.Name, f.Payload
 	}
 	var envelope Envelope
-	if json.Unmarshal(f.Payload, &envelope) != nil {
+	if err := json.Unmarshal(f.Payload, &envelope); err != nil {
 		return "", nil
 	}
 	return envelope.Event, envelope.Payload
