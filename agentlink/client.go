@@ -58,7 +58,11 @@ func (c *Client) Do(ctx context.Context, req *protocol.Request) (*protocol.Resul
 	if err != nil && !errors.Is(err, protocol.UnknownType) {
 		return protocol.Failure(req.ID, err), err
 	}
-	result, err := c.transport.roundTrip(ctx, req)
+	var result *protocol.Result
+	err = c.checkFeatures(ctx, req)
+	if err == nil {
+		result, err = c.transport.roundTrip(ctx, req)
+	}
 	if refusal, ok := errors.AsType[*protocol.Error](err); ok {
 		return protocol.Failure(req.ID, refusal), refusal
 	}

@@ -103,6 +103,9 @@ type Replacement struct {
 	All      bool
 	// IfMatch, if set, is the SHA-256 that the file must have.
 	IfMatch string
+	// Charset names the file's encoding, such as "gbk". Without it, a file that is not Unicode
+	// is read in an assumed one, which [Outcome.Notice] names, and an edit that could mix two is refused.
+	Charset string
 }
 
 // Edit replaces text in a file, keeping its encoding and line endings, and
@@ -110,7 +113,7 @@ type Replacement struct {
 // [protocol.Ambiguous] change nothing and show the nearest lines.
 func (c *Client) Edit(ctx context.Context, path string, r Replacement) (int, Outcome, error) {
 	res, err := c.Do(ctx, &protocol.Request{
-		Type: protocol.OpEdit, Path: path, Old: r.Old, New: r.New, All: r.All, IfMatch: r.IfMatch,
+		Type: protocol.OpEdit, Path: path, Old: r.Old, New: r.New, All: r.All, IfMatch: r.IfMatch, Charset: r.Charset,
 	})
 	if err != nil {
 		return 0, outcomeOf(res), err

@@ -24,12 +24,15 @@ type Search struct {
 	Glob                        string
 	Context                     int
 	IgnoreCase, Literal, Binary bool
+	// Charset names the encoding, such as "gbk", of every file that has no byte order mark.
+	Charset string
 }
 
 func (s Search) request(op string) *protocol.Request {
 	return &protocol.Request{
 		Type: op, Pattern: s.Pattern, Path: s.Path, Limit: s.Limit, Length: s.MaxBytes, Ignored: s.Ignored,
 		Glob: s.Glob, Context: s.Context, IgnoreCase: s.IgnoreCase, Literal: s.Literal, Binary: s.Binary,
+		Charset: s.Charset,
 	}
 }
 

@@ -107,6 +107,9 @@ type Request struct {
 	Old string `json:"old,omitzero" limit:"text"`
 	New string `json:"-" limit:"text"`
 	All bool   `json:"all,omitzero"`
+	// Charset names the encoding, such as "gbk", of the files in fs.edit and fs.grep that have no
+	// byte order mark. A daemon heeds it only if [Hello.Features] says so.
+	Charset string `json:"charset,omitzero"`
 
 	// Pattern is a regular expression (RE2) in fs.grep and a glob in fs.glob.
 	Pattern string `json:"pattern,omitzero" limit:"pattern"`

@@ -8,8 +8,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/internal/disk/textfile"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -53,22 +55,32 @@ const (
 type writeInput struct {
 	Path    string `arg:"path,required" doc:"The file, relative to the workspace."`
 	Content string `arg:"content,required" doc:"The whole new content."`
+	Charset string `arg:"charset" doc:"The encoding to write, such as gbk; UTF-8 by default."`
 }
 
 func (r *run) writeFile(ctx context.Context, in writeInput) error {
-	outcome, err := r.client.WriteFile(ctx, in.Path, []byte(in.Content))
+	charset, err := textfile.ParseCharset(in.Charset)
+	if err != nil {
+		return err
+	}
+	content, err := charset.Encode(in.Content)
+	if err != nil {
+		return err
+	}
+	outcome, err := r.client.WriteFile(ctx, in.Path, content)
 	if err == nil {
-		r.say("Wrote %s to %s.", plural(len(in.Content), "byte"), visible(in.Path))
+		r.say("Wrote %s to %s.", plural(len(content), "byte"), visible(in.Path))
 	}
 	r.sayOutcome(outcome)
 	return err
 }
 
 type editInput struct {
-	Path string `arg:"path,required" doc:"The file, relative to the workspace."`
-	Old  string `arg:"old,required" doc:"The exact text to replace."`
-	New  string `arg:"new,required" doc:"The text to put in its place; empty deletes it."`
-	All  bool   `arg:"all" doc:"Replace every occurrence."`
+	Path    string `arg:"path,required" doc:"The file, relative to the workspace."`
+	Old     string `arg:"old,required" doc:"The exact text to replace."`
+	New     string `arg:"new,required" doc:"The text to put in its place; empty deletes it."`
+	All     bool   `arg:"all" doc:"Replace every occurrence."`
+	Charset string `arg:"charset" doc:"The file's encoding if it is not Unicode, such as gbk, shift_jis or windows-1251."`
 }
 
 func (r *run) editFile(ctx context.Context, in editInput) error {
@@ -79,7 +91,9 @@ func (r *run) editFile(ctx context.Context, in editInput) error {
 	case in.New:
 		return errors.New("old and new are the same, so nothing was changed")
 	}
-	count, outcome, err := r.client.Edit(ctx, in.Path, agentlink.Replacement{Old: in.Old, New: in.New, All: in.All})
+	count, outcome, err := r.client.Edit(ctx, in.Path, agentlink.Replacement{
+		Old: in.Old, New: in.New, All: in.All, Charset: in.Charset,
+	})
 	if err == nil {
 		r.say("Replaced %s in %s.", plural(count, "occurrence"), visible(in.Path))
 	}
@@ -206,16 +220,27 @@ type grepInput struct {
 	Context    int    `arg:"context" doc:"How many lines to show before and after each match."`
 	Ignored    bool   `arg:"ignored" doc:"Include files that git ignores."`
 	Limit      int    `arg:"limit" doc:"The most matches to show; 200 by default."`
+	Charset    string `arg:"charset" doc:"The files' encoding if they are not Unicode, such as gbk, shift_jis or windows-1251."`
 }
 
 func (r *run) grep(ctx context.Context, in grepInput) error {
 	if strings.Contains(in.Glob, ",*") && !strings.ContainsAny(in.Glob, "{!") { // a list such as *.go,*.md
 		in.Glob = "{" + in.Glob + "}"
 	}
-	matches, truncated, err := search(ctx, r.room, r.client.Grep, agentlink.Search{
-		Pattern: in.Pattern, Path: in.Path, Glob: in.Glob, IgnoreCase: in.IgnoreCase, Literal: in.Literal,
-		Context: in.Context, Ignored: in.Ignored, Limit: min(cmp.Or(in.Limit, defaultMatches), mostListed),
-	})
+	var notice string
+	find := func(ctx context.Context, s agentlink.Search) ([]protocol.Match, bool, error) {
+		res, err := r.client.Do(ctx, &protocol.Request{
+			Type: protocol.OpGrep, Pattern: in.Pattern, Path: in.Path, Glob: in.Glob, IgnoreCase: in.IgnoreCase,
+			Literal: in.Literal, Context: in.Context, Ignored: in.Ignored, Charset: in.Charset,
+			Limit: min(cmp.Or(in.Limit, defaultMatches), mostListed), Length: s.MaxBytes,
+		})
+		if err != nil {
+			return nil, false, err
+		}
+		notice = res.Notice
+		return res.Matches, res.Truncated, nil
+	}
+	matches, truncated, err := search(ctx, r.room, find, agentlink.Search{Context: in.Context})
 	if err != nil {
 		return err
 	}
@@ -235,7 +260,8 @@ func (r *run) grep(ctx context.Context, in grepInput) error {
 			number, mark, width := first+j, '-', longestMatch
 			if i+1 < len(matches) && matches[i+1].Path == m.Path && matches[i+1].Line == number {
 				break
-			} else if number == m.Line {
+			}
+			if number == m.Line {
 				mark, width = ':', wholeMatch
 			}
 			if number > shown {
@@ -246,5 +272,11 @@ func (r *run) grep(ctx context.Context, in grepInput) error {
 		}
 		return strings.Join(lines, "\n")
 	})
+	// A match of the pattern's own letters beyond ASCII shows that the assumed encoding is right.
+	confirmed := strings.ContainsFunc(in.Pattern, func(r rune) bool { return r > unicode.MaxASCII }) &&
+		slices.ContainsFunc(matches, func(m protocol.Match) bool { return m.Charset != "" })
+	if !confirmed {
+		r.sayOutcome(agentlink.Outcome{Notice: notice})
+	}
 	return nil
 }

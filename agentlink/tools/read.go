@@ -37,9 +37,10 @@ const (
 )
 
 type readInput struct {
-	Path   string `arg:"path,required" doc:"The file, relative to the workspace."`
-	Offset int    `arg:"offset" doc:"The first line to show, counting from 1."`
-	Limit  int    `arg:"limit" doc:"The most lines to show; 2000 by default."`
+	Path    string `arg:"path,required" doc:"The file, relative to the workspace."`
+	Offset  int    `arg:"offset" doc:"The first line to show, counting from 1."`
+	Limit   int    `arg:"limit" doc:"The most lines to show; 2000 by default."`
+	Charset string `arg:"charset" doc:"The file's encoding if it is not Unicode, such as gbk, shift_jis or windows-1251."`
 }
 
 func (r *run) readFile(ctx context.Context, in readInput) error {
@@ -90,9 +91,10 @@ func (r *run) fetchHead(ctx context.Context, path string, length int64) fileHead
 }
 
 // wholeLines trims the start of a file, since half a character would make it look like another encoding.
-func wholeLines(head []byte) []byte {
+func wholeLines(head []byte, charset textfile.Charset) []byte {
 	end := bytes.LastIndexByte(head, '\n') + 1
-	if _, isUTF16 := textfile.UTF16(head); isUTF16 && end > 0 {
+	isUTF16 := charset.Declared(head).Charset().IsUTF16()
+	if isUTF16 && end > 0 {
 		end += end % 2
 	} else if isUTF16 {
 		end = len(head)
@@ -103,7 +105,8 @@ func wholeLines(head []byte) []byte {
 }
 
 type readManyInput struct {
-	Paths []string `arg:"paths,required" doc:"Up to 100 files, relative to the workspace."`
+	Paths   []string `arg:"paths,required" doc:"Up to 100 files, relative to the workspace."`
+	Charset string   `arg:"charset" doc:"The files' encoding if they are not Unicode, such as gbk, shift_jis or windows-1251."`
 }
 
 func (r *run) readFiles(ctx context.Context, in readManyInput) error {
@@ -122,7 +125,8 @@ func (r *run) readFiles(ctx context.Context, in readManyInput) error {
 		}
 		r.say("==> %s <==", visible(file.path))
 		if file.err == nil {
-			file.err = r.sayPage(readInput{Path: file.path}, file.content, fairShare(files[i:], left), file.whole())
+			page := readInput{Path: file.path, Charset: in.Charset}
+			file.err = r.sayPage(page, file.content, fairShare(files[i:], left), file.whole())
 		}
 		if file.err != nil {
 			r.say("%s", explain(file.err))
@@ -169,11 +173,15 @@ func fairShare(files []fileHead, room int) int {
 
 // sayPage shows the chosen lines of a text file, of which content is the whole or the start.
 func (r *run) sayPage(in readInput, content []byte, room int, whole bool) error {
+	charset, err := textfile.ParseCharset(in.Charset)
+	if err != nil {
+		return err
+	}
 	atLeast := ""
 	if !whole {
-		content, atLeast = wholeLines(content), "at least "
+		content, atLeast = wholeLines(content, charset), "at least "
 	}
-	text, encoding, ok := textfile.Decode(content)
+	text, encoding, ok := charset.Decode(content)
 	if mediaType := imageType(content); mediaType != "" {
 		return fmt.Errorf("%s is an image (%s); read_file shows one of up to %d bytes",
 			visible(in.Path), mediaType, largestImage)
@@ -218,20 +226,21 @@ func (r *run) sayPage(in readInput, content []byte, room int, whole bool) error 
 		r.say("[Long lines are cut. For more of one use read_file with its offset and limit 1, " +
 			"or shell_exec with cut -b.]")
 	}
-	r.sayConventions(text, encoding, text != string(content))
+	r.sayConventions(text, encoding)
 	return nil
 }
 
 // sayConventions tells what a page does not show, and writing the file whole would change.
-func (r *run) sayConventions(text string, encoding textfile.Encoding, recoded bool) {
+func (r *run) sayConventions(text string, encoding textfile.Encoding) {
 	var unseen []string
 	switch {
-	case encoding.IsLatin1():
-		unseen = append(unseen, "an encoding other than UTF-8 (shown as Latin-1; if that looks wrong, use iconv)")
-	case encoding != textfile.Encoding{}:
+	case encoding.Assumed() && encoding.Charset() == textfile.Fallback:
+		unseen = append(unseen, "an encoding other than UTF-8 (assumed to be Latin-1, that is windows-1252; "+
+			"if that looks wrong, give charset)")
+	case encoding.Assumed():
+		unseen = append(unseen, "stray bytes (shown as \ufffd; UTF-8 is assumed, and if that looks wrong, give charset)")
+	case encoding != textfile.Encoding{} && encoding.String() != "UTF-8":
 		unseen = append(unseen, "the encoding "+encoding.String())
-	case recoded:
-		unseen = append(unseen, "stray bytes (shown as \ufffd)")
 	}
 	if strings.Contains(text, "\r\n") {
 		unseen = append(unseen, "CRLF line endings")

@@ -86,8 +86,9 @@ func usage(params []param) string {
 // would otherwise empty a file.
 func decode(raw json.RawMessage, params []param, into reflect.Value) error {
 	var given map[string]json.RawMessage
+	err := json.Unmarshal(raw, &given)
 	// The decoder would replace bytes that are not UTF-8 without a word.
-	if len(bytes.TrimSpace(raw)) > 0 && (json.Unmarshal(raw, &given) != nil || !utf8.Valid(raw)) {
+	if len(bytes.TrimSpace(raw)) > 0 && (err != nil || !utf8.Valid(raw)) {
 		return errors.New("the input is not a JSON object, or is cut short")
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
@@ -103,7 +104,7 @@ func decode(raw json.RawMessage, params []param, into reflect.Value) error {
 			}
 			continue
 		}
-		if json.Unmarshal(value, field.Addr().Interface()) != nil {
+		if err := json.Unmarshal(value, field.Addr().Interface()); err != nil {
 			return fmt.Errorf("the argument %q must be of type %s", p.name, p.kind)
 		}
 		if (field.CanInt() && field.Int() < 0) || (field.CanFloat() && field.Float() < 0) {
@@ -117,7 +118,8 @@ func decode(raw json.RawMessage, params []param, into reflect.Value) error {
 // write 10 as 10.0 or true as True, or give one item in place of a list.
 func (p param) mend(value json.RawMessage) json.RawMessage {
 	var quoted string
-	if p.kind != "string" && bytes.HasPrefix(value, []byte(`"`)) && json.Unmarshal(value, &quoted) == nil {
+	err := json.Unmarshal(value, &quoted)
+	if p.kind != "string" && bytes.HasPrefix(value, []byte(`"`)) && err == nil {
 		switch {
 		case p.kind != "array":
 			value = []byte(strings.ToLower(quoted))

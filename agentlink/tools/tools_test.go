@@ -78,7 +78,7 @@ func TestBadInputSaysWhatToDoAndChangesNothing(t *testing.T) {
 	for _, c := range [][3]string{
 		{"cat", `{}`, `no tool "cat".*read_file`},
 		{"write_file", `{"path":"a.txt"}`, `"content" is missing`},
-		{"write_file", `{"path":"a.txt","text":"y"}`, `no argument "text".*\{path: string, content: string\}`},
+		{"write_file", `{"path":"a.txt","text":"y"}`, `no argument "text".*\{path: string, content: string, charset\?: string\}`},
 		{"edit_file", `{"path":"a.txt","old":"x","new":null,"all":true}`, `"new" is missing`},
 		{"read_file", `["a.txt"]`, `not a JSON object`},
 		{"read_file", `{"path":"a.txt","limit":"many"}`, `"limit" must be of type integer`},

@@ -40,6 +40,9 @@ func (f *Family) describeEdit(_ context.Context, c *family.Call, q *approvals.Qu
 	if c.All {
 		q.Add("where", "everywhere in the file")
 	}
+	if c.Charset != "" {
+		q.Add("charset", c.Charset)
+	}
 	return nil
 }
 

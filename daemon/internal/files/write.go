@@ -56,17 +56,21 @@ func (f *Family) edit(_ context.Context, c *family.Call) error {
 			"%s has %d bytes and fs.edit takes up to %d; change it with a command such as sed",
 			c.Path, info.Size(), maxEdited)
 	}
-	var edited []byte
-	var replaced int
+	charset, err := charsetOf(c)
+	if err != nil {
+		return err
+	}
+	var edited textfile.Edited
 	err = c.Record(f.workspace.Edit(c.Label(), name, func(old []byte) (_ []byte, err error) {
 		if c.IfMatch != "" && !strings.EqualFold(c.IfMatch, hashOf(old)) {
 			return nil, protocol.Errorf(protocol.Conflict, "%s has changed since it was read; read it again", c.Path)
 		}
-		edited, replaced, err = textfile.Replace(old, c.Old, c.New, c.All)
-		return edited, editFailure(err)
+		edited, err = charset.Replace(old, c.Old, c.New, c.All)
+		return edited.Content, editFailure(err)
 	}))
+	reportEncoding(c, edited.Encoding)
 	if err == nil {
-		c.Result.Replaced, c.Result.SHA256 = replaced, hashOf(edited)
+		c.Result.Replaced, c.Result.SHA256 = edited.Count, hashOf(edited.Content)
 	}
 	return err
 }

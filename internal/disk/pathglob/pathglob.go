@@ -103,6 +103,20 @@ func (p *Pattern) MatchBeneath(names []string) bool {
 	return false
 }
 
+// LeadsThrough is MatchBeneath where each of the names has a part of the pattern to itself, and
+// none falls to **. A shell follows a symbolic link only there, which keeps it out of loops.
+func (p *Pattern) LeadsThrough(names []string) bool {
+	if len(names) >= len(p.segments) {
+		return false
+	}
+	for i, name := range names {
+		if p.segments[i].anyDepth || !p.segments[i].match(name) {
+			return false
+		}
+	}
+	return true
+}
+
 // CanEndIn reports whether a path whose last byte is b could match.
 func (p *Pattern) CanEndIn(b byte) bool {
 	last := &p.segments[len(p.segments)-1]

@@ -37,6 +37,9 @@ func (f *found) add(m protocol.Match) {
 	const overhead = 64 // of a match in JSON
 	f.matches = append(f.matches, m)
 	f.size += overhead + sizeInJSON(m.Path) + sizeInJSON(m.Text)
+	if m.Charset != "" {
+		f.size += sizeInJSON("charset") + sizeInJSON(m.Charset)
+	}
 	for _, lines := range [][]string{m.Before, m.After} {
 		for _, line := range lines {
 			f.size += sizeInJSON(line)

@@ -48,7 +48,8 @@ func compile(q *Query) (*pattern, error) {
 				"search for one line and ask for context")
 	}
 	p := &pattern{beyondASCII: len(q.Pattern) != utf8.RuneCountInString(q.Pattern)}
-	if p.program, err = syntax.Compile(tree.Simplify()); err != nil {
+	p.program, err = syntax.Compile(tree.Simplify())
+	if err != nil {
 		return nil, protocol.Errorf(protocol.BadRequest, "the pattern cannot be used: %.300s", err)
 	}
 	if literals := required(tree); worth(literals) >= 2 {

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-
 	"github.com/towline-dev/towline/internal/disk/textfile"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -41,6 +39,8 @@ type scanner struct {
 	line   int
 	before []string // the lines before it, up to context of them
 	found  found
+	// assumed is the encoding in which its lines were last read, if that was a guess.
+	assumed textfile.Charset
 }
 
 func newScanner(p *pattern, q *Query) *scanner {
@@ -61,6 +61,7 @@ func (s *scanner) scanFile(ctx context.Context, fsys fs.FS, name string, results
 	}
 	defer file.Close()
 	s.name, s.line, s.before, s.found = name, 1, nil, found{matches: s.found.matches[:0]}
+	s.assumed = ""
 	s.automaton.ctx = ctx
 	var reader io.Reader = file
 	for held, first := 0, true; ; first = false {
@@ -71,7 +72,7 @@ func (s *scanner) scanFile(ctx context.Context, fsys fs.FS, name string, results
 		}
 		data := s.buffer[:held+n]
 		if first {
-			if decoded := asUTF16(data, file); decoded != nil {
+			if decoded := s.recoded(data, file); decoded != nil {
 				reader = decoded
 				continue
 			}
@@ -105,29 +106,38 @@ func (s *scanner) scanFile(ctx context.Context, fsys fs.FS, name string, results
 	}
 }
 
-// asUTF16 returns the text of a file that starts with head, or nil if it is not in UTF-16.
-func asUTF16(head []byte, rest io.Reader) io.Reader {
-	bigEndian, ok := textfile.UTF16(head)
-	if !ok {
+// recoded returns the text of a file that starts with head, or nil if its bytes can be searched as they are.
+func (s *scanner) recoded(head []byte, rest io.Reader) io.Reader {
+	charset := s.query.Charset.Declared(head).Charset()
+	if s.query.Charset == "" && !charset.IsUTF16() {
 		return nil
 	}
-	order := unicode.LittleEndian
-	if bigEndian {
-		order = unicode.BigEndian
-	}
-	whole := io.MultiReader(bytes.NewReader(bytes.Clone(head)), rest)
-	return unicode.UTF16(order, unicode.UseBOM).NewDecoder().Reader(whole)
+	return charset.Reader(io.MultiReader(bytes.NewReader(bytes.Clone(head)), rest))
 }
 
-// asUTF8 decodes Latin-1 for a pattern that spells out a letter beyond ASCII.
+// asUTF8 decodes lines in an assumed encoding, for a pattern that spells out a letter beyond ASCII.
 // Other patterns are spared a second pass over every file.
 func (s *scanner) asUTF8(lines []byte) []byte {
 	if s.pattern.beyondASCII && !utf8.Valid(lines) {
-		if text, encoding, _ := textfile.Decode(lines); encoding.IsLatin1() {
+		text := s.assume(lines)
+		if s.assumed == textfile.Fallback {
 			return []byte(text)
 		}
 	}
 	return lines
+}
+
+// assume decodes what is not UTF-8, and notes in which encoding.
+func (s *scanner) assume(lines []byte) string {
+	text, encoding, _ := textfile.Decode(lines)
+	s.assumed = ""
+	if encoding.Assumed() {
+		s.assumed = encoding.Charset()
+		if s.query.OnAssumed != nil {
+			s.query.OnAssumed(s.name, s.assumed)
+		}
+	}
+	return text
 }
 
 // scanLines searches the next whole lines of the file.
@@ -150,8 +160,11 @@ func (s *scanner) scanLines(data []byte, last bool) {
 		if n := len(s.found.matches); n > 0 && s.found.matches[n-1].Line == s.line {
 			continue // another piece of a very long line
 		}
+		if !utf8.Valid(data[start:end]) {
+			s.assume(data[start:end])
+		}
 		s.found.add(protocol.Match{
-			Path: s.name, Line: s.line, Text: s.matchText(data[start:end]),
+			Path: s.name, Line: s.line, Text: s.matchText(data[start:end]), Charset: string(s.assumed),
 			Before: s.lastLines(data[:start]), After: firstLines(data[from:], s.context),
 		})
 	}

@@ -2,8 +2,8 @@
 // already applies the rules.
 //
 // Results come in a fixed order: each directory's entries by name, with a
-// directory's content in its place. Symbolic links are not followed, .git is
-// not entered, and what cannot be read is passed over.
+// directory's content in its place. A symbolic link to a directory is followed only where
+// a glob names it, as in a shell. .git is not entered, and what cannot be read is passed over.
 package search
 
 import (
@@ -18,6 +18,7 @@ import (
 
 	"github.com/towline-dev/towline/internal/disk/git"
 	"github.com/towline-dev/towline/internal/disk/pathglob"
+	"github.com/towline-dev/towline/internal/disk/textfile"
 	"github.com/towline-dev/towline/internal/text/jsonsize"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -47,6 +48,11 @@ type Query struct {
 	// Length bounds the result's size as JSON, though one match or path always
 	// fits. Zero means all that a message holds.
 	Length int64
+	// Charset, if set, is the encoding of every file that has no byte order mark.
+	Charset textfile.Charset
+	// OnAssumed, if set, is told of files where the result depends on an assumed encoding.
+	// Several calls may run at once.
+	OnAssumed func(path string, charset textfile.Charset)
 	// GlobalIgnores is the content of the owner's global ignore file.
 	GlobalIgnores []byte
 }
@@ -137,6 +143,22 @@ func (f *filter) judge(name string, skip int, isDir bool) (selected, enter bool)
 	return selected, enter
 }
 
+// leadsThrough reports whether a glob names a path as one of the directories above what it matches.
+func (f *filter) leadsThrough(name string, skip int) bool {
+	if f.fold {
+		name = pathglob.Fold(name)
+	}
+	names := pathglob.Split(nil, name)
+	return !f.negated && slices.ContainsFunc(f.globs, func(glob *pathglob.Pattern) bool {
+		return glob.LeadsThrough(names[min(skip, len(names)):]) || glob.LeadsThrough(names)
+	})
+}
+
+func isDir(fsys fs.FS, name string) bool {
+	info, err := fs.Stat(fsys, name)
+	return err == nil && info.IsDir()
+}
+
 // walk visits each selected path in order, until visit returns fs.SkipAll.
 func walk(ctx context.Context, fsys fs.FS, q *Query, f *filter, visit func(name string, kind fs.FileMode) error) error {
 	start := path.Clean(q.Dir)
@@ -163,6 +185,9 @@ func walk(ctx context.Context, fsys fs.FS, q *Query, f *filter, visit func(name 
 			}
 			name := prefix + entry.Name()
 			selected, enter := f.judge(name, skip, entry.IsDir())
+			if entry.Type() == fs.ModeSymlink {
+				enter = f.leadsThrough(name, skip) && isDir(fsys, name)
+			}
 			if !selected && !enter || entry.Name() == git.DirName || !ignored && ignore.Ignored(name, entry.IsDir()) {
 				continue
 			}

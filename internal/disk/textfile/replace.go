@@ -16,41 +16,52 @@ var (
 	ErrTooLarge = fmt.Errorf("the edit would make the file larger than %d MiB", MaxResult>>20)
 )
 
-// Replace returns content with old replaced by new, and the number of
-// replacements. Unless all is set, old must occur exactly once; otherwise the
-// error is a [*NoMatchError] or an [*AmbiguousError].
+// Edited is a file after [Charset.Replace].
+type Edited struct {
+	Content  []byte
+	Count    int // of replacements
+	Encoding Encoding
+}
+
+// Replace returns content with old replaced by new. Unless all is set, old must occur
+// exactly once; otherwise the error is a [*NoMatchError] or an [*AmbiguousError].
 //
 // The file keeps its encoding and every other byte. A line break in old matches
 // either LF or CRLF, and one in new is written as the lines around it have theirs.
 // If old and new differ only in their line endings, both are taken literally.
-func Replace(content []byte, old, new string, all bool) ([]byte, int, error) {
-	text, enc, ok := decode(content)
+// Where the encoding is in doubt, an edit that depends on it is refused.
+func (c Charset) Replace(content []byte, old, new string, all bool) (Edited, error) {
+	text, enc, ok := c.decode(content)
+	failed := Edited{Encoding: enc}
 	if !ok {
-		return nil, 0, ErrBinary
+		return failed, ErrBinary
 	}
 	// A caller that read the raw bytes may have copied the mark.
 	if rest, found := strings.CutPrefix(old, byteOrderMark); found && enc.bom {
 		old, new = rest, strings.TrimPrefix(new, byteOrderMark)
 	}
 	if old == "" {
-		return nil, 0, errors.New("the old text is empty; give the text to replace, or write the whole file")
+		return failed, errors.New("the old text is empty; give the text to replace, or write the whole file")
 	}
 	e := newEdit(text, old, new)
 	count := strings.Count(e.plain, e.old)
 	first := strings.Index(e.plain, e.old)
 	switch {
 	case count == 0:
-		return nil, 0, noMatch(withLF(text), withLF(old))
+		return failed, noMatch(withLF(text), withLF(old))
 	case !all && strings.Contains(e.plain[first+1:], e.old): // overlaps count
-		return nil, 0, ambiguous(e.plain, e.old, max(count, 2))
+		return failed, ambiguous(e.plain, e.old, max(count, 2))
 	case int64(len(text))+int64(count)*int64(len(e.new)-len(e.old)) > MaxResult:
-		return nil, 0, ErrTooLarge
+		return failed, ErrTooLarge
 	}
-	content, err := enc.Encode(e.apply())
+	edited, err := enc.rewrite(content, text, e.apply())
+	if err == nil {
+		err = e.checkMixing(content, enc)
+	}
 	if err != nil {
-		return nil, 0, err
+		return failed, err
 	}
-	return content, count, nil
+	return Edited{edited, count, enc}, nil
 }
 
 func withLF(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
@@ -81,13 +92,7 @@ func (e edit) apply() string {
 	}
 	// What old and new share at their ends is copied from the file, so that
 	// those lines keep their own endings where the file mixes them.
-	head, tail, shorter := 0, 0, min(len(e.old), len(e.new))
-	for head < shorter && e.old[head] == e.new[head] {
-		head++
-	}
-	for head+tail < shorter && e.old[len(e.old)-1-tail] == e.new[len(e.new)-1-tail] {
-		tail++
-	}
+	head, tail := sharedEnds(e.old, e.new)
 	var out strings.Builder
 	at := 0 // in text
 	// take returns the part of text that the next n bytes of plain stand for.
@@ -144,7 +149,8 @@ func endingOf(line string) string {
 func writeLines(out *strings.Builder, text, replaced, ending string) {
 	for line := range strings.Lines(text) {
 		line, ended := strings.CutSuffix(line, "\n")
-		if out.WriteString(line); ended {
+		out.WriteString(line)
+		if ended {
 			end := strings.IndexByte(replaced, '\n') + 1
 			ending, replaced = cmp.Or(endingOf(replaced[:end]), ending), replaced[end:]
 			out.WriteString(ending)

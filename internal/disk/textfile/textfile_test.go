@@ -8,6 +8,12 @@ import (
 	"testing"
 )
 
+// replace edits a file whose encoding nobody names.
+func replace(content []byte, old, new string, all bool) ([]byte, int, error) {
+	edited, err := Charset("").Replace(content, old, new, all)
+	return edited.Content, edited.Count, err
+}
+
 func TestDecode(t *testing.T) {
 	for content, want := range map[string]string{
 		"":                                 "UTF-8: ",
@@ -53,14 +59,15 @@ func TestReplace(t *testing.T) {
 		{"UTF-16LE", "\xff\xfea\x00\r\x00\n\x00\x00\xd8", "a", "é\n", "\xff\xfe\xe9\x00\r\x00\n\x00\r\x00\n\x00\x00\xd8"},
 		{"UTF-16BE", "\xfe\xff\x00a", "a", "😀", "\xfe\xff\xd8=\xde\x00"},
 		{"Latin-1", "caf\xe9 \x81\xfc", "é", "è€", "caf\xe8\x80 \x81\xfc"},
-		{"stray byte", "é \xff a", "a", "ü", "é \xff ü"},
+		{"stray byte", "é \xff a", "a", "u", "é \xff u"},
+		{"stray byte, confirmed", "é \xff a", "é", "ü", "ü \xff a"},
 	} {
-		got, n, err := Replace([]byte(c.content), c.old, c.new, false)
+		got, n, err := replace([]byte(c.content), c.old, c.new, false)
 		if string(got) != c.want || n != 1 || err != nil {
 			t.Errorf("%s: %q, %d, %v; want %q", c.name, got, n, err, c.want)
 		}
 	}
-	if got, n, _ := Replace([]byte("a\r\na\na"), "a", "x\ny", true); string(got) != "x\r\ny\r\nx\ny\nx\ny" || n != 3 {
+	if got, n, _ := replace([]byte("a\r\na\na"), "a", "x\ny", true); string(got) != "x\r\ny\r\nx\ny\nx\ny" || n != 3 {
 		t.Errorf("all: %q, %d", got, n)
 	}
 }
@@ -78,11 +85,11 @@ func TestFailuresSayWhatToDo(t *testing.T) {
 		{"a\x00", "a", "b", "binary"},
 		{"caf\xe9", "caf", "世", "Latin-1, which has no '世'"},
 	} {
-		if got, _, err := Replace([]byte(c.content), c.old, c.new, false); got != nil || err == nil || !strings.Contains(err.Error(), c.want) {
+		if got, _, err := replace([]byte(c.content), c.old, c.new, false); got != nil || err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("replacing %q: %q, %v; want %q", c.old, got, err, c.want)
 		}
 	}
-	if _, _, err := Replace(bytes.Repeat([]byte("a"), 1<<10), "a", strings.Repeat("b", 1<<20), true); !errors.Is(err, ErrTooLarge) {
+	if _, _, err := replace(bytes.Repeat([]byte("a"), 1<<10), "a", strings.Repeat("b", 1<<20), true); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("a gigabyte of replacements gave %v", err)
 	}
 }
@@ -95,22 +102,29 @@ func TestEditsKeepTheRest(t *testing.T) {
 		}
 		return text
 	}
-	encodings := []Encoding{{}, {charsetUTF8, true}, {charsetUTF16LE, true}, {charsetUTF16BE, true}, {charset: charsetLatin1}}
+	encodings := []Encoding{
+		{}, {charset: utf8Charset, bom: true}, {charset: utf16LE, bom: true}, {charset: utf16BE, bom: true},
+		{charset: Fallback},
+	}
 	for range 3000 {
 		enc := encodings[random.IntN(len(encodings))]
 		body := "é\r\n" + text(12, "a", "b", "é", "\n", "\r\n") + "\n."
 		old, new := text(4, "a", "b", "\n")+text(2, "a", "\n"), text(5, "a", "b", "\n")
 		content, _ := enc.Encode(body)
-		if _, _, err := Replace(content, old, new, false); old == "" {
+		replace := func(content []byte, old, new string, all bool) ([]byte, int, error) {
+			edited, err := enc.charset.Replace(content, old, new, all)
+			return edited.Content, edited.Count, err
+		}
+		if _, _, err := replace(content, old, new, false); old == "" {
 			continue
 		} else if _, several := errors.AsType[*AmbiguousError](err); !several && strings.Count(withLF(body), old) > 1 {
 			t.Fatalf("%q in %q: %v", old, body, err)
 		}
-		edited, n, err := Replace(content, old, new, true)
+		edited, n, err := replace(content, old, new, true)
 		if _, none := errors.AsType[*NoMatchError](err); n != strings.Count(withLF(body), old) || none != (n == 0) {
 			t.Fatalf("%q in %q: %d, %v", old, body, n, err)
 		}
-		got, gotEnc, _ := Decode(edited)
+		got, gotEnc, _ := enc.charset.Decode(edited)
 		if n > 0 && (gotEnc != enc || withLF(got) != strings.ReplaceAll(withLF(body), old, new) || old == new && !bytes.Equal(edited, content)) {
 			t.Fatalf("%q to %q in %q (%v) gave %q (%v)", old, new, body, enc, got, gotEnc)
 		}

@@ -146,6 +146,9 @@ class Link:
 
     async def call(self, operation: str, /, path: AnyPath | None = None, **fields: Any) -> Message:
         """Return an operation's result, or raise its failure."""
+        # An older daemon would ignore the charset, and an older gateway or binary would drop it.
+        if fields.get("charset") and "charset" not in (await self.call("hello")).get("features", ()):
+            raise ValueError("the daemon or gateway is too old for charset, so nothing was done; upgrade Towline")
         reply = await self.exchange({"type": operation, "path": None if path is None else encode_path(path), **fields})
         if not reply["ok"]:
             raise failure(reply, path)

@@ -89,9 +89,11 @@ class Match:
 class Found(list[T]):
     """A list that knows whether a limit cut it short."""
 
-    def __init__(self, items: Iterable[T] = (), truncated: bool = False) -> None:
+    def __init__(self, items: Iterable[T] = (), truncated: bool = False, notice: str = "") -> None:
         super().__init__(items)
         self.truncated = truncated
+        self.notice = notice
+        """Anything else that the agent should know, such as that a file's encoding was assumed."""
 
 
 def changes_of(reply: Message) -> Changes:

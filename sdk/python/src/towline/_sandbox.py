@@ -189,9 +189,14 @@ class AsyncSandbox:
         data = memoryview(content.encode(encoding) if isinstance(content, str) else content).cast("B")
         return changes_of(await _transfer.write(self._link, path, data, mode))
 
-    async def edit_file(self, path: AnyPath, old: str, new: str, *, all: bool = False) -> Changes:
-        """Replace `old`, which must occur exactly once unless `all` is set; otherwise raise ValueError."""
-        return changes_of(await self._link.call("fs.edit", path, old=old, new=new, all=all))
+    async def edit_file(
+        self, path: AnyPath, old: str, new: str, *, all: bool = False, charset: str | None = None
+    ) -> Changes:
+        """Replace `old`, which must occur exactly once unless `all` is set; otherwise raise ValueError.
+
+        `charset` names an encoding such as "gbk". Without it, an edit that could mix two raises ValueError.
+        """
+        return changes_of(await self._link.call("fs.edit", path, old=old, new=new, all=all, charset=charset))
 
     async def list_files(self, path: AnyPath = ".", *, depth: int = 1, limit: int | None = None) -> Found[str]:
         """Return the names in a directory, down to `depth` levels."""
@@ -214,11 +219,12 @@ class AsyncSandbox:
         context: int = 0,
         ignored: bool = False,
         limit: int | None = None,
+        charset: str | None = None,
     ) -> Found[Match]:
         """Return the lines that match a regular expression (RE2). `ignored` includes what git ignores."""
         how = {"literal": literal, "ignore_case": ignore_case, "context": context, "ignored": ignored}
-        reply = await self._link.call("fs.grep", path, pattern=pattern, glob=glob, limit=limit, **how)
-        return Found(map(match_of, reply.get("matches", ())), reply.get("truncated", False))
+        reply = await self._link.call("fs.grep", path, pattern=pattern, glob=glob, limit=limit, charset=charset, **how)
+        return Found(map(match_of, reply.get("matches", ())), reply.get("truncated", False), reply.get("notice", ""))
 
     async def call(self, type: str, /, **fields: Any) -> dict[str, Any]:
         """Send any request of the protocol, as in `call("fs.remove", path="a")`, and return its result as it came."""

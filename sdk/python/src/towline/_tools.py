@@ -22,6 +22,7 @@ _MAX_PAGED = 8 << 20
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\udc80-\udcff]")
+_STRAY = re.compile("[\udc80-\udcff]")
 _STATES = {
     "committed": "Changed",
     "pending": "Changed, and waiting for the owner to apply",
@@ -54,29 +55,32 @@ def build(sandbox: "AsyncSandbox", budget: int) -> list[Tool]:
         """
         return _describe(await sandbox.run_code(code, language, timeout=timeout), budget)
 
-    async def read_file(path: str, offset: int = 1, limit: int = 2000) -> str:
+    async def read_file(path: str, offset: int = 1, limit: int = 2000, charset: str = "") -> str:
         """Read a text file. Each line comes after its number and a tab, which are not part of the file.
 
         Args:
             path: The file, relative to the project.
             offset: The first line to return, counting from 1.
             limit: The most lines to return.
+            charset: The file's encoding if it is not Unicode, such as gbk, shift_jis or windows-1251.
         """
         if offset < 1 or limit < 1:
             raise ValueError("offset and limit must be 1 or more")
         reply = await sandbox.call("fs.read", path=path, length=_MAX_PAGED)
-        return _page(decode_bytes(reply), reply["size"], offset, limit, budget)
+        return _page(decode_bytes(reply), reply["size"], offset, limit, budget, charset)
 
-    async def write_file(path: str, content: str) -> str:
+    async def write_file(path: str, content: str, charset: str = "") -> str:
         """Create or replace a file, and any missing directories. To change part of one, use edit_file.
 
         Args:
             path: The file, relative to the project.
             content: All of its text.
+            charset: The encoding to write, such as gbk; UTF-8 by default.
         """
-        return "\n".join([f"Wrote {path}.", *_notes(await sandbox.write_file(path, content), expected=True)])
+        changes = await sandbox.write_file(path, content, encoding=charset or "utf-8")
+        return "\n".join([f"Wrote {path}.", *_notes(changes, expected=True)])
 
-    async def edit_file(path: str, old: str, new: str, all: bool = False) -> str:
+    async def edit_file(path: str, old: str, new: str, all: bool = False, charset: str = "") -> str:
         """Replace text in a file.
 
         Args:
@@ -84,8 +88,10 @@ def build(sandbox: "AsyncSandbox", budget: int) -> list[Tool]:
             old: The exact text to replace, with enough around it to occur only once.
             new: What takes its place.
             all: Replace every occurrence.
+            charset: The file's encoding if it is not Unicode, such as gbk, shift_jis or windows-1251.
         """
-        return "\n".join([f"Edited {path}.", *_notes(await sandbox.edit_file(path, old, new, all=all), expected=True)])
+        changes = await sandbox.edit_file(path, old, new, all=all, charset=charset or None)
+        return "\n".join([f"Edited {path}.", *_notes(changes, expected=True)])
 
     async def list_files(path: str = ".", depth: int = 1) -> str:
         """List a directory, with sizes and what you may not write or read.
@@ -98,7 +104,7 @@ def build(sandbox: "AsyncSandbox", budget: int) -> list[Tool]:
         rows = [_row(entry) for entry in entries] or ["The directory is empty."]
         return _rows(rows, entries.truncated, budget, "list a subdirectory, or use a smaller depth")
 
-    async def grep(pattern: str, path: str = ".", glob: str = "", ignore_case: bool = False) -> str:
+    async def grep(pattern: str, path: str = ".", glob: str = "", ignore_case: bool = False, charset: str = "") -> str:
         """Search the project's text files, except those that git ignores, and return path:line:text for each match.
 
         Args:
@@ -106,11 +112,13 @@ def build(sandbox: "AsyncSandbox", budget: int) -> list[Tool]:
             path: The file or directory to search, relative to the project.
             glob: Search only the files that match this, such as *.py.
             ignore_case: Match upper and lower case alike.
+            charset: The files' encoding if they are not Unicode, such as gbk, shift_jis or windows-1251.
         """
-        matches = await sandbox.grep(pattern, path, glob=glob or None, ignore_case=ignore_case)
+        matches = await sandbox.grep(pattern, path, glob=glob or None, ignore_case=ignore_case, charset=charset or None)
         # The daemon has cut a long line around its match, which another cut could lose.
         rows = [f"{match.path}:{match.line}:{match.text}" for match in matches] or ["No matches."]
-        return _rows(rows, matches.truncated, budget, "narrow the pattern, path or glob")
+        notice = f"\n[{matches.notice}]" if matches.notice else ""
+        return _rows(rows, matches.truncated, budget - len(notice), "narrow the pattern, path or glob") + notice
 
     tools: list[Tool] = [run_command, run_code, read_file, write_file, edit_file, list_files, grep]
     return [_guarded(tool, budget) for tool in tools]
@@ -125,7 +133,7 @@ def _guarded(tool: Tool, budget: int) -> Tool:
             raise  # a lost sandbox is the program's to handle; a model would only try again
         except OSError as error:
             text = f"Error: {error.strerror or error}"
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, LookupError) as error:
             text = f"Error: {error}"
         return _cut(_printable(text), budget)
 
@@ -201,9 +209,11 @@ def _rows(rows: list[str], truncated: bool, budget: int, advice: str) -> str:
     return "\n".join(kept)
 
 
-def _page(content: bytes, size: int, offset: int, limit: int, budget: int) -> str:
+def _page(content: bytes, size: int, offset: int, limit: int, budget: int, charset: str = "") -> str:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = content.decode("utf-16", "replace")
+    elif charset and not content.startswith(codecs.BOM_UTF8):
+        text = content.decode(charset, "replace")
     elif b"\0" in content[:8000]:
         raise ValueError(f"this is a binary file of {size} bytes; inspect it with run_command")
     else:
@@ -219,4 +229,6 @@ def _page(content: bytes, size: int, offset: int, limit: int, budget: int) -> st
         rows.append(f"[There is more; continue with offset={following}.]")
     elif not whole:
         rows.append(f"[Only the first {len(content)} of {size} bytes can be paged; read on with run_command.]")
+    if _STRAY.search(text):
+        rows.append("[UTF-8 was assumed, and other bytes are shown as \\xNN. For another encoding, give charset.]")
     return "\n".join(rows)
