@@ -20,6 +20,9 @@ const ScratchName = history.ScratchName
 type Config struct {
 	// Folder is the owner's folder.
 	Folder string
+	// GitDir, if the folder is a linked worktree or a submodule and this is its git directory,
+	// makes that part of the workspace. Its paths start with ".towline-git", and take the rules for .git.
+	GitDir string
 	// StateDir holds this session's delta. Only one Workspace may have it open,
 	// which the caller ensures.
 	StateDir string
