@@ -20,8 +20,12 @@ type Config struct {
 	Workspace *fsguard.Workspace
 	// Folder is the shared folder's own path.
 	Folder string
+	// Aliases are the folder's other paths, through symbolic links.
+	Aliases []string
 	// GlobalIgnores is the content of the owner's global gitignore.
 	GlobalIgnores []byte
+	// OutsideIgnores returns the ignore patterns that lie outside the folder, as they are now.
+	OutsideIgnores func() []byte
 	// UploadDir holds unfinished uploads, of MaxUploaded bytes in all unless that is zero.
 	UploadDir   string
 	MaxUploaded int64
@@ -63,7 +67,7 @@ func (f *Family) Stop(error) error {
 func (f *Family) relative(given string) (string, error) {
 	clean := path.Clean(given)
 	if path.IsAbs(clean) {
-		for _, root := range []string{f.config.Folder, protocol.Workspace} {
+		for _, root := range append([]string{f.config.Folder, protocol.Workspace}, f.config.Aliases...) {
 			if inside, ok := subpath.Relative(clean, root); ok {
 				return inside, nil
 			}

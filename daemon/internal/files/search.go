@@ -24,6 +24,9 @@ func (f *Family) query(c *family.Call) (search.Query, error) {
 		Context: c.Context, Ignored: c.Ignored, Binary: c.Binary, Limit: c.Limit, Length: c.Length,
 		GlobalIgnores: f.config.GlobalIgnores,
 	}
+	if f.config.OutsideIgnores != nil {
+		query.GlobalIgnores = f.config.OutsideIgnores()
+	}
 	// Models write whole paths as globs; any other leading slash anchors as in gitignore.
 	if inside, ok := f.wholePath(c.Glob); ok {
 		query.Glob = "/" + inside
@@ -51,6 +54,11 @@ func (f *Family) grep(ctx context.Context, c *family.Call) error {
 	if err != nil {
 		return err
 	}
+	reportAssumed, err := useCharset(c, &query)
+	if err != nil {
+		return err
+	}
+	defer reportAssumed()
 	matches, truncated, err := search.Grep(ctx, f.workspace.FS(), query)
 	if err == nil {
 		c.Result.Matches, c.Result.Truncated = family.OrEmpty(matches), truncated

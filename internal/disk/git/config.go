@@ -2,6 +2,8 @@ package git
 
 import (
 	"bytes"
+	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -24,6 +26,20 @@ func (s setting) name() string {
 		return s.section + ".*." + s.key
 	}
 	return s.section + "." + s.key
+}
+
+// fullName is name with the subsection written out.
+func (s setting) fullName() string { return strings.Replace(s.name(), "*", s.subsection, 1) }
+
+// boolean returns the value as git reads a switch, if it is one.
+func (s setting) boolean() (on, ok bool) {
+	switch strings.ToLower(s.value) {
+	case "true", "yes", "on", "1":
+		return true, true
+	case "false", "no", "off", "0", "":
+		return false, true
+	}
+	return false, false
 }
 
 func (s setting) isInclude() bool {
@@ -136,3 +152,34 @@ func parseValue(text string) (value, rest string, ok bool) {
 var valueEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\x00", "")
 
 func quoteValue(value string) string { return `"` + valueEscaper.Replace(value) + `"` }
+
+var subsectionEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", "?")
+
+// formatConfig writes settings as a config file. It quotes a value only where it must, since some
+// tools that look for core.excludesFile know no quotes.
+func formatConfig(settings []setting) (out []byte) {
+	for i, s := range settings {
+		switch {
+		case i > 0 && s.section == settings[i-1].section && s.subsection == settings[i-1].subsection:
+		case s.subsection == "":
+			out = fmt.Appendf(out, "[%s]\n", s.section)
+		default:
+			out = fmt.Appendf(out, "[%s \"%s\"]\n", s.section, subsectionEscaper.Replace(s.subsection))
+		}
+		value := s.value
+		if strings.ContainsAny(value, " \t\r\n\v\f\"\\#;") {
+			value = quoteValue(value)
+		}
+		out = fmt.Appendf(out, "\t%s = %s\n", s.key, value)
+	}
+	return out
+}
+
+// UpdateConfig returns a config file in which the settings of next replace those of last. What others
+// have added to the file, as with git config --global, comes after them and so still counts.
+func UpdateConfig(file, last, next []byte) []byte {
+	added, _ := parseConfig(file)
+	given, _ := parseConfig(slices.Concat(last, next))
+	added = slices.DeleteFunc(added, func(s setting) bool { return s.section == "" || slices.Contains(given, s) })
+	return slices.Concat(next, formatConfig(added))
+}

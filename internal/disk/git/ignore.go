@@ -18,9 +18,10 @@ import (
 // It reads each file once, so make one for each search or commit. It is safe
 // for concurrent use.
 type Ignore struct {
-	fsys   fs.FS
-	global []ignoreRule
-	dirs   sync.Map // of *ignoreDir, by path
+	fsys fs.FS
+	// global applies in every repository, and above only in the one around the folder.
+	global, above []ignoreRule
+	dirs          sync.Map // of *ignoreDir, by path
 }
 
 // maxIgnoreRules is how many patterns of one file are obeyed.
@@ -53,9 +54,13 @@ type ignoreRule struct {
 	negated bool
 }
 
-// NewIgnore returns the matcher for a folder. globalIgnores is [Owner.Ignores].
-func NewIgnore(fsys fs.FS, globalIgnores []byte) *Ignore {
-	return &Ignore{fsys: fsys, global: parseIgnore(globalIgnores)}
+// topOnlyMark is a comment that parts the global ignores from those of the directories above the folder.
+const topOnlyMark = "# From above the folder\n"
+
+// NewIgnore returns the matcher for a folder. outside holds the patterns from outside it; see [Mirror.Ignores].
+func NewIgnore(fsys fs.FS, outside []byte) *Ignore {
+	global, above, _ := bytes.Cut(outside, []byte(topOnlyMark))
+	return &Ignore{fsys: fsys, global: parseIgnore(global), above: parseIgnore(above)}
 }
 
 // Ignored reports whether a path, or a directory that it lies in, is ignored.
@@ -93,6 +98,9 @@ func (g *Ignore) dir(name string) *ignoreDir {
 			// A repository starts afresh, whatever the one around it ignores.
 			exclude := g.read(path.Join(name, DirName, "info/exclude"))
 			dir.rules = dir.rules.overriddenBy(g.global, depth).overriddenBy(exclude, depth)
+			if depth == 0 {
+				dir.rules = dir.rules.overriddenBy(g.above, depth)
+			}
 		} else {
 			dir.rules = g.dir(path.Dir(name)).rules
 		}
@@ -108,6 +116,22 @@ func (g *Ignore) read(name string) []ignoreRule {
 }
 
 func parseIgnore(content []byte) (rules []ignoreRule) {
+	for _, p := range splitIgnores(content) {
+		// As in git, a malformed pattern matches nothing.
+		if glob, err := pathglob.Compile(p.text); err == nil {
+			rules = append(rules, ignoreRule{glob, p.negated})
+		}
+	}
+	return rules
+}
+
+// ignorePattern is a line of an ignore file.
+type ignorePattern struct {
+	text    string
+	negated bool
+}
+
+func splitIgnores(content []byte) (patterns []ignorePattern) {
 	for line := range strings.Lines(string(bytes.TrimPrefix(content, byteOrderMark))) {
 		line = strings.TrimRight(line, "\r\n")
 		text := strings.TrimRight(line, " ")
@@ -118,13 +142,10 @@ func parseIgnore(content []byte) (rules []ignoreRule) {
 			continue
 		}
 		text, negated := strings.CutPrefix(text, "!")
-		// As in git, a malformed pattern matches nothing.
-		if glob, err := pathglob.Compile(text); err == nil {
-			rules = append(rules, ignoreRule{glob, negated})
-		}
-		if len(rules) == maxIgnoreRules {
+		patterns = append(patterns, ignorePattern{text, negated})
+		if len(patterns) == maxIgnoreRules {
 			break
 		}
 	}
-	return rules
+	return patterns
 }

@@ -8,9 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
-
-	"github.com/towline-dev/towline/internal/disk/pathglob"
 )
 
 // Owner is the part of the owner's global git settings that the sandbox gets.
@@ -56,7 +53,8 @@ func (o Owner) Config(ignoresPath string) []byte {
 	return out
 }
 
-// hostConfig is a series of config files on the host, with their includes.
+// hostConfig is a series of config files on the host, with each include that may apply in the folder.
+// It tells which of the folder's files to hold, and unlike a [Mirrorer] it starts no program.
 type hostConfig struct {
 	host     *host
 	gitDir   string
@@ -66,22 +64,27 @@ type hostConfig struct {
 
 func configHome() string { return cmp.Or(os.Getenv("XDG_CONFIG_HOME"), absolute("/", "~/.config")) }
 
+// globalFiles returns the places of the owner's global settings, weakest first.
+func globalFiles() []string {
+	if only, ok := os.LookupEnv("GIT_CONFIG_GLOBAL"); ok {
+		return []string{absolute("/", only)}
+	}
+	return []string{path.Join(configHome(), "git/config"), absolute("/", "~/.gitconfig")}
+}
+
 func loadGlobal(h *host, folder string) *hostConfig {
 	config := &hostConfig{host: h, gitDir: path.Join(folder, DirName)}
 	if repo, ok := h.enclosingRepository(folder); ok {
 		config.gitDir = repo.gitDir
 	}
-	if only, ok := os.LookupEnv("GIT_CONFIG_GLOBAL"); ok {
-		config.read(only)
-	} else {
-		config.read(path.Join(configHome(), "git/config"))
-		config.read(absolute("/", "~/.gitconfig"))
+	for _, name := range globalFiles() {
+		config.read(name)
 	}
 	return config
 }
 
 func (c *hostConfig) read(name string) {
-	if name == "" || len(c.files) == maxConfigs {
+	if len(c.files) == maxConfigs {
 		return
 	}
 	c.files = append(c.files, name)
@@ -90,31 +93,17 @@ func (c *hostConfig) read(name string) {
 	for _, s := range settings {
 		if !s.isInclude() {
 			c.settings = append(c.settings, s)
-		} else if s.value != "" && (s.subsection == "" || c.applies(s.subsection, path.Dir(name))) {
+		} else if s.value != "" && c.mayApply(s.subsection, path.Dir(name)) {
 			c.read(absolute(path.Dir(name), s.value))
 		}
 	}
 }
 
-// applies judges an includeIf condition. Only gitdir conditions are known.
-func (c *hostConfig) applies(condition, dir string) bool {
-	kind, pattern, _ := strings.Cut(condition, ":")
-	if strings.HasSuffix(pattern, "/") {
-		pattern += "**"
-	}
-	if strings.HasPrefix(pattern, "~/") || strings.HasPrefix(pattern, "./") {
-		pattern = absolute(dir, pattern)
-	} else if !path.IsAbs(pattern) {
-		pattern = "**/" + pattern
-	}
-	gitDir := c.gitDir
-	if kind == "gitdir/i" {
-		pattern, gitDir = pathglob.Fold(pattern), pathglob.Fold(gitDir)
-	} else if kind != "gitdir" {
-		return false
-	}
-	glob, err := pathglob.Compile(pattern)
-	return err == nil && glob.Match(pathglob.Split(nil, gitDir), true)
+// mayApply judges an include's condition. The agent can change a branch or add a remote, so
+// only one on the repository's place can rule it out.
+func (c *hostConfig) mayApply(text, dir string) bool {
+	condition, onPlace := parseGitDirCondition(text, dir)
+	return !onPlace || condition.matches(c.gitDir)
 }
 
 // realPath says where the owner's tools would find a path, if it exists. It follows
