@@ -51,6 +51,15 @@ func (t *Tree) filter(path string, stat *unix.Stat_t) []byte {
 	return shown
 }
 
+// Refilter follows a change to a file of the folder that left its size and time as they were.
+func (tx *Tx) Refilter(path string) {
+	cache := &tx.t.filtered
+	cache.mu.Lock()
+	delete(cache.byPath, path)
+	cache.mu.Unlock()
+	tx.Recheck(path)
+}
+
 // memoryFile returns a descriptor of data, with the mode and times of like.
 func memoryFile(data []byte, like *unix.Stat_t) (int, error) {
 	fd, err := unix.MemfdCreate("filtered", unix.MFD_CLOEXEC)
