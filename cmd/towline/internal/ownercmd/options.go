@@ -38,6 +38,12 @@ type upOptions struct {
 	link                             linkOptions
 	page                             pageOptions
 	json                             bool
+	shareGitDir                      bool
+	historySize                      int64
+	historyAge                       time.Duration
+
+	// dir is the folder as the owner named it, perhaps through a link.
+	dir string
 
 	// given holds the options that were typed on the command line.
 	given map[string]bool
@@ -59,6 +65,12 @@ func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 	flags.Var(config.Choice(&o.commit, "auto", "review"), "commit",
 		"whether changes land by themselves or wait for towline apply; the session remembers it")
 	flags.Var(config.Size(&o.maxDelta), "max-delta", "the most that may wait uncommitted; 0 is no limit")
+	flags.Var(config.Size(&o.historySize), "history-size",
+		"disk that undo may use, such as 5G; your own files' only copies are kept even past it (remembered; at first 1G)")
+	flags.Var(config.Age(&o.historyAge), "history-age",
+		"how long a commit can be undone, such as 30d or 12h (remembered; at first 14d)")
+	flags.BoolVar(&o.shareGitDir, "share-git-dir", false,
+		"in a linked worktree or submodule, share its git directory in a session that began without it")
 	flags.StringSliceVar(&o.approve, "approve", nil,
 		"ask before `commands`, writes (and commands) or hosts that are not allowed (repeats)")
 	flags.DurationVar(&o.approvalTimeout, "approval-timeout", 10*time.Minute, "deny what you have not answered by then")
@@ -79,6 +91,8 @@ func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 	flags.IntSliceVar(&box.HostPorts, "host-port", nil, "let commands reach this `port` of your machine (repeats)")
 	flags.StringArrayVar(&box.Mounts, "mount", nil,
 		"show commands another `path`, as SOURCE[:TARGET][:ro|rw] (repeats)")
+	flags.BoolVar(&box.ShareCaches, "share-caches", false,
+		"let commands read the dependencies that you have downloaded, for any project")
 	flags.StringArrayVar(&box.Env, "env", nil,
 		"give commands a `variable`, as NAME=value or as NAME for your own value (repeats)")
 
@@ -94,6 +108,8 @@ func hideAllBut(flags *pflag.FlagSet, shown ...string) {
 // load completes the options from the variables and the config file.
 func (o *upOptions) load(cmd *cobra.Command) (config.Settings, error) {
 	o.given = map[string]bool{}
+	o.dir, _ = cmd.Flags().GetString("dir") // every command with these options has it
+	o.dir = folderArgument(cmd.Flags().Args(), o.dir)
 	cmd.Flags().Visit(func(flag *pflag.Flag) { o.given[flag.Name] = true })
 	return config.Apply(cmd.Flags(), os.LookupEnv)
 }
@@ -107,6 +123,7 @@ func LocalConfig(dir string, options []string) (c daemon.Config, warnings []stri
 			if err != nil {
 				return err
 			}
+			o.dir = dir
 			c, warnings, err = o.daemonConfig(s, settings)
 			if err != nil {
 				return err
@@ -133,8 +150,13 @@ func (o *upOptions) daemonConfig(
 ) (_ daemon.Config, warnings []string, err error) {
 	c := daemon.Config{
 		Folder: s.Folder, Name: s.Name, Preset: o.preset, MaxDelta: o.maxDelta,
-		Sandbox: o.sandbox, ApprovalTimeout: o.approvalTimeout,
+		Sandbox: o.sandbox, ApprovalTimeout: o.approvalTimeout, ShareGitDir: o.shareGitDir,
+		HistorySize: o.historySize, HistoryAge: o.historyAge,
 	}
+	if settings.Source("history-size") != "" && o.historySize <= 0 {
+		return c, nil, fmt.Errorf("%s: it must be above zero", settings.Source("history-size"))
+	}
+	c.Sandbox.Aliases = aliasesOf(s.Folder, o.dir)
 	c.Sandbox.Kind, c.Sandbox.Network = runtime.Kind(o.kind), runtime.Network(o.network)
 	if settings.Source("commit") != "" {
 		c.Commit = daemon.CommitMode(o.commit)
@@ -157,6 +179,7 @@ func (o *upOptions) daemonConfig(
 	if err != nil {
 		return c, nil, err
 	}
+	warnings = append(warnings, readableTokens(s.Folder)...)
 	for _, file := range []string{o.configFile, o.link.caFile} {
 		if file != "" {
 			c.SettingsFiles = append(c.SettingsFiles, file)
@@ -180,6 +203,19 @@ func (o *upOptions) daemonConfig(
 		return c, nil, err
 	}
 	return c, append(warnings, forgotten(last, c, settings)...), nil
+}
+
+// aliasesOf returns the name that the owner gave the folder, if it leads through a link. A relative
+// one starts from $PWD, which has the links that their shell followed.
+func aliasesOf(folder, given string) []string {
+	alias, err := filepath.Abs(given)
+	if err != nil || subpath.Within(alias, folder) {
+		return nil
+	}
+	if resolved, err := beneath.Resolve(alias); err != nil || resolved != folder {
+		return nil
+	}
+	return []string{alias}
 }
 
 // forgotten warns of limits that the session had at its last start, and now lacks.

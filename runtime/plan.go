@@ -1,0 +1,32 @@
+//go:build linux
+
+package runtime
+
+import (
+	"github.com/towline-dev/towline/runtime/internal/backend"
+	"github.com/towline-dev/towline/runtime/internal/helper"
+	"github.com/towline-dev/towline/runtime/internal/toolchain"
+)
+
+// backendPlan says what the backend is to build, except for how the mount is served.
+func (s *Sandbox) backendPlan() (*backend.Plan, error) {
+	mounts, err := s.layout()
+	if err != nil {
+		return nil, err
+	}
+	plan := &backend.Plan{
+		Settings:   s.config.settings(),
+		StateDir:   s.config.StateDir,
+		Mountpoint: s.dirs.mountpoint,
+		Shm:        s.dirs.shm,
+		SystemDirs: systemDirs,
+		Hostname:   hostname,
+	}
+	for _, m := range mounts {
+		plan.Mounts = append(plan.Mounts, toolchain.Mount{Source: m.source, Target: m.target, Writable: m.writable})
+	}
+	if plan.Limits.Pids > 0 {
+		plan.Limits.Pids += helper.Threads + 1 // and bubblewrap
+	}
+	return plan, nil
+}
