@@ -5,10 +5,13 @@ package runtime
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"net"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/towline-dev/towline/runtime/internal/bwrap"
@@ -18,9 +21,11 @@ import (
 
 // network holds the ways out of a sandbox that is not on the host's network.
 type network struct {
-	// egress is nil if there are none. proxied means that it serves more than ports.
+	// egress is nil on the host's network. proxied means that it serves more than ports.
 	egress  *egress.Proxy
 	proxied bool
+	// lacking says what the latest sandbox's kernel or engine did not allow.
+	lacking *atomic.Value
 }
 
 func (c Config) usesProxy() bool {
@@ -29,19 +34,26 @@ func (c Config) usesProxy() bool {
 
 func openNetwork(ctx context.Context, c Config, onWait func(clientPort, proxyPort int) func()) (n network, err error) {
 	n.proxied = c.usesProxy()
-	forwardsPorts := c.Network == NetworkNone && len(c.HostPorts) > 0
-	if !n.proxied && !forwardsPorts {
+	if c.Network == NetworkHost {
 		return n, nil
+	}
+	n.lacking = new(atomic.Value)
+	owner := c.owner()
+	if !n.proxied {
+		owner.Environ = nil // the owner's proxy is not used, so a bad setting of it must not stop the start
 	}
 	n.egress, err = egress.New(ctx, egress.Config{
 		Allow:      c.AllowHosts,
 		HostPorts:  c.HostPorts,
 		Registries: c.AllowRegistries,
-		Owner:      c.owner(),
+		Owner:      owner,
 		Ask:        c.AskHost,
 		OnWait:     onWait,
 		Guard:      c.OnPanic,
 	})
+	if err == nil {
+		n.egress.SurveyRegistries(ctx, owner)
+	}
 	return n, err
 }
 
@@ -50,6 +62,9 @@ func openNetwork(ctx context.Context, c Config, onWait func(clientPort, proxyPor
 func (n network) connect(box *instance) (env []string, err error) {
 	if n.egress == nil {
 		return nil, nil
+	}
+	if err := n.egress.Attach(box.alive, box.helper); err != nil {
+		n.lacking.Store(fmt.Sprintf("In this sandbox, %s.", strings.ReplaceAll(err.Error(), "\n", ", and ")))
 	}
 	serve := func(port int, handle func(net.Listener)) (address string, err error) {
 		listener, err := box.helper.Listen(port)
@@ -96,33 +111,45 @@ func (box *instance) watchHostWaits(tag helper.Tag, cmd Command) {
 
 // watch returns a function that adds to an Exit the hosts refused since.
 func (n network) watch() func(*Exit) {
-	if n.egress == nil {
-		return func(*Exit) {}
-	}
-	mark := n.egress.Mark()
-	return func(exit *Exit) {
-		for _, refusal := range n.egress.RefusedSince(mark) {
-			exit.Refusals = append(exit.Refusals, refusal.Message)
-		}
-	}
+	refused := n.follow()
+	return func(exit *Exit) { exit.Refusals = append(exit.Refusals, refused()...) }
 }
 
 // follow returns a function that lists what was refused since it was last called.
 func (n network) follow() func() []string {
+	if n.egress == nil {
+		return func() []string { return nil }
+	}
 	var mu sync.Mutex
-	since := n.watch()
-	return func() []string {
+	mark := n.egress.Mark()
+	return func() (sentences []string) {
 		mu.Lock()
 		defer mu.Unlock()
-		var exit Exit
-		since(&exit)
-		since = n.watch()
-		return exit.Refusals
+		var refusals []egress.Refusal
+		refusals, mark = n.egress.Follow(mark)
+		for _, refusal := range refusals {
+			sentences = append(sentences, refusal.Message)
+		}
+		return sentences
 	}
 }
 
 // withFiles adds to a Config the files through which programs find the ways out.
-func (n network) withFiles(c Config) Config { return c }
+func (n network) withFiles(c Config) Config {
+	if n.egress == nil {
+		return c
+	}
+	files := map[string][]byte{}
+	if c.Kind == Docker {
+		files["/etc/resolv.conf"] = []byte("nameserver 127.0.0.1\n") // Docker would give the host's
+	}
+	for path, content := range n.egress.Files() {
+		files[strings.Replace(path, "~", c.home(), 1)] = content
+	}
+	maps.Copy(files, c.Files)
+	c.Files = files
+	return c
+}
 
 func (n network) close() {
 	if n.egress != nil {
@@ -142,6 +169,9 @@ func (s *Sandbox) AllowedHosts() []string {
 func (s *Sandbox) Notes() (notes []string) {
 	if s.network.egress != nil {
 		notes = s.network.egress.Notes()
+		if note, ok := s.network.lacking.Load().(string); ok {
+			notes = append(notes, note)
+		}
 	}
 	if s.config.Network == NetworkHost && (s.config.Kind == Docker || !bwrap.CanScopeAbstractSockets()) {
 		notes = append(notes, "With --net host, commands can also reach the host's abstract Unix sockets, "+

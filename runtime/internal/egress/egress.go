@@ -3,6 +3,8 @@
 // the owner's loopback. The daemon serves both on listeners that live inside the
 // sandbox, so nothing else on the machine can use them.
 //
+// A program that ignores the proxy's variables gets there too: see [Proxy.Attach].
+//
 // Start with [New]. A name is looked up only once it is allowed, and the address
 // that was checked is the one dialled. The proxy does not look inside a tunnel:
 // an allowed host can be sent anything.
@@ -13,6 +15,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"net/url"
@@ -37,7 +40,7 @@ type Config struct {
 	Allow []string
 	// HostPorts are ports of the owner's loopback.
 	HostPorts []int
-	// Registries also allows the registries that the owner's npm, go and pip report.
+	// Registries also allows the registries that the owner's package managers report.
 	Registries bool
 	// Owner supplies those programs, and the owner's own proxy and CA settings.
 	Owner toolchain.Owner
@@ -58,7 +61,7 @@ type Proxy struct {
 	ask          func(context.Context, string) error
 	onWait       func(clientPort, proxyPort int) (done func())
 	guard        guard.Guard
-	patterns     []pattern // fixed once New returns
+	patterns     []pattern // fixed once it serves
 	stallTimeout time.Duration
 	upstreamFor  func(*url.URL) (*url.URL, error)
 	roots        *x509.CertPool // for an https upstream; nil means the system's
@@ -79,6 +82,8 @@ type Proxy struct {
 	questions map[target]*question
 	refusals  []recordedRefusal
 	mark      uint64
+	// failures is what the latest sandbox's kernel knows of connections that never reached the proxy.
+	failures interface{ settle() }
 }
 
 // New checks config and, if it says so, asks the owner's tools for their
@@ -142,8 +147,7 @@ func (p *Proxy) allow(patterns []pattern) {
 		}
 		seen[allowed] = true
 		p.patterns = append(p.patterns, allowed)
-		onLoopback := allowed.host == "localhost" || allowed.host == "127.0.0.1"
-		if onLoopback && !allowed.subdomains && !forwarded[allowed.port] {
+		if allowed.isForwarded() && !allowed.subdomains && !forwarded[allowed.port] {
 			forwarded[allowed.port] = true
 			p.ports = append(p.ports, int(allowed.port))
 		}
@@ -172,11 +176,13 @@ func (p *Proxy) useUpstream(owner toolchain.Owner) error {
 // be given to [Proxy.Forward].
 func (p *Proxy) Ports() []int { return slices.Clone(p.ports) }
 
-// Allowed lists the patterns in force.
+// Allowed lists the patterns in force, without the registries that will be refused.
 func (p *Proxy) Allowed() []string {
 	var list []string
 	for _, allowed := range p.patterns {
-		list = append(list, allowed.String())
+		if allowed.subdomains || !slices.Contains(p.registries.refused, allowed.target) {
+			list = append(list, allowed.String())
+		}
 	}
 	return list
 }
@@ -184,36 +190,49 @@ func (p *Proxy) Allowed() []string {
 // Notes lists what the owner should know about the registries that were found.
 func (p *Proxy) Notes() []string { return slices.Clone(p.registries.notes) }
 
+// Files returns the registries' settings by their paths in the sandbox, where ~ is its home.
+func (p *Proxy) Files() map[string][]byte { return maps.Clone(p.registries.files) }
+
 // Forward joins each connection on listener to a port of the owner's loopback. It
 // returns, ending those connections, when the listener or the Proxy is closed.
 func (p *Proxy) Forward(listener net.Listener, port int) {
-	addrs := []netip.AddrPort{
-		netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), uint16(port)),
-		netip.AddrPortFrom(netip.IPv6Loopback(), uint16(port)),
-	}
 	p.serve(listener, func(ctx context.Context, listener net.Listener) {
-		for {
-			inside, err := listener.Accept()
-			if errors.Is(err, net.ErrClosed) || ctx.Err() != nil && err != nil {
-				return
-			}
+		p.acceptEach(ctx, listener, func(inside net.Conn) error {
+			outside, err := p.connect(ctx, route{addrs: loopbackAddrs(uint16(port))})
 			if err != nil {
-				time.Sleep(acceptPause) // out of descriptors, most likely
-				continue
+				return p.record(fmt.Sprint("localhost:", port), "Port %d of the owner's machine is open to the "+
+					"sandbox, but nothing answers there: ask the owner to start that service.", port)
 			}
-			p.running.Go(func() {
-				defer inside.Close()
-				// A client learns of a failure when its connection closes.
-				_ = p.guard.Run(func() error {
-					outside, err := p.connect(ctx, route{addrs: addrs})
-					if err == nil {
-						p.join(ctx, inside, outside)
-					}
-					return err
-				})
-			})
-		}
+			p.join(ctx, inside, outside)
+			return nil
+		})
 	})
+}
+
+func loopbackAddrs(port uint16) []netip.AddrPort {
+	return []netip.AddrPort{
+		netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port),
+		netip.AddrPortFrom(netip.IPv6Loopback(), port),
+	}
+}
+
+// acceptEach handles each connection on a goroutine of its own, and then closes it.
+func (p *Proxy) acceptEach(ctx context.Context, listener net.Listener, handle func(net.Conn) error) {
+	for {
+		inside, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) || ctx.Err() != nil && err != nil {
+			return
+		}
+		if err != nil {
+			time.Sleep(acceptPause) // out of descriptors, most likely
+			continue
+		}
+		p.running.Go(func() {
+			defer inside.Close()
+			// A client learns of a failure when its connection closes.
+			_ = p.guard.Run(func() error { return handle(inside) })
+		})
+	}
 }
 
 // serve runs an accept loop, with a context that ends when the loop does.

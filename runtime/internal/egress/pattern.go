@@ -47,6 +47,9 @@ func (t target) isLoopback() bool {
 	return addr.IsLoopback() || t.host == "localhost"
 }
 
+// isForwarded reports whether the sandbox has t under the same name, on its own loopback.
+func (t target) isForwarded() bool { return t.host == "localhost" || t.host == "127.0.0.1" }
+
 // The last label starts with a letter, because resolvers read names such as
 // 0x7f.1 as addresses.
 var hostName = regexp.MustCompile(`^([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z][a-z0-9_-]{0,62}$`)

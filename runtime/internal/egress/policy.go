@@ -8,57 +8,8 @@ import (
 	"slices"
 )
 
-const (
-	maxRefusals  = 64 // remembered hosts
-	maxQuestions = 16 // hosts that wait for the owner at once
-)
-
-// Refusal is a connection that the policy stopped.
-type Refusal struct {
-	Host    string // host:port
-	Message string // what happened and what to ask the owner for, written for the agent
-}
-
-type refusedError struct{ Refusal }
-
-func (e *refusedError) Error() string { return e.Message }
-
-type recordedRefusal struct {
-	Refusal
-	mark uint64
-}
-
-// Mark returns the present position in the record of refusals.
-func (p *Proxy) Mark() uint64 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.mark
-}
-
-// RefusedSince lists the hosts refused after mark was taken, each once. Most
-// clients hide the body of a refused CONNECT, so a command's result should carry
-// these. Commands that overlap see each other's.
-func (p *Proxy) RefusedSince(mark uint64) []Refusal {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	var list []Refusal
-	for _, refusal := range p.refusals {
-		if refusal.mark > mark {
-			list = append(list, refusal.Refusal)
-		}
-	}
-	return list
-}
-
-func (p *Proxy) refuse(t target, format string, args ...any) error {
-	refusal := Refusal{t.String(), fmt.Sprintf("The sandbox may not reach %s: %s.", t, fmt.Sprintf(format, args...))}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.mark++
-	p.refusals = slices.DeleteFunc(p.refusals, func(old recordedRefusal) bool { return old.Host == refusal.Host })
-	p.refusals = append(p.refusals[max(0, len(p.refusals)-maxRefusals+1):], recordedRefusal{refusal, p.mark})
-	return &refusedError{refusal}
-}
+// maxQuestions bounds the hosts that wait for the owner at once.
+const maxQuestions = 16
 
 func (p *Proxy) allows(t target) bool {
 	return slices.ContainsFunc(p.patterns, func(allowed pattern) bool { return allowed.matches(t) })
@@ -176,8 +127,10 @@ func (p *Proxy) vet(ctx context.Context, t target) ([]netip.AddrPort, error) {
 	}
 	if len(vetted) == 0 {
 		first := target{found[0].Unmap().String(), t.port}
-		return nil, p.refuse(t, "it leads to the local or private address %s; ask the owner for --allow-host %s",
+		refused := p.refuse(t, "it leads to the local or private address %s; ask the owner for --allow-host %s",
 			first.host, first)
+		refused.private = first
+		return nil, refused
 	}
 	return vetted, nil
 }

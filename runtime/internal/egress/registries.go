@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/towline-dev/towline/internal/disk/textfile"
 	"github.com/towline-dev/towline/runtime/internal/guard"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
@@ -29,6 +30,12 @@ type registries struct {
 	hosts []target
 	env   []string // the same settings for the sandbox, without credentials
 	notes []string
+	// files holds the settings that no variable can carry, by their paths in the sandbox.
+	files map[string][]byte
+	// cargoIndexes are the URLs of sparse indexes, each of which names a host for its crates.
+	cargoIndexes []string
+	// refused are the hosts that led to a private address at the start.
+	refused []target
 	// withCredentials holds the hosts that have a note about theirs.
 	withCredentials map[target]bool
 }
@@ -44,6 +51,8 @@ var managers = []manager{
 	{"npm", (*registries).askNPM, []string{"$HOME/.npmrc"}},
 	{"go", (*registries).askGo, []string{"$XDG_CONFIG_HOME/go/env"}},
 	{"pip", (*registries).askPip, []string{"$XDG_CONFIG_HOME/pip/pip.conf", "$HOME/.pip/pip.conf"}},
+	{"cargo", (*registries).askCargo, []string{"$CARGO_HOME/config", "$CARGO_HOME/config.toml"}},
+	{"Maven", (*registries).askMaven, []string{"$HOME/.m2/settings.xml", "$HOME/.mavenrc"}},
 }
 
 func findRegistries(ctx context.Context, owner toolchain.Owner, g guard.Guard) (registries, error) {
@@ -63,14 +72,16 @@ func findRegistries(ctx context.Context, owner toolchain.Owner, g guard.Guard) (
 		})
 	}
 	asking.Wait()
-	var all registries
+	all := registries{files: map[string][]byte{}}
 	for _, one := range found {
 		all.hosts = append(all.hosts, one.hosts...)
 		all.env = append(all.env, one.env...)
 		all.notes = append(all.notes, one.notes...)
+		all.cargoIndexes = append(all.cargoIndexes, one.cargoIndexes...)
+		maps.Copy(all.files, one.files)
 	}
 	if len(all.hosts) == 0 {
-		const none = "no npm, go or pip on the PATH reports a registry; name the hosts with --allow-host."
+		const none = "no npm, go, pip, cargo or mvn on the PATH reports a registry; name the hosts with --allow-host."
 		return all, errors.New(strings.Join(append([]string{none}, all.notes...), " "))
 	}
 	return all, nil
@@ -79,18 +90,31 @@ func findRegistries(ctx context.Context, owner toolchain.Owner, g guard.Guard) (
 // checkSettings refuses a manager that the agent could configure, as it can when
 // the shared folder is the owner's dotfiles.
 func (m manager) checkSettings(owner toolchain.Owner) error {
-	home := owner.Getenv("HOME")
-	roots := map[string]string{
-		"HOME":            home,
-		"XDG_CONFIG_HOME": cmp.Or(owner.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")),
-	}
 	for _, setting := range m.settings {
-		file := os.Expand(setting, func(name string) string { return roots[name] })
+		file := os.Expand(setting, func(name string) string { return settingsRoot(owner, name) })
 		if _, err := owner.Resolve(file); errors.Is(err, toolchain.ErrInFolder) {
 			return fmt.Errorf("%s cannot be trusted, since %w", file, err)
 		}
 	}
 	return nil
+}
+
+// settingsRoot returns the directory that a variable names, or its default in the owner's home.
+func settingsRoot(owner toolchain.Owner, variable string) string {
+	defaults := map[string]string{"XDG_CONFIG_HOME": ".config", "CARGO_HOME": ".cargo"}
+	return cmp.Or(owner.Getenv(variable), filepath.Join(owner.Getenv("HOME"), defaults[variable]))
+}
+
+// readOwnersText is readOwnersFile for settings, however an editor saved them.
+func readOwnersText(owner toolchain.Owner, file string) string {
+	text, _, _ := textfile.Decode(readOwnersFile(owner, file))
+	return text
+}
+
+func webTarget(address *url.URL) (host target, ok bool) {
+	port, web := map[string]uint16{"http": 80, "https": 443}[address.Scheme]
+	host, err := parseTarget(address.Host, port)
+	return host, web && err == nil
 }
 
 // output runs a program of the owner's. Its error leaves out what the program
@@ -116,9 +140,8 @@ func (r *registries) add(address string) string {
 	if err != nil {
 		return ""
 	}
-	port, web := map[string]uint16{"http": 80, "https": 443}[parsed.Scheme]
-	host, err := parseTarget(parsed.Host, port)
-	if !web || err != nil {
+	host, ok := webTarget(parsed)
+	if !ok {
 		return ""
 	}
 	hasCredentials := parsed.User != nil || parsed.RawQuery != ""
@@ -148,7 +171,7 @@ func (r *registries) askNPM(ctx context.Context, owner toolchain.Owner) error {
 		return err
 	}
 	var settings map[string]any
-	if json.Unmarshal(text, &settings) != nil {
+	if err := json.Unmarshal(text, &settings); err != nil {
 		return errors.New("`npm config list --json` printed no JSON")
 	}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
@@ -169,7 +192,7 @@ func (r *registries) askGo(ctx context.Context, owner toolchain.Owner) error {
 		return err
 	}
 	var settings map[string]string
-	if json.Unmarshal(text, &settings) != nil {
+	if err := json.Unmarshal(text, &settings); err != nil {
 		return errors.New("`go env -json` printed no JSON")
 	}
 	// Each entry keeps its separator, which says when go tries the next.
@@ -236,7 +259,7 @@ func (r *registries) askPip(ctx context.Context, owner toolchain.Owner) error {
 		Index          string
 		Extra, Trusted []string
 	}
-	if json.Unmarshal(text, &settings) != nil {
+	if err := json.Unmarshal(text, &settings); err != nil {
 		return errors.New("pip's settings could not be read")
 	}
 	if settings == nil {

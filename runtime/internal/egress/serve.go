@@ -29,34 +29,39 @@ var silent = log.New(io.Discard, "", 0)
 // listener or the Proxy is closed.
 func (p *Proxy) Serve(listener net.Listener) {
 	p.serve(listener, func(ctx context.Context, listener net.Listener) {
-		transport := p.newTransport()
-		defer transport.CloseIdleConnections()
-		relay := &httputil.ReverseProxy{
-			Transport:      transport,
-			Rewrite:        rewriteRequest,
-			ModifyResponse: screenResponse,
-			FlushInterval:  -1,
-			ErrorLog:       silent,
-			ErrorHandler:   func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },
-		}
-		server := &http.Server{
-			Handler:           p.handler(ctx, relay),
-			BaseContext:       func(net.Listener) context.Context { return ctx },
-			ConnContext:       withPorts,
-			MaxHeaderBytes:    maxHeaderBytes,
-			ReadHeaderTimeout: idleTimeout,
-			IdleTimeout:       idleTimeout,
-			// The handler moves these two on for as long as data flows.
-			ReadTimeout:  p.stallTimeout,
-			WriteTimeout: p.stallTimeout,
-			ErrorLog:     silent,
-		}
-		defer server.Close()
-		_ = server.Serve(listener) // it ends only with the listener
+		p.serveHTTP(ctx, listener, func(*http.Request) {})
 	})
 }
 
-func (p *Proxy) handler(serving context.Context, relay http.Handler) http.HandlerFunc {
+// serveHTTP answers the requests on listener, each after complete has filled in what it leaves out.
+func (p *Proxy) serveHTTP(ctx context.Context, listener net.Listener, complete func(*http.Request)) {
+	transport := p.newTransport()
+	defer transport.CloseIdleConnections()
+	relay := &httputil.ReverseProxy{
+		Transport:      transport,
+		Rewrite:        rewriteRequest,
+		ModifyResponse: screenResponse,
+		FlushInterval:  -1,
+		ErrorLog:       silent,
+		ErrorHandler:   func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },
+	}
+	server := &http.Server{
+		Handler:           p.handler(ctx, relay, complete),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ConnContext:       withPorts,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: idleTimeout,
+		IdleTimeout:       idleTimeout,
+		// The handler moves these two on for as long as data flows.
+		ReadTimeout:  p.stallTimeout,
+		WriteTimeout: p.stallTimeout,
+		ErrorLog:     silent,
+	}
+	defer server.Close()
+	_ = server.Serve(listener) // it ends only with the listener
+}
+
+func (p *Proxy) handler(serving context.Context, relay http.Handler, complete func(*http.Request)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if !p.begin() {
 			panic(http.ErrAbortHandler)
@@ -65,6 +70,7 @@ func (p *Proxy) handler(serving context.Context, relay http.Handler) http.Handle
 		defer p.reportPanic()
 		patient := patientWriter{w, p.stallTimeout}
 		defer patient.extend() // for what the server writes after the handler
+		complete(r)
 		if r.Method == http.MethodConnect {
 			p.tunnel(serving, patient, r)
 		} else {
