@@ -35,5 +35,6 @@ func (d *Daemon) sandboxConfig() runtime.Config {
 	}
 	config.OnPanic = func(value any, stack []byte) { d.panicked("The sandbox", value, stack) }
 	config.ServeMount = d.workspace.Serve
+	config.Echoes = d.workspace.Echoes
 	return config
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"time"
+
+	"github.com/towline-dev/towline/internal/disk/echo"
 )
 
 // Kind names what isolates the sandbox.
@@ -82,6 +84,9 @@ type Config struct {
 	// and noatime. Only this process's user and group are sure to be mapped in it,
 	// so files should be reported as theirs.
 	ServeMount func(device int) (stop func(), err error)
+	// Echoes, if set, is called after each ServeMount. It returns the changes that do not come through
+	// the mount, which the sandbox then reports to inotify. An fsguard.Workspace has such a method.
+	Echoes func() echo.Source
 
 	// Network defaults to NetworkNone.
 	Network Network

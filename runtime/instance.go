@@ -21,6 +21,7 @@ type instance struct {
 	machine backend.Machine
 	helper  *helper.Client
 	guard   guard.Guard
+	echoer  *echoer
 	shell   string
 	env     environment
 	// ownPorts are the sandbox's ports that lead out of it.
@@ -81,6 +82,7 @@ func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
 		}
 		return nil, err
 	}
+	s.startEchoes(box)
 	return box, nil
 }
 

@@ -266,7 +266,7 @@ func (s *Sandbox) tryEnter(ctx context.Context, start func(*instance) error) (re
 		s.current.Store(box)
 		s.restarts.Add(1)
 	}
-	return nil, start(box)
+	return nil, box.echoer.around(func() error { return start(box) })
 }
 
 // explain turns the helper's errors into this package's.

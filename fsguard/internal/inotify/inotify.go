@@ -117,6 +117,7 @@ func (w *Watcher) Drain() (events []Event, overflowed bool) {
 // Offsets within struct inotify_event.
 const (
 	eventMask       = 4
+	eventCookie     = 8
 	eventNameLength = 12
 )
 
@@ -131,6 +132,10 @@ func parse(events []Event, data []byte) (_ []Event, overflowed bool) {
 			Name:    string(bytes.TrimRight(data[unix.SizeofInotifyEvent:end], "\x00")),
 			Listing: mask&listingMask != 0,
 			Written: mask&unix.IN_MODIFY != 0,
+			Attrib:  mask&unix.IN_ATTRIB != 0,
+			Made:    mask&(unix.IN_CREATE|unix.IN_MOVED_TO) != 0,
+			IsDir:   mask&unix.IN_ISDIR != 0,
+			cookie:  binary.NativeEndian.Uint32(data[eventCookie:]),
 		})
 		data = data[end:]
 	}

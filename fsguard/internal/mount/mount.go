@@ -30,7 +30,7 @@ func Serve(t *tree.Tree, device int) (wait func(), err error) {
 		cache:         cache,
 		owner:         fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 	}
-	server, err := fuse.NewServer(adapter, "/dev/fd/"+strconv.Itoa(device), &fuse.MountOptions{
+	server, err := fuse.NewServer(withEchoes(adapter, cache), "/dev/fd/"+strconv.Itoa(device), &fuse.MountOptions{
 		Name:                     "towline",
 		MaxWrite:                 1 << 20,
 		MaxBackground:            64,

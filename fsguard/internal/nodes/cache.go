@@ -4,6 +4,7 @@ package nodes
 
 import (
 	"sync"
+	"time"
 
 	"github.com/towline-dev/towline/fsguard/internal/inotify"
 	"github.com/towline-dev/towline/fsguard/internal/tree"
@@ -11,7 +12,8 @@ import (
 
 // Cache serves a tree to one kernel mount. It is safe for concurrent use.
 type Cache struct {
-	tree *tree.Tree
+	tree   *tree.Tree
+	echoes *Echoes
 
 	// The tree's mu guards these.
 	root     *node
@@ -32,9 +34,11 @@ type Cache struct {
 	warned   map[string]bool
 	detached bool
 
-	// sending guards kernel. It is held from taking events until the kernel has been
+	// sending guards the next three fields. It is held from taking events until the kernel has been
 	// told of them, so that Sync cannot return while another goroutine is half way.
 	sending sync.Mutex
+	// drained is when events were last taken, and scanned when the unwatched directories were last looked through.
+	drained, scanned time.Time
 	// kernel is set before the first request, and cleared after the last.
 	kernel Kernel
 
@@ -67,6 +71,7 @@ func Attach(t *tree.Tree) (*Cache, error) {
 		wake:      make(chan struct{}, 1),
 		stop:      make(chan struct{}),
 	}
+	c.echoes = newEchoes(c)
 	if err := t.AttachLocked(c); err != nil {
 		return nil, err
 	}

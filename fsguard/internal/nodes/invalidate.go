@@ -2,6 +2,8 @@
 
 package nodes
 
+import "github.com/towline-dev/towline/fsguard/internal/tree"
+
 // Kernel is what a Cache keeps up to date.
 type Kernel interface {
 	// InvalidateName forgets what a name leads to, or that it is missing.
@@ -81,6 +83,7 @@ func (c *Cache) takeQueue(prepare func()) []invalidation {
 	c.tree.Lock()
 	defer c.tree.Unlock()
 	prepare()
+	c.echoes.renamed = tree.Rename{}
 	queue := c.queue
 	if len(queue) > 0 {
 		c.queue, c.queued = nil, map[invalidation]struct{}{}

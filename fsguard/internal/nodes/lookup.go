@@ -107,7 +107,10 @@ func (c *Cache) Lookup(dir uint64, asked string) (Attr, error) {
 // missingLocked answers the lookup of a name that is missing or hidden. The kernel may
 // remember that only if it can be told when the name appears.
 func (c *Cache) missingLocked(parent *node, base string) (Attr, error) {
-	c.orphanLocked(parent, base)
+	c.replacedLocked(parent, base)
+	if c.echoes.current.removes(name{parent, base}) {
+		return Attr{}, unix.ENOENT
+	}
 	if !c.isWatchedLocked(parent) || c.tree.Case != tree.MindsCase || len(parent.absent) >= maxAbsent {
 		return Attr{}, unix.ENOENT
 	}
@@ -168,6 +171,7 @@ func (c *Cache) describeLocked(n *node, path string, stat *unix.Stat_t) Attr {
 	attr.Settling = n.settling.answer()
 	attr.Stat = *stat
 	attr.Stat.Ino = n.ino
+	n.times.overlay(&attr.Stat)
 	// Opening a file sends no request, so its mode must say what the rules allow.
 	switch {
 	case n.level == rules.Write || tree.IsLink(stat.Mode):

@@ -38,6 +38,7 @@ type node struct {
 	// its ctime is landedCtime, the one in seen is reported.
 	landedCtime int64
 	settling    settling
+	times       times
 
 	handle *handle
 	// pinned keeps handle open until the kernel forgets the node.
@@ -48,6 +49,8 @@ type node struct {
 	target string
 	// replaced is where an orphan was, if it lost its name other than by a command's own unlink or rename.
 	replaced name
+	// precedes is the name of which an orphan is a predecessor. See [Echoes].
+	precedes name
 
 	*directory
 }
@@ -78,6 +81,8 @@ type directory struct {
 	children map[string]*node
 	// absent holds the names that the kernel remembers as missing.
 	absent map[string]struct{}
+	// predecessors holds the orphans that had each name.
+	predecessors map[string][]*node
 	// watch is 0 if the folder has no such directory, or it could not be watched.
 	watch int
 	// listing is kept between the requests that read one listing.
@@ -256,10 +261,16 @@ func (dir *node) unlink(base string) *node {
 
 // replacedLocked is orphanLocked for a name that changed without the kernel's asking.
 func (c *Cache) replacedLocked(parent *node, base string) {
-	if n := parent.children[base]; n != nil {
-		n.replaced = name{parent, base}
+	n := parent.children[base]
+	if n == nil {
+		return
+	}
+	n.replaced = name{parent, base}
+	if n.directory != nil {
+		c.echoes.emptiedLocked(n)
 	}
 	c.orphanLocked(parent, base)
+	c.echoes.precedeLocked(n.replaced, n)
 }
 
 // orphanLocked takes a name from its node for good.
@@ -282,6 +293,9 @@ func (c *Cache) orphanLocked(parent *node, base string) {
 		for base := range n.children {
 			c.orphanLocked(n, base)
 		}
+		if n.lookups == 0 {
+			delete(c.nodes, n.id) // it was kept only for what was in it
+		}
 	}
 }
 
@@ -294,20 +308,37 @@ func (c *Cache) Forget(id, lookups uint64) {
 		return
 	}
 	n.lookups -= min(lookups, n.lookups)
-	if n.lookups > 0 {
+	c.releaseLocked(n)
+}
+
+// releaseLocked frees a node that the kernel has forgotten. Short of memory, the kernel
+// forgets the directories above a watched file. They are kept, or its path would lead
+// to a new node, of which the watch hears nothing.
+func (c *Cache) releaseLocked(n *node) {
+	if n == nil || n == c.root || n.lookups > 0 || c.nodes[n.id] != n {
 		return
 	}
+	if n.directory != nil && !n.isOrphan() && len(n.children)+len(n.predecessors) > 0 {
+		return
+	}
+	c.echoes.forgetLocked(n)
 	for len(n.names) > 0 {
-		c.orphanLocked(n.names[0].parent, n.names[0].name)
+		at := n.names[0]
+		c.orphanLocked(at.parent, at.name)
+		c.releaseLocked(at.parent)
 	}
 	c.handles.close(n)
-	delete(c.nodes, id)
+	delete(c.nodes, n.id)
+	c.releaseLocked(n.precedes.parent)
 }
 
 // MovedLocked implements [tree.Cache].
 func (c *Cache) MovedLocked(rename tree.Rename) {
 	source, fromBase := c.parentLocked(rename.From)
 	target, toBase := c.parentLocked(rename.To)
+	if rename.Direct {
+		defer c.echoes.renamedLocked(rename, name{source, fromBase}, name{target, toBase})
+	}
 	if rename.Direct && source != nil {
 		c.queueNameLocked(source, fromBase)
 	}
@@ -315,7 +346,7 @@ func (c *Cache) MovedLocked(rename tree.Rename) {
 		// Only a file operation can move a file to where the kernel has not been.
 		if source != nil {
 			c.PinLocked(rename.From)
-			c.orphanLocked(source, fromBase)
+			c.replacedLocked(source, fromBase)
 		}
 		return
 	}
@@ -330,7 +361,14 @@ func (c *Cache) MovedLocked(rename tree.Rename) {
 	if rename.Exchange {
 		coming = target.unlink(toBase)
 	}
-	c.orphanLocked(target, toBase)
+	if rename.Direct {
+		c.replacedLocked(target, toBase)
+	} else {
+		c.orphanLocked(target, toBase)
+	}
+	source.noteRemoval()
+	going.noteChange()
+	coming.noteChange()
 	if going != nil {
 		target.link(toBase, going)
 		c.rebindLocked(going, rename.To)

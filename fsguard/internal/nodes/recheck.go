@@ -5,6 +5,7 @@ package nodes
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -31,7 +32,9 @@ func (c *Cache) sync(thorough bool) {
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	defer c.tree.Recover()
-	events, overflowed := c.currentWatcher().Drain()
+	drained := c.drained
+	c.drained = time.Now()
+	events, overflowed := c.beginDrain().Drain()
 	queue := c.takeQueue(func() {
 		if c.detached || c.tree.Err() != nil {
 			return
@@ -39,37 +42,49 @@ func (c *Cache) sync(thorough bool) {
 		if overflowed || len(events) > 0 {
 			c.tree.ForgetSpellings()
 		}
+		renames, renamed := c.echoes.ownerRenamesLocked(events)
 		for _, event := range events {
-			c.handleEventLocked(event)
+			c.handleEventLocked(event, renamed)
+		}
+		for _, rename := range renames {
+			c.echoes.ownerRenamedLocked(rename)
 		}
 		if overflowed {
 			c.warnOnceLocked(overflowWarning)
 			c.recheckDirLocked(c.root)
-			c.rescanLocked(c.root, true)
+			c.rescanLocked(c.root, true, drained)
 		} else if thorough {
 			c.rescanUnwatchedLocked()
+			c.scanned = c.drained
 		}
+		c.echoes.draining = nil
 	})
 	c.tellKernel(queue)
 }
 
-// currentWatcher takes the lock because the first event can come before Attach has returned.
-func (c *Cache) currentWatcher() *inotify.Watcher {
-	c.tree.RLock()
-	defer c.tree.RUnlock()
+// beginDrain returns the watcher, whose queue by now holds the events of every commit that has landed.
+func (c *Cache) beginDrain() *inotify.Watcher {
+	c.tree.Lock()
+	defer c.tree.Unlock()
+	c.echoes.draining, c.echoes.expected = c.echoes.expected, nil
 	return c.watcher
 }
 
-func (c *Cache) handleEventLocked(event inotify.Event) {
+// handleEventLocked acts on one event. The names in renamed are echoed as renames.
+func (c *Cache) handleEventLocked(event inotify.Event, renamed map[name]bool) {
 	for _, dir := range slices.Clone(c.watches[event.Watch]) {
 		if event.Name == "" {
 			c.recheckDirLocked(dir)
 			continue
 		}
 		// The agent does not see the folder's file where the delta has one, or a deletion.
-		e := c.tree.Delta.Get(name{dir, event.Name}.path())
-		if e == nil || e.IsDir() || sharesInode(e) {
-			c.recheckLocked(dir, event.Name, event.Listing, event.Written)
+		at := name{dir, event.Name}
+		if e := c.tree.Delta.Get(at.path()); e != nil && !e.IsDir() && !sharesInode(e) {
+			continue
+		}
+		c.recheckLocked(dir, event.Name, event.Listing, event.Written)
+		if !renamed[at] {
+			c.echoes.eventLocked(at, event)
 		}
 	}
 }
@@ -81,7 +96,7 @@ func (c *Cache) rescanUnwatchedLocked() {
 	for _, dir := range slices.Collect(maps.Keys(c.unwatched)) {
 		if !dir.isOrphan() {
 			c.rewatchLocked(dir, dir.path())
-			c.rescanLocked(dir, false)
+			c.rescanLocked(dir, false, c.scanned)
 		}
 	}
 }
@@ -96,10 +111,19 @@ func (c *Cache) warnOnceLocked(sentence string) {
 // RecheckLocked implements [tree.Cache]. If the kernel does not know the path's
 // directory, it may remember one of the directories above as missing.
 func (c *Cache) RecheckLocked(path string) {
-	if path != "." {
-		dir, base, _ := c.nearestLocked(path)
-		c.recheckLocked(dir, base, true, false)
+	if path == "." {
+		return
 	}
+	dir, base, last := c.nearestLocked(path)
+	if last {
+		found, changed := c.echoes.directLocked(name{dir, base}, path)
+		if changed {
+			defer c.echoes.noticeLocked(found) // after the news of what a directory held
+		}
+	} else {
+		c.echoes.beneathDeletedLocked(path)
+	}
+	c.recheckLocked(dir, base, true, false)
 }
 
 // recheckLocked compares one name with what the kernel was told of it. Listing
@@ -124,20 +148,29 @@ func (c *Cache) recheckLocked(dir *node, base string, listing, written bool) {
 	stat, err := c.tree.Peek(path)
 	switch {
 	case err != nil || !sameFile(n, &stat):
-		c.replacedLocked(dir, base)
-		if n.isOrphan() && n.handle != nil && !n.handle.foreign {
-			n.handle.disown()
-		}
-		c.queueNameLocked(dir, base)
-		c.queueLocked(invalidation{node: n.id})
+		c.dropLocked(dir, base)
 	case n.directory != nil:
 		c.updateDirLocked(n, &stat)
 		if c.rewatchLocked(n, path) {
-			c.rescanLocked(n, false)
+			c.rescanLocked(n, false, time.Time{})
 		}
 	default:
 		c.updateLocked(n, path, &stat, written)
 	}
+}
+
+// dropLocked takes a name from its node, if it has one, and has the kernel look it up again.
+func (c *Cache) dropLocked(dir *node, base string) {
+	c.queueNameLocked(dir, base)
+	n := dir.children[base]
+	if n == nil {
+		return
+	}
+	c.replacedLocked(dir, base)
+	if n.isOrphan() && n.handle != nil && !n.handle.foreign {
+		n.handle.disown()
+	}
+	c.queueLocked(invalidation{node: n.id})
 }
 
 // recheckDirLocked is recheckLocked for a directory's own attributes.
@@ -180,8 +213,9 @@ func (c *Cache) updateLocked(n *node, path string, stat *unix.Stat_t, written bo
 	return true
 }
 
-// rescanLocked checks all that the kernel knows of a directory, whose events were missed.
-func (c *Cache) rescanLocked(dir *node, deep bool) {
+// rescanLocked checks all that the kernel knows of a directory, whose events since then were missed.
+func (c *Cache) rescanLocked(dir *node, deep bool, since time.Time) {
+	missed := c.echoes.missedLocked(dir, since)
 	c.queueListingLocked(dir)
 	for base := range dir.absent {
 		c.recheckLocked(dir, base, false, false)
@@ -189,8 +223,11 @@ func (c *Cache) rescanLocked(dir *node, deep bool) {
 	for base, child := range dir.children {
 		c.recheckLocked(dir, base, false, false)
 		if deep && child.directory != nil && dir.children[base] == child {
-			c.rescanLocked(child, true)
+			c.rescanLocked(child, true, since)
 		}
+	}
+	for _, found := range missed {
+		c.echoes.noticeLocked(found)
 	}
 }
 
@@ -240,6 +277,7 @@ func (c *Cache) isWatchedLocked(dir *node) bool {
 
 // LandedLocked implements [tree.Cache]. It points a node at the file that a commit installed.
 func (c *Cache) LandedLocked(outcome history.Outcome) {
+	c.echoes.landedLocked(outcome)
 	after := outcome.After
 	if link := c.backings[after.Ino]; link != nil {
 		c.handles.close(link) // it was opened as a file that only the agent could write

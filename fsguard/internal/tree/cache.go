@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/towline-dev/towline/fsguard/internal/history"
+	"github.com/towline-dev/towline/internal/disk/echo"
 )
 
 // Cache is what the kernel remembers of a Tree. The tree tells it of each change,
@@ -34,6 +35,8 @@ type Cache interface {
 	Sync()
 	// Flush is [Tree.Flush].
 	Flush()
+	// Echoes is [Tree.Echoes].
+	Echoes() echo.Source
 }
 
 // noCache stands in while the tree is not mounted.
@@ -49,6 +52,7 @@ func (noCache) CloseWritersLocked()          {}
 func (noCache) Invalidate()                  {}
 func (noCache) Sync()                        {}
 func (noCache) Flush()                       {}
+func (noCache) Echoes() echo.Source          { return nil }
 
 // AttachLocked starts telling cache of changes. A tree has one cache at a time.
 func (t *Tree) AttachLocked(cache Cache) error {
@@ -70,6 +74,9 @@ func (t *Tree) currentCache() Cache {
 
 // Sync returns once the kernel caches nothing that changed before the call.
 func (t *Tree) Sync() { t.currentCache().Sync() }
+
+// Echoes returns the changes of which inotify on the mount has not heard, or nil if there is no mount.
+func (t *Tree) Echoes() echo.Source { return t.currentCache().Echoes() }
 
 // Flush returns once all that processes have written through shared mappings of
 // the delta's files has arrived.

@@ -22,7 +22,7 @@ import (
 const argument = "--towline-sandbox-helper"
 
 // Threads is how many of a sandbox's process slots a limited helper takes.
-const Threads = 12
+const Threads = 13
 
 // Args returns the arguments, after the program's name, that make this binary a
 // helper. socket is the path to dial, or the number of an inherited descriptor.
@@ -46,6 +46,8 @@ type server struct {
 	wire *wire
 	// forked wakes the reaper, which sleeps while there is no child.
 	forked chan struct{}
+	// echoes leads to the thread that plays them.
+	echoes chan request
 	// pauser is used only by serve's goroutine.
 	pauser pauser
 
@@ -81,6 +83,8 @@ func run(socket string) error {
 		return err
 	}
 	runtime.GOMAXPROCS(2)
+	s.echoes = make(chan request, 1)
+	go s.playEchoes()
 	go s.reap()
 	return s.serve()
 }
@@ -116,6 +120,8 @@ func (s *server) serve() error {
 		switch req.Op {
 		case opStart:
 			s.start(req, fds)
+		case opEcho:
+			s.echoes <- req
 		case opKill, opDial: // these wait for other processes
 			go s.answer(req)
 		default:
@@ -143,6 +149,8 @@ func (s *server) answer(req request) {
 		s.pauser.resume()
 	case opActive:
 		r.Active = len(processes()) > 0
+	case opHasChildren:
+		r.Active = hasChildren()
 	case opStage:
 		r, err = s.stage(req.Pid)
 	case opUnstage:

@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/internal/disk/echo"
 )
 
 type op uint8
@@ -34,6 +36,8 @@ const (
 	opTagOfConnection
 	opSocket
 	opProcNet
+	opEcho
+	opHasChildren
 )
 
 type request struct {
@@ -48,6 +52,9 @@ type request struct {
 	FromPort int
 	// Socket is for opSocket.
 	Socket SocketKind
+	// Mount and Echo are for opEcho.
+	Mount string
+	Echo  echo.Step
 	// Limited is for opHello, Group for opSignal and SharedNetwork for opDial.
 	Limited, Group, SharedNetwork bool
 }
