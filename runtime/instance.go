@@ -13,7 +13,6 @@ import (
 	"github.com/towline-dev/towline/runtime/internal/backend"
 	"github.com/towline-dev/towline/runtime/internal/guard"
 	"github.com/towline-dev/towline/runtime/internal/helper"
-	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
 // An instance is one life of a sandbox, from its launch until its helper is gone.
@@ -38,7 +37,7 @@ type instance struct {
 
 // launch builds a sandbox, and returns once it can run commands.
 func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
-	plan, err := s.plan()
+	plan, err := s.backendPlan()
 	if err != nil {
 		return nil, err
 	}
@@ -84,29 +83,6 @@ func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
 	}
 	s.startEchoes(box)
 	return box, nil
-}
-
-// plan says what the backend is to build, except for how the mount is served.
-func (s *Sandbox) plan() (*backend.Plan, error) {
-	mounts, err := s.layout()
-	if err != nil {
-		return nil, err
-	}
-	plan := &backend.Plan{
-		Settings:   s.config.settings(),
-		StateDir:   s.config.StateDir,
-		Mountpoint: s.dirs.mountpoint,
-		Shm:        s.dirs.shm,
-		SystemDirs: systemDirs,
-		Hostname:   hostname,
-	}
-	for _, m := range mounts {
-		plan.Mounts = append(plan.Mounts, toolchain.Mount{Source: m.source, Target: m.target, Writable: m.writable})
-	}
-	if plan.Limits.Pids > 0 {
-		plan.Limits.Pids += helper.Threads + 1 // and bubblewrap
-	}
-	return plan, nil
 }
 
 // furnish learns what the sandbox offers, and opens the ways out of it.
