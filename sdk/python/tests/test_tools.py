@@ -11,6 +11,8 @@ from types import SimpleNamespace
 import pytest
 import support
 
+from towline._link import Link
+
 BUDGET = 2000
 
 
@@ -127,3 +129,28 @@ def test_grep_shows_the_match_in_a_long_line(local):
     found = grep("needle")
     assert "aneedleb" in found
     assert len(found) < 2000
+
+
+def test_a_named_charset(tools, tmp_path):
+    tools.write_file("f", "目录位置\nn = 1\n", charset="gbk")
+    assert "give charset" in tools.read_file("f")
+    assert re.match("Error: .*charset", tools.edit_file("f", "n = 1", "n = 1 # 数量"))
+    assert tools.edit_file("f", "n = 1", "n = 1 # 数量", charset="gbk") == "Edited f."
+    assert (tmp_path / "f").read_bytes() == "目录位置\nn = 1 # 数量\n".encode("gbk")
+    assert tools.read_file("f", charset="gbk") == "1\t目录位置\n2\tn = 1 # 数量"
+    assert tools.grep("数量", charset="gbk") == "f:2:n = 1 # 数量"
+    assert re.match("No matches.\n.*assumed", tools.grep("数量"))
+    assert re.match("Error: .*klingon", tools.read_file("f", charset="klingon"))
+
+
+def test_charset_is_not_sent_to_a_daemon_that_would_ignore_it(local, tmp_path, monkeypatch):
+    exchange = Link.exchange
+
+    async def without_features(link, request):
+        return {name: value for name, value in (await exchange(link, request)).items() if name != "features"}
+
+    monkeypatch.setattr(Link, "exchange", without_features)
+    (tmp_path / "f").write_text("a")
+    with pytest.raises(ValueError, match="too old"):
+        local.edit_file("f", "a", "b", charset="gbk")
+    assert (tmp_path / "f").read_text() == "a"
