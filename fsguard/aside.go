@@ -4,6 +4,7 @@ package fsguard
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -23,27 +24,44 @@ var (
 	errNotSetAside = errors.New("unfinished changes could not be set aside, and nothing is committed until they are")
 )
 
+const groupIDBytes = 5
+
 func newGroupID() string {
-	var id [5]byte
+	var id [groupIDBytes]byte
 	rand.Read(id[:])
 	return "s" + hex.EncodeToString(id[:])
 }
 
 func (w *Workspace) groupDir(id string) string { return filepath.Join(w.config.StateDir, "aside", id) }
 
-// setAsideCheckpoint takes the delta back to its checkpoint, and makes a group of
-// what was written since. After errNotSetAside nothing has changed.
-func (w *Workspace) setAsideCheckpoint(tx *tree.Tx, reason string) (Outcome, error) {
-	about, touched := w.delta.Checkpoint()
-	if len(touched) == 0 {
-		return Outcome{}, tx.Do(w.delta.End)
+// rollBack gives paths the entries that they had before their unfinished authors came,
+// and makes a group of what they have now. After errNotSetAside nothing has changed.
+func (w *Workspace) rollBack(tx *tree.Tx, about delta.About, paths []string) (Outcome, error) {
+	if len(paths) == 0 {
+		return Outcome{}, nil
 	}
-	about.Reason = reason
-	outcome, err := w.exportGroup(tx, about, inDelta(w.delta, slices.Clone(touched)))
+	slices.Sort(paths)
+	changed := inDelta(w.delta, slices.Clone(paths))
+	about.ID = w.groupIDFor(about.ID, changed)
+	outcome, err := w.exportGroup(tx, about, changed)
 	if err != nil {
 		return Outcome{}, err
 	}
-	return outcome, w.revert(tx, touched, w.delta.Rollback)
+	return outcome, w.revert(tx, paths, func() error { return w.delta.Rollback(paths) })
+}
+
+// groupIDFor names the group for some of an author's changes. The same changes get the
+// same name, so that a crash between making the group and the rollback makes no second one.
+func (w *Workspace) groupIDFor(author string, paths []string) string {
+	hash := sha256.New()
+	fmt.Fprint(hash, author)
+	for _, path := range paths {
+		fmt.Fprintf(hash, "%q", path)
+		if f := w.delta.Get(path).File; f != nil {
+			fmt.Fprint(hash, f.Name())
+		}
+	}
+	return "s" + hex.EncodeToString(hash.Sum(nil)[:groupIDBytes])
 }
 
 // setAsidePaths moves the sorted paths from the delta to a new group. After
@@ -79,7 +97,7 @@ func (w *Workspace) revert(tx *tree.Tx, paths []string, do func() error) error {
 	err := tx.Revert(paths, do)
 	for _, path := range paths {
 		if w.delta.Get(path) == nil {
-			w.tracker.forget(path)
+			w.forget(path)
 		}
 		w.feed.Changed(path)
 	}

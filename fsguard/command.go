@@ -4,21 +4,29 @@ package fsguard
 
 import (
 	"errors"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/tree"
 )
 
-// Command is a command that runs on the mount. Call exactly one of its methods,
-// once its processes have exited or been killed.
+// Command is a command that runs on the mount. Once its processes have exited or been
+// killed, end it with one of Commit, Keep, SetAside and Suspend.
+//
+// Its changes are those of the processes that carry the mark given to [Command.Starting].
+// A change by a process with no known mark belongs to every command that is running. So
+// commands without marks work too, but those that overlap share their changes.
 type Command struct {
-	w     *Workspace
-	label Label
-	// id names its checkpoint, and then its set-aside group.
-	id string
+	w      *Workspace
+	author *delta.Author
+	marked atomic.Bool
 	// fullAtStart is how many writes Config.MaxDelta had refused when it began.
 	fullAtStart uint64
+	// overtaken holds the paths that it changed, and that another author's commit then
+	// took. Only the holder of the tree's Tx uses it.
+	overtaken []string
 }
 
 // Refresh makes running processes see every edit that the owner saved before the call.
@@ -27,7 +35,7 @@ func (w *Workspace) Refresh() { w.tree.Sync() }
 // Begin comes before a command starts. The command then sees every edit that the
 // owner saved before the call.
 func (w *Workspace) Begin(label Label) *Command {
-	c := &Command{w: w, label: label, id: newGroupID(), fullAtStart: w.tree.Full()}
+	c := &Command{w: w, author: newAuthor(label, delta.Running), fullAtStart: w.tree.Full()}
 	w.tree.Sync()
 	tx, err := w.tree.Begin()
 	if err != nil {
@@ -35,35 +43,39 @@ func (w *Workspace) Begin(label Label) *Command {
 	}
 	defer w.end(tx)
 	_ = w.retrySetAside(tx) // the command's commit reports a failure
-	w.tracker.begin(c)
-	tx.RunningSince(w.tracker.oldestStart())
+	if len(w.commands) == 0 {
+		w.tree.ForgetWriters()
+	}
+	w.setCommands(tx, append(w.commands, c))
 	return c
 }
 
-// end ends a Tx. The delta can be rolled back only for a command that runs alone,
-// and such a command gets its checkpoint here.
-func (w *Workspace) end(tx *tree.Tx) {
-	if c := w.tracker.soleCommand(); c != nil && w.delta.CheckpointID() == "" {
-		w.tree.ForgetWriters()
-		w.delta.Begin(delta.About{ID: c.id, Time: time.Now(), Task: c.label.Task, Summary: c.label.Summary})
-	}
-	if w.quiet.postponed && w.tracker.idle() {
-		w.awaitQuiet()
-	}
-	tx.End()
+// Starting comes just before the command's first process starts. Call started once, just
+// after, with the hard RLIMIT_LOCKS that its processes inherit and no others have, or
+// with 0 if nothing started. What they write after the command's end is background work.
+func (c *Command) Starting() (started func(mark uint64)) {
+	c.marked.Store(true)
+	label := Label{Task: c.author.Task, Summary: c.author.Summary}
+	return c.w.marks.starting(&source{label: label, command: []*delta.Author{c.author}})
 }
 
-// endCheckpoint keeps what was written since the checkpoint, unless that is still
-// to be set aside.
-func (w *Workspace) endCheckpoint(tx *tree.Tx) error {
-	if w.unfinished != nil {
-		return nil
+func (w *Workspace) setCommands(tx *tree.Tx, commands []*Command) {
+	w.commands, w.running = commands, nil
+	var oldest time.Time
+	for _, c := range commands {
+		w.running = append(w.running, c.author)
+		if oldest.IsZero() || c.author.Time.Before(oldest) {
+			oldest = c.author.Time
+		}
 	}
-	return tx.Do(w.delta.End)
+	tx.RunningSince(oldest)
 }
 
-// finish ends the command with do, which learns whether anything was written meanwhile.
-func (c *Command) finish(do func(tx *tree.Tx, sawWrites bool) (Outcome, error)) (Outcome, error) {
+// end ends a Tx.
+func (w *Workspace) end(tx *tree.Tx) { tx.End() }
+
+// finish ends the command with do.
+func (c *Command) finish(do func(tx *tree.Tx) (Outcome, error)) (Outcome, error) {
 	w := c.w
 	w.tree.Flush()
 	tx, err := w.tree.Begin()
@@ -71,84 +83,160 @@ func (c *Command) finish(do func(tx *tree.Tx, sawWrites bool) (Outcome, error)) 
 		return Outcome{}, err
 	}
 	defer w.end(tx)
-	sawWrites, wasRunning := w.tracker.end(c)
-	if !wasRunning {
+	if i := slices.Index(w.commands, c); i >= 0 {
+		w.setCommands(tx, slices.Delete(w.commands, i, i+1))
+	} else if c.author.Status != delta.Suspended {
 		return Outcome{}, errors.New("the command has already ended")
 	}
-	tx.RunningSince(w.tracker.oldestStart())
-	outcome, err := do(tx, sawWrites)
-	// Rolling back another command's checkpoint would now take this one's writes too.
-	if id := w.delta.CheckpointID(); id == c.id || id != "" && sawWrites {
-		err = errors.Join(err, w.endCheckpoint(tx))
-	}
+	outcome, err := do(tx)
+	c.noteOvertaken(&outcome)
 	outcome.Full = w.tree.Full() > c.fullAtStart
 	return outcome, err
 }
 
-// Commit is for a command that exited by itself. It commits the whole delta, or
-// in review mode reports what is now pending. After an error the changes are kept.
+// Commit is for a command that exited by itself. It commits the command's changes, or in
+// review mode reports them as pending. A change that belongs together with the work of a
+// command that still runs is kept for that one. After an error the changes are kept.
+//
+// A command without a mark also commits all that background processes have written.
 func (c *Command) Commit() (Outcome, error) {
 	w := c.w
-	return c.finish(func(tx *tree.Tx, sawWrites bool) (Outcome, error) {
-		if !sawWrites && !w.tracker.idle() {
-			return Outcome{}, nil // what there is belongs to a command that is still running
+	return c.finish(func(tx *tree.Tx) (Outcome, error) {
+		if err := w.retrySetAside(tx); err != nil {
+			outcome, keepErr := c.keep()
+			return outcome, errors.Join(err, keepErr)
 		}
-		return w.disposeAll(tx, c.label)
+		outcome, err := c.commit(tx)
+		return outcome, errors.Join(err, w.delta.Finish(c.author))
+	})
+}
+
+func (c *Command) commit(tx *tree.Tx) (Outcome, error) {
+	w := c.w
+	if c.marked.Load() {
+		if c.author.HasPaths() || len(w.kept) > 0 {
+			w.commitLeftovers(tx)
+		}
+		return w.conclude(tx, c.author, c.author.Paths(), nil)
+	}
+	if !c.author.HasPaths() && len(w.commands) > 0 {
+		return Outcome{}, nil // what there is belongs to a command that is still running
+	}
+	// Nothing tells its work from that of the others who have no mark.
+	return w.conclude(tx, c.author, w.delta.Paths(), func(a *delta.Author) bool {
+		isMarked := func(other *Command) bool { return other.author == a && other.marked.Load() }
+		return a.Status != delta.Stopped && !slices.ContainsFunc(w.commands, isMarked)
 	})
 }
 
 // Keep leaves a command's changes in the workspace, to go with a later commit.
 func (c *Command) Keep() Outcome {
-	// After an error the checkpoint stays in the journal, so at worst a crash sets them aside.
-	outcome, _ := c.finish(func(_ *tree.Tx, sawWrites bool) (Outcome, error) {
-		return c.kept(sawWrites), nil
+	// After an error the journal has the command as running, so at worst a crash sets them aside.
+	outcome, _ := c.finish(func(*tree.Tx) (Outcome, error) { return c.keep() })
+	return outcome
+}
+
+func (c *Command) keep() (Outcome, error) {
+	w := c.w
+	paths := inDelta(w.delta, c.author.Paths())
+	w.keep(paths...)
+	return outcomeOf(Kept, paths), w.delta.Finish(c.author)
+}
+
+// Suspend is for a command that was stopped in a shell which lives on, and may depend on
+// its work. The changes stay in the workspace, and no other command commits them unless it
+// changes them too. Later, pass the command to [Command.Resume], or call SetAside.
+//
+// In review mode nothing lands by itself, so it is Keep.
+func (c *Command) Suspend() Outcome {
+	if c.w.config.Review {
+		return c.Keep()
+	}
+	outcome, _ := c.finish(func(*tree.Tx) (Outcome, error) {
+		c.author.Status = delta.Suspended
+		return outcomeOf(Kept, inDelta(c.w.delta, c.author.Paths())), nil
 	})
 	return outcome
 }
 
-func (c *Command) kept(sawWrites bool) Outcome {
-	if !sawWrites {
-		return Outcome{}
+// Resume makes the changes of a suspended command this one's.
+func (c *Command) Resume(suspended *Command) {
+	w := c.w
+	tx, err := w.tree.Begin()
+	if err != nil {
+		return // the workspace is closed, which ending the command reports
 	}
-	return outcomeOf(Kept, c.w.unreported())
+	defer w.end(tx)
+	if suspended.author.Status == delta.Suspended {
+		// Both take effect even if the journal fails, and the next commit catches it up.
+		_ = w.delta.Join(suspended.author.Paths(), c.author)
+		_ = w.delta.Finish(suspended.author)
+	}
 }
 
-// SetAside is for a command that was stopped. It takes the command's changes out
-// of the workspace, to where the owner can still apply them. If something else was
-// writing at the same time, it keeps everything instead.
+// SetAside is for a command that was stopped. It takes the command's changes out of the
+// workspace, to where the owner can still apply them. If the command has no mark, and
+// something else was writing at the same time, it keeps them instead. What becomes of a
+// suspended command's changes is also sent as an event.
 //
 // If the changes cannot be moved, as on a full disk, it returns the error and Kept.
 // Nothing is then committed until a later attempt has set them aside.
 func (c *Command) SetAside(reason string) (Outcome, error) {
 	w := c.w
-	background := w.config.Background != nil && w.config.Background()
-	return c.finish(func(tx *tree.Tx, sawWrites bool) (Outcome, error) {
-		alone := w.delta.CheckpointID() == c.id && !w.tracker.anySawWrites()
-		if !alone || background && w.tree.WriterAlive() {
-			return c.kept(sawWrites), nil
+	marked := c.marked.Load()
+	background := !marked && w.config.Background != nil && w.config.Background()
+	return c.finish(func(tx *tree.Tx) (Outcome, error) {
+		if !marked && (c.overlapped() || background && w.tree.WriterAlive()) {
+			return c.keep()
 		}
-		outcome, err := w.setAsideCheckpoint(tx, reason)
+		wasSuspended := c.author.Status == delta.Suspended
+		c.author.Status, c.author.Reason = delta.Stopped, reason
+		outcome, err := w.withdraw(tx, c.author)
 		if errors.Is(err, errNotSetAside) {
-			w.blockCommits(unfinishedWork{checkpoint: c.id, reason: reason, err: err})
-			return c.kept(sawWrites), err
+			w.blockCommits([]*delta.Author{c.author}, "", err)
+		}
+		if wasSuspended {
+			w.report(outcome)
+		}
+		if marked && len(w.kept) > 0 {
+			w.commitLeftovers(tx) // they may have waited for its locks
 		}
 		return outcome, err
 	})
 }
 
-// changed hears of every change to the delta.
-func (w *Workspace) changed(path string) {
-	w.feed.Changed(path)
-	if w.delta.Get(path) == nil {
-		w.tracker.forget(path)
-	} else {
-		w.tracker.markUnreported(path)
+// overlapped reports whether any of the command's changes may be another's.
+func (c *Command) overlapped() bool {
+	return slices.ContainsFunc(c.author.Paths(), func(path string) bool { return len(c.w.delta.Authors(path)) > 1 })
+}
+
+// overtake comes before a path is committed or replaced for someone other than the running
+// commands that changed it, whose results must still say what became of it.
+func (w *Workspace) overtake(path string) {
+	if !w.delta.Unfinished(path) {
+		return
 	}
-	inBackground := w.tracker.countWrite()
-	if inBackground {
-		w.awaitQuiet()
+	authors := w.delta.Authors(path)
+	for _, c := range w.commands {
+		if slices.Contains(authors, c.author) {
+			c.overtaken = append(c.overtaken, path)
+		}
 	}
 }
 
-// unreported returns the changed paths that no Outcome has disposed of, sorted.
-func (w *Workspace) unreported() []string { return inDelta(w.delta, w.tracker.unreportedPaths()) }
+func (c *Command) noteOvertaken(outcome *Outcome) {
+	if len(c.overtaken) == 0 || !c.marked.Load() {
+		return
+	}
+	paths := slices.Compact(slices.Sorted(slices.Values(c.overtaken)))
+	c.overtaken = nil
+	state := Committed
+	if c.w.config.Review {
+		state = Pending
+	}
+	if outcome.State == "" {
+		outcome.State, outcome.Changed = state, leaves(paths)
+	}
+	outcome.notef("While the command ran, another request needed or replaced %s, which went with that request's changes.",
+		describePaths(leaves(paths)))
+}

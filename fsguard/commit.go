@@ -29,30 +29,11 @@ const (
 // then not undo.
 func (w *Workspace) ownerSession() string { return w.config.Session + " (owner)" }
 
-// disposeAll is dispose for the whole delta.
-func (w *Workspace) disposeAll(tx *tree.Tx, label Label) (Outcome, error) {
-	if w.unfinished != nil {
-		// What was written since cannot be told from the unfinished work, and goes with it.
-		outcome, err := w.setAsideUnfinished(tx)
-		if errors.Is(err, errNotSetAside) {
-			outcome = outcomeOf(Kept, w.unreported())
-		}
-		return outcome, err
-	}
-	if !w.tracker.anyUnreported() {
-		return Outcome{}, nil
-	}
-	w.quiet.postponed = false
-	if w.config.Review {
-		return w.dispose(tx, label, w.unreported())
-	}
-	return w.dispose(tx, label, w.delta.Paths())
-}
-
 // dispose commits those of the sorted paths that may be committed, and reports on all.
-func (w *Workspace) dispose(tx *tree.Tx, label Label, paths []string) (Outcome, error) {
+func (w *Workspace) dispose(tx *tree.Tx, author *delta.Author, paths []string) (Outcome, error) {
 	if w.halts > 0 && !w.config.Review {
-		return outcomeOf(Kept, paths), w.endCheckpoint(tx)
+		w.keep(paths...)
+		return outcomeOf(Kept, paths), nil
 	}
 	reasons := w.holds(paths)
 	busy := w.busyRepositories(paths)
@@ -61,19 +42,21 @@ func (w *Workspace) dispose(tx *tree.Tx, label Label, paths []string) (Outcome, 
 	for _, path := range paths {
 		switch {
 		case reasons[path] != "":
-			if w.tracker.isUnreported(path) {
+			if w.isUnreported(path) {
 				held = append(held, path)
 			}
 		case !w.config.Review && busy[guard.Classify(path).Repository]:
 			waitsForLock = true
+			w.forget(path)
+			w.keep(path)
 			continue
 		case !w.isLock(path):
 			ready = append(ready, path)
 		}
-		w.tracker.forget(path)
+		w.forget(path)
 	}
 
-	outcome, err := w.commitReady(tx, label, ready)
+	outcome, err := w.commitReady(tx, author, ready)
 	outcome.Held = leaves(held)
 	if len(held) > 0 {
 		outcome.State = cmp.Or(outcome.State, Pending)
@@ -87,18 +70,17 @@ func (w *Workspace) dispose(tx *tree.Tx, label Label, paths []string) (Outcome, 
 }
 
 // commitReady commits paths of the live delta, or in review mode leaves them pending.
-func (w *Workspace) commitReady(tx *tree.Tx, label Label, paths []string) (Outcome, error) {
+func (w *Workspace) commitReady(tx *tree.Tx, author *delta.Author, paths []string) (Outcome, error) {
 	if w.config.Review || len(paths) == 0 {
-		return outcomeOf(Pending, paths), w.endCheckpoint(tx)
+		return outcomeOf(Pending, paths), nil
 	}
-	author := history.Label{Session: w.config.Session, Task: label.Task, Summary: label.Summary}
-	outcome, err := w.commit(tx, w.delta, author, history.LastWriterWins, paths)
+	outcome, err := w.commit(tx, w.delta, w.labelOf(author), history.LastWriterWins, paths)
 	if err == nil {
 		return outcome, nil
 	}
-	w.tracker.markUnreported(paths...)
+	w.keep(paths...)
 	err = fmt.Errorf("the changes stay in the workspace, uncommitted: %w", err)
-	return outcomeOf(Kept, paths), errors.Join(err, w.endCheckpoint(tx))
+	return outcomeOf(Kept, paths), err
 }
 
 // commit moves paths of d, the live delta or a set-aside group, into the folder.
@@ -178,7 +160,8 @@ func (w *Workspace) settle(tx *tree.Tx, d *delta.Delta, label history.Label, res
 	var err error
 	if d == w.delta {
 		for _, path := range landedPaths {
-			w.tracker.forget(path)
+			w.overtake(path)
+			w.forget(path)
 		}
 		err = tx.Landed(landed)
 	} else {
@@ -206,6 +189,7 @@ func (w *Workspace) setAsideRefused(
 ) error {
 	if err := d.Export(w.groupDir(about.ID), about, refused); err != nil {
 		// This is finished work, and the next commit judges it again.
+		w.keep(refused...)
 		outcome.State = cmp.Or(outcome.State, Kept)
 		outcome.notef("They are kept in the workspace, since setting them aside failed: %v.", err)
 		return nil

@@ -2,10 +2,16 @@
 
 package fsguard
 
-import "github.com/towline-dev/towline/fsguard/internal/nodes"
+import (
+	"github.com/towline-dev/towline/fsguard/internal/nodes"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
+)
 
 // Attach takes the kernel's place.
-func Attach(w *Workspace) (*nodes.Cache, error) { return nodes.Attach(w.tree) }
+func Attach(w *Workspace) (nodes.Request, error) {
+	cache, err := nodes.Attach(w.tree)
+	return cache.By(tree.Caller{}), err
+}
 
 // StallEvents keeps the workspace from acting on the folder's events during do.
 func StallEvents(w *Workspace, do func()) {

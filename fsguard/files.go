@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -20,6 +21,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
 // maxEdit bounds a file that Edit holds in memory.
@@ -135,12 +137,12 @@ func (w *Workspace) put(
 		return Outcome{}, tree.PathError("write", path, err)
 	}
 	taken := false
-	outcome, err := w.operate("write", path, label, func(tx *tree.Tx) ([]string, error) {
+	outcome, err := w.operate("write", path, label, func(tx *tree.Tx) error {
 		if err := w.checkSum(path, options.IfMatch); err != nil {
-			return nil, err
+			return err
 		}
 		taken = true
-		return one(tx.Put(path, staged, perm))
+		return tx.Put(path, staged, perm)
 	})
 	if !taken {
 		w.delta.Abandon(staged)
@@ -175,27 +177,27 @@ func (w *Workspace) checkSum(path, want string) error {
 // meanwhile, and must not change the workspace.
 func (w *Workspace) Edit(label Label, path string, edit func(old []byte) ([]byte, error)) (Outcome, error) {
 	var editErr error
-	outcome, err := w.operate("edit", path, label, func(tx *tree.Tx) ([]string, error) {
+	outcome, err := w.operate("edit", path, label, func(tx *tree.Tx) error {
 		for attempt := 0; ; attempt++ {
 			found, old, err := w.readForEdit(path)
 			if err != nil {
-				return nil, err
+				return err
 			}
 			var content []byte
 			content, editErr = edit(old)
 			if editErr != nil {
-				return nil, editErr
+				return editErr
 			}
 			staged, err := w.delta.Store(bytes.NewReader(content), found.Stat.Mode, nil)
 			if err != nil {
-				return nil, err
+				return err
 			}
-			resolved, err := tx.Replace(found, staged)
+			err = tx.Replace(found, staged)
 			if err != unix.ESTALE {
-				return one(resolved, err)
+				return err
 			}
 			if attempt == 3 {
-				return nil, fmt.Errorf("%w: the file keeps changing", ErrConflict)
+				return fmt.Errorf("%w: the file keeps changing", ErrConflict)
 			}
 		}
 	})
@@ -216,22 +218,18 @@ func (w *Workspace) readForEdit(path string) (tree.Found, []byte, error) {
 	return found, content, err
 }
 
-// Mkdir makes a directory and its parents, unless they exist. A zero mode means 0755.
+// Mkdir makes a directory and its parents, unless they exist. A zero mode follows the umask.
 func (w *Workspace) Mkdir(label Label, path string, mode fs.FileMode) (Outcome, error) {
-	return w.operate("mkdir", path, label, func(tx *tree.Tx) ([]string, error) {
-		resolved, made, err := tx.Mkdir(path, cmp.Or(uint32(mode.Perm()), 0o755))
-		if !made {
-			return nil, err
-		}
-		return one(resolved, err)
+	return w.operate("mkdir", path, label, func(tx *tree.Tx) error {
+		return tx.Mkdir(path, cmp.Or(uint32(mode.Perm()), beneath.Umasked(0o777)))
 	})
 }
 
 // Remove removes a file, a link or an empty directory, or with recursive, any
 // directory. If the rules protect anything in it, nothing is removed.
 func (w *Workspace) Remove(label Label, path string, recursive bool) (Outcome, error) {
-	return w.operate("remove", path, label, func(tx *tree.Tx) ([]string, error) {
-		return one(tx.Remove(path, recursive))
+	return w.operate("remove", path, label, func(tx *tree.Tx) error {
+		return tx.Remove(path, recursive)
 	})
 }
 
@@ -239,9 +237,9 @@ func (w *Workspace) Remove(label Label, path string, recursive bool) (Outcome, e
 // its new name. All that moves must be writable under both names.
 func (w *Workspace) Rename(label Label, from, to string) (Outcome, error) {
 	var paths []string
-	outcome, err := w.operate("rename", from, label, func(tx *tree.Tx) (_ []string, err error) {
+	outcome, err := w.operate("rename", from, label, func(tx *tree.Tx) (err error) {
 		paths, err = tx.Rename(from, to)
-		return paths, err
+		return err
 	})
 	if err == nil && filepath.Base(paths[1]) != filepath.Base(to) {
 		outcome.notef("The folder ignores letter case, so %q keeps its spelling. "+
@@ -250,10 +248,8 @@ func (w *Workspace) Rename(label Label, from, to string) (Outcome, error) {
 	return outcome, err
 }
 
-func one(path string, err error) ([]string, error) { return []string{path}, err }
-
-// operate runs a file operation, and commits the paths that it returns.
-func (w *Workspace) operate(op, path string, label Label, do func(*tree.Tx) ([]string, error)) (Outcome, error) {
+// operate runs a file operation, and commits its changes.
+func (w *Workspace) operate(op, path string, label Label, do func(*tree.Tx) error) (Outcome, error) {
 	tx, err := w.tree.Begin()
 	if err != nil {
 		return Outcome{}, tree.PathError(op, path, err)
@@ -267,15 +263,22 @@ func (w *Workspace) operate(op, path string, label Label, do func(*tree.Tx) ([]s
 	}
 	tx.Brief = !w.config.Review
 	full := w.tree.Full()
-	w.tracker.inFileOperation = true
-	roots, err := do(tx)
-	w.tracker.inFileOperation = false
-	if err != nil || len(roots) == 0 {
+	author := newAuthor(label, delta.Running)
+	w.delta.Act([]*delta.Author{author})
+	err = do(tx)
+	w.delta.Act(nil)
+	if err != nil {
 		return Outcome{Full: w.tree.Full() > full}, tree.PathError(op, path, err)
 	}
-	var paths []string
-	for _, root := range roots {
-		paths = w.delta.Beneath(paths, root)
+	paths := author.Paths()
+	// These keep nothing of what the paths held, so they need not wait for whoever wrote that.
+	if op == "write" || op == "remove" {
+		for _, path := range paths {
+			w.overtake(path)
+			w.quiet.forget(path)
+		}
+		err = w.delta.Supersede(author)
 	}
-	return w.dispose(tx, label, withParents(w.delta, paths))
+	outcome, concludeErr := w.conclude(tx, author, paths, nil)
+	return outcome, errors.Join(concludeErr, err, w.delta.Finish(author))
 }

@@ -3,19 +3,24 @@
 package fsguard
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/tree"
 )
 
+const haltedReason = "The processes that made them were stopped."
+
 // unfinishedWork is work that had to be set aside, and could not be.
 type unfinishedWork struct {
-	// checkpoint marks where the work began. Without one, it is all that could land.
-	checkpoint string
-	reason     string
+	// authors are the stopped commands whose work it is.
+	authors []*delta.Author
+	// haltReason is set if it is also all that could land, and is why.
+	haltReason string
 	// err is why the last attempt failed.
 	err error
 }
@@ -46,14 +51,15 @@ func (w *Workspace) finishHalt(reason string) (Outcome, error) {
 	defer w.end(tx)
 	w.halts--
 	defer w.updateHaltFile()
+	defer w.awaitQuiet()
 	var outcome Outcome
 	err = w.retrySetAside(tx)
 	if err == nil {
 		outcome, err = w.setAsidePaths(tx, w.landable(), reason)
 	}
 	if errors.Is(err, errNotSetAside) {
-		w.blockCommits(unfinishedWork{reason: reason, err: err})
-		return outcomeOf(Kept, w.unreported()), err
+		w.blockCommits(nil, cmp.Or(reason, haltedReason), err)
+		return outcomeOf(Kept, w.landable()), err
 	}
 	return outcome, err
 }
@@ -70,43 +76,47 @@ func (w *Workspace) landable() []string {
 }
 
 // blockCommits keeps everything from landing until the work has been set aside.
-func (w *Workspace) blockCommits(work unfinishedWork) {
+func (w *Workspace) blockCommits(authors []*delta.Author, haltReason string, err error) {
 	if w.unfinished == nil {
-		w.unfinished = &work
-		w.warn("The agent's " + work.err.Error() + ". Free some space in " + w.config.StateDir + ", or mend its disk.")
-	} else if !w.config.Review {
-		w.unfinished.checkpoint = "" // no one checkpoint covers both failures
+		w.unfinished = &unfinishedWork{err: err}
+		w.warn("The agent's " + err.Error() + ". Free some space in " + w.config.StateDir + ", or mend its disk.")
 	}
+	work := w.unfinished
+	work.authors = append(work.authors, authors...)
+	work.haltReason = cmp.Or(work.haltReason, haltReason)
 	w.updateHaltFile()
 }
 
 // retrySetAside returns nil if no unfinished work is left in the delta, and reports
 // any that it sets aside as an event.
 func (w *Workspace) retrySetAside(tx *tree.Tx) error {
-	outcome, err := w.setAsideUnfinished(tx)
-	w.report(outcome)
-	return err
-}
-
-func (w *Workspace) setAsideUnfinished(tx *tree.Tx) (outcome Outcome, err error) {
 	work := w.unfinished
-	switch {
-	case work == nil:
-		return Outcome{}, nil
-	case !w.tracker.idle():
-		return Outcome{}, work.err // files must not vanish from under a running command
-	case work.checkpoint != "" && work.checkpoint == w.delta.CheckpointID():
-		outcome, err = w.setAsideCheckpoint(tx, work.reason)
-	default:
-		outcome, err = w.setAsidePaths(tx, w.landable(), work.reason)
+	if work == nil {
+		return nil
 	}
-	if errors.Is(err, errNotSetAside) {
-		work.err = err
-		return Outcome{}, err
+	for _, author := range work.authors {
+		outcome, err := w.withdraw(tx, author)
+		if errors.Is(err, errNotSetAside) {
+			work.err = err
+			return err
+		}
+		w.report(outcome)
+	}
+	work.authors = nil
+	if work.haltReason != "" {
+		if len(w.commands) > 0 {
+			return work.err // files must not vanish from under a running command
+		}
+		outcome, err := w.setAsidePaths(tx, w.landable(), work.haltReason)
+		if errors.Is(err, errNotSetAside) {
+			work.err = err
+			return err
+		}
+		w.report(outcome)
 	}
 	w.unfinished = nil
 	w.updateHaltFile()
-	return outcome, err
+	return nil
 }
 
 // haltFile, if it exists, tells the next Open to set aside all that could land.
@@ -115,7 +125,7 @@ func (w *Workspace) haltFile() string { return filepath.Join(w.config.StateDir, 
 // updateHaltFile ignores errors, since this process blocks commits without the file.
 // The file is empty, so that a full disk has room for it.
 func (w *Workspace) updateHaltFile() {
-	if w.halts > 0 || w.unfinished != nil {
+	if w.halts > 0 || w.unfinished != nil && w.unfinished.haltReason != "" {
 		_ = os.WriteFile(w.haltFile(), nil, 0o600)
 	} else {
 		_ = os.Remove(w.haltFile())

@@ -2,38 +2,98 @@
 
 package fsguard
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"time"
 
-// quietPeriod is how long background processes must stop writing before their
-// changes are committed.
-const quietPeriod = 500 * time.Millisecond
+	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
+)
 
-// quietTimer schedules the commit of what background processes wrote.
+const (
+	// quietPeriod is how long a background process must leave a path alone before it lands.
+	quietPeriod = 500 * time.Millisecond
+	// A path that is written again within restPeriod of landing is busy. Each landing costs
+	// a commit and a copy, so it waits twice as long for each next one, up to longestWait,
+	// unless it rests for that period.
+	restPeriod  = 5 * time.Second
+	longestWait = time.Minute
+	// firstWait is how soon a path that never goes quiet first lands.
+	firstWait = 10 * time.Second
+)
+
+// writing is a path that a background process has changed.
+type writing struct {
+	author *delta.Author
+	// first and last are the times of its changes since it last landed.
+	first, last time.Time
+	// wait is how long after the first it may land.
+	wait time.Duration
+}
+
+func (w *writing) isQuiet(now time.Time) bool {
+	idle := now.Sub(w.last)
+	return idle >= restPeriod || idle >= quietPeriod && now.Sub(w.first) >= w.wait
+}
+
+func (w *writing) isOverdue(now time.Time) bool { return now.Sub(w.first) >= max(w.wait, firstWait) }
+
+// landing is when a path last landed, and how long it must wait if it is written again soon.
+type landing struct {
+	time time.Time
+	wait time.Duration
+}
+
+// quietTimer schedules the commits of what background processes write.
 type quietTimer struct {
 	// timer is nil while no commit is scheduled.
 	timer *time.Timer
-	// writesAtStart is the tracker's count of writes when the timer was set.
-	writesAtStart uint64
-	// postponed means that the timer fired while a command was running. It is set
-	// again when the last command ends, unless that command commits the changes.
-	postponed bool
+	// waiting may hold a path that has left the delta, such as a lock that others wait for.
+	waiting map[string]*writing
+	landed  map[string]landing
 }
 
-// awaitQuiet sets the timer, unless it is set.
+func (q *quietTimer) wrote(path string, author *delta.Author, now time.Time) {
+	w := q.waiting[path]
+	if w == nil {
+		w = &writing{first: now}
+		if previous := q.landed[path]; now.Sub(previous.time) < restPeriod {
+			w.wait = previous.wait
+		}
+		q.waiting[path] = w
+	}
+	w.author, w.last = author, now
+}
+
+func (q *quietTimer) forget(path string) { q.forgetAt(path, time.Now()) }
+
+func (q *quietTimer) forgetAt(path string, now time.Time) {
+	if w := q.waiting[path]; w != nil {
+		q.landed[path] = landing{now, min(2*now.Sub(w.first), longestWait)}
+		delete(q.waiting, path)
+	}
+}
+
+func (w *Workspace) wroteInBackground(path string, author *delta.Author) {
+	w.quiet.wrote(path, author, time.Now())
+	w.awaitQuiet()
+}
+
+// awaitQuiet sets the timer, unless it is set or there is nothing to wait for.
 func (w *Workspace) awaitQuiet() {
-	if w.quiet.timer != nil {
+	if w.quiet.timer != nil || len(w.quiet.waiting) == 0 {
 		return
 	}
 	w.background.Add(1)
-	timer := time.AfterFunc(quietPeriod, func() {
+	w.quiet.timer = time.AfterFunc(quietPeriod, func() {
 		defer w.background.Done()
 		defer w.tree.Recover()
 		w.commitQuiet(false)
 	})
-	w.quiet = quietTimer{timer: timer, writesAtStart: w.tracker.writes}
 }
 
-// commitQuiet commits what background processes wrote, if they have stopped.
+// commitQuiet commits the background changes that are due, or when closing all of them.
 func (w *Workspace) commitQuiet(closing bool) {
 	w.tree.Flush()
 	tx, err := w.tree.Begin()
@@ -49,20 +109,57 @@ func (w *Workspace) commitQuiet(closing bool) {
 		w.background.Done()
 	}
 	w.quiet.timer = nil
-	switch {
-	case !w.tracker.anyUnreported() || w.halts > 0:
+	if w.halts > 0 {
 		return
-	case !w.tracker.idle():
-		w.quiet.postponed = !closing
-		return
-	case w.tracker.writes != w.quiet.writesAtStart && !closing:
+	}
+	now := time.Now()
+	if closing {
+		now = now.Add(longestWait)
+	}
+	if w.retrySetAside(tx) == nil {
+		w.commitDue(tx, now)
+	}
+	if !closing {
 		w.awaitQuiet()
-		return
 	}
-	outcome, err := w.disposeAll(tx, Label{Summary: "background processes"})
-	if err == nil {
-		w.report(outcome)
-	} else if !alreadyWarnedOf(err) {
-		w.warn("The commit of what background processes wrote failed: " + err.Error() + ".")
+}
+
+func (w *Workspace) commitDue(tx *tree.Tx, now time.Time) {
+	q := &w.quiet
+	maps.DeleteFunc(q.landed, func(_ string, l landing) bool { return now.Sub(l.time) >= restPeriod })
+	var due []string
+	for path, writing := range q.waiting {
+		if writing.isQuiet(now) || writing.isOverdue(now) {
+			due = append(due, path)
+		}
 	}
+	// A path that has left the delta is only a reason to look at its unit.
+	authors := map[string]*delta.Author{}
+	finder := w.newUnitFinder(len(due))
+	for _, path := range due {
+		u := finder.gather(path)
+		if len(u.paths) > 0 && w.isDue(u, now) {
+			authors[u.paths[0]] = q.waiting[path].author
+		}
+		if w.delta.Get(path) == nil {
+			q.forget(path)
+		}
+	}
+	w.concludeEach(tx, slices.Sorted(maps.Keys(authors)), func(path string) *delta.Author { return authors[path] })
+}
+
+// isDue reports whether a unit may land: no command is at work in it, and all of it is
+// quiet, or a part has waited long enough.
+func (w *Workspace) isDue(u unit, now time.Time) bool {
+	quiet, overdue := true, false
+	for _, path := range u.paths {
+		if len(withStatus(w.delta.Authors(path), delta.Running)) > 0 {
+			return false
+		}
+		if writing := w.quiet.waiting[path]; writing != nil {
+			quiet = quiet && writing.isQuiet(now)
+			overdue = overdue || writing.isOverdue(now)
+		}
+	}
+	return quiet || overdue
 }

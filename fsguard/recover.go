@@ -3,6 +3,7 @@
 package fsguard
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,7 +19,9 @@ import (
 // recover deals with what the last run left. If a step fails the workspace does not
 // open, since going on could commit what must not land.
 func (w *Workspace) recover() error {
-	w.tracker = newTracker()
+	w.kept = map[string]struct{}{}
+	w.quiet = quietTimer{waiting: map[string]*writing{}, landed: map[string]landing{}}
+	w.tree.Authorship = attribution{w}
 	tx, err := w.tree.Begin()
 	if err != nil {
 		return err
@@ -32,7 +35,7 @@ func (w *Workspace) recover() error {
 			return err
 		}
 	}
-	if err := w.recoverCommand(tx); err != nil {
+	if err := w.recoverCommands(tx); err != nil {
 		return err
 	}
 	if err := w.recoverHalt(tx); err != nil {
@@ -43,7 +46,7 @@ func (w *Workspace) recover() error {
 		held := w.holds(paths)
 		for _, path := range paths {
 			if held[path] == "" {
-				w.tracker.markUnreported(path)
+				w.keep(path)
 			}
 		}
 	}
@@ -56,7 +59,7 @@ func (w *Workspace) recoverReplacedFolder(tx *tree.Tx) error {
 	if err != nil || !replaced {
 		return err
 	}
-	if err := w.recoverCommand(tx); err != nil {
+	if err := w.recoverCommands(tx); err != nil {
 		return err
 	}
 	outcome, err := w.setAsidePaths(tx, w.delta.Paths(), "They were made for the folder that this one replaced.")
@@ -93,17 +96,20 @@ func (w *Workspace) recoverCommit(tx *tree.Tx, session string) error {
 	return w.acknowledge()
 }
 
-// recoverCommand sets aside the work of a command that never ended.
-func (w *Workspace) recoverCommand(tx *tree.Tx) error {
-	if w.delta.CheckpointID() == "" {
-		return nil
+// recoverCommands sets aside the work of each command that never ended.
+func (w *Workspace) recoverCommands(tx *tree.Tx) error {
+	for _, author := range w.delta.Interrupted() {
+		author.Reason = cmp.Or(author.Reason, "Towline stopped while the command was running.")
+		outcome, err := w.withdraw(tx, author)
+		if err != nil {
+			return err
+		}
+		w.report(outcome)
 	}
-	outcome, err := w.setAsideCheckpoint(tx, "Towline stopped while the command was running.")
-	w.report(outcome)
-	return err
+	return nil
 }
 
-// recoverHalt finishes a [Workspace.Halt], or a set-aside that failed.
+// recoverHalt finishes a [Workspace.Halt].
 func (w *Workspace) recoverHalt(tx *tree.Tx) error {
 	_, err := os.Lstat(w.haltFile())
 	if errors.Is(err, fs.ErrNotExist) {
@@ -111,7 +117,7 @@ func (w *Workspace) recoverHalt(tx *tree.Tx) error {
 	} else if err != nil {
 		return err
 	}
-	outcome, err := w.setAsidePaths(tx, w.landable(), "The processes that made them were stopped.")
+	outcome, err := w.setAsidePaths(tx, w.landable(), haltedReason)
 	if err != nil {
 		return err
 	}

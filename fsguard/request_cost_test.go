@@ -12,7 +12,7 @@ import (
 )
 
 // lookUpFile makes a file at a depth, and looks it up as the kernel would.
-func lookUpFile(t *testing.T, depth int) (cache *nodes.Cache, dir, file uint64) {
+func lookUpFile(t *testing.T, depth int) (cache nodes.Request, dir, file uint64) {
 	b := newBench(t, files{strings.Repeat("d/", depth) + "f": strings.Repeat("x", 1<<20)}, review)
 	cache = must(fsguard.Attach(b.Workspace))
 	t.Cleanup(cache.Detach)

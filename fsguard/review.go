@@ -37,6 +37,9 @@ func (w *Workspace) Apply(changes []Change) (Outcome, error) {
 	applyPaths := func(tx *tree.Tx, d *delta.Delta, paths []string) error {
 		paths = withParents(d, paths)
 		label := history.Label{Session: w.config.Session, Task: d.About.Task, Summary: cmp.Or(d.About.Summary, "apply")}
+		if d == w.delta {
+			label.Task = w.commonTask(paths)
+		}
 		if d != w.delta || len(w.holds(paths)) > 0 {
 			label.Session = w.ownerSession()
 		}

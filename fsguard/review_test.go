@@ -154,7 +154,7 @@ func TestStateFormat(t *testing.T) {
 	equal(t, "the folder", b.owner("cat dir/* stopped running"), "pending\nset aside\ncut short\n")
 
 	b.close()
-	for journal, want := range map[string]string{`{"version":2,"set":7}`: "upgrade Towline", `{"version":1}` + "\n{junk": "damaged", "{}": "no format version"} {
+	for journal, want := range map[string]string{`{"version":3,"set":7}`: "upgrade Towline", `{"version":1}` + "\n{junk": "damaged", "{}": "no format version"} {
 		check(t, os.WriteFile(b.config.StateDir+"/delta/journal", []byte(journal+"\n"), 0o600))
 		if _, err := fsguard.Open(b.config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("journal %s: got %v, want %s", journal, err, want)

@@ -25,10 +25,10 @@ const maxArgument = 100 << 10
 // exit is no error. If ctx ends first, the command and all that it started are
 // killed, and the error is ctx's.
 func (s *Sandbox) Exec(ctx context.Context, cmd Command) (Exit, error) {
-	return s.runCommand(cmd, func() (*Exit, error) {
+	return s.runCommand(ctx, cmd, func(cmd Command) (*Exit, error) {
 		var r *run
 		err := s.enter(ctx, func(box *instance) (err error) {
-			config := ProcessConfig{Script: cmd.Script, Dir: cmd.Dir, Env: cmd.Env}
+			config := ProcessConfig{Script: cmd.Script, Dir: cmd.Dir, Env: cmd.Env, OnStart: cmd.OnStart}
 			r, err = s.start(box, config, cmd.Stdin != nil, cmd.Output)
 			if err != nil {
 				return err
@@ -54,21 +54,24 @@ func feed(input *os.File, from io.Reader) {
 
 // runCommand does what is common to commands in and outside a shell. run returns
 // no Exit if the command did not start.
-func (s *Sandbox) runCommand(cmd Command, run func() (*Exit, error)) (Exit, error) {
+func (s *Sandbox) runCommand(ctx context.Context, cmd Command, run func(Command) (*Exit, error)) (Exit, error) {
 	var exit *Exit
 	defer func() { cmd.Output.finish(exit) }()
 	if err := validate(cmd.Script, cmd.Dir, cmd.Env); err != nil {
 		return Exit{}, err
 	}
+	env, explainTools := s.prepareTools(ctx, cmd.Script, cmd.Env)
+	cmd.Env = env
 	leave, err := s.admit()
 	if err != nil {
 		return Exit{}, err
 	}
 	defer leave()
-	exit, err = run()
+	exit, err = run(cmd)
 	if exit == nil {
 		return Exit{}, err
 	}
+	explainTools(exit, cmd.Output)
 	return *exit, err
 }
 
@@ -120,7 +123,7 @@ func (s *Sandbox) start(box *instance, c ProcessConfig, withInput bool, output *
 		err = ends.addScript(c.Script)
 	}
 	if err == nil {
-		r.job, err = box.helper.Start(program, ends.theirs...)
+		r.job, err = startMarked(box, program, ends.theirs, c.OnStart)
 	}
 	if err == nil && c.PTY {
 		err = ends.addTerminal(r.job.Terminal)
@@ -135,6 +138,21 @@ func (s *Sandbox) start(box *instance, c ProcessConfig, withInput bool, output *
 	}
 	r.capture = box.capture(output, ends.ours...)
 	return r, nil
+}
+
+// startMarked starts a program, and tells onStart, which may be nil, of its tag.
+func startMarked(box *instance, program helper.Program, fds []int, onStart func() func(uint64)) (*helper.Job, error) {
+	if onStart == nil {
+		return box.helper.Start(program, fds...)
+	}
+	var tag helper.Tag
+	started := onStart()
+	defer func() { started(uint64(tag)) }()
+	job, err := box.helper.Start(program, fds...)
+	if err == nil {
+		tag = job.Tag
+	}
+	return job, err
 }
 
 // program describes the sandbox's shell, run with args.

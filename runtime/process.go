@@ -36,6 +36,8 @@ type ProcessConfig struct {
 	Rows, Cols int
 	// Restart starts it again whenever it fails, until it is sent INT, TERM or KILL.
 	Restart bool
+	// OnStart is as in [Command], and is called for each run.
+	OnStart func() (started func(mark uint64))
 }
 
 // ProcessStatus describes a background process at one moment.
@@ -61,7 +63,8 @@ type Process struct {
 	mayRestart     context.Context
 	stopRestarting context.CancelFunc
 	// writing has an element while a Write is under way.
-	writing chan struct{}
+	writing     chan struct{}
+	newRefusals func() []string
 
 	mu       sync.Mutex
 	config   ProcessConfig
@@ -79,6 +82,7 @@ func (s *Sandbox) Spawn(ctx context.Context, config ProcessConfig) (*Process, er
 	if err := validateSize(config.Rows, config.Cols); err != nil {
 		return nil, err
 	}
+	config.Env, _ = s.prepareTools(ctx, config.Script, config.Env)
 	p := &Process{
 		sandbox: s,
 		id:      "proc_" + strings.ToLower(rand.Text()[:10]),
@@ -87,6 +91,8 @@ func (s *Sandbox) Spawn(ctx context.Context, config ProcessConfig) (*Process, er
 		output:  newOutput(s.dirs.output, processRing, false),
 		done:    make(chan struct{}),
 		writing: make(chan struct{}, 1),
+
+		newRefusals: s.network.follow(),
 	}
 	p.mayRestart, p.stopRestarting = context.WithCancel(s.open)
 	// Only one call is inside enter at a time, so the room cannot be taken meanwhile.
@@ -220,6 +226,9 @@ func (p *Process) ID() string { return p.id }
 
 // Output returns what the process wrote, over all its runs. The sandbox releases it.
 func (p *Process) Output() *Output { return p.output }
+
+// NewRefusals is as [Exit.Refusals], for the time since the process started or this was last called.
+func (p *Process) NewRefusals() []string { return p.newRefusals() }
 
 // Done is closed when the process has ended for good.
 func (p *Process) Done() <-chan struct{} { return p.done }

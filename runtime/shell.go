@@ -58,6 +58,7 @@ func (s *Sandbox) OpenShell(ctx context.Context, dir string, env map[string]stri
 	if err := validate("", dir, env); err != nil {
 		return nil, err
 	}
+	s.prepareTools(ctx, "", nil)
 	count := s.shells.Add(1)
 	if count > MaxShells {
 		s.shells.Add(-1)

@@ -39,7 +39,7 @@ var shellName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 // stays, unless it does not answer. A command that ends the shell sets
 // Exit.ShellEnded, and later ones fail with ErrEnded.
 func (sh *Shell) Exec(ctx context.Context, cmd Command) (Exit, error) {
-	return sh.sandbox.runCommand(cmd, func() (*Exit, error) {
+	return sh.sandbox.runCommand(ctx, cmd, func(cmd Command) (*Exit, error) {
 		if err := validateShellEnv(cmd.Env); err != nil {
 			return nil, err
 		}
@@ -61,6 +61,10 @@ func (sh *Shell) Exec(ctx context.Context, cmd Command) (Exit, error) {
 				return err
 			}
 			sh.box.watchHostWaits(stage.Tag, cmd)
+			if cmd.OnStart != nil {
+				started := cmd.OnStart()
+				started(uint64(stage.Tag))
+			}
 			return nil
 		})
 		if err != nil {

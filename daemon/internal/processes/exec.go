@@ -16,14 +16,18 @@ import (
 	"github.com/towline-dev/towline/runtime"
 )
 
+const stoppedReason = "the command did not run to its end"
+
 func (f *Family) registerExec(handlers family.Handlers) {
 	handlers[protocol.OpExec] = family.Handler{Run: f.sandbox.With(f.exec), Describe: describeExec}
 }
 
 func (f *Family) exec(ctx context.Context, c *family.Call, box *runtime.Sandbox) error {
 	run := box.Exec
+	var shell *shell
 	if c.Shell != "" {
-		shell, err := f.shells.find(c.Shell)
+		var err error
+		shell, err = f.shells.find(c.Shell)
 		if err != nil {
 			c.Result.ShellEnded = true
 			return err
@@ -54,7 +58,11 @@ func (f *Family) exec(ctx context.Context, c *family.Call, box *runtime.Sandbox)
 	c.Cleanup = func() { f.commands.finish(live, c.Stream || c.Result.Truncated) }
 
 	changes := f.workspace.Begin(c.Label())
+	command.OnStart = changes.Starting
 	exit, err := run(ctx, command)
+	if shell != nil && live.output.Exit() != nil {
+		shell.resume(changes)
+	}
 	// A revoke kills the command from outside, which the sandbox may see before the context's end.
 	killed := exit.Signal == "SIGKILL"
 	if ctx.Err() != nil && (err != nil || killed) {
@@ -67,12 +75,12 @@ func (f *Family) exec(ctx context.Context, c *family.Call, box *runtime.Sandbox)
 	c.Result.ShellEnded = exit.ShellEnded || errors.Is(err, runtime.ErrEnded)
 	if err != nil {
 		noticeRefusals(c, exit) // a client that retries a refused host runs into its timeout
-		settleFailed(c, changes, err)
+		settleFailed(c, shell, changes, err)
 		return err
 	}
 	setExit(c, exit)
 	if exit.Exceeded != "" && exit.Signal != "" {
-		settleStopped(c, changes)
+		settleStopped(c, shell, changes)
 		return nil
 	}
 	return commit(c, changes)
@@ -93,12 +101,12 @@ func commit(c *family.Call, changes *fsguard.Command) error {
 	return nil
 }
 
-func settleFailed(c *family.Call, changes *fsguard.Command, runErr error) {
+func settleFailed(c *family.Call, shell *shell, changes *fsguard.Command, runErr error) {
 	if wasStopped(runErr) {
-		settleStopped(c, changes)
+		settleStopped(c, shell, changes)
 		return
 	}
-	changes.Keep() // it never started, so whatever changed is another's
+	changes.Keep() // it never started, so it has no changes
 }
 
 func wasStopped(runErr error) bool {
@@ -108,13 +116,13 @@ func wasStopped(runErr error) bool {
 }
 
 // settleStopped keeps the half-done work of a stopped command out of the folder.
-// A stateful shell lives on and may depend on that work, so there it is kept.
-func settleStopped(c *family.Call, changes *fsguard.Command) {
-	if c.Shell != "" {
-		_ = c.Record(changes.Keep(), nil)
+// A stateful shell that lives on may depend on that work, so there it is kept.
+func settleStopped(c *family.Call, shell *shell, changes *fsguard.Command) {
+	if shell != nil && !c.Result.ShellEnded {
+		_ = c.Record(shell.suspend(changes), nil)
 		return
 	}
-	err := c.Record(changes.SetAside("the command did not run to its end"))
+	err := c.Record(changes.SetAside(stoppedReason))
 	if err != nil {
 		c.Notice(fmt.Sprintf("The command was stopped, and its changes are not in the folder: %v.", err))
 	}

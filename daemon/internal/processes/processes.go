@@ -22,8 +22,10 @@ func (f *Family) registerProcesses(handlers family.Handlers) {
 
 func (f *Family) startProcess(ctx context.Context, c *family.Call, box *runtime.Sandbox) error {
 	f.workspace.Refresh()
+	label := c.Label()
 	process, err := box.Spawn(ctx, runtime.ProcessConfig{
 		Script: c.Cmd, Dir: c.Cwd, Env: c.Env, PTY: c.PTY, Rows: c.Rows, Cols: c.Cols, Restart: c.Restart,
+		OnStart: func() func(uint64) { return f.workspace.StartingBackground(label) },
 	})
 	if err == nil {
 		c.Result.Proc = process.ID()
@@ -88,6 +90,10 @@ func (f *Family) readProcess(ctx context.Context, c *family.Call) error {
 	if chunk.EOF {
 		if exit := output.Exit(); exit != nil {
 			setExit(c, *exit)
+		}
+	} else if process, err := f.Process(c.Proc); err == nil {
+		for _, refusal := range process.NewRefusals() {
+			c.Notice(refusal)
 		}
 	}
 	return ctx.Err()

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/towline-dev/towline/daemon/internal/family"
+	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )
@@ -18,11 +19,11 @@ func (f *Family) registerShells(handlers family.Handlers) {
 }
 
 func (f *Family) openShell(ctx context.Context, c *family.Call, box *runtime.Sandbox) error {
-	shell, err := box.OpenShell(ctx, c.Cwd, c.Env)
+	opened, err := box.OpenShell(ctx, c.Cwd, c.Env)
 	if err != nil {
 		return err
 	}
-	c.Result.Shell = f.shells.add(shell)
+	c.Result.Shell = f.shells.add(&shell{Shell: opened})
 	return nil
 }
 
@@ -32,28 +33,79 @@ func (f *Family) closeShell(_ context.Context, c *family.Call) error {
 		return err
 	}
 	f.shells.forget(c.Shell)
+	defer shell.setAsideSuspended()
 	return shell.Close()
+}
+
+// shell is a stateful shell, and the work of its last command if that was stopped. The
+// work lands with the shell's next command, or is set aside when the shell ends.
+type shell struct {
+	*runtime.Shell
+
+	mu        sync.Mutex
+	suspended *fsguard.Command
+	// watching starts the one goroutine that waits for the shell's end.
+	watching sync.Once
+}
+
+func (sh *shell) suspend(changes *fsguard.Command) fsguard.Outcome {
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	sh.resumeLocked(changes)
+	outcome := changes.Suspend()
+	sh.suspended = changes
+	sh.watching.Do(func() {
+		go func() {
+			<-sh.Done()
+			sh.setAsideSuspended()
+		}()
+	})
+	return outcome
+}
+
+// resume gives any suspended work to a command that has run in the shell.
+func (sh *shell) resume(changes *fsguard.Command) {
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	sh.resumeLocked(changes)
+}
+
+func (sh *shell) resumeLocked(changes *fsguard.Command) {
+	if sh.suspended != nil {
+		changes.Resume(sh.suspended)
+		sh.suspended = nil
+	}
+}
+
+// setAsideSuspended follows the shell's end.
+func (sh *shell) setAsideSuspended() {
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	if sh.suspended != nil {
+		_, _ = sh.suspended.SetAside(stoppedReason) // the workspace tells the owner
+		sh.suspended = nil
+	}
 }
 
 // shells maps handles to stateful shells. Those that have ended go when the next is added.
 type shells struct {
 	mu   sync.Mutex
-	open map[string]*runtime.Shell
+	open map[string]*shell
 }
 
-func (s *shells) add(shell *runtime.Shell) (handle string) {
+func (s *shells) add(added *shell) (handle string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.open == nil {
-		s.open = map[string]*runtime.Shell{}
+		s.open = map[string]*shell{}
 	}
-	maps.DeleteFunc(s.open, func(_ string, other *runtime.Shell) bool { return ended(other) })
+	maps.DeleteFunc(s.open, func(_ string, other *shell) bool { return ended(other) })
 	handle = family.NewHandle("sh")
-	s.open[handle] = shell
+	s.open[handle] = added
 	return handle
 }
 
-func (s *shells) find(handle string) (*runtime.Shell, error) {
+func (s *shells) find(handle string) (*shell, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	shell := s.open[handle]
@@ -70,13 +122,17 @@ func (s *shells) forget(handle string) {
 	delete(s.open, handle)
 }
 
+// forgetAll follows the end of every shell.
 func (s *shells) forgetAll() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for _, shell := range s.open {
+		shell.setAsideSuspended()
+	}
 	clear(s.open)
 }
 
-func ended(shell *runtime.Shell) bool {
+func ended(shell *shell) bool {
 	select {
 	case <-shell.Done():
 		return true

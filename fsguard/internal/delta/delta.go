@@ -36,11 +36,21 @@ type Delta struct {
 	// shared holds the files that have an Origin.
 	shared map[*File]struct{}
 	// touched holds when each directory in names last gained or lost a name.
-	touched    map[string]int64
-	checkpoint *checkpoint
-	lastID     atomic.Uint64
-	used       int64
+	touched map[string]int64
+	lastID  atomic.Uint64
+	used    int64
 
+	// Readers do not look at authorship, so changing only that need not keep them out.
+	claims  claims
+	acting  []*Author
+	ties    map[uint64]map[string]struct{}
+	lastTie uint64
+	// kept counts, for each file, the claims that would go back to it.
+	kept        map[*File]int
+	interrupted []*Author
+
+	// generation counts the times that the journal has been written afresh, from 1.
+	generation  uint64
 	journal     *os.File // nil while loading
 	journalSize int64
 	compactAt   int64
@@ -94,50 +104,63 @@ func (d *Delta) Touched(dir string) int64 { return d.touched[dir] }
 // Untouch forgets that time, because dir's has been set.
 func (d *Delta) Untouch(dir string) { delete(d.touched, dir) }
 
-// Set makes a change. After an error nothing has changed.
-func (d *Delta) Set(batch Batch) error {
-	r := record{Set: encodeBatch(batch)}
-	if d.checkpoint != nil && !d.checkpoint.logged {
-		r.Begin = &d.checkpoint.about
-	}
-	if err := d.log(r); err != nil {
+// Set makes a change, as the acting authors. After an error nothing has changed.
+func (d *Delta) Set(batch Batch) error { return d.set(batch, d.claimsFor(batch)) }
+
+// Move is Set for a rename, whose paths it gives a [Delta.Tie].
+func (d *Delta) Move(batch Batch) error {
+	next := d.claimsFor(batch)
+	d.tieTogether(next)
+	return d.set(batch, next)
+}
+
+func (d *Delta) set(batch Batch, next claims) error {
+	if err := d.logChange(batch, next); err != nil {
 		return err
 	}
-	d.apply(batch)
+	d.apply(batch, next)
 	d.compactIfLarge()
 	return nil
 }
 
-// Clear ends any checkpoint and takes paths out of the delta. It does so even
-// if it cannot write the journal, which the error then reports: the paths' files
-// may be the folder's by now.
+// Clear takes paths out of the delta, whoever changed them. It does so even if it
+// cannot write the journal, which the error then reports: the paths' files may be
+// the folder's by now.
 func (d *Delta) Clear(paths []string) error {
-	batch := make(Batch, len(paths))
+	batch, next := make(Batch, len(paths)), make(claims, len(paths))
 	for _, path := range paths {
-		batch[path] = nil
+		batch[path], next[path] = nil, nil
 	}
 	if d.About.ID != "" {
 		d.unshareRemaining(batch)
 	}
-	return d.force(batch)
+	return d.force(batch, next)
 }
 
-func (d *Delta) force(batch Batch) error {
-	err := d.log(record{End: true, Set: encodeBatch(batch)})
-	ended := d.checkpoint
-	d.checkpoint = nil
-	d.apply(batch)
-	d.releaseCheckpoint(ended)
-	if err != nil {
-		d.behind = true
-		return d.CatchUp() // the change may have freed the space
+// apply changes entries and claims. Files are retained first and released last, so that
+// one which only moves is never seen unused.
+func (d *Delta) apply(batch Batch, next claims) {
+	var dropped []*Entry
+	for path, c := range next {
+		old := d.claims[path]
+		if c == old {
+			continue
+		}
+		if c != nil {
+			d.retain(c.before)
+		}
+		if old != nil && old.before != nil {
+			dropped = append(dropped, old.before)
+		}
+		d.setClaim(path, c)
 	}
-	d.compactIfLarge()
-	return nil
+	d.applyEntries(batch)
+	for _, e := range dropped {
+		d.release(e)
+	}
 }
 
-func (d *Delta) apply(batch Batch) {
-	// A file that moves within the batch must not be seen unused.
+func (d *Delta) applyEntries(batch Batch) {
 	for _, e := range batch {
 		d.retain(e)
 	}
@@ -158,10 +181,7 @@ func (d *Delta) apply(batch Batch) {
 		if dir, _ := Split(path); d.names[dir] != nil && changesListing(old, e) {
 			d.touched[dir] = now
 		}
-		kept := d.checkpoint.remember(path, old)
-		if !kept {
-			d.release(old)
-		}
+		d.release(old)
 	}
 }
 

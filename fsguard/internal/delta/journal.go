@@ -3,10 +3,7 @@
 package delta
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
-	"net/url"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -14,7 +11,7 @@ import (
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	journalName   = "journal"
 	filesName     = "files"
 	// slack is how far the journal may grow past twice its compact size.
@@ -23,59 +20,12 @@ const (
 	maxLine = 1 << 30
 )
 
-// record is one line of the journal. Its parts take effect in this order.
-type record struct {
-	Version int    `json:"version,omitzero"` // on the first line
-	About   *About `json:"about,omitzero"`
-	End     bool   `json:"end,omitzero"`
-	Begin   *About `json:"begin,omitzero"`
-	Set     []item `json:"set,omitzero"`
-}
-
-type item struct {
-	// Path is percent-encoded, since JSON cannot carry every file name.
-	Path  string `json:"path"`
-	Entry *Entry `json:"entry,omitzero"`
-}
-
-// UnmarshalJSON checks each item as it is read, so that a damaged line is refused
-// at its first bad item, and not after all have been given memory.
-func (it *item) UnmarshalJSON(data []byte) error {
-	type unchecked item
-	if err := json.Unmarshal(data, (*unchecked)(it)); err != nil {
+// logChange writes a change to the journal, before it is applied.
+func (d *Delta) logChange(batch Batch, next claims) error {
+	if err := d.CatchUp(); err != nil {
 		return err
 	}
-	path, err := url.PathUnescape(it.Path)
-	if err != nil || !filepath.IsLocal(path) {
-		return fmt.Errorf("bad path %.200q", it.Path)
-	}
-	if e := it.Entry; e != nil {
-		needsFile := e.Mode != 0 && !e.IsDir()
-		if needsFile != (e.File != nil) {
-			return fmt.Errorf("bad entry for %.200q", path)
-		}
-	}
-	return nil
-}
-
-// encode returns a record's line, unless it is longer than Open would read.
-func (r *record) encode() ([]byte, error) {
-	line, err := json.Marshal(r)
-	if err != nil {
-		return nil, err
-	}
-	if len(line) >= maxLine {
-		return nil, fmt.Errorf("a change to %d paths is too large for the journal: %w", len(r.Set), unix.EFBIG)
-	}
-	return append(line, '\n'), nil
-}
-
-func encodeBatch(batch Batch) []item {
-	items := make([]item, 0, len(batch))
-	for path, e := range batch {
-		items = append(items, item{(&url.URL{Path: path}).EscapedPath(), e})
-	}
-	return items
+	return d.log(d.recordOf(batch, next, d.generation))
 }
 
 func (d *Delta) log(r record) error {
@@ -93,7 +43,48 @@ func (d *Delta) log(r record) error {
 		return err
 	}
 	d.journalSize += int64(n)
+	d.noteLogged(&r)
 	return nil
+}
+
+func (d *Delta) noteLogged(r *record) {
+	for _, a := range r.Authors {
+		a.loggedIn = d.generation
+	}
+}
+
+// force makes a change even if it cannot write the journal, which the error then reports.
+func (d *Delta) force(batch Batch, next claims) error {
+	if len(next) == 0 {
+		return nil
+	}
+	err := d.logChange(batch, next)
+	d.apply(batch, next)
+	return d.afterForced(err)
+}
+
+// afterForced follows a change that was made whatever came of writing it to the journal.
+func (d *Delta) afterForced(logErr error) error {
+	if logErr != nil {
+		d.behind = true
+		return d.CatchUp() // the change may have freed the space
+	}
+	d.compactIfLarge()
+	return nil
+}
+
+// relog writes the entries that name f to the journal again, since its Origin has changed.
+func (d *Delta) relog(f *File) {
+	if d.journal == nil {
+		return
+	}
+	same := claims{}
+	for _, path := range f.Paths {
+		same[path] = d.claims[path]
+	}
+	if err := d.logChange(nil, same); err != nil {
+		d.behind = true
+	}
 }
 
 // CatchUp writes the journal afresh, if an earlier failure left it behind.
@@ -108,7 +99,7 @@ func (d *Delta) CatchUp() error {
 func (d *Delta) Sync() error { return unix.Fdatasync(int(d.journal.Fd())) }
 
 func (d *Delta) compactIfLarge() {
-	if d.journalSize <= d.compactAt || d.checkpoint != nil {
+	if d.journalSize <= d.compactAt {
 		return
 	}
 	if err := d.compact(); err != nil {
@@ -117,28 +108,19 @@ func (d *Delta) compactIfLarge() {
 }
 
 func (d *Delta) compact() error {
-	first, since := Batch{}, Batch{}
-	for path, e := range d.entries {
-		first[path] = e
+	all := make(claims, len(d.entries))
+	for path := range d.entries {
+		all[path] = nil
 	}
-	records := []record{{Version: formatVersion}}
-	if c := d.checkpoint; c != nil && c.logged {
-		for path, old := range c.before {
-			first[path], since[path] = old, d.entries[path]
-		}
-		records = append(records, record{Begin: &c.about, Set: encodeBatch(since)})
-	}
-	records[0].Set = encodeBatch(first)
+	maps.Copy(all, d.claims)
+	r := d.recordOf(nil, all, d.generation+1)
+	r.Version = formatVersion
 	if d.About.ID != "" {
-		records[0].About = &d.About
+		r.About = &d.About
 	}
-	var data bytes.Buffer
-	for _, r := range records {
-		line, err := r.encode()
-		if err != nil {
-			return err
-		}
-		data.Write(line)
+	line, err := r.encode()
+	if err != nil {
+		return err
 	}
 
 	path := filepath.Join(d.dir, journalName)
@@ -146,7 +128,7 @@ func (d *Delta) compact() error {
 	if err != nil {
 		return err
 	}
-	_, err = out.Write(data.Bytes())
+	_, err = out.Write(line)
 	if err == nil {
 		err = os.Rename(out.Name(), path)
 	}
@@ -156,7 +138,9 @@ func (d *Delta) compact() error {
 		return err
 	}
 	d.journal.Close()
-	d.journal, d.journalSize, d.behind = out, int64(data.Len()), false
+	d.journal, d.journalSize, d.behind = out, int64(len(line)), false
+	d.generation++
+	d.noteLogged(&r)
 	d.compactAt = 2*d.journalSize + slack
 	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -31,6 +30,11 @@ func Open(dir string) (d *Delta, lost []string, err error) {
 		names:   map[string]map[string]struct{}{},
 		shared:  map[*File]struct{}{},
 		touched: map[string]int64{},
+		claims:  claims{},
+		ties:    map[uint64]map[string]struct{}{},
+		kept:    map[*File]int{},
+
+		generation: 1,
 	}
 	d.Files, err = beneath.Open(filepath.Join(dir, filesName))
 	if err != nil {
@@ -55,10 +59,11 @@ func (d *Delta) load() (lost []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	files := map[uint64]*File{}
-	torn, err := d.replayAll(journal, files, maxLine)
+	l := &loader{files: map[uint64]*File{}, authors: map[string]*Author{}}
+	torn, err := d.replayAll(journal, l, maxLine)
 	if err == nil {
-		lost, err = d.reconcile(files)
+		lost, err = d.reconcile(l.files)
+		d.stopUnfinished(l)
 	}
 	d.journal = journal
 	if err != nil {
@@ -70,7 +75,8 @@ func (d *Delta) load() (lost []string, err error) {
 		}
 	}
 	d.compactAt = d.journalSize + slack
-	d.behind = len(lost) > 0
+	// A journal of an older version is written afresh before anything is added to it.
+	d.behind = len(lost) > 0 || d.journalSize > 0 && l.version < formatVersion
 	if d.journalSize == 0 {
 		err = d.log(record{Version: formatVersion})
 	}
@@ -79,7 +85,7 @@ func (d *Delta) load() (lost []string, err error) {
 
 // replayAll applies the journal's lines. It reports whether the journal ends in
 // something else: a crash can cut the last line short, and a power cut can leave zeros.
-func (d *Delta) replayAll(journal *os.File, files map[uint64]*File, limit int) (torn bool, err error) {
+func (d *Delta) replayAll(journal *os.File, l *loader, limit int) (torn bool, err error) {
 	in := bufio.NewReaderSize(journal, 64<<10)
 	for {
 		// A line is measured before it is given memory.
@@ -107,14 +113,14 @@ func (d *Delta) replayAll(journal *os.File, files map[uint64]*File, limit int) (
 				return false, err
 			}
 		}
-		if err := d.replay(line, files); err != nil {
+		if err := d.replayLine(line, l); err != nil {
 			return false, err
 		}
 		d.journalSize += int64(length)
 	}
 }
 
-func (d *Delta) replay(line []byte, files map[uint64]*File) error {
+func (d *Delta) replayLine(line []byte, l *loader) error {
 	var r record
 	err := json.Unmarshal(line, &r)
 	switch {
@@ -126,38 +132,13 @@ func (d *Delta) replay(line []byte, files map[uint64]*File) error {
 	case d.journalSize == 0 && r.Version < 1:
 		return errors.New("it is damaged: it has no format version")
 	}
-	if r.About != nil {
-		d.About = *r.About
+	if d.journalSize == 0 {
+		l.version = r.Version
 	}
-	if r.End || r.Begin != nil {
-		d.releaseCheckpoint(d.checkpoint)
-		d.checkpoint = nil
+	if err := d.replay(&r, l); err != nil {
+		return fmt.Errorf("it is damaged at byte %d: %w", d.journalSize, err)
 	}
-	if r.Begin != nil {
-		d.Begin(*r.Begin)
-	}
-	batch := Batch{}
-	for _, it := range r.Set {
-		path, _ := url.PathUnescape(it.Path) // decoding has checked it
-		if e := it.Entry; e != nil {
-			e.File, e.BaseFile = d.intern(files, e.File), d.intern(files, e.BaseFile)
-		}
-		batch[path] = it.Entry
-	}
-	d.apply(batch)
 	return nil
-}
-
-// intern returns the one File for f's number.
-func (d *Delta) intern(files map[uint64]*File, f *File) *File {
-	if f == nil {
-		return nil
-	}
-	if files[f.id] == nil {
-		files[f.id] = f
-		d.lastID.Store(max(d.lastID.Load(), f.id))
-	}
-	return files[f.id]
 }
 
 // reconcile measures the files that entries name, removes the rest, and drops
@@ -170,6 +151,11 @@ func (d *Delta) reconcile(files map[uint64]*File) (lost []string, err error) {
 	present, bases := map[*File]bool{nil: true}, map[*File]bool{}
 	for _, e := range d.entries {
 		bases[e.BaseFile] = true
+	}
+	for _, c := range d.claims {
+		if c.before != nil {
+			bases[c.before.BaseFile] = true
+		}
 	}
 	for _, entry := range listing {
 		id, _ := strconv.ParseUint(entry.Name, 10, 64)
@@ -184,30 +170,34 @@ func (d *Delta) reconcile(files map[uint64]*File) (lost []string, err error) {
 			return nil, err
 		}
 		present[f] = true
-		f.frozen = stat.Nlink > 1
-		if f.frozen && !bases[f] && stat.Mode&unix.S_IFMT == unix.S_IFREG {
+		f.frozen = stat.Nlink > 1 || f.Origin != nil
+		// A journal of version 1 has no origins, and a crash can come before one is written.
+		if f.frozen && f.Origin == nil && !bases[f] && stat.Mode&unix.S_IFMT == unix.S_IFREG {
 			d.SetOrigin(f, originOf("", &stat))
 		}
 		if !bases[f] {
 			d.Wrote(f, stat.Size)
 		}
 	}
-	gone := Batch{}
+	return d.dropMissing(present), nil
+}
+
+// dropMissing forgets what depends on a file that is not present, and returns the paths that lose their entries.
+func (d *Delta) dropMissing(present map[*File]bool) (lost []string) {
+	gone, next := Batch{}, claims{}
+	for path, c := range d.claims {
+		if c.before != nil && !present[c.before.File] {
+			next[path] = &claim{by: c.by, tie: c.tie}
+		}
+	}
 	for path, e := range d.entries {
 		if !present[e.File] {
-			gone[path] = nil
+			gone[path], next[path] = nil, nil
 			lost = append(lost, path)
 		} else if !present[e.BaseFile] {
 			e.BaseFile = nil
 		}
 	}
-	d.apply(gone)
-	if d.checkpoint != nil {
-		for path, e := range d.checkpoint.before {
-			if e != nil && !present[e.File] {
-				d.checkpoint.before[path] = nil
-			}
-		}
-	}
-	return lost, nil
+	d.apply(gone, next)
+	return lost
 }

@@ -24,16 +24,26 @@ type adapter struct {
 	tree               *tree.Tree
 	cache              *nodes.Cache
 	owner              fuse.Owner
+	lastWriters        lastWriters
 }
 
 type cancel = <-chan struct{}
 
 func (a *adapter) status(err error) fuse.Status { return fuse.Status(a.cache.Errno(err)) }
 
-// by notes which process asks for a change.
-func (a *adapter) by(pid uint32) *nodes.Cache {
-	a.tree.NoteWriter(pid)
-	return a.cache
+// by returns the way for a thread to make a change.
+func (a *adapter) by(pid uint32) nodes.Request { return a.cache.By(tree.Identify(pid)) }
+
+// byWriter is by for a change to the node of the request itself.
+func (a *adapter) byWriter(in *fuse.InHeader) nodes.Request {
+	return a.cache.By(a.lastWriters.wrote(in.NodeId, in.Pid))
+}
+
+// Init comes first on each mount.
+func (a *adapter) Init(*fuse.Server) {
+	if a.tree.Authorship != nil {
+		a.tree.Authorship.Mounted()
+	}
 }
 
 // fill also returns how long the kernel may trust the name, and the attributes.
@@ -76,7 +86,10 @@ func (a *adapter) Lookup(_ cancel, in *fuse.InHeader, name string, out *fuse.Ent
 	return a.entry(out)(a.cache.Lookup(in.NodeId, name))
 }
 
-func (a *adapter) Forget(id, lookups uint64) { a.cache.Forget(id, lookups) }
+func (a *adapter) Forget(id, lookups uint64) {
+	a.lastWriters.forget(id)
+	a.cache.Forget(id, lookups)
+}
 
 func (a *adapter) GetAttr(_ cancel, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
 	return a.getAttr(in.NodeId, out)
@@ -108,7 +121,7 @@ func (a *adapter) SetAttr(_ cancel, in *fuse.SetAttrIn, out *fuse.AttrOut) fuse.
 	if perm, set := in.GetMode(); set {
 		update.Perm = &perm
 	}
-	if err := a.by(in.Pid).SetAttr(in.NodeId, update); err != nil {
+	if err := a.byWriter(&in.InHeader).SetAttr(in.NodeId, update); err != nil {
 		return a.status(err)
 	}
 	return a.getAttr(in.NodeId, out)
@@ -168,6 +181,10 @@ func (a *adapter) Flush(cancel, *fuse.FlushIn) fuse.Status                 { ret
 func (a *adapter) Read(_ cancel, in *fuse.ReadIn, buf []byte) (fuse.ReadResult, fuse.Status) {
 	buf = buf[:min(len(buf), int(in.Size))]
 	mappable := in.Flags&unix.O_ACCMODE == unix.O_RDWR
+	if mappable {
+		a.lastWriters.mayMap(in.NodeId, in.Pid)
+	}
+	a.cache.NoteReader(in.NodeId, in.Pid)
 	n, err := a.cache.Read(in.NodeId, buf, int64(in.Offset), mappable)
 	if err != nil {
 		return nil, a.status(err) // given a result, go-fuse drops the error and reports the file's end
@@ -177,11 +194,18 @@ func (a *adapter) Read(_ cancel, in *fuse.ReadIn, buf []byte) (fuse.ReadResult, 
 
 func (a *adapter) Writev(_ cancel, in *fuse.WriteIn, chunks [][]byte) (written uint32, _ fuse.Status) {
 	mappable := in.Flags&unix.O_ACCMODE == unix.O_RDWR || in.WriteFlags&fuse.WRITE_CACHE != 0
-	if in.WriteFlags&fuse.WRITE_CACHE == 0 { // the kernel writes mapped pages in its own name
-		a.tree.NoteWriter(in.Pid)
+	var request nodes.Request
+	if in.WriteFlags&fuse.WRITE_CACHE != 0 {
+		request = a.cache.By(a.lastWriters.mapped(in.NodeId))
+	} else {
+		request = a.byWriter(&in.InHeader)
+	}
+	write := nodes.Request.Write
+	if in.Flags&unix.O_APPEND != 0 && in.WriteFlags&fuse.WRITE_CACHE == 0 {
+		write = nodes.Request.Append
 	}
 	for _, chunk := range chunks {
-		if err := a.cache.Write(in.NodeId, chunk, int64(in.Offset)+int64(written), mappable); err != nil {
+		if err := write(request, in.NodeId, chunk, int64(in.Offset)+int64(written), mappable); err != nil {
 			return 0, a.status(err)
 		}
 		written += uint32(len(chunk))
@@ -190,7 +214,7 @@ func (a *adapter) Writev(_ cancel, in *fuse.WriteIn, chunks [][]byte) (written u
 }
 
 func (a *adapter) Fallocate(_ cancel, in *fuse.FallocateIn) fuse.Status {
-	return a.status(a.by(in.Pid).Allocate(in.NodeId, in.Mode, int64(in.Offset), int64(in.Length)))
+	return a.status(a.byWriter(&in.InHeader).Allocate(in.NodeId, in.Mode, int64(in.Offset), int64(in.Length)))
 }
 
 func (a *adapter) Fsync(_ cancel, in *fuse.FsyncIn) fuse.Status {

@@ -12,24 +12,27 @@ import (
 )
 
 // Write writes to a file. Mappable is as for Read.
-func (c *Cache) Write(id uint64, data []byte, offset int64, mappable bool) error {
+func (r Request) Write(id uint64, data []byte, offset int64, mappable bool) error {
+	return r.asWriter(func() error { return r.write(id, data, offset, mappable) })
+}
+
+// write needs the writer's lock.
+func (c *Cache) write(id uint64, data []byte, offset int64, mappable bool) error {
 	x := extent{from: offset, end: offset + int64(len(data))}
-	return c.tree.AsWriter(func() error {
-		return c.modify(id, x, mappable, func(fd tree.Descriptor) error { return fd.WriteAll(data, offset) })
-	})
+	return c.modify(id, x, mappable, func(fd tree.Descriptor) error { return fd.WriteAll(data, offset) })
 }
 
 // Allocate is fallocate.
-func (c *Cache) Allocate(id uint64, mode uint32, offset, length int64) error {
+func (r Request) Allocate(id uint64, mode uint32, offset, length int64) error {
 	x := extent{from: offset, end: offset + length}
 	if mode&unix.FALLOC_FL_KEEP_SIZE != 0 {
-		if mode&unix.FALLOC_FL_PUNCH_HOLE == 0 && c.tree.MaxDelta > 0 {
+		if mode&unix.FALLOC_FL_PUNCH_HOLE == 0 && r.tree.MaxDelta > 0 {
 			return unix.EOPNOTSUPP // space past the end would escape the cap
 		}
 		x.end = 0
 	}
 	allocate := func(fd tree.Descriptor) error { return unix.Fallocate(int(fd), mode, offset, length) }
-	return c.tree.AsWriter(func() error { return c.modify(id, x, true, allocate) })
+	return r.asWriter(func() error { return r.modify(id, x, true, allocate) })
 }
 
 // modify changes a file's content through do. It needs the writer's lock, and takes

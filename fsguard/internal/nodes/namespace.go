@@ -36,32 +36,32 @@ func (c *Cache) place(dir uint64, base string) (place, error) {
 }
 
 // changeName runs a quick change to a name in a directory, with both locks held.
-func (c *Cache) changeName(dir uint64, base string, do func(change *tree.Change, at place) error) error {
-	return c.tree.AsWriter(func() error {
-		c.tree.Lock()
-		defer c.tree.Unlock()
-		at, err := c.placeLocked(dir, base)
+func (r Request) changeName(dir uint64, base string, do func(change *tree.Change, at place) error) error {
+	return r.asWriter(func() error {
+		r.tree.Lock()
+		defer r.tree.Unlock()
+		at, err := r.placeLocked(dir, base)
 		if err != nil {
 			return err
 		}
-		change := c.tree.NewChange()
+		change := r.tree.NewChange()
 		defer change.Done()
 		return do(change, at)
 	})
 }
 
 // Make makes a file of any type but a device. Target is for a symbolic link.
-func (c *Cache) Make(dir uint64, base string, mode uint32, target string) (attr Attr, err error) {
-	err = c.changeName(dir, base, func(change *tree.Change, at place) error {
+func (r Request) Make(dir uint64, base string, mode uint32, target string) (attr Attr, err error) {
+	err = r.changeName(dir, base, func(change *tree.Change, at place) error {
 		fd, err := change.Make(at.path, mode, target)
 		if err == nil {
 			err = change.ApplyLocked()
 		}
 		if err == nil {
-			attr, err = c.madeLocked(at)
+			attr, err = r.madeLocked(at)
 		}
 		if fd >= 0 && err == nil {
-			c.handles.set(c.nodes[attr.ID], fd, true)
+			r.handles.set(r.nodes[attr.ID], fd, true)
 		} else if fd >= 0 {
 			unix.Close(fd)
 		}
@@ -87,20 +87,20 @@ func (c *Cache) madeLocked(at place) (Attr, error) {
 
 // Link gives a file another name. The file must be writable, or the new name
 // would make it so.
-func (c *Cache) Link(id, dir uint64, base string) (attr Attr, err error) {
-	err = c.tree.AsWriter(func() error {
-		at, err := c.place(dir, base)
+func (r Request) Link(id, dir uint64, base string) (attr Attr, err error) {
+	err = r.asWriter(func() error {
+		at, err := r.place(dir, base)
 		if err != nil {
 			return err
 		}
-		if err := c.tree.Vacant(at.path, false); err != nil {
+		if err := r.tree.Vacant(at.path, false); err != nil {
 			return err
 		}
-		if err := c.tree.Writable(at.path, false); err != nil {
+		if err := r.tree.Writable(at.path, false); err != nil {
 			return err
 		}
-		return c.own(id, noContent, func(n *node, e *delta.Entry) (err error) {
-			attr, err = c.linkLocked(n, e, at)
+		return r.own(id, noContent, func(n *node, e *delta.Entry) (err error) {
+			attr, err = r.linkLocked(n, e, at)
 			return err
 		})
 	})
@@ -125,9 +125,9 @@ func (c *Cache) linkLocked(n *node, e *delta.Entry, at place) (Attr, error) {
 }
 
 // Remove is unlink, or with isDir, rmdir.
-func (c *Cache) Remove(dir uint64, base string, isDir bool) error {
-	return c.changeName(dir, base, func(change *tree.Change, at place) error {
-		found, err := c.tree.View().See(at.path)
+func (r Request) Remove(dir uint64, base string, isDir bool) error {
+	return r.changeName(dir, base, func(change *tree.Change, at place) error {
+		found, err := r.tree.View().See(at.path)
 		switch {
 		case err != nil:
 			return err
@@ -141,41 +141,41 @@ func (c *Cache) Remove(dir uint64, base string, isDir bool) error {
 		}
 		change.OverwritesLocked(at.path)
 		if isDir {
-			if err := c.tree.Empty(at.path); err != nil {
+			if err := r.tree.Empty(at.path); err != nil {
 				return err
 			}
 		}
 		if err := change.ApplyLocked(); err != nil {
 			return err
 		}
-		c.orphanLocked(at.parent, at.base)
+		r.orphanLocked(at.parent, at.base)
 		return nil
 	})
 }
 
 // Rename is renameat2. Readers go on while it gathers a directory's files.
-func (c *Cache) Rename(dir uint64, base string, newDir uint64, newBase string, flags uint32) error {
+func (r Request) Rename(dir uint64, base string, newDir uint64, newBase string, flags uint32) error {
 	if dir == newDir {
-		if err := c.amendLockFile(dir, base, newBase); err != nil {
+		if err := r.amendLockFile(dir, base, newBase); err != nil {
 			return err
 		}
 	}
-	return c.tree.AsWriter(func() error {
-		from, err := c.place(dir, base)
+	return r.asWriter(func() error {
+		from, err := r.place(dir, base)
 		if err != nil {
 			return err
 		}
-		to, err := c.place(newDir, newBase)
+		to, err := r.place(newDir, newBase)
 		if err != nil {
 			return err
 		}
-		change := c.tree.NewChange()
+		change := r.tree.NewChange()
 		defer change.Done()
 		if err := change.Rename(from.path, to.path, flags); err != nil {
 			return err
 		}
-		c.tree.Lock()
-		defer c.tree.Unlock()
+		r.tree.Lock()
+		defer r.tree.Unlock()
 		to.parent.listing = nil
 		return change.ApplyLocked()
 	})
@@ -183,26 +183,26 @@ func (c *Cache) Rename(dir uint64, base string, newDir uint64, newBase string, f
 
 // amendLockFile comes before a rename within dir. If that puts a lock file in its
 // target's place, [tree.Conventions.Amend] may change it first. No lock may be held.
-func (c *Cache) amendLockFile(dir uint64, base, newBase string) error {
-	id, path := c.lockFileFor(dir, base, newBase)
+func (r Request) amendLockFile(dir uint64, base, newBase string) error {
+	id, path := r.lockFileFor(dir, base, newBase)
 	if id == 0 {
 		return nil
 	}
-	amended := c.tree.Conventions.Amend(path)
+	amended := r.tree.Conventions.Amend(path)
 	if amended == nil {
 		return nil
 	}
-	found, err := c.tree.View().Find(path, false)
+	found, err := r.tree.View().Find(path, false)
 	if err != nil {
 		return err
 	}
 	// The rename holds the kernel's locks on directories, which the sender may be
 	// waiting for. So this goes straight to the kernel: it needs none of them.
-	defer c.kernel.InvalidateNode(id, true)
-	if err := c.Write(id, amended, 0, false); err != nil {
+	defer r.kernel.InvalidateNode(id, true)
+	if err := r.Write(id, amended, 0, false); err != nil {
 		return err
 	}
-	return c.SetAttr(id, Update{Size: new(int64(len(amended))), Atime: found.Stat.Atim, Mtime: found.Stat.Mtim})
+	return r.SetAttr(id, Update{Size: new(int64(len(amended))), Atime: found.Stat.Atim, Mtime: found.Stat.Mtim})
 }
 
 // lockFileFor returns the node and path of base, if it is the lock file for target. If not, id is 0.

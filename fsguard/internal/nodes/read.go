@@ -73,7 +73,6 @@ func (c *Cache) beginRead(id uint64, offset int64, size int, mappable, justWalke
 	if err != nil {
 		return reading{}, err
 	}
-	c.tree.NoteReadLocked(n.seen.identity(), n.seen.ctime)
 
 	// Reading a file through costs no check. Opening it was one, and the owner's
 	// rename of a watched file makes an orphan of it within milliseconds.

@@ -193,7 +193,11 @@ func (c *Change) ApplyLocked() error {
 	if err := t.Room(c.size); err != nil {
 		return err
 	}
-	if err := t.Delta.Set(c.batch); err != nil {
+	set := t.Delta.Set
+	if c.rename != nil {
+		set = t.Delta.Move
+	}
+	if err := set(c.batch); err != nil {
 		return err
 	}
 	for path, e := range c.batch {

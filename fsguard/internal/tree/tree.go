@@ -37,6 +37,8 @@ type Config struct {
 	Exclusive   bool
 	Case        Case
 	Conventions Conventions
+	// Authorship may be nil, and changes then have no authors.
+	Authorship Authorship
 
 	// Changed hears of each path that is changed in the delta.
 	Changed func(path string)
@@ -66,12 +68,14 @@ type Tree struct {
 	stopped  chan struct{}
 	panicked sync.Once
 
-	// writer is the right to change the delta, and guards the next two fields.
+	// writer is the right to change the delta, and guards the next three fields.
 	writer sync.Mutex
 	// lockFiles holds the lock files that the agent has made, by the path that they lock.
 	lockFiles map[string]lockFile
 	// justWalked means that the folder was searched for hard links for this very change.
 	justWalked bool
+	// caller is the process that last asked for a change.
+	caller Caller
 
 	// mu keeps readers out while the delta changes. It also guards the next two
 	// fields, and the cache's nodes.

@@ -99,7 +99,7 @@ func TestNamesInTheDeltaAnswerToAnySpelling(t *testing.T) {
 	tx, err := tree.Begin()
 	check(t, err)
 	defer tx.End()
-	_, _, err = tx.Mkdir("Dir/Ékk", 0o755)
+	err = tx.Mkdir("Dir/Ékk", 0o755)
 	check(t, err)
 	found, err := tree.View().Find("dIR/éKk", false)
 	if err != nil || found.Path != "Dir/Ékk" {
@@ -108,10 +108,11 @@ func TestNamesInTheDeltaAnswerToAnySpelling(t *testing.T) {
 	if _, err := tree.View().Find("Dir/É\u212Ak", false); err != unix.ENOENT {
 		t.Errorf("the Kelvin sign gave %v", err)
 	}
-	_, err = tx.Remove("dir", true)
+	err = tx.Remove("dir", true)
 	check(t, err)
-	resolved, _, err := tx.Mkdir("DIR", 0o755)
-	if err != nil || resolved != "DIR" {
-		t.Errorf("a removed name still spells the new one: %q, %v", resolved, err)
+	check(t, tx.Mkdir("DIR", 0o755))
+	found, err = tree.View().Find("dir", false)
+	if err != nil || found.Path != "DIR" {
+		t.Errorf("a removed name still spells the new one: %q, %v", found.Path, err)
 	}
 }

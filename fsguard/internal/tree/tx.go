@@ -9,11 +9,11 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
+	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
 // Tx is the sole right to change a Tree. Its holder may read the delta freely.
-// Each of its changes happens whole or not at all, and returns the path that it
-// acted on, with links resolved.
+// Each of its changes happens whole or not at all.
 type Tx struct {
 	t *Tree
 	// Brief promises that each change will be committed at once.
@@ -106,7 +106,7 @@ func (c *Change) place(path string, follow bool) (Found, error) {
 		missing = append(missing, dir)
 	}
 	for _, dir := range slices.Backward(missing) {
-		if err := c.Put(dir, newDirectory(0o755)); err != nil {
+		if err := c.Put(dir, newDirectory(beneath.Umasked(0o777))); err != nil {
 			return found, err
 		}
 	}
@@ -121,9 +121,9 @@ func (c *Change) putFile(path string, f *delta.File, mode uint32) error {
 }
 
 // Put makes f the regular file at path. A zero perm keeps the old file's.
-func (tx *Tx) Put(path string, f *delta.File, perm uint32) (resolved string, err error) {
+func (tx *Tx) Put(path string, f *delta.File, perm uint32) error {
 	defer tx.t.Delta.Abandon(f)
-	err = tx.change(func(c *Change) error {
+	return tx.change(func(c *Change) error {
 		found, err := c.place(path, true)
 		mode := unix.S_IFREG | perm
 		switch {
@@ -134,19 +134,17 @@ func (tx *Tx) Put(path string, f *delta.File, perm uint32) (resolved string, err
 		case perm == 0 && IsRegular(found.Stat.Mode):
 			mode |= found.Stat.Mode & 0o777
 		case perm == 0:
-			mode |= 0o644
+			mode |= beneath.Umasked(0o666)
 		}
-		resolved = found.Path
-		return c.putFile(resolved, f, mode)
+		return c.putFile(found.Path, f, mode)
 	})
-	return resolved, err
 }
 
 // Replace is Put for a file that was made from old. If the owner has saved the
 // file since, it gives ESTALE.
-func (tx *Tx) Replace(old Found, f *delta.File) (resolved string, err error) {
+func (tx *Tx) Replace(old Found, f *delta.File) error {
 	defer tx.t.Delta.Abandon(f)
-	err = tx.change(func(c *Change) error {
+	return tx.change(func(c *Change) error {
 		if err := c.putFile(old.Path, f, old.Stat.Mode); err != nil {
 			return err
 		}
@@ -157,42 +155,37 @@ func (tx *Tx) Replace(old Found, f *delta.File) (resolved string, err error) {
 		}
 		return nil
 	})
-	return old.Path, err
 }
 
 // Mkdir makes a directory and its parents, unless they exist.
-func (tx *Tx) Mkdir(path string, perm uint32) (resolved string, made bool, err error) {
-	err = tx.change(func(c *Change) error {
+func (tx *Tx) Mkdir(path string, perm uint32) error {
+	return tx.change(func(c *Change) error {
 		found, err := c.place(path, true)
-		resolved = found.Path
-		made = err == nil && !IsDir(found.Stat.Mode)
-		if !made {
+		if err != nil || IsDir(found.Stat.Mode) {
 			return err
 		}
-		return c.mkdir(resolved, perm)
+		return c.mkdir(found.Path, perm)
 	})
-	return resolved, made && err == nil, err
 }
 
 // Remove removes a file, a link or a directory.
-func (tx *Tx) Remove(path string, recursive bool) (resolved string, err error) {
-	err = tx.change(func(c *Change) error {
+func (tx *Tx) Remove(path string, recursive bool) error {
+	return tx.change(func(c *Change) error {
 		found, err := c.t.View().find(path, false)
 		if err != nil {
 			return err
 		}
-		resolved = found.Path
-		return c.t.walk(resolved, func(path string, _ *unix.Stat_t) error {
-			if path != resolved && !recursive {
+		return c.t.walk(found.Path, func(path string, _ *unix.Stat_t) error {
+			if path != found.Path && !recursive {
 				return unix.ENOTEMPTY
 			}
 			return c.Delete(path)
 		})
 	})
-	return resolved, err
 }
 
-// Rename moves a file or a directory, and makes the parents of its new name.
+// Rename moves a file or a directory, and makes the parents of its new name. It returns
+// both names, with links resolved.
 func (tx *Tx) Rename(from, to string) (resolved []string, err error) {
 	err = tx.change(func(c *Change) error {
 		source, err := c.t.View().find(from, false)
@@ -249,9 +242,7 @@ func (t *Tree) clearLandedLocked(outcomes []history.Outcome) error {
 		if f := t.fileOf(outcome.Path); f != nil {
 			f.Freeze() // a hard link to it may stay behind
 		}
-		if outcome.Status == history.Applied || outcome.Status == history.Overwrote {
-			t.seen.add(outcome.After)
-		}
+		t.seen.noteLanded(outcome)
 	}
 	t.spellings.reset()
 	landings := t.landingsLocked(outcomes)

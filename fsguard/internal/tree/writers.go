@@ -11,8 +11,8 @@ import (
 // maxWriters bounds the process groups that are remembered.
 const maxWriters = 1024
 
-// writers remembers which processes have changed the delta, by process group, since
-// a script's commands come and go while its group stays.
+// writers remembers which processes without a known mark have changed the delta, by process
+// group, since a script's commands come and go while its group stays.
 type writers struct {
 	mu      sync.Mutex // guards the rest
 	lastPID uint32
