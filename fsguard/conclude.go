@@ -151,7 +151,7 @@ func (w *Workspace) withdraw(tx *tree.Tx, author *delta.Author) (Outcome, error)
 		case len(running) > 0:
 			waiting.add(w.changedBy(author, u.paths), running)
 			err = errors.Join(err, w.delta.Join(u.paths, append(running, author)...))
-		case w.stillWritten(u, author):
+		case len(withStatus(others, delta.Stopped)) == 0 && w.stillWritten(u, author):
 			left.add(u.paths, withStatus(others, delta.Background))
 		default:
 			gone.add(w.dependents(u, author), others)
@@ -178,7 +178,14 @@ func (w *Workspace) stillWritten(u unit, stopped *delta.Author) bool {
 	}
 	for _, path := range u.paths {
 		writing := w.quiet.waiting[path]
-		if writing == nil || writing.last.Before(stopped.Time) {
+		if writing == nil {
+			return false
+		}
+		wroteSince := writing.last.After(stopped.Time)
+		if w.delta.Unfinished(path) {
+			wroteSince = slices.Contains(w.delta.Authors(path), writing.author)
+		}
+		if !wroteSince {
 			return false
 		}
 	}

@@ -22,6 +22,11 @@ import (
 
 const victimVariable = "FSGUARD_TEST_VICTIM"
 
+// victimScripts holds what a victim can do, by the name that it is run under.
+var victimScripts = map[string]func(*fsguard.Workspace, func(step string)) error{
+	"commit": commitAndUndo, "overlap": overlapAndStop,
+}
+
 // The victim works on its first thread, which is the one that is traced.
 func init() { runtime.LockOSThread() }
 
@@ -63,7 +68,7 @@ func commitAndUndo(w *fsguard.Workspace, report func(step string)) error {
 
 func victim(root string) {
 	w := must(fsguard.Open(benchAt(nil, root).config))
-	if err := commitAndUndo(w, func(step string) { fmt.Println(step) }); err != nil {
+	if err := victimScripts[os.Args[0]](w, func(step string) { fmt.Println(step) }); err != nil {
 		panic(err)
 	}
 	syscall.Exit(0)
@@ -78,12 +83,12 @@ var mutations = []uint64{
 
 // killAt runs the victim, and kills it as it starts its nth mutation. It returns
 // the steps that the victim reported.
-func killAt(t *testing.T, root string, n int) string {
+func killAt(t *testing.T, root, script string, n int) string {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	out := must(os.Create(root + "/steps"))
 	defer out.Close()
-	pid, err := syscall.ForkExec("/proc/self/exe", list("victim"), &syscall.ProcAttr{
+	pid, err := syscall.ForkExec("/proc/self/exe", list(script), &syscall.ProcAttr{
 		Env:   append(os.Environ(), victimVariable+"="+root, namespaceVariable+"=1"),
 		Files: []uintptr{0, out.Fd(), 2},
 		Sys:   &syscall.SysProcAttr{Ptrace: true},
@@ -152,7 +157,7 @@ func TestKilledAtEachStep(t *testing.T) {
 				t.Run(fmt.Sprint(n), func(t *testing.T) {
 					b := newBench(t, beforeCommand, options...)
 					b.close()
-					steps := killAt(t, b.root, n)
+					steps := killAt(t, b.root, "commit", n)
 					seen[steps], ran = true, true
 					b.open()
 					if _, lines := b.changes(); slices.ContainsFunc(lines, func(line string) bool { return !strings.HasPrefix(line, "set_aside") }) {

@@ -3,6 +3,8 @@
 package fsguard
 
 import (
+	"time"
+
 	"github.com/towline-dev/towline/fsguard/internal/nodes"
 	"github.com/towline-dev/towline/fsguard/internal/tree"
 )
@@ -28,4 +30,35 @@ func AwaitingQuiet(w *Workspace) bool {
 	tx, _ := w.tree.Begin()
 	defer tx.End()
 	return w.quiet.timer != nil
+}
+
+// LandingsOfALog counts the commits of a file that gets a line after each pause.
+func LandingsOfALog(pause, length time.Duration) (landings int) {
+	q := newQuietTimer()
+	start := time.Now()
+	for passed := time.Duration(0); passed < length; passed += 50 * time.Millisecond {
+		now := start.Add(passed)
+		if passed%pause == 0 {
+			q.wrote("log", nil, now)
+		}
+		if w := q.waiting["log"]; w != nil && passed%quietPeriod == 0 && (w.isQuiet(now) || w.isOverdue(now)) {
+			q.forgetAt("log", now)
+			landings++
+		}
+	}
+	return landings
+}
+
+// StopQuietClock keeps background changes from landing until LandBackground.
+func StopQuietClock(w *Workspace) {
+	tx, _ := w.tree.Begin()
+	defer tx.End()
+	w.quiet.clock = func() time.Time { return time.Time{} }
+}
+
+// LandBackground commits what background processes have written, as if they had gone quiet.
+func LandBackground(w *Workspace) {
+	tx, _ := w.tree.Begin()
+	defer tx.End()
+	w.commitDue(tx, time.Now().Add(longestWait))
 }

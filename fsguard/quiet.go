@@ -49,9 +49,15 @@ type landing struct {
 type quietTimer struct {
 	// timer is nil while no commit is scheduled.
 	timer *time.Timer
+	// clock gives the time by which changes fall due.
+	clock func() time.Time
 	// waiting may hold a path that has left the delta, such as a lock that others wait for.
 	waiting map[string]*writing
 	landed  map[string]landing
+}
+
+func newQuietTimer() quietTimer {
+	return quietTimer{clock: time.Now, waiting: map[string]*writing{}, landed: map[string]landing{}}
 }
 
 func (q *quietTimer) wrote(path string, author *delta.Author, now time.Time) {
@@ -112,9 +118,9 @@ func (w *Workspace) commitQuiet(closing bool) {
 	if w.halts > 0 {
 		return
 	}
-	now := time.Now()
+	now := w.quiet.clock()
 	if closing {
-		now = now.Add(longestWait)
+		now = time.Now().Add(longestWait)
 	}
 	if w.retrySetAside(tx) == nil {
 		w.commitDue(tx, now)

@@ -20,7 +20,7 @@ import (
 // open, since going on could commit what must not land.
 func (w *Workspace) recover() error {
 	w.kept = map[string]struct{}{}
-	w.quiet = quietTimer{waiting: map[string]*writing{}, landed: map[string]landing{}}
+	w.quiet = newQuietTimer()
 	w.tree.Authorship = attribution{w}
 	tx, err := w.tree.Begin()
 	if err != nil {

@@ -37,6 +37,8 @@ type Delta struct {
 	shared map[*File]struct{}
 	// touched holds when each directory in names last gained or lost a name.
 	touched map[string]int64
+	// subdirs counts the subdirectories that each directory has gained, less those that it has lost.
+	subdirs map[string]int
 	lastID  atomic.Uint64
 	used    int64
 
@@ -178,9 +180,11 @@ func (d *Delta) applyEntries(batch Batch) {
 				e.File.Paths = append(e.File.Paths, path)
 			}
 		}
-		if dir, _ := Split(path); d.names[dir] != nil && changesListing(old, e) {
+		dir, _ := Split(path)
+		if d.names[dir] != nil && changesListing(old, e) {
 			d.touched[dir] = now
 		}
+		d.countSubdirs(dir, addsDirectory(e)-addsDirectory(old))
 		d.release(old)
 	}
 }
@@ -203,6 +207,30 @@ func (d *Delta) dropFilePaths(batch Batch) {
 		}
 		old.File.Paths = slices.DeleteFunc(old.File.Paths, inBatch)
 	}
+}
+
+// Subdirs returns how many more subdirectories dir has than in the folder.
+func (d *Delta) Subdirs(dir string) int { return d.subdirs[dir] }
+
+func (d *Delta) countSubdirs(dir string, change int) {
+	if change == 0 {
+		return
+	}
+	d.subdirs[dir] += change
+	if d.subdirs[dir] == 0 {
+		delete(d.subdirs, dir)
+	}
+}
+
+// addsDirectory is 1 if an entry adds a directory, -1 if it removes one, and otherwise 0.
+func addsDirectory(e *Entry) int {
+	switch {
+	case e == nil || e.IsDir() == (e.Base.Mode&unix.S_IFMT == unix.S_IFDIR):
+		return 0
+	case e.IsDir():
+		return 1
+	}
+	return -1
 }
 
 // changesListing reports whether a path's new entry adds a name to its directory,

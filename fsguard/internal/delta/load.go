@@ -30,6 +30,7 @@ func Open(dir string) (d *Delta, lost []string, err error) {
 		names:   map[string]map[string]struct{}{},
 		shared:  map[*File]struct{}{},
 		touched: map[string]int64{},
+		subdirs: map[string]int{},
 		claims:  claims{},
 		ties:    map[uint64]map[string]struct{}{},
 		kept:    map[*File]int{},
