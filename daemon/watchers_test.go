@@ -282,3 +282,19 @@ func TestNoWriteIsTakenForAnEcho(t *testing.T) {
 	w.owner(`test "$(cat src/c* | sort -n)" = "$(seq 300)"; test "$(ls src | wc -l)" = 302`)
 	w.sh(`test "$(ls src | wc -l)" = 302; for i in $(seq 300); do test ! -e src/o$i; done`)
 }
+
+func TestWatchersHearOfADirectoryMadeAgain(t *testing.T) {
+	w := watch(t, daemon.Config{Commit: daemon.CommitReview}, "src src/sub")
+	w.ok(`{"type":"fs.remove","path":"src/sub","recursive":true}`)
+	w.ok(`{"type":"fs.mkdir","path":"src/sub"}`)
+	w.hearsAmong("src/sub delete_self", "src delete sub/", "src create sub/")
+}
+
+// The rename makes the kernel forget the directories above the file, as a lack of memory does.
+func TestWatchersKeepAFileWhoseDirectoryIsForgotten(t *testing.T) {
+	w := watch(t, daemon.Config{}, "src/sub/c")
+	w.ok(`{"type":"fs.rename","path":"src","to":"moved"}`)
+	w.hears()
+	w.sh("echo two >>moved/sub/c")
+	w.hears("src/sub/c modify", "src/sub/c close_write")
+}

@@ -55,7 +55,7 @@ func (e *Echoes) pretend(dir uint64, base string) (_ Attr, pretended bool, err e
 	case !s.removes(at):
 		return Attr{}, false, nil
 	}
-	if now := e.stateLocked(at).Mode; now != 0 && tree.IsDir(now) == tree.IsDir(s.mode) {
+	if now := e.stateLocked(at).Mode; now != 0 && !s.remade {
 		return Attr{}, false, nil // it is back, and watchers must not think it gone
 	}
 	n := s.subject

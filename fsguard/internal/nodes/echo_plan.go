@@ -21,6 +21,8 @@ type step struct {
 	mode   uint32
 	// subject is the node that the player is to find at the name. If nil, one is made up.
 	subject *node
+	// remade means that the name to delete is taken again, which the next step tells.
+	remade bool
 	// shown counts the lookups that have found the subject, and done means that the call has succeeded.
 	shown int
 	done  bool
@@ -50,8 +52,12 @@ func (e *Echoes) planLocked(n *news) {
 		was = n.met
 	}
 	stays := was != 0 && now != 0 && tree.IsDir(was) == tree.IsDir(now)
+	if stays && tree.IsDir(now) && len(n.at.parent.predecessors[n.at.name]) > 0 {
+		stays = false // it is another directory, which watchers must be led to watch
+	}
 	if was != 0 && !stays {
-		e.planDeleteLocked(n.at, was)
+		e.planDeletionsLocked(e.takePredecessorsLocked(n.at))
+		e.planAtLocked(&step{op: echo.Delete, at: n.at, mode: was, remade: now != 0})
 	}
 	if now == 0 {
 		return
@@ -67,13 +73,11 @@ func (e *Echoes) planLocked(n *news) {
 	}
 }
 
-// planAtLocked adds a step at a name, and reports whether the kernel may still have its directory.
-func (e *Echoes) planAtLocked(s *step) bool {
-	known := e.c.nodes[s.at.parent.id] == s.at.parent
-	if known {
+// planAtLocked adds a step at a name, unless the kernel has forgotten its directory.
+func (e *Echoes) planAtLocked(s *step) {
+	if e.c.nodes[s.at.parent.id] == s.at.parent {
 		e.steps = append(e.steps, s)
 	}
-	return known
 }
 
 // planOnStageLocked adds a step for the watchers of one node alone, unless the same is waiting.
@@ -95,11 +99,6 @@ func (e *Echoes) planChangeLocked(op echo.Op, at name, mode uint32) {
 	for _, old := range at.parent.predecessors[at.name] {
 		e.planOnStageLocked(op, old)
 	}
-}
-
-func (e *Echoes) planDeleteLocked(at name, mode uint32) {
-	e.planDeletionsLocked(e.takePredecessorsLocked(at))
-	e.planAtLocked(&step{op: echo.Delete, at: at, mode: mode})
 }
 
 func (e *Echoes) planRenameLocked(n *news, now uint32) {
@@ -138,8 +137,9 @@ func (e *Echoes) beginLocked(s *step) echo.Step {
 	if s.op == echo.Rename {
 		next.To = e.playerPath(s.to)
 	}
-	if _, remembered := s.at.parent.absent[s.at.name]; remembered && s.removes(s.at) {
-		// The kernel would fail the call without asking.
+	_, remembered := s.at.parent.absent[s.at.name]
+	if s.remade || remembered && s.removes(s.at) {
+		// The kernel would go by what it remembers of the name, without asking.
 		delete(s.at.parent.absent, s.at.name)
 		e.c.queueNameLocked(s.at.parent, s.at.name)
 	}
