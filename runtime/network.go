@@ -146,6 +146,10 @@ func (n network) withFiles(c Config) Config {
 	for path, content := range n.egress.Files() {
 		files[strings.Replace(path, "~", c.home(), 1)] = content
 	}
+	if c.Kind == Docker && files[c.home()+"/.m2/settings.xml"] != nil {
+		// Java takes the home from the image's list of users, so Maven would look elsewhere.
+		files[c.home()+"/.mavenrc"] = []byte(`MAVEN_OPTS="-Duser.home=$HOME $MAVEN_OPTS"` + "\n")
+	}
 	maps.Copy(files, c.Files)
 	c.Files = files
 	return c

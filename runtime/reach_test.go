@@ -236,7 +236,7 @@ func TestCargoAndMavenUseTheOwnersMirrors(t *testing.T) {
 		f.config.AllowRegistries = true
 		f.start()
 		f.expect(f, "PATH=/rust/bin:$PATH; cargo fetch -q && ls ~/.cargo/registry/cache/*", "padded-1.0.0.crate\n")
-		f.expect(f, "/usr/bin/mvn -B -q -Duser.home=$HOME validate >log 2>&1; grep ERROR log; "+
+		f.expect(f, "/usr/bin/mvn -B -q validate >log 2>&1; grep ERROR log; "+
 			"cd ~/.m2; ls repository/g/base/1/*.pom", "repository/g/base/1/base-1.pom\n")
 		f.expect(f, "(env; cat /.cargo/config.toml ~/.m2/settings.xml) | grep -c CANARY || true", "0\n")
 	})
