@@ -12,8 +12,11 @@ import (
 // beyondASCII matches a run of the characters on which encodings disagree.
 var beyondASCII = regexp.MustCompile(`[^\x00-\x7f]+`)
 
-// garbled matches what another script looks like when it is read in the wrong encoding.
-var garbled = regexp.MustCompile(`[^\x00-\x7f]{3}`)
+// gibberish matches what another script looks like when it is read in the wrong encoding.
+var gibberish = regexp.MustCompile(`[^\x00-\x7f]{3}`)
+
+// Garbled reports whether text, from a file that was read in e, shows that e was wrongly assumed.
+func (e Encoding) Garbled(text string) bool { return e.assumed && gibberish.MatchString(text) }
 
 // doubt says why content may not be in enc, or returns "".
 func doubt(content []byte, enc Encoding) string {
@@ -46,7 +49,7 @@ func (e edit) checkMixing(content []byte, enc Encoding) error {
 	}
 	quoted := beyondASCII.FindAllString(e.old, -1)
 	// A caller who spells the file's own letters has confirmed the reading, unless they copied gibberish.
-	confirmed := len(quoted) > 0 && (!enc.assumed || !garbled.MatchString(e.text))
+	confirmed := len(quoted) > 0 && !enc.Garbled(e.text)
 	if confirmed {
 		return nil
 	}
