@@ -5,6 +5,7 @@ package gitsettings
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/daemon/internal/sandbox"
+	"github.com/towline-dev/towline/internal/disk/git"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )
@@ -33,11 +35,31 @@ func (s *Settings) Surround(handlers family.Handlers, lazy *sandbox.Lazy) {
 			s.lookForNeeds(ctx, lazy)
 			err := run(ctx, c)
 			if err == nil {
+				s.noteRepositories(c.Result.Changed)
 				s.tell(c, script)
 			}
 			return err
 		}
 		handlers[op] = handler
+	}
+}
+
+// noteRepositories learns of those that lie too deep to be looked for, once the agent has worked in them.
+func (s *Settings) noteRepositories(changed []string) {
+	const maxWorktrees = 256
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	known := len(s.mirrorer.Worktrees)
+	for _, name := range changed {
+		dir, _ := git.Dir(name)
+		worktree := path.Dir(dir)
+		isNew := strings.Contains(worktree, "/") && !slices.Contains(s.mirrorer.Worktrees, worktree)
+		if isNew && len(s.mirrorer.Worktrees) < maxWorktrees {
+			s.mirrorer.Worktrees = append(s.mirrorer.Worktrees, worktree)
+		}
+	}
+	if len(s.mirrorer.Worktrees) > known && !s.hosted {
+		s.reloadLocked()
 	}
 }
 
@@ -49,7 +71,8 @@ func (s *Settings) tell(c *family.Call, script string) {
 	// Git's complaints come last, and output can be long.
 	const tail = 2 << 10
 	stdout, stderr := c.Result.Stdout, c.Result.Stderr
-	output := slices.Concat(stdout[max(0, len(stdout)-tail):], []byte("\n"), stderr[max(0, len(stderr)-tail):])
+	output := fmt.Appendf(nil, "%s\n%s\n%s",
+		stdout[max(0, len(stdout)-tail):], stderr[max(0, len(stderr)-tail):], strings.Join(c.Result.Changed, "\n"))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, notice := range notices {

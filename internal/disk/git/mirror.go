@@ -44,6 +44,8 @@ type Mirrorer struct {
 	HostNetwork bool
 	// Missing holds those of [Mirror.Needs] that the sandbox is known to lack.
 	Missing map[string]bool
+	// Worktrees lists more of the folder's repositories, by relative path. Only those near its top are looked for.
+	Worktrees []string
 
 	keys keySet
 }
@@ -59,9 +61,10 @@ type Mirror struct {
 	// Notices say how git in the sandbox differs from the owner's.
 	Notices []Notice
 
-	folder  string
-	repos   []repository
-	sources map[string]fileVersion
+	folder    string
+	worktrees []string
+	repos     []repository
+	sources   map[string]fileVersion
 }
 
 // File is a file of a mirror, or a symbolic link.
@@ -100,14 +103,21 @@ func (m *Mirror) Outdated() bool {
 func (m *Mirror) RepositoriesChanged() bool {
 	h := openHost(m.folder)
 	defer h.close()
-	return !slices.Equal(m.repos, h.usableRepositories())
+	return !slices.Equal(m.repos, h.usableRepositories(m.worktrees))
 }
 
-// usableRepositories adds the folder's own to those inside it, if that is a linked worktree.
-func (h *host) usableRepositories() []repository {
+// usableRepositories returns those in which the sandbox's git works. The folder's own may be a linked worktree.
+func (h *host) usableRepositories(worktrees []string) []repository {
 	repos, _ := h.findRepositories(func(string) bool { return false })
 	if own, ok := h.openRepository(h.folder); ok && !slices.Contains(repos, own) {
 		repos = append(repos, own)
+	}
+	for _, worktree := range worktrees {
+		repo, ok := h.openRepository(path.Join(h.folder, worktree))
+		_, inside := h.relative(repo.commonDir)
+		if ok && inside && !slices.Contains(repos, repo) {
+			repos = append(repos, repo)
+		}
 	}
 	return repos
 }
@@ -146,7 +156,8 @@ func (r *Mirrorer) Mirror(ctx context.Context) (*Mirror, error) {
 		m.writable = append(m.writable, m.own.commonDir) // a linked worktree's lies outside the folder
 	}
 	m.git = findOwnersGit(m.writable)
-	m.repos = h.usableRepositories()
+	m.worktrees = slices.Clone(r.Worktrees)
+	m.repos = h.usableRepositories(m.worktrees)
 
 	system, global, environment := m.readOwners()
 	overrides := slices.Concat(m.readRepositories(), environment, identityOverrides(), m.unsigned())

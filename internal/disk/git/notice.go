@@ -21,7 +21,7 @@ type Notice struct {
 	command, output *regexp.Regexp
 }
 
-// Concerns reports whether the notice matters to a command, which printed output.
+// Concerns reports whether the notice matters to a command, given what it printed and the paths that it changed.
 func (n Notice) Concerns(command string, output []byte) bool {
 	return n.command != nil && n.command.MatchString(command) || n.output != nil && n.output.Match(output)
 }
@@ -30,7 +30,7 @@ const commitCommands = "commit|tag|merge|rebase|cherry-pick|revert|am|pull"
 
 var (
 	makesCommits = regexp.MustCompile(`\b(` + commitCommands + `)\b`)
-	madeCommit   = regexp.MustCompile(`(?m)^\[.+ [0-9a-f]{7,}\] `)
+	madeCommit   = regexp.MustCompile(`(?m)^\[.+ [0-9a-f]{7,}\] |/COMMIT_EDITMSG$`)
 	noRepository = regexp.MustCompile(`(?i)not (in )?a git repository`)
 	lacksObjects = regexp.MustCompile(`alternate object path|objects/info/alternates`)
 	refusedLogin = regexp.MustCompile(`could not read Username|Authentication failed|returned error: 40[13]|` +

@@ -62,7 +62,8 @@ func (s setting) isSecret(isGits func(setting) bool) bool {
 	case holdsSecret(s.value), !freeKeys && secretKey.MatchString(s.key):
 		return true
 	}
-	if isPlain(s.subsection+" "+s.value) && !secretKey.MatchString(s.section+"-"+s.subsection) {
+	speaksOfSecrets := secretKey.MatchString(strings.ToLower(s.section + " " + s.subsection + " " + s.value))
+	if isPlain(s.subsection+" "+s.value) && !speaksOfSecrets {
 		return false
 	}
 	return !isGits(s)
