@@ -141,11 +141,11 @@ func timespec(valid, set, now uint32, seconds uint64, nanoseconds uint32) unix.T
 // Mknod also makes regular files: with CREATE unanswered, the kernel sends this
 // in its place, and no RELEASE afterwards.
 func (a *adapter) Mknod(_ cancel, in *fuse.MknodIn, name string, out *fuse.EntryOut) fuse.Status {
-	return a.entry(out)(a.by(in.Pid).Make(in.NodeId, name, in.Mode, ""))
+	return a.entry(out)(a.by(in.Pid).MakeOrDiscard(in.NodeId, name, in.Mode))
 }
 
 func (a *adapter) Mkdir(_ cancel, in *fuse.MkdirIn, name string, out *fuse.EntryOut) fuse.Status {
-	return a.entry(out)(a.by(in.Pid).Make(in.NodeId, name, unix.S_IFDIR|in.Mode, ""))
+	return a.entry(out)(a.by(in.Pid).MakeOrDiscard(in.NodeId, name, unix.S_IFDIR|in.Mode))
 }
 
 func (a *adapter) Symlink(_ cancel, in *fuse.InHeader, target, name string, out *fuse.EntryOut) fuse.Status {

@@ -18,17 +18,17 @@ type discarder interface {
 
 // MakeOrDiscard is Make for a regular file or a directory. Where the conventions ask for it, a hidden
 // path gets an orphan instead of a refusal: what is written to it goes nowhere, and the name stays missing.
-func (c *Cache) MakeOrDiscard(dir uint64, base string, mode uint32) (Attr, error) {
-	attr, err := c.Make(dir, base, mode, "")
+func (r Request) MakeOrDiscard(dir uint64, base string, mode uint32) (Attr, error) {
+	attr, err := r.Make(dir, base, mode, "")
 	if err == nil || !tree.IsRegular(mode) && !tree.IsDir(mode) {
 		return attr, err
 	}
-	path, hidden := c.hiddenPath(dir, base, tree.IsDir(mode))
-	conventions, ok := c.tree.Conventions.(discarder)
+	path, hidden := r.hiddenPath(dir, base, tree.IsDir(mode))
+	conventions, ok := r.tree.Conventions.(discarder)
 	if !hidden || !ok || !conventions.Discards(path) {
 		return attr, err
 	}
-	return c.makeDiscarded(path, mode)
+	return r.makeDiscarded(path, mode)
 }
 
 // hiddenPath returns the path of a name in a directory, which may be a discarded one, if the rules hide it.

@@ -31,8 +31,3 @@ func (c *Cache) NoteReader(id uint64, pid uint32) {
 		c.tree.NoteReaderLocked(n.seen.identity(), tree.Identify(pid))
 	}
 }
-
-// Make is [Request.Make] for a caller that is not known.
-func (c *Cache) Make(dir uint64, base string, mode uint32, target string) (Attr, error) {
-	return c.By(tree.Caller{}).Make(dir, base, mode, target)
-}
