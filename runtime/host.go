@@ -22,6 +22,8 @@ const (
 	hostname = "towline"
 	// trustDir is where the sandbox finds the owner's certificate authorities.
 	trustDir = "/etc/towline-ca"
+	// npmPrefix, in the private home, stands in for the owner's, which is read-only.
+	npmPrefix = "/.npm-global"
 )
 
 // The host's directories that bubblewrap shows, read-only.
@@ -47,7 +49,11 @@ var etcNetworkPatterns = []string{"hosts", "resolv.conf", "host.conf", "gai.conf
 // host is what a sandbox is given of the owner's machine, besides system directories.
 type host struct {
 	kind   Kind
-	mounts []mount
+	tools  *tools
+	mounts []mount // all but the toolchains
+	// globalBin has what `npm install --global` installs. It leads the PATH, so that a command runs
+	// the version that it has installed and not the owner's.
+	globalBin string
 	// Variables, weakest first: the owner's, those that the sandbox needs, and --env.
 	user, chosen, options []string
 }
@@ -60,7 +66,8 @@ func (h host) environment(shell string, image, proxy []string) environment {
 		path := strings.Trim(lookup(image, "PATH")+":"+lookup(h.user, "PATH"), ":")
 		common = merge(common, image, []string{"PATH=" + path})
 	}
-	common = merge(common, h.chosen, proxy, []string{"SHELL=" + shell})
+	own := []string{"SHELL=" + shell, "PATH=" + h.globalBin + ":" + lookup(common, "PATH")}
+	common = merge(common, h.chosen, proxy, own)
 	return environment{
 		command:  merge(common, unattended, h.options),
 		terminal: merge(common, []string{"TERM=xterm-256color"}, h.options),
@@ -69,26 +76,11 @@ func (h host) environment(shell string, image, proxy []string) environment {
 
 func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 	owner := c.owner()
-	toolsOwner := c.owner()
-	if home := owner.Getenv("HOME"); c.Hosted && home != "" {
-		toolsOwner.Private = append(toolsOwner.Private, home)
-	}
-	tools, err := toolsOwner.Discover(toolchain.Layout{
-		System:  systemDirs,
-		Home:    c.home(),
-		Scratch: dirs.scratch + "/toolchain",
-		Image:   c.Kind == Docker,
-		Tenant:  c.Hosted,
-	})
-	if err != nil {
-		return h, fmt.Errorf("look for toolchains: %w", err)
-	}
 	name := userName()
-	h = host{kind: c.Kind, user: append(locale(c.Kind), tools.Env...)}
-	h.chosen = []string{"HOME=" + c.home(), "USER=" + name, "LOGNAME=" + name, "GIT_OPTIONAL_LOCKS=0"}
-
-	for _, m := range tools.Mounts {
-		h.mounts = append(h.mounts, mount{source: m.Source, target: m.Target, optional: true})
+	h = host{kind: c.Kind, globalBin: c.plainHome() + npmPrefix + "/bin"}
+	h.chosen = []string{
+		"HOME=" + c.home(), "USER=" + name, "LOGNAME=" + name, "GIT_OPTIONAL_LOCKS=0",
+		"NPM_CONFIG_PREFIX=" + c.plainHome() + npmPrefix,
 	}
 	for _, option := range c.Mounts {
 		m, err := owner.ParseMount(option)
@@ -99,8 +91,15 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 		if m.Source == home || m.Writable && subpath.Within(home, m.Source) {
 			return h, fmt.Errorf("--mount %q: it would open the whole home directory; mount a narrower one", option)
 		}
-		h.mounts = append(h.mounts, mount{source: m.Source, target: m.Target, writable: m.Writable})
+		h.mounts = append(h.mounts, c.inEveryHome(mount{source: m.Source, target: m.Target, writable: m.Writable})...)
 	}
+	h.tools, err = newTools(c, dirs, h.mounts)
+	if err != nil {
+		return h, fmt.Errorf("look for toolchains: %w", err)
+	}
+	// pnpm installs no global program without a home, and this is the one that it would choose.
+	defaults := []string{"PNPM_HOME=" + c.home() + "/.local/share/pnpm"}
+	h.user = slices.Concat(locale(c.Kind), defaults, h.tools.plan.Load().Env)
 	for target, source := range c.Dirs {
 		h.mounts = append(h.mounts, mount{source: toolchain.RealPath(source), target: filepath.Clean(target)})
 	}
@@ -135,7 +134,7 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 		if err := os.WriteFile(source, files[target], 0o644); err != nil {
 			return h, err
 		}
-		h.mounts = append(h.mounts, mount{source: source, target: filepath.Clean(target), fixed: true})
+		h.mounts = append(h.mounts, c.inEveryHome(mount{source: source, target: filepath.Clean(target), fixed: true})...)
 	}
 	return h, nil
 }

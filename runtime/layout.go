@@ -26,8 +26,12 @@ type mount struct {
 	writable       bool
 	// fixed marks a file for which a copy would do.
 	fixed bool
-	// optional marks a toolchain, which the owner may remove before a restart.
-	optional bool
+	// tool marks a toolchain, which may come and go while the sandbox runs.
+	tool, layered bool
+}
+
+func (m mount) forBackend() toolchain.Mount {
+	return toolchain.Mount{Source: m.source, Target: m.target, Writable: m.writable, Layered: m.layered}
 }
 
 // layout lists the sandbox's mounts, parents first, and makes their mount points.
@@ -42,9 +46,9 @@ func (s *Sandbox) layout() ([]mount, error) {
 		guarded = append(guarded, toolchain.RealPath(absolute))
 	}
 	home := toolchain.RealPath(os.Getenv("HOME"))
-	own := []mount{
-		{source: s.dirs.home, target: c.home(), writable: true},
-		{source: s.dirs.tmp, target: "/tmp", writable: true},
+	own := []mount{{source: s.dirs.tmp, target: "/tmp", writable: true}}
+	for _, target := range c.homes() {
+		own = append(own, mount{source: s.dirs.home, target: target, writable: true})
 	}
 	var shown []mount
 	var secrets []string
@@ -58,19 +62,38 @@ func (s *Sandbox) layout() ([]mount, error) {
 		}
 		own = append(own, mount{source: s.dirs.etc(), target: "/etc"})
 	}
-	given := slices.DeleteFunc(slices.Clone(s.host.mounts), func(m mount) bool {
-		return m.optional && !exists(m.source)
-	})
-	mounts := slices.Concat(shown, own, given)
-
+	// No toolchain holds a hidden path.
+	given := s.host.mounts
 	masks, err := s.mask(slices.Concat(shown, given), slices.Concat(guarded, secrets, []string{home}))
 	if err != nil {
 		return nil, err
 	}
+	s.host.tools.fixed = fixedMounts{
+		below:      slices.Concat(masks, shown, own),
+		workspaces: c.workspaces(slices.Concat(shown, given)),
+	}
+	mounts, err := s.arrange(s.host.tools.fixed)
+	if err != nil {
+		return nil, err
+	}
+	return s.makeMountPoints(mounts)
+}
 
+// fixedMounts is what stays the same while a sandbox runs.
+type fixedMounts struct {
+	below      []mount // those that a toolchain or the owner's own may replace
+	workspaces []string
+}
+
+// arrange puts all mounts in order.
+func (s *Sandbox) arrange(fixed fixedMounts) ([]mount, error) {
+	tools, err := s.toolMounts()
+	if err != nil {
+		return nil, err
+	}
+	c, workspaces := s.config, fixed.workspaces
 	// Nothing is mounted inside the workspace.
-	workspaces := slices.Compact([]string{workspace, c.dir()})
-	mounts = slices.Concat(masks, mounts)
+	mounts := slices.Concat(fixed.below, tools, s.host.mounts)
 	mounts = slices.DeleteFunc(mounts, func(m mount) bool { return subpath.WithinAny(m.target, workspaces) })
 	for _, target := range workspaces {
 		mounts = append(mounts, mount{source: s.dirs.mountpoint, target: target, writable: true})
@@ -81,8 +104,7 @@ func (s *Sandbox) layout() ([]mount, error) {
 	// Of two mounts at one place the last counts, and CompactFunc keeps the first.
 	slices.Reverse(mounts)
 	slices.SortStableFunc(mounts, func(a, b mount) int { return strings.Compare(a.target, b.target) })
-	mounts = slices.CompactFunc(mounts, func(a, b mount) bool { return a.target == b.target })
-	return s.makeMountPoints(mounts)
+	return slices.CompactFunc(mounts, func(a, b mount) bool { return a.target == b.target }), nil
 }
 
 // makeEtc makes the directory that bubblewrap shows as /etc, afresh.
@@ -142,7 +164,9 @@ func (s *Sandbox) makeMountPoints(mounts []mount) (needed []mount, err error) {
 		}
 		rest := strings.TrimPrefix(m.target, parent.target)
 		// The workspace is not mounted yet, and has its mount points already.
-		if subpath.Within(parent.source, s.config.StateDir) && !subpath.Within(parent.source, s.dirs.mountpoint) {
+		// So has a toolchain, for its own parts.
+		isOwn := subpath.Within(parent.source, s.config.StateDir) && !subpath.Within(parent.source, s.dirs.mountpoint)
+		if isOwn && !(parent.tool && m.tool) {
 			err = makeMountPoint(parent.source, rest, subpath.Within(m.source, s.dirs.mountpoint) || isDir(m.source))
 		}
 		if err == nil && m.fixed && parent.source == s.dirs.etc() {

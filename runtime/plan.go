@@ -5,7 +5,6 @@ package runtime
 import (
 	"github.com/towline-dev/towline/runtime/internal/backend"
 	"github.com/towline-dev/towline/runtime/internal/helper"
-	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
 // backendPlan says what the backend is to build, except for how the mount is served.
@@ -23,8 +22,16 @@ func (s *Sandbox) backendPlan() (*backend.Plan, error) {
 		Hostname:   hostname,
 	}
 	for _, m := range mounts {
-		plan.Mounts = append(plan.Mounts, toolchain.Mount{Source: m.source, Target: m.target, Writable: m.writable})
+		plan.Mounts = append(plan.Mounts, m.forBackend())
 	}
+	tools := s.host.tools
+	tools.mounted = treesOf(mounts)
+	for _, tree := range tools.mounted {
+		plan.Trees = append(plan.Trees, tree.Tree)
+	}
+	plan.Updates = !s.config.Hosted
+	// This fails where a command has put something in a file's way, which is its own choice of settings.
+	_ = s.copySettings(tools.plan.Load().Settings)
 	if plan.Limits.Pids > 0 {
 		plan.Limits.Pids += helper.Threads + 1 // and bubblewrap
 	}

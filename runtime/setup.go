@@ -89,15 +89,6 @@ func (c Config) dir() string {
 	return c.Folder
 }
 
-// home is the sandbox's $HOME.
-func (c Config) home() string {
-	const usual = "/home/towline"
-	if subpath.Within(c.Folder, usual) || subpath.Within(usual, c.Folder) {
-		return "/towline-home"
-	}
-	return usual
-}
-
 // stateDirs are the parts of Config.StateDir.
 type stateDirs struct {
 	// home and tmp persist, and the sandbox writes them.

@@ -46,6 +46,10 @@ var ownCases = []struct {
 }{
 	{"Isolation", testIsolation},
 	{"ToolchainChanges", testToolchainChanges},
+	{"ToolsStayCurrent", testToolsStayCurrent},
+	{"SharedCaches", testSharedCaches},
+	{"Home", testHome},
+	{"MissingToolsAreExplained", testMissingToolsAreExplained},
 	{"Nested", testNested},
 	{"Hosted", testHosted},
 	{"Limits", testLimits},

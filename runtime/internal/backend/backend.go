@@ -62,6 +62,9 @@ type Plan struct {
 	// the workspace have Mountpoint as their source. Targets inside the private HOME and
 	// /tmp exist already.
 	Mounts []toolchain.Mount
+	// Trees groups those of Mounts that are toolchains. Updates means that they may change.
+	Trees   []Tree
+	Updates bool
 	// SystemDirs are the host's directories that a sandbox without an image shows. Those
 	// that are relative links, as /bin often is, are not among Mounts.
 	SystemDirs []string

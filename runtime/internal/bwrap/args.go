@@ -35,7 +35,21 @@ func arguments(p *backend.Plan) []string {
 		}
 	}
 	args = append(args, "--symlink", "../tmp", "/var/tmp")
+	args = append(args, "--info-fd", fmt.Sprint(mounterInfo))
+	staged := map[string]string{} // the target of each mount on the stage, to that of its tree
+	for _, tree := range stagedTrees(p) {
+		for _, m := range tree {
+			staged[m.Target] = tree[0].Target
+		}
+	}
 	for _, m := range p.Mounts {
+		top, isStaged := staged[m.Target]
+		if isStaged && top != m.Target {
+			continue
+		}
+		if isStaged {
+			m.Source = stage{p.StateDir}.path(top)
+		}
 		option := "--ro-bind"
 		if m.Writable {
 			option = "--bind"

@@ -10,6 +10,7 @@ package bwrap
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -39,6 +40,15 @@ type machine struct {
 	socket *net.UnixConn
 	group  *cgroup.Group // nil without limits
 	cmd    *exec.Cmd
+
+	stateDir string
+	updates  *net.UnixConn
+	// info is where bubblewrap writes sandbox, which is read at the first update.
+	info    *os.File
+	sandbox struct {
+		Pid int `json:"child-pid"`
+	}
+
 	// exited is closed when cmd has ended. Only then may complaint be read.
 	exited    chan struct{}
 	complaint backend.Complaint
@@ -54,9 +64,10 @@ func (Backend) Launch(ctx context.Context, p *backend.Plan) (backend.Machine, er
 	if err != nil {
 		return nil, err
 	}
-	m := &machine{group: group, exited: make(chan struct{})}
+	m := &machine{group: group, stateDir: p.StateDir, exited: make(chan struct{})}
 	args := append([]string{mounterArgument, p.Mountpoint, p.Shm, p.ShmSize(), program}, arguments(p)...)
-	if err := m.start(args); err != nil {
+	if err := m.start(args, orders{StateDir: p.StateDir, Trees: stagedTrees(p), Updates: p.Updates}); err != nil {
+		m.closeFiles()
 		group.Close()
 		return nil, diagnose(fmt.Sprintf("%s: %v", cannotUnshare, err))
 	}
@@ -75,7 +86,7 @@ func (Backend) Launch(ctx context.Context, p *backend.Plan) (backend.Machine, er
 }
 
 // start runs the mounter in new namespaces, where only this user is mapped.
-func (m *machine) start(args []string) error {
+func (m *machine) start(args []string, o orders) error {
 	binary, err := os.OpenFile("/proc/self/exe", unix.O_PATH, 0)
 	if err != nil {
 		return err
@@ -87,28 +98,57 @@ func (m *machine) start(args []string) error {
 	}
 	defer theirs.Close()
 	m.socket = ours
+	var updates, info *os.File
+	m.updates, updates, err = helper.SocketPair()
+	if err != nil {
+		return err
+	}
+	defer updates.Close()
+	m.info, info, err = os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer info.Close()
+	ordered, ordering, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer ordered.Close()
+	go func() {
+		defer ordering.Close()
+		_ = json.NewEncoder(ordering).Encode(o) // the mounter complains of what it lacks
+	}()
 	m.cmd = &exec.Cmd{
 		Path:       "/proc/self/exe",
 		Args:       append([]string{"towline"}, args...),
 		Dir:        "/",
 		Env:        []string{},
-		ExtraFiles: []*os.File{theirs, binary},
+		ExtraFiles: []*os.File{theirs, binary, info, updates, ordered},
 		Stderr:     &m.complaint,
 		SysProcAttr: &syscall.SysProcAttr{
 			Setsid:      true, // Ctrl-C is for this process to handle
 			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS,
 			UidMappings: []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}},
 			GidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}},
-			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_RESOURCE},
+			// The updater needs the third to enter the sandbox, and overlayfs acts with the last two.
+			AmbientCaps: []uintptr{
+				unix.CAP_SYS_ADMIN, unix.CAP_SYS_RESOURCE, unix.CAP_SYS_CHROOT, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER,
+			},
 		},
 	}
 	started := make(chan error)
 	go m.run(started)
-	if err := <-started; err != nil {
-		m.socket.Close()
-		return err
+	return <-started
+}
+
+// closeFiles also ends the updater's shell, which would keep the mounts alive.
+func (m *machine) closeFiles() {
+	for _, conn := range []*net.UnixConn{m.socket, m.updates} {
+		if conn != nil {
+			conn.Close()
+		}
 	}
-	return nil
+	m.info.Close()
 }
 
 // run keeps to one thread, because --die-with-parent kills the sandbox as soon as the
@@ -146,6 +186,7 @@ func (m *machine) Conn() *net.UnixConn { return m.socket }
 func (m *machine) LimitHits() cgroup.Hits { return m.group.Hits() }
 
 func (m *machine) Stop() error {
+	defer m.closeFiles()
 	killer := time.AfterFunc(stopPatience, func() { _ = m.cmd.Process.Kill() })
 	<-m.exited
 	killer.Stop()

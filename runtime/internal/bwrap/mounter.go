@@ -3,9 +3,11 @@
 package bwrap
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"syscall"
 	"unsafe"
 
@@ -25,10 +27,29 @@ const (
 	// The descriptors that it inherits, and passes on to the helper.
 	mounterSocket = 3
 	mounterBinary = 4
+	// mounterInfo is where bubblewrap says which process it started.
+	mounterInfo = 5
+	// mounterUpdates is the updater's socket, and mounterOrders a pipe with the mounter's orders.
+	mounterUpdates = 6
+	mounterOrders  = 7
 )
 
-// Init returns at once, unless this process was started as a mounter.
+// orders are what the mounter does for the toolchains.
+type orders struct {
+	StateDir string
+	Trees    []backend.Tree
+	Updates  bool
+}
+
+// Init returns at once, unless this process was started as a mounter or an updater.
 func Init() {
+	if len(os.Args) == 2 && os.Args[1] == updaterArgument {
+		runtime.LockOSThread()
+		if err := runUpdater(); err != nil {
+			unix.Exit(1)
+		}
+		unix.Exit(0)
+	}
 	if len(os.Args) < 6 || os.Args[1] != mounterArgument {
 		return
 	}
@@ -41,6 +62,9 @@ func Init() {
 
 // runMounter returns only if it fails.
 func runMounter(mountpoint, shm, shmSize string, bwrap []string) error {
+	if err := stageToolchains(bwrap); err != nil {
+		return err
+	}
 	// The kernel insists that the device be opened in the namespace that mounts it.
 	device, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -79,6 +103,36 @@ func runMounter(mountpoint, shm, shmSize string, bwrap []string) error {
 	}
 	err = syscall.Exec(bwrap[0], bwrap, nil)
 	return fmt.Errorf("run %s: %w", bwrap[0], err)
+}
+
+// stageToolchains carries out the orders. It makes bubblewrap's mount of each tree writable if
+// the tree got a layer. It comes before the mounter joins the sandbox's cgroup, so the updater is
+// outside that.
+func stageToolchains(bwrap []string) error {
+	pipe := os.NewFile(mounterOrders, "orders")
+	var o orders
+	err := json.NewDecoder(pipe).Decode(&o)
+	pipe.Close()
+	if err != nil {
+		return fmt.Errorf("read the list of toolchains: %w", err)
+	}
+	stage := stage{o.StateDir}
+	if err := os.RemoveAll(stage.dir()); err != nil {
+		return err
+	}
+	for _, tree := range o.Trees {
+		layered, err := stage.assemble(tree)
+		if err != nil {
+			return err
+		}
+		if layered {
+			bwrap[slices.Index(bwrap, stage.path(tree[0].Target))-1] = "--bind"
+		}
+	}
+	if o.Updates {
+		leaveUpdater()
+	}
+	return unix.Close(mounterUpdates)
 }
 
 // forbidNesting allows only the user namespaces that bubblewrap makes: one, and a

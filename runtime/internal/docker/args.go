@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/towline-dev/towline/runtime/internal/backend"
 	"github.com/towline-dev/towline/runtime/internal/helper"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
@@ -74,7 +76,7 @@ func runArgs(p *backend.Plan, name string) ([]string, error) {
 	}
 	for i, m := range mounts {
 		if last[m.Target] == i {
-			args = append(args, mountOption(m))
+			args = append(args, mountOption(m, p.StateDir))
 		}
 	}
 	args = append(args, "--entrypoint="+argv[0], "--", p.Image)
@@ -82,11 +84,30 @@ func runArgs(p *backend.Plan, name string) ([]string, error) {
 }
 
 // mountOption writes a line of CSV, so that a comma in a path stays in it.
-func mountOption(m toolchain.Mount) string {
+func mountOption(m toolchain.Mount, stateDir string) string {
 	var line strings.Builder
 	fields := []string{"type=bind", "source=" + m.Source, "target=" + m.Target, fmt.Sprint("readonly=", !m.Writable)}
+	if options, ok := layerOptions(m, stateDir); ok {
+		// The engine mounts a nameless volume with these options, and removes it with the container.
+		fields = []string{
+			"type=volume", "target=" + m.Target, "volume-nocopy", "volume-driver=local",
+			"volume-opt=type=overlay", "volume-opt=device=overlay", "volume-opt=o=nosuid,nodev," + options,
+		}
+	}
 	_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // a Builder cannot fail
 	return "--mount=" + strings.TrimSuffix(line.String(), "\n")
+}
+
+// layerOptions reports false unless the mount is layered and the state directory's filesystem is known
+// to hold a layer. The engine has no second try, so the mount is otherwise read-only.
+func layerOptions(m toolchain.Mount, stateDir string) (string, bool) {
+	var stat unix.Statfs_t
+	if !m.Layered || unix.Statfs(stateDir, &stat) != nil {
+		return "", false
+	}
+	able := []uint32{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC}
+	options, err := backend.LayerOptions(stateDir, m)
+	return options, err == nil && slices.Contains(able, uint32(stat.Type))
 }
 
 // helperInContainer returns the mounts and the command that run this binary as the

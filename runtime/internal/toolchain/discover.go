@@ -3,82 +3,68 @@
 package toolchain
 
 import (
-	"cmp"
 	"errors"
-	"io"
-	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
+	"time"
 
 	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
-const (
-	// maxLoosePrograms bounds the mounts made for a PATH entry that is not a bin.
-	maxLoosePrograms = 64
-	// maxVenvConfig bounds what is read of a pyvenv.cfg.
-	maxVenvConfig = 16 << 10
-	standardPath  = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-)
+const standardPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // Layout describes the sandbox that a [Plan] is for.
 type Layout struct {
 	System  []string // host directories that it shows already, such as /usr
-	Image   bool     // an image's own files stand in for those directories
-	Tenant  bool     // the folder is not the owner's, so it has no say in what is shown
-	Home    string   // its private $HOME, as seen inside
+	Given   []string // more that it shows at their own paths, because the owner named them
+	Image   bool     // an image's own files stand in for the System directories
+	Tenant  bool     // the folder is not the owner's: it has no say, and gets none of the owner's settings
+	Caches  bool     // the owner's downloaded dependencies are shown
+	Home    string   // a path of its private $HOME that no toolchain covers
 	Scratch string   // a host directory for Discover's own files, out of the sandbox's reach
+
+	// Venvs are the folder's virtual environments, besides those at its top and on the PATH.
+	Venvs []string
+	// Since is when an agent could first write the folder. What was written later chooses no mount.
+	// Zero means that none has yet.
+	Since time.Time
 }
 
-// Plan makes the owner's toolchains work in a sandbox. Their caches need no
-// setting: they follow the private $HOME.
+// Plan makes the owner's toolchains work in a sandbox.
 type Plan struct {
-	Mounts []Mount  // read-only; to be made in this order
-	Env    []string // PATH, and what tells each tool where it lives
+	Mounts []Mount  // none changes the host's files; to be made in this order
+	Env    []string // PATH, what tells each tool where it lives, and the tools' settings
+	// Settings are the tools' files of settings, less credentials, by their paths in the owner's home.
+	Settings map[string][]byte
+	// Private are directories outside the home that tools write, so the sandbox needs its own there.
+	Private []string
+	// Missing has, by name, the path of each program that the owner would run and the sandbox lacks.
+	Missing map[string]string
+	// Venvs are the folder's virtual environments whose Python the owner has.
+	Venvs []Venv
+
+	watched watchList
 }
 
-// Discover plans for the toolchains on the owner's PATH, and for the interpreters
-// behind the virtual environments at the top of the shared folder.
+// Stale reports whether anything that the plan was made from has changed.
+func (p Plan) Stale() bool { return p.watched.changed() }
+
+// Discover plans for the toolchains on the owner's PATH, the versions that their managers keep,
+// their settings, and the interpreters behind the folder's virtual environments.
 func (o Owner) Discover(layout Layout) (Plan, error) {
 	s := newSurvey(o, layout)
-	var path []string
-	for _, dir := range filepath.SplitList(o.Getenv("PATH")) {
-		if !filepath.IsAbs(dir) {
-			continue
-		}
-		dir = filepath.Clean(dir)
-		shown := s.addPathEntry(dir)
-		if shown {
-			path = append(path, dir)
-		}
-	}
 	if !layout.Tenant {
-		for _, venv := range []string{".venv", "venv", "env"} {
-			s.addBaseInterpreter(filepath.Join(s.folder, venv))
-		}
+		s.addPlaces()
 	}
-	path = append(path, filepath.SplitList(standardPath)...)
-	if layout.Home != "" {
-		// Where pip, go and cargo install programs inside.
-		path = append(path, layout.Home+"/.local/bin", layout.Home+"/go/bin", layout.Home+"/.cargo/bin")
+	s.addPath()
+	if !layout.Tenant {
+		s.addLibraryPath()
+		s.addVenvs()
+		s.addSettings()
 	}
-	s.env["PATH"] = strings.Join(withoutRepeats(path), ":")
-	for _, name := range selectors {
-		if value := o.Getenv(name); value != "" {
-			s.env[name] = value
-		}
-	}
-	for _, name := range locators {
-		root := o.Getenv(name)
-		replacedByImage := layout.Image && s.inSystem(root)
-		if root != "" && s.visible(filepath.Join(root, "bin")) && !replacedByImage {
-			s.env[name] = root
-		}
-	}
+	s.addVariables()
 	return s.plan()
 }
 
@@ -86,19 +72,30 @@ func (o Owner) Discover(layout Layout) (Plan, error) {
 type survey struct {
 	owner        Owner
 	layout       Layout
-	home, folder string            // without symbolic links
-	private      []string          // likewise
-	shown        map[string]string // target to source
-	blanks       []string          // directories that only have to exist
-	visited      map[string]bool
-	env          map[string]string
+	home, folder string   // without symbolic links
+	homes        []string // the home, and the name by which $HOME has it
+	private      []string // without symbolic links
+
+	shown   map[string]string // target to source
+	layered map[string]bool   // targets that take writes
+	stores  map[string]bool   // targets that hold installations
+	hidden  []Mount           // directories to cover in what is shown
+	visited map[string]bool
+	path    []string
+	env     map[string]string
+	result  Plan
 }
 
 func newSurvey(o Owner, layout Layout) *survey {
 	s := &survey{
 		owner: o, layout: layout, home: RealPath(o.Getenv("HOME")), folder: RealPath(o.Folder),
-		shown: map[string]string{}, visited: map[string]bool{}, env: map[string]string{},
+		shown: map[string]string{}, layered: map[string]bool{}, stores: map[string]bool{},
+		visited: map[string]bool{}, env: map[string]string{},
 		private: []string{"/proc", "/sys", "/dev"},
+		result:  Plan{Settings: map[string][]byte{}, Missing: map[string]string{}, watched: watchList{}},
+	}
+	if s.home != "" {
+		s.homes = []string{filepath.Clean(o.Getenv("HOME")), s.home}
 	}
 	for _, dir := range o.Private {
 		s.private = append(s.private, RealPath(dir))
@@ -109,182 +106,45 @@ func newSurvey(o Owner, layout Layout) *survey {
 	return s
 }
 
-// addPathEntry shows one directory of the PATH, and reports whether it is there
-// inside.
-func (s *survey) addPathEntry(dir string) bool {
-	resolved, err := resolve(dir, s.folder)
-	switch {
-	case errors.Is(err, ErrInFolder):
-		// The sandbox has it already, under the rules.
-		s.addBaseInterpreter(filepath.Dir(dir))
-		return true
-	case err != nil || subpath.Within(s.home, resolved):
-		return false
-	case s.inSystem(dir) && s.inSystem(resolved):
-		return true
-	case slices.Contains(binNames, filepath.Base(dir)):
-		s.addBin(dir)
-		return s.visible(dir)
-	}
-	// Any other directory may hold documents too, so it shows only its programs.
-	count := 0
-	for _, path := range find(dir, "*") {
-		if count == maxLoosePrograms {
-			break
-		}
-		if !isProgram(path) || matchesAny(filepath.Base(path), credentialNames...) {
+// addPath shows the directories of the PATH. One that is absent stays on it, since it may appear.
+func (s *survey) addPath() {
+	for _, dir := range filepath.SplitList(s.owner.Getenv("PATH")) {
+		if !filepath.IsAbs(dir) {
 			continue
 		}
-		shown := s.show(path)
-		if shown {
-			count++
+		dir = filepath.Clean(dir)
+		s.addPathEntry(dir)
+		if s.visible(dir) || !s.layout.Tenant && !subpath.Within(s.home, RealPath(dir)) {
+			s.path = append(s.path, dir)
 		}
 	}
-	return count > 0
+	path := slices.Concat(s.path, filepath.SplitList(standardPath))
+	// Where pip, go, cargo and pnpm install programs inside.
+	for _, home := range []string{s.ownersHome(), s.layout.Home} {
+		if home != "" {
+			path = append(path, home+"/.local/bin", home+"/go/bin", home+"/.cargo/bin", home+"/.local/share/pnpm")
+		}
+	}
+	s.env["PATH"] = strings.Join(withoutRepeats(path), ":")
 }
 
-// addBin shows a directory of programs, its installation, and what its links need.
-func (s *survey) addBin(dir string) {
-	if s.visited[dir] {
-		return
-	}
-	shown := s.show(dir)
-	if !shown {
-		return
-	}
-	s.visited[dir] = true
-	s.addInstallation(filepath.Dir(dir))
-	if resolved, err := resolve(dir, s.folder); err == nil && resolved != dir {
-		s.addBin(resolved)
-	}
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if entry.Name() == "rustup" {
-			s.addRustup()
+// addLibraryPath shows the libraries that the owner has the linker look for.
+func (s *survey) addLibraryPath() {
+	for _, dir := range filepath.SplitList(s.owner.Getenv("LD_LIBRARY_PATH")) {
+		if matchesAny(filepath.Base(dir), "lib", "lib32", "lib64") && len(find(dir, "*.so*")) > 0 {
+			s.show(filepath.Clean(dir))
 		}
-		if entry.Type()&fs.ModeSymlink != 0 {
-			s.followLink(filepath.Join(dir, entry.Name()))
-		}
-	}
-}
-
-// followLink shows the program behind a link, as pipx and uv leave in ~/.local/bin.
-func (s *survey) followLink(link string) {
-	target, err := os.Readlink(link)
-	if err != nil {
-		return
-	}
-	if !filepath.IsAbs(target) {
-		target = filepath.Join(filepath.Dir(link), target)
-	}
-	target = filepath.Clean(target)
-	if s.visible(target) || !isProgram(target) {
-		return
-	}
-	dir := filepath.Dir(target)
-	if filepath.Base(dir) == "bin" {
-		known := s.addInstallation(filepath.Dir(dir))
-		if known {
-			s.addBin(dir)
-			return
-		}
-	}
-	s.show(target)
-}
-
-// addInstallation shows the installation at root, if it is of a known kind.
-func (s *survey) addInstallation(root string) bool {
-	resolved, err := resolve(root, s.folder)
-	if err != nil {
-		return false
-	}
-	if s.isCommonPrefix(resolved) {
-		s.show(filepath.Join(root, "lib/node_modules"))
-		for _, dir := range find(root, "lib/python3*") {
-			// Programs from `pip install --user` look for their code under $HOME.
-			shown := s.show(dir)
-			if shown && !subpath.Within(s.home, resolved) {
-				s.env["PYTHONUSERBASE"] = root
-			}
-		}
-		return false
-	}
-	index := slices.IndexFunc(kits, func(k kit) bool { return k.matches(resolved) })
-	if index < 0 {
-		return false
-	}
-	if s.visited[root] {
-		return true
-	}
-	s.visited[root] = true
-	for _, part := range kits[index].parts {
-		s.show(filepath.Join(root, part))
-	}
-	if name := kits[index].variable; name != "" {
-		s.env[name] = root
-	}
-	s.addBaseInterpreter(root)
-	return true
-}
-
-// isCommonPrefix reports whether root is one that tools share with the owner's
-// data, so that its share and lib are not a toolchain's alone.
-func (s *survey) isCommonPrefix(root string) bool {
-	return subpath.Within(s.home, root) || root == RealPath(filepath.Join(s.home, ".local"))
-}
-
-// addRustup shows the compilers that the programs in ~/.cargo/bin hand over to.
-func (s *survey) addRustup() {
-	root := cmp.Or(s.owner.Getenv("RUSTUP_HOME"), filepath.Join(s.home, ".rustup"))
-	shown := s.show(filepath.Join(root, "toolchains"))
-	if shown {
-		s.show(filepath.Join(root, "settings.toml"))
-		// rustup makes these if they are missing, which it cannot do inside.
-		s.blanks = []string{root + "/downloads", root + "/tmp", root + "/update-hashes"}
-		s.env["RUSTUP_HOME"] = root
-	}
-}
-
-// addBaseInterpreter shows the Python that a virtual environment was made from.
-// The agent may have written the pyvenv.cfg, so it is believed only when it names
-// a real Python installation.
-func (s *survey) addBaseInterpreter(venv string) {
-	const flags = os.O_RDONLY | syscall.O_NOFOLLOW | syscall.O_NONBLOCK
-	file, err := os.OpenFile(filepath.Join(venv, "pyvenv.cfg"), flags, 0)
-	if err != nil {
-		return
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return
-	}
-	text, _ := io.ReadAll(io.LimitReader(file, maxVenvConfig))
-	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
-		key, value, _ := strings.Cut(line, "=")
-		if strings.TrimSpace(key) != "home" {
-			continue
-		}
-		bin := filepath.Clean(strings.TrimSpace(value))
-		root, err := resolve(filepath.Dir(bin), s.folder)
-		if err != nil || filepath.Base(bin) != "bin" {
-			return
-		}
-		if !s.inSystem(root) && !s.isCommonPrefix(root) && python.matches(root) {
-			s.addBin(bin)
-		}
-		return
 	}
 }
 
 // show plans a mount of path unless that would reveal too much, and reports
 // whether path is there inside.
 func (s *survey) show(path string) bool {
-	source, err := resolve(path, s.folder)
-	if err != nil || subpath.Within(s.home, source) || subpath.Within(s.folder, source) {
-		return false
+	if !s.inSystem(path) {
+		s.result.watched.add(filepath.Dir(path))
 	}
-	revealsPrivate := slices.ContainsFunc(s.private, func(dir string) bool { return overlaps(source, dir) })
-	if revealsPrivate || overlaps(path, "/workspace") {
+	source, err := s.allowed(path)
+	if err != nil {
 		return false
 	}
 	if !s.visible(path) {
@@ -295,10 +155,42 @@ func (s *survey) show(path string) bool {
 	return true
 }
 
+var errRevealing = errors.New("it would reveal too much")
+
+// allowed resolves a path that the sandbox may see.
+func (s *survey) allowed(path string) (source string, err error) {
+	source, err = resolve(path, s.folder)
+	if err != nil {
+		return "", err
+	}
+	revealsPrivate := slices.ContainsFunc(s.private, func(dir string) bool { return overlaps(source, dir) })
+	if revealsPrivate || subpath.Within(s.home, source) || subpath.Within(s.folder, source) ||
+		overlaps(path, "/workspace") {
+		return "", errRevealing
+	}
+	return source, nil
+}
+
+// ownersHome is $HOME as the owner's tools write it, or "" if the sandbox does not take it.
+func (s *survey) ownersHome() string {
+	if s.layout.Tenant || len(s.homes) == 0 {
+		return ""
+	}
+	return s.homes[0]
+}
+
+func (s *survey) inHome(path string) bool { return subpath.WithinAny(path, s.homes) }
+
 func (s *survey) inSystem(path string) bool { return subpath.WithinAny(path, s.layout.System) }
 
+func (s *survey) inFolder(path string) bool {
+	return subpath.Within(path, s.folder) || subpath.Within(path, s.owner.Folder)
+}
+
 func (s *survey) visible(path string) bool {
-	return s.inSystem(path) || subpath.Within(path, s.folder) || subpath.Within(path, s.owner.Folder) || s.mounted(path)
+	// A home beneath a system directory is covered.
+	inSystem := s.inSystem(path) && !(s.inHome(path) && s.inSystem(s.home))
+	return inSystem || s.inFolder(path) || s.mounted(path) || subpath.WithinAny(path, s.layout.Given)
 }
 
 func (s *survey) mounted(path string) bool {
@@ -311,23 +203,27 @@ func (s *survey) mounted(path string) bool {
 }
 
 func (s *survey) plan() (Plan, error) {
-	var plan Plan
+	plan := s.result
+	filter := credentialFilter{scratch: s.layout.Scratch, stores: s.stores, watched: plan.watched}
 	for _, target := range slices.Sorted(maps.Keys(s.shown)) {
 		if s.mounted(filepath.Dir(target)) {
 			continue
 		}
-		mounts, err := withoutCredentials(Mount{Source: s.shown[target], Target: target}, s.layout.Scratch)
+		mounts, err := filter.apply(Mount{Source: s.shown[target], Target: target, Layered: s.layered[target]})
 		if err != nil {
 			return Plan{}, err
 		}
 		plan.Mounts = append(plan.Mounts, mounts...)
 	}
-	for _, target := range slices.DeleteFunc(s.blanks, s.visible) {
-		blank, err := makeBlank(s.layout.Scratch, true)
+	for _, dir := range s.hidden {
+		if !s.mounted(dir.Target) {
+			continue
+		}
+		blank, err := makeBlank(s.layout.Scratch, dir.Source, true)
 		if err != nil {
 			return Plan{}, err
 		}
-		plan.Mounts = append(plan.Mounts, Mount{Source: blank, Target: target})
+		plan.Mounts = append(plan.Mounts, Mount{Source: blank, Target: dir.Target, Layered: true})
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.env)) {
 		plan.Env = append(plan.Env, name+"="+s.env[name])

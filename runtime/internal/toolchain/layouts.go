@@ -8,11 +8,9 @@ import (
 )
 
 // A kit is a kind of installation, recognised by the directory above its bin.
-// Only a recognised one shows more than its bin: the directory above any other
-// may be somebody's project.
 type kit struct {
 	markers  []string // patterns that must all match
-	parts    []string // what to show; "." is everything
+	parts    []string // patterns of what to show; "." is everything
 	variable string   // tells the tool where it lives
 }
 
@@ -20,7 +18,28 @@ type kit struct {
 // conda keep their settings.
 var prefixParts = []string{"bin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg"}
 
-var python = kit{markers: []string{"lib/python3*/os.py"}, parts: prefixParts}
+// condaParts add the compilers' system roots, and the other environments.
+var condaParts = append([]string{"sbin", "condabin", "conda-meta", "envs", "*-conda-*", "compiler_compat"},
+	prefixParts...)
+
+// managerParts are a version manager's own programs.
+var managerParts = []string{"bin", "shims", "lib", "libexec", "plugins"}
+
+// notStores hold downloads or logs, though some of those look like installations.
+var notStores = []string{
+	"*cache*", "download*", "archive*", "registry", "repository", "store", "git", ".git", "pkg", "pkgs",
+	"src", "source*", "tmp", "temp", "log*", "backup*",
+}
+
+// aliasNames are where a manager names versions, or keeps its programs' packages.
+var aliasNames = []string{"alias", "aliases", "global", ".tools"}
+
+// choiceNames are the files in which a manager keeps the choice of version.
+var choiceNames = []string{
+	"version", "*-version", "*-versions", "default", "current", "active", "config.toml", "settings.toml", "layout.v*",
+}
+
+var python = kit{markers: []string{"lib/py*3*/os.py"}, parts: prefixParts}
 
 var kits = []kit{
 	{markers: []string{"pkg/tool", "src/runtime"}, parts: []string{"."}}, // Go
@@ -29,11 +48,18 @@ var kits = []kit{
 	{markers: []string{"Cellar"}, parts: append([]string{"Cellar", "opt", "sbin"}, prefixParts...)}, // Homebrew
 	{markers: []string{"bin/mvn", "boot"}, parts: []string{"bin", "boot", "lib", "conf/logging"}},
 	{markers: []string{"bin/gradle", "lib"}, parts: []string{"bin", "lib"}},
+	{markers: []string{"conda-meta"}, parts: condaParts},
 	python,
 	{markers: []string{"pyvenv.cfg"}, parts: prefixParts},
 	{markers: []string{"lib/node_modules"}, parts: prefixParts},
 	{markers: []string{"lib/rustlib"}, parts: prefixParts},
 	{markers: []string{"lib/ruby"}, parts: prefixParts},
+	{markers: []string{"autoload.php", "composer"}, parts: []string{"."}},
+	{markers: []string{"specifications", "gems"}, parts: []string{"bin", "gems", "specifications", "extensions"}},
+	{markers: []string{"dotnet", "host/fxr"}, parts: []string{"dotnet", "host", "sdk*", "shared", "packs", "templates"}},
+	{markers: []string{"bin", "lib/*.so*"}, parts: prefixParts},
+	{markers: []string{"bin", "lib/*.jar"}, parts: prefixParts},
+	{markers: []string{"bin", "libexec"}, parts: prefixParts},
 }
 
 // manager describes pyenv and its relatives, whose shims choose among versions.
@@ -68,14 +94,9 @@ var secretDirs = []string{".ssh", ".gnupg", ".aws", ".azure", ".kube", ".passwor
 var credentialNames = []string{
 	".npmrc", "npmrc", ".yarnrc*", "pip.conf", ".pypirc", ".condarc", "uv.toml", ".netrc",
 	"credentials", "credentials.*", ".git-credentials", ".git", ".env", ".env.*",
+	"settings.xml", "settings-security.xml", "gradle.properties", "auth.json", "auth.toml", "activate.d",
 	"*.key", "id_rsa", "id_ecdsa", "id_ed25519",
 }
-
-// selectors choose among installed versions, and mean the same inside.
-var selectors = []string{"PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "RUSTUP_TOOLCHAIN", "GOTOOLCHAIN"}
-
-// locators name an installation, and are passed on when it is there inside.
-var locators = []string{"GOROOT", "JAVA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"}
 
 func matchesAny(name string, patterns ...string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {

@@ -17,6 +17,8 @@ const maxVariable = 128<<10 - 1
 type Mount struct {
 	Source, Target string
 	Writable       bool
+	// Layered has writes go to a directory of the sandbox's own, which is laid over Source.
+	Layered bool
 }
 
 // ParseMount reads a --mount option, SOURCE[:TARGET][:ro|rw]. It refuses a source

@@ -1,6 +1,7 @@
 // Package toolchain decides what of the owner's machine, beyond the system
-// directories, a sandbox sees: the toolchains on the owner's PATH, and what
-// --mount and --env add. It also finds the programs that the daemon itself runs.
+// directories, a sandbox sees: the owner's toolchains with their settings and caches,
+// and what --mount and --env add.
+// It also finds the programs that the daemon itself runs.
 //
 // Start with [Owner.Discover]. It reads directories and runs nothing. The agent
 // can write the shared folder, so a path that leads through the folder, by any
