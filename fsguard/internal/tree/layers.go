@@ -60,7 +60,7 @@ func (t *Tree) probe(dir *beneath.Root, name, path string) (stat unix.Stat_t, er
 	stat, err = dir.Lstat(name)
 	folderHasDir := err == nil && IsDir(stat.Mode)
 	if !folderHasDir && (e != nil || t.Delta.Implies(path)) {
-		stat = unix.Stat_t{Mode: unix.S_IFDIR | 0o755, Nlink: 1, Size: 4096}
+		stat = unix.Stat_t{Mode: unix.S_IFDIR | 0o755, Nlink: 2, Size: 4096}
 		stat.Atim, stat.Mtim, stat.Ctim = t.opened, t.opened, t.opened
 		err = nil
 	}
@@ -85,8 +85,9 @@ func setCount[T uint32 | uint64](field *T, n int) { *field = T(n) }
 
 // overlayDir adds what the delta says of a directory to the folder's stat of it.
 func (t *Tree) overlayDir(path string, e *delta.Entry, stat *unix.Stat_t) {
-	if t.Delta.Names(path) != nil {
-		stat.Nlink = 1 // tells find and the like not to infer subdirectories from it
+	// Each subdirectory is a link, except on a filesystem that always reports one, such as btrfs.
+	if stat.Nlink > 1 {
+		setCount(&stat.Nlink, max(2, int(stat.Nlink)+t.Delta.Subdirs(path)))
 	}
 	if e != nil {
 		stat.Mode = e.Mode
