@@ -170,7 +170,8 @@ func TestWatchersHearTheOwner(t *testing.T) {
 	w.owner("echo three >>src/moved/a")
 	w.hears("src/sub modify a", "src/sub close_write a", "src/a modify", "src/a close_write")
 	w.owner("rm -r src/moved")
-	w.hearsAmong("src/sub delete a", "src/sub delete c", "src/a delete_self", "src/sub delete_self", "src delete moved/")
+	w.hearsAmong("src/sub delete a", "src/sub delete c", "src/a delete_self", "src/sub delete_self",
+		"src delete moved/")
 	w.owner("rm src/new; mkdir src/new")
 	w.hears("src delete new", "src create new/")
 	w.sh(`test "$(echo $(ls -F src; cat src/b))" = "b link@ new/ two"`)
