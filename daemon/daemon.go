@@ -104,6 +104,7 @@ type Daemon struct {
 	config     Config
 	session    session.Session
 	started    time.Time
+	gitDir     string
 	gitOwner   git.Owner
 	workspace  *fsguard.Workspace
 	dispatcher *dispatch.Dispatcher
@@ -194,6 +195,7 @@ func (d *Daemon) open(ctx context.Context, policy session.Policy, workspace fsgu
 	if err := d.workspace.SetHistoryLimits(d.config.HistorySize, d.config.HistoryAge); err != nil {
 		return err
 	}
+	d.mountGitDir(policy.GitDir)
 	d.openFamilies()
 	if !d.config.Lazy {
 		if _, err := d.sandbox.Start(ctx); err != nil {
@@ -252,6 +254,13 @@ func (d *Daemon) policy() (session.Policy, error) {
 	policy := session.Policy{
 		Preset: d.config.Preset, Rules: d.config.Rules, Write: d.config.Write,
 		Review: d.config.Commit == CommitReview,
+	}
+	if !d.config.Hosted {
+		gitDir, err := d.session.GitDirToShare(d.config.ShareGitDir)
+		if err != nil {
+			return policy, err
+		}
+		policy.GitDir = gitDir
 	}
 	settings := append([]string{}, d.config.SettingsFiles...)
 	if dir, err := statefile.SettingsDir(); err == nil {

@@ -78,22 +78,10 @@ func (w *Workspace) busyRepositories(paths []string) map[string]bool {
 
 // holds returns the reason for each of the paths that must wait for the owner.
 func (w *Workspace) holds(paths []string) map[string]string {
-	reasons := map[string]string{}
-	judge := w.git.Holds()
+	reasons := w.gitHolds(paths)
 	for _, path := range paths {
-		e := w.delta.Get(path)
-		reason := ""
-		switch {
-		case !w.allowed(path, e):
-			reason = "the rules no longer let the agent change it"
-		case !w.config.Rules.Holds():
-		case e.File == nil:
-			reason = judge.DirReason(path)
-		default:
-			reason = judge.Reason(path)
-		}
-		if reason != "" {
-			reasons[path] = reason
+		if !w.allowed(path, w.delta.Get(path)) {
+			reasons[path] = "the rules no longer let the agent change it"
 		}
 	}
 	if len(reasons) > 0 {

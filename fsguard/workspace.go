@@ -57,13 +57,16 @@ type Workspace struct {
 	// unacknowledged names a session whose receipt must not be dropped before the
 	// delta's journal has caught up.
 	unacknowledged string
+	// lastHeld lists what gitHolds last held. It is nil before the first call.
+	lastHeld []string
 }
 
 // Open opens a session's workspace, and finishes whatever a crash cut short. It
 // does not walk the folder.
 func Open(config Config) (_ *Workspace, err error) {
 	config.Session = cmp.Or(config.Session, "default")
-	if config.Folder, err = filepath.Abs(config.Folder); err != nil {
+	config.Folder, err = filepath.Abs(config.Folder)
+	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
@@ -97,7 +100,8 @@ func (w *Workspace) inspect(ctx context.Context) {
 
 func (w *Workspace) open(ctx context.Context) (err error) {
 	config := &w.config
-	if w.folder, err = beneath.Open(config.Folder); err != nil {
+	w.folder, err = beneath.Open(config.Folder)
+	if err != nil {
 		return err
 	}
 	w.folderID = identifyFolder(w.folder)
@@ -113,9 +117,11 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 		return err
 	}
 	letterCase := caseOf(w.folder)
-	var readOnly []string
-	w.git, readOnly = guard.NewGit(ctx, config.Folder)
-	if err := w.adaptRules(letterCase, readOnly); err != nil {
+	w.git, err = guard.OpenGit(ctx, w.folder, realFolder, config.GitDir)
+	if err != nil {
+		return err
+	}
+	if err := w.adaptRules(letterCase); err != nil {
 		return err
 	}
 	historyDir, err := w.historyDir()
@@ -127,7 +133,8 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 		return err
 	}
 	var lost []string
-	if w.delta, lost, err = delta.Open(filepath.Join(config.StateDir, "delta")); err != nil {
+	w.delta, lost, err = delta.Open(filepath.Join(config.StateDir, "delta"))
+	if err != nil {
 		return err
 	}
 	if len(lost) > 0 {
@@ -145,6 +152,7 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 	}
 	w.git.Before, w.git.After = w.tree.Bare(), w.tree.Unruled()
 	w.git.Unreadable, w.git.Warn = w.unreadable, w.warn
+	w.git.KeepEvidenceIn(historyDir)
 	w.feed = feed.New(w.tree.View(), w.folder, config.Exclusive, w.warn)
 	return w.recover()
 }
@@ -173,20 +181,18 @@ func (c *Config) checkStateDirs(realFolder string) error {
 }
 
 // adaptRules adds what the folder itself calls for to the owner's rules.
-func (w *Workspace) adaptRules(letterCase tree.Case, readOnly []string) (err error) {
+func (w *Workspace) adaptRules(letterCase tree.Case) (err error) {
 	set := w.config.Rules
 	if set == nil {
-		if set, err = rules.New(rules.DefaultPreset); err != nil {
+		set, err = rules.New(rules.DefaultPreset)
+		if err != nil {
 			return err
 		}
 	}
 	if letterCase != tree.MindsCase {
 		set = set.FoldCase()
 	}
-	for _, path := range readOnly {
-		set = set.ReadOnly(path, "it registers a worktree outside the folder")
-	}
-	w.config.Rules = set
+	w.config.Rules = set.Adapted(w.git.Adapt)
 	return nil
 }
 
@@ -284,6 +290,9 @@ func (w *Workspace) Close() error {
 		}
 		if w.folder != nil {
 			w.folder.Close()
+		}
+		if w.git != nil {
+			w.git.Close()
 		}
 	})
 	return nil

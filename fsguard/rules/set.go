@@ -8,8 +8,8 @@ import (
 	"github.com/towline-dev/towline/internal/disk/pathglob"
 )
 
-// Set is a preset and the rules after it. It never changes, and is safe for
-// concurrent use.
+// Set is a preset and the rules after it. It never changes, though the answers of its
+// [Adapter] may, and is safe for concurrent use.
 //
 // Its methods take clean, slash-separated paths relative to the folder, with "."
 // for the folder itself. A symbolic link is not a directory.
@@ -20,6 +20,7 @@ type Set struct {
 	readOnly []limit
 	// writable, unless it is empty, holds the only paths that may change.
 	writable []limit
+	adapter  Adapter
 
 	rules    []Rule
 	matchers []matcher
@@ -105,7 +106,7 @@ func (s *Set) WritableOnly(paths ...string) *Set {
 // unbuilt returns a copy of what the set was made from.
 func (s *Set) unbuilt() *Set {
 	return &Set{
-		preset: s.preset, extra: s.extra, fold: s.fold,
+		preset: s.preset, extra: s.extra, fold: s.fold, adapter: s.adapter,
 		readOnly: slices.Clone(s.readOnly), writable: slices.Clone(s.writable),
 	}
 }
@@ -186,8 +187,9 @@ const usualDepth = 24
 // is [View] if a later rule could grant something in it, so the parents of a
 // visible path are always visible. The folder itself is at least View.
 func (s *Set) Level(path string, isDir bool) Level {
+	path, most, _ := s.adapt(path)
 	names := s.split(make([]string, 0, usualDepth), path)
-	return s.level(names, isDir, s.decide(names, isDir))
+	return min(most, s.level(names, isDir, s.decide(names, isDir)))
 }
 
 func (s *Set) level(names []string, isDir bool, decider int) Level {
@@ -204,6 +206,10 @@ func (s *Set) level(names []string, isDir bool, decider int) Level {
 // AnyWritable reports whether something inside dir could be writable. The agent
 // can then add to dir, or make it, even if dir's own level is lower.
 func (s *Set) AnyWritable(dir string) bool {
+	dir, most, _ := s.adapt(dir)
+	if most < Read {
+		return false
+	}
 	names := s.split(make([]string, 0, usualDepth), dir)
 	if !s.outsideWritable(names) {
 		return s.anyWritable(names)
@@ -232,6 +238,9 @@ func (s *Set) anyWritable(names []string) bool {
 // under both its old and its new name; where AllWritable is true of both
 // names, the caller need not look.
 func (s *Set) AllWritable(dir string) bool {
+	if s.adapter != nil {
+		return false
+	}
 	names := s.split(make([]string, 0, usualDepth), dir)
 	decider := s.decide(names, true)
 	return s.level(names, true, decider) == Write && s.beneath(names, decider, None, Read) == nil &&
@@ -249,6 +258,7 @@ type Explanation struct {
 
 // Explain is [Set.Level] with its reasons.
 func (s *Set) Explain(path string, isDir bool) Explanation {
+	path, most, limit := s.adapt(path)
 	names := s.split(nil, path)
 	decider := s.decide(names, isDir)
 	e := Explanation{Level: s.level(names, isDir, decider), Reason: "no rule matches"}
@@ -264,6 +274,8 @@ func (s *Set) Explain(path string, isDir bool) Explanation {
 		e.Reason = "by " + describe(*e.Rule)
 	}
 	switch {
+	case e.Level > most:
+		e.Level, e.Reason = most, "no more, since "+limit
 	case e.Level < m.level && find(s.readOnly, names) != nil:
 		e.Reason = "never writable: " + find(s.readOnly, names).reason
 	case e.Level < m.level:

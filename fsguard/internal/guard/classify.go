@@ -5,7 +5,8 @@
 //   - [Commit] judges a commit's changes, and refuses those that would leave a
 //     repository or a database half changed.
 //   - [Git] does what needs the files' content: it keeps hidden files out of the
-//     agent's index, and says which changes wait for the owner.
+//     agent's index, and says which changes wait for the owner. It also limits
+//     what the agent may do to worktrees outside the folder.
 //
 // Package internal/disk/git reads the formats. Paths are slash-separated and relative
 // to the folder.

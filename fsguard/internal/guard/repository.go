@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/disk/git"
 )
 
 // lockPatience is how long the owner's git gets to release a lock.
@@ -63,8 +64,12 @@ func locksFor(dir string, changes []*Change) (locks []string) {
 	byPath := map[string]*Change{}
 	for _, c := range changes {
 		byPath[c.Path] = c
-		if c.lands() {
+		// A shared git directory's own index is that of the main worktree, where the owner may be at work.
+		if c.lands() && dir != git.SharedDir {
 			locks = append(locks, dir+"/index"+lockSuffix)
+		}
+		if registration, _, ok := git.Registration(c.Path); ok && c.lands() {
+			locks = append(locks, registration+"/index"+lockSuffix)
 		}
 		if c.movesFile() && takesLock(strings.TrimPrefix(c.Path, dir)) {
 			locks = append(locks, c.Path+lockSuffix)

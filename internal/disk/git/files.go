@@ -1,15 +1,16 @@
 // Package git reads git's files. The filesystem core uses it through one package,
 // fsguard/internal/guard.
 //
-//   - [Holds] says which changes the owner's tools would run unasked.
+//   - [Holds] says which changes the owner's tools would run unasked, and keeps
+//     the parts of one git operation together.
 //   - [MarkHidden] and [UnmarkHidden] keep git in the sandbox from taking a
 //     hidden file for a deleted one.
 //   - [Inspect] and [HiddenInHistory] find what the owner should know at the start.
 //   - [Ignore] matches gitignore files, and [LoadOwner] reads the owner's settings.
 //
 // A repository's configuration can name programs, and the agent can write to the
-// repository, so the package reads git's files itself. Only HiddenInHistory runs
-// git, and it keeps that configuration out of git's sight.
+// repository, so the package reads git's files itself. Only HiddenInHistory and
+// VersionsIn run git, and they keep that configuration out of git's sight.
 //
 // Paths are slash-separated and relative to the shared folder, with "." for the
 // folder itself. A file system passed in should implement [fs.ReadLinkFS].
@@ -75,10 +76,13 @@ func firstLine(fsys fs.FS, name string) string {
 // DirName is the name of a repository's git directory in its worktree.
 const DirName = ".git"
 
-// Dir returns the outermost .git directory that name is, or lies in.
+// Dir returns the outermost .git directory that name is, or lies in. [SharedDir] is one too.
 func Dir(name string) (dir string, ok bool) {
 	if subpath.Within(name, DirName) {
 		return DirName, true
+	}
+	if subpath.Within(name, SharedDir) {
+		return SharedDir, true
 	}
 	if at := strings.Index(name, "/"+DirName+"/"); at >= 0 {
 		return name[:at+1+len(DirName)], true

@@ -22,10 +22,26 @@ type Holds struct {
 	Before, After fs.FS
 	// Folder is the folder's absolute path, which config files may use.
 	Folder string
+	// Shared is that of [Layout].
+	Shared string
 	// Extra lists more paths to hold, with all in them; see [Report.Held].
 	Extra []string
+	// Hooks are the owner's values of core.hooksPath for every repository; see [Report.Hooks].
+	Hooks []string
+	// Provenance, if set, lets [Holds.Judge] pass the owner's own versions of held files.
+	Provenance Provenance
 
-	dirs map[string]*directory
+	dirs  map[string]*directory
+	named map[string][]string
+	// changes and checkouts are set by Judge.
+	changes   map[string]Change
+	checkouts map[string]*checkout
+}
+
+func (h *Holds) layout() Layout { return Layout{h.Folder, h.Shared} }
+
+func (h *Holds) finder(fsys fs.FS) targetFinder {
+	return targetFinder{fsys: fsys, layout: h.layout(), hooksPaths: h.Hooks, listed: map[string]bool{}}
 }
 
 // directory is what a directory means for the paths beneath it.
@@ -40,6 +56,8 @@ type directory struct {
 
 var settingsFiles = []string{"config", "config.worktree", "commondir", "gitdir"}
 
+const editorRunsIt = "an editor may run what it names"
+
 // toolFiles are run or obeyed by the owner's tools, in whichever directory.
 var toolFiles = []struct {
 	reason string
@@ -48,7 +66,7 @@ var toolFiles = []struct {
 	{"git hooks run it", strings.Fields(`.husky .githooks .pre-commit-config.yaml .lefthook
 		lefthook.yml lefthook.yaml .lefthook.yml .lefthook.yaml lefthook-local.yml .lefthook-local.yml`)},
 	{"git reads settings from it", []string{".gitconfig"}},
-	{"an editor may run what it names", strings.Fields(`.vscode/tasks.json .vscode/settings.json .vscode/launch.json
+	{editorRunsIt, strings.Fields(`.vscode/tasks.json .vscode/settings.json .vscode/launch.json
 		.vscode/mcp.json .zed/tasks.json .zed/settings.json .zed/debug.json .idea/workspace.xml .idea/runconfigurations
 		.idea/watchertasks.xml .idea/startuptasks.xml .devcontainer/devcontainer.json .devcontainer.json
 		.exrc .nvimrc .nvim.lua .dir-locals.el`)},
@@ -85,8 +103,12 @@ func (h *Holds) DirReason(name string) string {
 func (h *Holds) UndoReason(name string) string {
 	dir := path.Dir(name)
 	// What is written in a .git directory is judged whether or not it has a HEAD.
-	alwaysJudged := path.Base(dir) == DirName || inDotGit(dir) && (isRefDir(dir) || path.Base(dir) == "logs")
+	alwaysJudged := isGitDirName(dir) || inDotGit(dir) && (isRefDir(dir) || path.Base(dir) == "logs")
 	switch base := pathglob.Fold(path.Base(name)); {
+	case base == DirName:
+		return "it points git at another directory"
+	case h.leadsToWorktree(name):
+		return "git would follow a link in place of a submodule or worktree"
 	case alwaysJudged:
 	case base == "head" && !isHead(h.Before, name):
 		return "it may make a repository of its directory"
@@ -99,15 +121,12 @@ func (h *Holds) UndoReason(name string) string {
 // WouldHold is Reason for a file that need not exist.
 func (h *Holds) WouldHold(name string) string {
 	folded := pathglob.Fold(name)
-	if reason := toolReason(folded); reason != "" {
+	if reason := h.programReason(name); reason != "" && !h.isOwnersOwn(name) {
 		return reason
 	}
 	if path.Base(folded) == DirName && isFile(h.After, name) {
-		return "it points git at another directory"
-	}
-	for _, extra := range h.Extra {
-		if overlaps(pathglob.Fold(extra), folded) {
-			return "the owner's git takes hooks or settings from it"
+		if path.Base(name) != DirName || !h.pointsInertly(path.Dir(name)) {
+			return "it points git at another directory"
 		}
 	}
 	if path.Base(folded) == "head" && h.wakesRepository(name) {
@@ -122,11 +141,37 @@ func (h *Holds) WouldHold(name string) string {
 				return reason
 			}
 		}
+	}
+	return ""
+}
+
+// programReason says why a file of a worktree is held: some program runs or obeys it.
+func (h *Holds) programReason(name string) string {
+	if reason := toolReason(pathglob.Fold(name)); reason != "" {
+		return reason
+	}
+	return h.targetReason(name)
+}
+
+// targetReason says which of git's settings or hooks leads to a path, or returns "".
+func (h *Holds) targetReason(name string) string {
+	folded := pathglob.Fold(name)
+	if h.isExtra(folded) {
+		return "the owner's git takes hooks or settings from it"
+	}
+	if name == "." {
+		return ""
+	}
+	for d := h.directory(path.Dir(name)); d != nil; d = d.outer {
 		if reason := d.targets.reason(folded); reason != "" {
 			return reason
 		}
 	}
 	return ""
+}
+
+func (h *Holds) isExtra(folded string) bool {
+	return slices.ContainsFunc(h.Extra, func(extra string) bool { return overlaps(pathglob.Fold(extra), folded) })
 }
 
 func toolReason(folded string) string {
@@ -136,7 +181,7 @@ func toolReason(folded string) string {
 			return ""
 		}
 		if strings.HasSuffix(rest, ".code-workspace") && !strings.Contains(rest, "/") {
-			return "an editor may run what it names"
+			return editorRunsIt
 		}
 		for _, group := range toolFiles {
 			for _, file := range group.paths {
@@ -161,7 +206,9 @@ func (h *Holds) judgeInGitDir(gitDir, name string) string {
 	case inner == "config" || inner == "config.worktree":
 		return h.judgeConfig(gitDir, name)
 	case inner == "commondir" || inner == "gitdir" || inner == "objects/info/alternates":
-		if isFile(h.After, name) {
+		registers := name == gitDir+"/commondir" || name == gitDir+"/gitdir"
+		inert := registers && isRegistration(gitDir) && h.isNamedInertly(gitDir)
+		if isFile(h.After, name) && !inert {
 			return "it points git at another directory"
 		}
 	case inner == "rebase-merge/git-rebase-todo":
@@ -184,8 +231,12 @@ func (h *Holds) judgeConfig(gitDir, name string) string {
 	}
 	// Removing the file and writing it again must not be a way to change a remote.
 	whole := errBefore != nil && !isHead(h.Before, gitDir+"/HEAD") ||
-		errAfter != nil && gitDir != DirName && !isHead(h.After, gitDir+"/HEAD")
-	if key := activeChange(before, after, whole); key != "" {
+		errAfter != nil && gitDir != DirName && gitDir != SharedDir && !isHead(h.After, gitDir+"/HEAD")
+	change := configChange{whole: whole}
+	if h.proving() && name == gitDir+"/config" {
+		change.holds, change.gitDir = h, gitDir
+	}
+	if key := change.active(before, after); key != "" {
 		return "it changes git's settings: " + key
 	}
 	return ""
@@ -195,13 +246,20 @@ func (h *Holds) judgeConfig(gitDir, name string) string {
 // repository whose hooks or settings were committed earlier, as plain files.
 func (h *Holds) wakesRepository(head string) bool {
 	dir := path.Dir(head)
-	if inDotGit(dir) && (path.Base(dir) == DirName || isRefDir(dir)) {
+	if inDotGit(dir) && isRefDir(dir) || isGitDirName(dir) && len(h.Hooks) == 0 {
 		return false
 	}
 	if !isHead(h.After, head) || isHead(h.Before, head) {
 		return false
 	}
-	return hasHooksOrSettings(h.After, dir) || hasHooksOrSettings(h.Before, dir)
+	switch {
+	case isGitDirName(dir):
+		return h.wakesTargets(path.Dir(dir))
+	case hasHooksOrSettings(h.Before, dir):
+		return true
+	}
+	// The files that come with a worktree or submodule are each judged in turn.
+	return hasHooksOrSettings(h.After, dir) && !h.isNamedInertly(dir)
 }
 
 func hasHooksOrSettings(fsys fs.FS, dir string) bool {
@@ -213,7 +271,8 @@ func hasHooksOrSettings(fsys fs.FS, dir string) bool {
 			return true
 		case "config", "config.worktree":
 			content, err := readSmall(fsys, name)
-			return !entry.IsDir() && (err != nil || isLink(fsys, name) || activeChange(nil, content, true) != "")
+			isActive := configChange{whole: true}.active(nil, content) != ""
+			return !entry.IsDir() && (err != nil || isLink(fsys, name) || isActive)
 		case "hooks":
 			hooks, _ := fs.ReadDir(fsys, name)
 			return !entry.IsDir() || slices.ContainsFunc(hooks, func(hook fs.DirEntry) bool {
@@ -228,15 +287,15 @@ func (h *Holds) directory(dir string) *directory {
 	if d := h.dirs[dir]; d != nil {
 		return d
 	}
-	d := &directory{path: dir, isGitDir: pathglob.Fold(path.Base(dir)) == DirName}
+	d := &directory{path: dir, isGitDir: isGitDirName(pathglob.Fold(dir))}
 	if !d.isGitDir && (!inDotGit(dir) || !isRefDir(dir)) {
 		d.isGitDir = isHead(h.After, path.Join(dir, "HEAD")) || isHead(h.Before, path.Join(dir, "HEAD"))
 	}
 	if !inDotGit(dir) {
-		d.targets.find(h.Before, h.Folder, dir, d.isGitDir)
+		d.targets.find(h.finder(h.Before), dir, d.isGitDir)
 		// What a held config names is held with it, so that the owner sees both.
-		if config := path.Join(dir, ".git/config"); h.differs(config) {
-			d.targets.find(h.After, h.Folder, dir, false)
+		if h.mayGainTargets(dir) {
+			d.targets.find(h.finder(h.After), dir, false)
 		}
 	}
 	if dir != "." {
@@ -250,6 +309,13 @@ func (h *Holds) directory(dir string) *directory {
 	}
 	h.dirs[dir] = d
 	return d
+}
+
+// mayGainTargets reports whether the commit may change the settings of a worktree at dir.
+func (h *Holds) mayGainTargets(dir string) bool {
+	dotGit := path.Join(dir, DirName)
+	info, err := fs.Lstat(h.After, dotGit)
+	return err == nil && (!info.IsDir() || h.differs(dotGit+"/config") || h.differs(dotGit+"/HEAD"))
 }
 
 func (h *Holds) differs(name string) bool {

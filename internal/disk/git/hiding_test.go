@@ -99,11 +99,11 @@ func TestNoLinkInTheFolderLeadsAReadOutOfIt(t *testing.T) {
 	dir := newFolder(t, `git init -q; mv .git/config settings; git config -f settings remote.o.url https://me:password@example.com/r
 		cp settings ../outside; ln -s ../settings .git/config`)
 	visible := func(string) bool { return false }
-	if len(Inspect(t.Context(), dir, visible).Warnings()) != 1 {
+	if len(Inspect(t.Context(), Layout{Folder: dir}, visible).Warnings()) != 1 {
 		t.Error("a link within the folder was not followed")
 	}
 	run(t, dir, "ln -sf ../../outside .git/config")
-	if warnings := Inspect(t.Context(), dir, visible).Warnings(); len(warnings) > 0 {
+	if warnings := Inspect(t.Context(), Layout{Folder: dir}, visible).Warnings(); len(warnings) > 0 {
 		t.Errorf("the file outside was read: %q", warnings)
 	}
 }
@@ -112,7 +112,7 @@ func TestWorkIsLinearInSettingsAndPatterns(t *testing.T) {
 	file := func(text string) *fstest.MapFile { return &fstest.MapFile{Data: []byte(text)} }
 	for name, work := range map[string]func(n int){
 		"keys under a long section": func(n int) {
-			activeChange(nil, []byte("["+strings.Repeat("s", n)+"]\n"+strings.Repeat("k\n", n)), true)
+			configChange{whole: true}.active(nil, []byte("["+strings.Repeat("s", n)+"]\n"+strings.Repeat("k\n", n)))
 		},
 		"settings that name one directory": func(n int) {
 			fsys := fstest.MapFS{".git/config": file("[core]\n" + strings.Repeat("hooksPath = h\n", n/10))}

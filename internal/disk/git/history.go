@@ -22,8 +22,8 @@ import (
 // git: those in the index, or in any commit that a ref or reflog leads to. It
 // takes as long as the history is, so bound it with ctx. complete is false if it
 // gave up or could not read something; paths then holds what it found so far.
-func HiddenInHistory(ctx context.Context, folder string, hidden func(string) bool) (paths []string, complete bool) {
-	h := openHost(folder)
+func HiddenInHistory(ctx context.Context, layout Layout, hidden func(string) bool) (paths []string, complete bool) {
+	h := openLayout(layout)
 	defer h.close()
 	found, walked := map[string]bool{}, map[string]bool{}
 	repos, complete := h.findRepositories(hidden)
@@ -68,33 +68,16 @@ func HistoryWarning(paths []string, complete bool) string {
 	return ""
 }
 
-// walkHistory visits each path that a commit added or changed. Reading packs
-// takes git itself, which runs in a scratch directory with a config of ours.
+// walkHistory visits each path that a commit added or changed.
 func walkHistory(ctx context.Context, h *host, repo repository, visit func(string)) error {
-	program, err := findGit(h)
+	borrowed, err := borrow(h, repo)
 	if err != nil {
 		return err
 	}
-	scratch, err := os.MkdirTemp("", "towline-history-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(scratch)
-	if err := borrowRepository(h, scratch, repo); err != nil {
-		return err
-	}
-	command := func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(ctx, program, args...)
-		cmd.Dir = scratch
-		cmd.Env = []string{
-			"GIT_DIR=" + scratch, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull,
-			"GIT_NO_REPLACE_OBJECTS=1",
-		}
-		return cmd
-	}
-	commits := command("rev-list", "--all", "--reflog", "--ignore-missing", "--stdin")
+	defer os.RemoveAll(borrowed.dir)
+	commits := borrowed.command(ctx, "rev-list", "--all", "--reflog", "--ignore-missing", "--stdin")
 	commits.Stdin = bytes.NewReader(reflogCommits(h, repo))
-	changes := command("diff-tree", "--stdin", "--root", "-r", "-c", "-z",
+	changes := borrowed.command(ctx, "diff-tree", "--stdin", "--root", "-r", "-c", "-z",
 		"--no-renames", "--no-commit-id", "--name-only")
 	pipe, err := commits.StdoutPipe()
 	if err != nil {
@@ -121,6 +104,34 @@ func walkHistory(ctx context.Context, h *host, repo repository, visit func(strin
 		}
 		visit(name[:len(name)-1])
 	}
+}
+
+// borrowed is a scratch git directory with a config of ours, in which git can safely
+// read a repository's packs. Whoever borrows removes dir.
+type borrowed struct{ program, dir string }
+
+func borrow(h *host, repo repository) (borrowed, error) {
+	program, err := findGit(h)
+	if err != nil {
+		return borrowed{}, err
+	}
+	dir, err := os.MkdirTemp("", "towline-history-")
+	if err != nil {
+		return borrowed{}, err
+	}
+	if err := borrowRepository(h, dir, repo); err != nil {
+		return borrowed{}, errors.Join(err, os.RemoveAll(dir))
+	}
+	return borrowed{program, dir}, nil
+}
+
+func (b borrowed) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, b.program, args...)
+	cmd.Dir = b.dir
+	cmd.Env = []string{
+		"GIT_DIR=" + b.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_NO_REPLACE_OBJECTS=1",
+	}
+	return cmd
 }
 
 // borrowRepository makes scratch a repository with the objects and refs of repo.

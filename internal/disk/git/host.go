@@ -22,6 +22,14 @@ type host struct {
 	folder string
 	// root is nil if the folder cannot be opened.
 	root *beneath.Root
+	// shared is that of [Layout].
+	shared string
+}
+
+func openLayout(layout Layout) *host {
+	h := openHost(layout.Folder)
+	h.shared = layout.Shared
+	return h
 }
 
 func openHost(folder string) *host {
@@ -40,6 +48,11 @@ func (h *host) close() {
 
 // relative returns an absolute path as seen from the folder, if it lies in it.
 func (h *host) relative(name string) (string, bool) { return subpath.Relative(name, h.folder) }
+
+// inWorkspace is relative, for the shared git directory too.
+func (h *host) inWorkspace(name string) (string, bool) {
+	return Layout{h.folder, h.shared}.relative(name)
+}
 
 // resolve follows the links in a path that exists.
 func (h *host) resolve(name string) (string, error) {

@@ -6,9 +6,11 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"os"
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // Report is what the owner and the workspace should know about a folder's
@@ -18,13 +20,15 @@ type Report struct {
 	HiddenTracked []string
 	// OutsideGitDir is the folder's git directory, if that lies outside it.
 	OutsideGitDir string
-	// ReadOnly lists the registrations of worktrees outside the folder. Git in the
-	// sandbox cannot see those worktrees, and would prune them.
-	ReadOnly []string
 	// Held lists paths that settings outside the folder make git run or obey.
 	Held []string
+	// Hooks lists the values of core.hooksPath there, which bind later repositories too.
+	Hooks []string
 
+	advice   string
 	problems []string
+	// sources holds the files outside the folder that Held and Hooks come from.
+	sources map[string]fileStamp
 }
 
 // Warnings returns a sentence for each thing that the owner should be told.
@@ -37,7 +41,7 @@ func (r *Report) Warnings() []string {
 	}
 	if r.OutsideGitDir != "" {
 		warnings = append(warnings, fmt.Sprintf("the git directory %q is outside the folder, so git will not work "+
-			"in the sandbox; share the repository's main folder to use it", r.OutsideGitDir))
+			"in the sandbox; %s", r.OutsideGitDir, r.advice))
 	}
 	return append(warnings, r.problems...)
 }
@@ -54,17 +58,17 @@ func quoteSome(paths []string) string {
 	return text
 }
 
-// Inspect looks at a folder, given by its absolute path. hidden tells whether
+// Inspect looks at a workspace's repositories. hidden tells whether
 // the rules keep the agent from reading a file. Inspect reads each index, and
 // does not walk the folder. With a nil hidden it reads no index either, and so
-// finds ReadOnly and Held in a time that does not grow with the folder.
-func Inspect(ctx context.Context, folder string, hidden func(path string) bool) *Report {
-	h := openHost(folder)
+// finds Held and Hooks in a time that does not grow with the folder.
+func Inspect(ctx context.Context, layout Layout, hidden func(path string) bool) *Report {
+	h := openLayout(layout)
 	defer h.close()
-	r := &Report{}
+	r := &Report{sources: map[string]fileStamp{}}
 	if repo, ok := h.enclosingRepository(h.folder); ok {
-		if _, inside := h.relative(repo.commonDir); !inside {
-			r.OutsideGitDir = repo.commonDir
+		if _, inside := h.inWorkspace(repo.commonDir); !inside {
+			r.OutsideGitDir, r.advice = repo.commonDir, h.findOutside().Advice
 			r.findHeld(h, repo, true)
 		}
 	}
@@ -72,12 +76,11 @@ func Inspect(ctx context.Context, folder string, hidden func(path string) bool) 
 	repos, _ := h.findRepositories(func(name string) bool { return hidden != nil && hidden(name) })
 	for _, repo := range repos {
 		r.findHeld(h, repo, false)
-		r.findWorktrees(h, repo)
 		if hidden != nil && ctx.Err() == nil {
 			r.findSecrets(h, repo, hidden)
 		}
 	}
-	for _, list := range []*[]string{&r.Held, &r.ReadOnly, &r.problems} {
+	for _, list := range []*[]string{&r.Held, &r.Hooks, &r.problems} {
 		slices.Sort(*list)
 		*list = slices.Compact(*list)
 	}
@@ -85,13 +88,13 @@ func Inspect(ctx context.Context, folder string, hidden func(path string) bool) 
 }
 
 func (r *Report) findSecrets(h *host, repo repository, hidden func(string) bool) {
-	index, _ := h.relative(repo.gitDir + "/index")
+	index, _ := h.inWorkspace(repo.gitDir + "/index")
 	tracked, err := repo.hiddenTracked(h, hidden)
 	if err != nil {
 		r.problemf("git will not work in the sandbox, since %q cannot be read: %v", index, err)
 	}
 	r.HiddenTracked = append(r.HiddenTracked, tracked...)
-	config, _ := h.relative(repo.commonDir + "/config")
+	config, _ := h.inWorkspace(repo.commonDir + "/config")
 	if !hidden(config) && slices.ContainsFunc(repo.settings(h), isCredential) {
 		r.problemf("%q holds a password or token that the agent can read; move it to a credential helper", config)
 	}
@@ -120,12 +123,19 @@ func (r *Report) findHeld(h *host, repo repository, outside bool) {
 	paths := []string{}
 	if outside {
 		config.read(repo.commonDir + "/config")
+		r.watch(repo.commonDir + "/hooks")
 		for _, hook := range h.list(repo.commonDir+"/hooks", maxChildren) {
 			paths = append(paths, path.Join(repo.commonDir, "hooks", hook.Name()))
 		}
 	}
-	if hooks := lastValue(config.settings, "core.hookspath"); hooks != "" {
-		paths = append(paths, hookPaths(repo.worktree, absolute(repo.worktree, hooks))...)
+	for _, s := range config.settings {
+		if s.name() == "core.hookspath" && s.value != "" {
+			r.Hooks = append(r.Hooks, s.value)
+			paths = append(paths, hookPaths(repo.worktree, absolute(repo.worktree, s.value))...)
+		}
+	}
+	for _, name := range config.files {
+		r.watch(name)
 	}
 	for _, name := range append(paths, config.files...) {
 		for _, name := range []string{name, realPath(name)} {
@@ -136,12 +146,34 @@ func (r *Report) findHeld(h *host, repo repository, outside bool) {
 	}
 }
 
-func (r *Report) findWorktrees(h *host, repo repository) {
-	for _, entry := range h.list(repo.commonDir+"/worktrees", maxChildren) {
-		dir := path.Join(repo.commonDir, "worktrees", entry.Name())
-		if _, inside := h.relative(absolute(dir, firstLine(h, dir+"/gitdir"))); !inside {
-			registration, _ := h.relative(dir)
-			r.ReadOnly = append(r.ReadOnly, registration)
+// fileStamp differs once a file has been written or replaced. It is zero for no file.
+type fileStamp struct {
+	inode   uint64
+	size    int64
+	changed syscall.Timespec
+}
+
+func stampOf(name string) fileStamp {
+	info, err := os.Stat(name)
+	if err != nil {
+		return fileStamp{}
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	return fileStamp{stat.Ino, stat.Size, stat.Ctim}
+}
+
+func (r *Report) watch(name string) {
+	if _, watched := r.sources[name]; !watched {
+		r.sources[name] = stampOf(name)
+	}
+}
+
+// Stale reports whether the settings that Held and Hooks come from have changed since.
+func (r *Report) Stale() bool {
+	for name, stamp := range r.sources {
+		if stampOf(name) != stamp {
+			return true
 		}
 	}
+	return false
 }

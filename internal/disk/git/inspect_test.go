@@ -19,14 +19,12 @@ func TestInspect(t *testing.T) {
 		git worktree add -q trees/in; git worktree add -q ../out
 		git remote add origin https://user:made-up@example.com/a.git
 		git config --global core.hooksPath .hooks; git config --global include.path "$PWD/dotfiles/git"`)
-	report := Inspect(t.Context(), dir, isSecret)
+	report := Inspect(t.Context(), Layout{Folder: dir}, isSecret)
 	for _, c := range []struct {
 		got  []string
 		want string
 	}{
 		{report.HiddenTracked, ".env vendor/lib/lib.key"},
-		{Inspect(t.Context(), dir, nil).ReadOnly, ".git/worktrees/out"},
-		{report.ReadOnly, ".git/worktrees/out"},
 		{report.Held, ".hooks dotfiles/git vendor/lib/.hooks"},
 	} {
 		if strings.Join(c.got, " ") != c.want {
@@ -39,11 +37,11 @@ func TestInspect(t *testing.T) {
 	}
 	run(t, dir, "git config core.hooksPath src/hooks")
 	for _, folder := range []string{dir + "/src", dir + "/../out"} {
-		if report := Inspect(t.Context(), folder, isSecret); report.OutsideGitDir != dir+"/.git" || len(report.Warnings()) != 1 || !slices.ContainsFunc(report.Held, func(name string) bool { return strings.HasSuffix(name, "hooks") }) {
+		if report := Inspect(t.Context(), Layout{Folder: folder}, isSecret); report.OutsideGitDir != dir+"/.git" || len(report.Warnings()) != 1 || !slices.ContainsFunc(report.Held, func(name string) bool { return strings.HasSuffix(name, "hooks") }) {
 			t.Errorf("%s: %+v", folder, report)
 		}
 	}
-	if warnings := Inspect(t.Context(), home, isSecret).Warnings(); warnings != nil {
+	if warnings := Inspect(t.Context(), Layout{Folder: home}, isSecret).Warnings(); warnings != nil {
 		t.Errorf("a folder with no repository: %q", warnings)
 	}
 }
@@ -52,7 +50,7 @@ func TestHiddenInHistory(t *testing.T) {
 	newHome(t)
 	for _, format := range []string{"sha1", "sha256"} {
 		dir := newFolder(t, "git init -q --object-format="+format)
-		if paths, complete := HiddenInHistory(t.Context(), dir, isSecret); len(paths) != 0 || !complete {
+		if paths, complete := HiddenInHistory(t.Context(), Layout{Folder: dir}, isSecret); len(paths) != 0 || !complete {
 			t.Errorf("with no commit: %q, %v", paths, complete)
 		}
 		run(t, dir, `commit() { git add -A; git commit -qm x; }
@@ -65,7 +63,7 @@ func TestHiddenInHistory(t *testing.T) {
 			for key in core.fsmonitor core.pager diff.external; do git config $key "$PWD/bin/git"; done`)
 		hostPath := os.Getenv("PATH")
 		t.Setenv("PATH", dir+"/bin:"+hostPath)
-		paths, complete := HiddenInHistory(t.Context(), dir, isSecret)
+		paths, complete := HiddenInHistory(t.Context(), Layout{Folder: dir}, isSecret)
 		t.Setenv("PATH", hostPath)
 		if want := []string{"d/.env", "merged.key", "staged.key", "stashed.key", "un\ndone.key"}; !slices.Equal(paths, want) || !complete {
 			t.Errorf("%s: %q, %v; want %q", format, paths, complete, want)
@@ -76,12 +74,12 @@ func TestHiddenInHistory(t *testing.T) {
 		if warning := HistoryWarning(paths, complete); !strings.Contains(warning, `"d/.env"`) || strings.Contains(warning, "\n") {
 			t.Errorf("warning: %q", warning)
 		}
-		if paths, _ := HiddenInHistory(t.Context(), dir, func(name string) bool { return isSecret(name) || subpath.Within(name, ".git") }); paths != nil {
+		if paths, _ := HiddenInHistory(t.Context(), Layout{Folder: dir}, func(name string) bool { return isSecret(name) || subpath.Within(name, ".git") }); paths != nil {
 			t.Errorf("with .git hidden: %q", paths)
 		}
 		expired, cancel := context.WithCancel(t.Context())
 		cancel()
-		if warning := HistoryWarning(HiddenInHistory(expired, dir, isSecret)); !strings.Contains(warning, "did not finish") {
+		if warning := HistoryWarning(HiddenInHistory(expired, Layout{Folder: dir}, isSecret)); !strings.Contains(warning, "did not finish") {
 			t.Errorf("out of time: %q", warning)
 		}
 	}

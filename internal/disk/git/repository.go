@@ -58,9 +58,7 @@ func (h *host) enclosingRepository(dir string) (repository, bool) {
 }
 
 func (r repository) settings(h *host) []setting {
-	content, _ := readSmall(h, r.commonDir+"/config")
-	settings, _ := parseConfig(content)
-	return settings
+	return settingsIn(h, r.commonDir+"/config")
 }
 
 // hiddenTracked lists the hidden files in the index, as paths in the folder.
@@ -104,8 +102,8 @@ func (h *host) findRepositories(hidden func(string) bool) (found []repository, a
 	slices.Sort(todo)
 	for ; len(todo) > 0 && len(found) < maxRepositories; todo = todo[1:] {
 		repo, ok := h.openRepository(todo[0])
-		common, commonInside := h.relative(repo.commonDir)
-		_, inside := h.relative(repo.gitDir)
+		common, commonInside := h.inWorkspace(repo.commonDir)
+		_, inside := h.inWorkspace(repo.gitDir)
 		if !ok || !inside || !commonInside || slices.Contains(found, repo) || hidden(path.Join(common, "HEAD")) {
 			continue
 		}

@@ -15,6 +15,8 @@ type targetSet struct {
 	paths map[string]string
 	// parents are held too, since a link in place of one would move what is in it.
 	parents map[string]string
+	// names has the paths as they are spelt.
+	names []string
 }
 
 func (s *targetSet) empty() bool { return len(s.paths) == 0 }
@@ -23,10 +25,11 @@ func (s *targetSet) add(name, reason string) {
 	if s.empty() {
 		s.paths, s.parents = map[string]string{}, map[string]string{}
 	}
-	name = pathglob.Fold(name)
-	if name == "." || s.paths[name] != "" {
+	if name == "." || s.paths[pathglob.Fold(name)] != "" {
 		return
 	}
+	s.names = append(s.names, name)
+	name = pathglob.Fold(name)
 	s.paths[name] = reason
 	for dir := parent(name); dir != "" && s.parents[dir] == ""; dir = parent(dir) {
 		s.parents[dir] = reason
@@ -60,7 +63,9 @@ func overlaps(a, b string) bool { return subpath.Within(a, b) || subpath.Within(
 type targetFinder struct {
 	*targetSet
 	fsys   fs.FS
-	folder string
+	layout Layout
+	// hooksPaths are the owner's own, for every repository.
+	hooksPaths []string
 	// listed holds the hooks directories that have been read, which many settings may name.
 	listed map[string]bool
 	// configs counts the files read, since includes can form a loop.
@@ -71,8 +76,8 @@ const maxConfigs = 100
 
 // find adds the targets of the repository whose worktree is dir, and of dir itself
 // if it is a bare one.
-func (s *targetSet) find(fsys fs.FS, folder, dir string, bare bool) {
-	f := targetFinder{targetSet: s, fsys: fsys, folder: folder, listed: map[string]bool{}}
+func (s *targetSet) find(f targetFinder, dir string, bare bool) {
+	f.targetSet = s
 	f.worktree(dir)
 	if bare {
 		f.repository(dir, dir)
@@ -89,7 +94,7 @@ func (f *targetFinder) worktree(dir string) {
 	if !info.IsDir() {
 		gitDir, ok = f.follow(gitDir, "")
 		if pointer, isPointer := strings.CutPrefix(firstLine(f.fsys, gitDir), "gitdir: "); ok && isPointer {
-			gitDir, ok = locate(f.folder, dir, pointer)
+			gitDir, ok = f.layout.locate(dir, pointer)
 		}
 	}
 	if ok {
@@ -100,13 +105,27 @@ func (f *targetFinder) worktree(dir string) {
 func (f *targetFinder) repository(worktree, gitDir string) {
 	common := gitDir
 	if pointer := firstLine(f.fsys, path.Join(gitDir, "commondir")); pointer != "" {
-		if dir, ok := locate(f.folder, gitDir, pointer); ok {
+		if dir, ok := f.layout.locate(gitDir, pointer); ok {
 			common = dir
 		}
 	}
 	f.config(worktree, path.Join(common, "config"))
 	f.config(worktree, path.Join(gitDir, "config.worktree"))
 	f.hooks(path.Join(common, "hooks"))
+	for _, hooks := range f.hooksPaths {
+		f.hooksPath(worktree, hooks)
+	}
+}
+
+func (f *targetFinder) hooksPath(worktree, value string) {
+	hooks, ok := f.layout.locate(worktree, value)
+	if !ok {
+		return
+	}
+	for _, held := range hookPaths(worktree, hooks) {
+		f.add(held, "git runs it as a hook (core.hooksPath)")
+	}
+	f.hooks(hooks)
 }
 
 func (f *targetFinder) config(worktree, name string) {
@@ -117,25 +136,18 @@ func (f *targetFinder) config(worktree, name string) {
 	if !ok || f.configs > maxConfigs {
 		return
 	}
-	content, _ := readSmall(f.fsys, name)
-	settings, _ := parseConfig(content)
-	for _, s := range settings {
+	for _, s := range settingsIn(f.fsys, name) {
 		switch {
 		case s.value == "":
 		case s.isInclude():
-			if included, ok := locate(f.folder, dir, s.value); ok {
+			if included, ok := f.layout.locate(dir, s.value); ok {
 				f.add(included, reason)
 				f.config(worktree, included)
 			}
 		case s.name() == "core.hookspath":
-			if hooks, ok := locate(f.folder, worktree, s.value); ok {
-				for _, held := range hookPaths(worktree, hooks) {
-					f.add(held, "git runs it as a hook (core.hooksPath)")
-				}
-				f.hooks(hooks)
-			}
+			f.hooksPath(worktree, s.value)
 		case s.name() == "core.fsmonitor" && strings.Contains(s.value, "/"):
-			if program, ok := locate(f.folder, worktree, s.value); ok {
+			if program, ok := f.layout.locate(worktree, s.value); ok {
 				f.add(program, "git runs it (core.fsmonitor)")
 			}
 		}
@@ -186,7 +198,7 @@ func (f *targetFinder) follow(name, reason string) (resolved string, ok bool) {
 		if err != nil || links == maxLinks {
 			return "", false
 		}
-		link, ok = locate(f.folder, resolved, link)
+		link, ok = f.layout.locate(resolved, link)
 		if !ok {
 			return "", false
 		}

@@ -13,8 +13,8 @@ import (
 	"github.com/towline-dev/towline/internal/wire/pairing"
 )
 
-// policyVersion is that of a policy with Write, which a reader of version 1 would
-// drop in silence. Any other policy is still saved as version 1.
+// policyVersion is that of a policy with Write or GitDir, which a reader of version 1
+// would drop in silence. Any other policy is still saved as version 1.
 const policyVersion = 2
 
 // Policy is what the owner allowed when the session last started. The owner's
@@ -30,6 +30,8 @@ type Policy struct {
 	// Settings are Towline's own settings inside the folder, which are never writable.
 	Settings []string `json:"settings,omitempty"`
 	Review   bool     `json:"review,omitzero"`
+	// GitDir is the git directory outside the folder that is shared with it, if any.
+	GitDir string `json:"git_dir,omitzero"`
 }
 
 // RuleSet returns the rules that the policy describes.
@@ -55,7 +57,7 @@ func (s Session) Policy() (Policy, error) {
 // SavePolicy records p.
 func (s Session) SavePolicy(p Policy) error {
 	p.Version, p.Folder = layoutVersion, s.Folder
-	if len(p.Write) > 0 {
+	if len(p.Write) > 0 || p.GitDir != "" {
 		p.Version = policyVersion
 	}
 	return save(s.Path("policy.json"), p)
@@ -66,7 +68,7 @@ func (s Session) Workspace(p Policy) (fsguard.Config, error) {
 	set, err := p.RuleSet()
 	return fsguard.Config{
 		Folder: s.Folder, StateDir: s.Path("workspace"), HistoryDir: s.HistoryDir(),
-		Session: s.Name, Rules: set, Review: p.Review,
+		Session: s.Name, Rules: set, Review: p.Review, GitDir: p.GitDir,
 	}, err
 }
 

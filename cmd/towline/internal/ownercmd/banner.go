@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/disk/git"
 	"github.com/towline-dev/towline/internal/text/safetext"
 )
 
@@ -65,6 +67,7 @@ func (r ready) printText(out io.Writer) {
 	for _, line := range reopened {
 		row("Reopened", colours.paint(bold+";"+yellow, line))
 	}
+	row("Git", r.describeGit(status.Folder))
 	if status.Paused {
 		row("Paused", colours.paint(bold+";"+yellow, StillPaused))
 	}
@@ -116,6 +119,18 @@ func (r ready) describeRules(preset string) string {
 		return "preset " + preset
 	}
 	return "preset " + preset + ", then " + some(extra, 8)
+}
+
+// describeGit says nothing of a repository that lies in the folder.
+func (r ready) describeGit(folder string) string {
+	if dir := r.daemon.GitDir(); dir != "" {
+		return safetext.Line(dir) + " is shared too, under the same rules, holds and undo"
+	}
+	outside := git.FindOutside(folder)
+	if outside.GitDir == "" || r.daemon.Workspace().Rules().Level(git.DirName, true) == rules.None {
+		return ""
+	}
+	return safetext.Line("off, since " + outside.GitDir + " is outside the folder; " + outside.Advice)
 }
 
 func (r ready) describeNetwork(status daemon.Status) (text string) {
