@@ -15,6 +15,7 @@ import (
 	"github.com/towline-dev/towline/daemon/internal/approvals"
 	"github.com/towline-dev/towline/daemon/internal/clock"
 	"github.com/towline-dev/towline/daemon/internal/family"
+	"github.com/towline-dev/towline/daemon/internal/gitsettings"
 	"github.com/towline-dev/towline/daemon/internal/processes"
 	"github.com/towline-dev/towline/daemon/internal/sandbox"
 	"github.com/towline-dev/towline/fsguard"
@@ -106,6 +107,7 @@ type Daemon struct {
 	started    time.Time
 	gitDir     string
 	gitOwner   git.Owner
+	git        *gitsettings.Settings
 	workspace  *fsguard.Workspace
 	dispatcher *dispatch.Dispatcher
 	audit      *audit.Log
@@ -177,7 +179,6 @@ func (d *Daemon) open(ctx context.Context, policy session.Policy, workspace fsgu
 		return err
 	}
 	if !d.config.Hosted {
-		d.gitOwner = git.LoadOwner(d.session.Folder)
 		paused, err := d.session.Paused()
 		if err != nil {
 			return err
@@ -196,6 +197,8 @@ func (d *Daemon) open(ctx context.Context, policy session.Policy, workspace fsgu
 		return err
 	}
 	d.mountGitDir(policy.GitDir)
+	d.git = gitsettings.Open(d.sandboxConfig(), d.session.Path("git"), d.warn)
+	d.sandbox.Config = func() runtime.Config { return d.git.Furnish(d.sandboxConfig()) }
 	d.openFamilies()
 	if !d.config.Lazy {
 		if _, err := d.sandbox.Start(ctx); err != nil {

@@ -24,8 +24,9 @@ func (d *Daemon) openFamilies() {
 		network.New(d.sandbox),
 		d.processes,
 		files.New(files.Config{
-			Workspace: d.workspace, Folder: d.session.Folder, GlobalIgnores: d.gitOwner.Ignores,
-			UploadDir: d.session.Path("uploads"), MaxUploaded: d.config.MaxDelta,
+			Workspace: d.workspace, Folder: d.session.Folder, Aliases: d.config.Sandbox.Aliases,
+			OutsideIgnores: d.git.Ignores,
+			UploadDir:      d.session.Path("uploads"), MaxUploaded: d.config.MaxDelta,
 		}),
 	}
 	// The dispatcher answers cancel and unpair itself.
@@ -36,6 +37,7 @@ func (d *Daemon) openFamilies() {
 	for _, f := range d.families {
 		f.Register(d.handlers)
 	}
+	d.git.Surround(d.handlers, d.sandbox)
 }
 
 func (d *Daemon) handle(ctx context.Context, req *protocol.Request) *protocol.Result {

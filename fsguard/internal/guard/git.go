@@ -21,6 +21,7 @@ type Git struct {
 	// Unreadable reports whether the rules keep the agent from reading a path.
 	Unreadable func(path string, isDir bool) bool
 	Warn       func(sentence string)
+	Stamps     Stamps
 
 	folder string
 	root   *beneath.Root
