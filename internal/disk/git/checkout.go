@@ -38,7 +38,7 @@ func (h *Holds) checkoutOf(name string) *checkout {
 		return c
 	}
 	dotGit := path.Join(dir, DirName)
-	inBefore, inAfter := exists(h.Before, dotGit), exists(h.After, dotGit)
+	inBefore, inAfter := mayExist(h.Before, dotGit), mayExist(h.After, dotGit)
 	switch {
 	case inAfter:
 		c = h.openCheckout(h.After, dir)
@@ -157,7 +157,8 @@ var notACheckout = regexp.MustCompile(`^(commit|Branch: renamed)`)
 
 const maxReflog = 64 << 20
 
-func exists(fsys fs.FS, name string) bool {
+// mayExist is true of a path that cannot be looked at, too.
+func mayExist(fsys fs.FS, name string) bool {
 	_, err := fs.Lstat(fsys, name)
 	return !isAbsent(err)
 }

@@ -105,7 +105,7 @@ func (o *operations) addGitFile(name string) {
 	if d == nil {
 		return
 	}
-	isNew := !exists(o.Before, d.path+"/HEAD")
+	isNew := !mayExist(o.Before, d.path+"/HEAD")
 	switch {
 	case isNew && isRegistration(d.path):
 		o.addWorktree(d.path, name)

@@ -29,7 +29,7 @@ func (h *Holds) isInertPair(worktree, gitDir string) bool {
 		ok = isGitDirName(path.Dir(path.Dir(gitDir))) && h.onlyLine(gitDir+"/commondir") == "../.." &&
 			h.names(gitDir, h.onlyLine(gitDir+"/gitdir"), path.Join(worktree, DirName))
 	} else {
-		ok = isSubmoduleDir(gitDir) && !exists(h.After, gitDir+"/commondir") && h.namesOnly(gitDir, worktree)
+		ok = isSubmoduleDir(gitDir) && !mayExist(h.After, gitDir+"/commondir") && h.namesOnly(gitDir, worktree)
 	}
 	return ok && !h.wakesTargets(worktree)
 }
@@ -134,7 +134,7 @@ func (h *Holds) wakesTargets(worktree string) bool {
 		if worktree != "." && !subpath.Within(name, worktree) {
 			return !inDotGit(name) && h.targetReason(name) == ""
 		}
-		return !h.isExtra(pathglob.Fold(name)) && (exists(h.Before, name) || h.hasLink(name))
+		return !h.isExtra(pathglob.Fold(name)) && (mayExist(h.Before, name) || h.hasLink(name))
 	})
 }
 
@@ -184,7 +184,7 @@ func (h *Holds) appendNamed(worktrees []string, fsys fs.FS, dir string) []string
 		if worktree, ok := h.layout().Worktree(fsys, child); ok {
 			worktrees = append(worktrees, pathglob.Fold(worktree))
 		}
-		isStore := entry.Name() == "objects" && exists(fsys, child+"/pack") && !exists(fsys, child+"/config")
+		isStore := entry.Name() == "objects" && mayExist(fsys, child+"/pack") && !mayExist(fsys, child+"/config")
 		if !isStore {
 			worktrees = h.appendNamed(worktrees, fsys, child)
 		}
