@@ -238,7 +238,8 @@ func (r *run) sayConventions(text string, encoding textfile.Encoding) {
 		unseen = append(unseen, "an encoding other than UTF-8 (assumed to be Latin-1, that is windows-1252; "+
 			"if that looks wrong, give charset)")
 	case encoding.Assumed():
-		unseen = append(unseen, "stray bytes (shown as \ufffd; UTF-8 is assumed, and if that looks wrong, give charset)")
+		unseen = append(unseen, "stray bytes (shown as \ufffd; UTF-8 is assumed, "+
+			"and if that looks wrong, give charset)")
 	case encoding != textfile.Encoding{} && encoding.String() != "UTF-8":
 		unseen = append(unseen, "the encoding "+encoding.String())
 	}

@@ -4,7 +4,6 @@ package files
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -98,7 +97,7 @@ func (f *Family) mkdir(_ context.Context, c *family.Call) error {
 	if err != nil {
 		return err
 	}
-	return c.Record(f.workspace.Mkdir(c.Label(), name, fs.FileMode(cmp.Or(c.Mode, 0o755))))
+	return c.Record(f.workspace.Mkdir(c.Label(), name, fs.FileMode(c.Mode)))
 }
 
 func (f *Family) remove(_ context.Context, c *family.Call) error {

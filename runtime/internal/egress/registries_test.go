@@ -74,7 +74,8 @@ func TestMavenSettings(t *testing.T) {
 		</mirrors>` + profiles + `</settings>`})
 	owner.Environ = append(owner.Environ, "MIRROR=mirror.test")
 	p := newProxy(t, Config{Registries: true, Owner: owner}, &fakeNetwork{})
-	if got, want := p.Allowed(), []string{"mirror.test:443", "own.test:443", "localhost:8081"}; !slices.Equal(got, want) {
+	want := []string{"mirror.test:443", "own.test:443", "localhost:8081"}
+	if got := p.Allowed(); !slices.Equal(got, want) {
 		t.Errorf("allowed %v, want %v", got, want)
 	}
 	if file := string(p.Files()[mavenFile]); strings.Contains(file, "CANARY") || !strings.Contains(file, "own.test") {
