@@ -112,7 +112,9 @@ func (w *Workspace) commit(
 			_ = w.folder.Utimes(change.Path, unix.Timespec{Nsec: unix.UTIME_OMIT}, mtime) // not worth failing for
 		}
 	}
-	return w.settle(tx, d, label, result), nil
+	outcome := w.settle(tx, d, label, result)
+	w.restampIndexes(tx, changes)
+	return outcome, nil
 }
 
 // commitPlan hands a plan to the history, if the folder is still in its place.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 
@@ -34,13 +35,29 @@ func (g *Git) Filter(name string, content io.Reader, size int64) []byte {
 		shown, err = g.forAgent(name, index, g.Before)
 	}
 	if err == nil {
-		return shown
+		return g.withSandboxStamps(name, index, shown)
 	}
 	// A short read means that it has just been replaced, and a copy may be half written.
 	if IsIndex(name) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		g.Warn(fmt.Sprintf("Git will not work in the sandbox, because %q cannot be read: %v.", name, err))
 	}
 	return []byte{} // git refuses an empty index, so it commits no deletion either
+}
+
+// withSandboxStamps returns shown, which is nil if it is the same as index, with the stamps that the agent sees.
+func (g *Git) withSandboxStamps(name string, index, shown []byte) []byte {
+	if shown != nil {
+		index = shown
+	}
+	if restamped := g.Stamps.forAgent(g.worktreeOf(name), index); restamped != nil {
+		return restamped
+	}
+	return shown
+}
+
+// Restamp gives an index that has just landed the stamps that the owner sees.
+func (g *Git) Restamp(name string, file *os.File) error {
+	return g.Stamps.forOwner(g.worktreeOf(name), file)
 }
 
 // Amend returns what a lock file of the agent's should hold before it is renamed into
@@ -98,14 +115,17 @@ func rewrite(name string, index []byte, edit func([]byte) ([]byte, bool, error),
 	return edited, nil
 }
 
-// hiddenFor returns the test for the hidden paths in an index. One whose worktree is
+// hiddenFor returns the test for the hidden paths in an index.
+func (g *Git) hiddenFor(name string) func(string) bool { return g.hiddenIn(g.worktreeOf(name)) }
+
+// worktreeOf returns the directory that an index's paths start from. One whose worktree is
 // unknown, or outside the folder, is judged as that of the repository around it.
-func (g *Git) hiddenFor(name string) func(string) bool {
-	worktree, ok := git.IndexWorktree(g.Before, g.folder, path.Dir(name)+"/index")
+func (g *Git) worktreeOf(name string) string {
+	worktree, ok := g.layout.Worktree(g.Before, path.Dir(name))
 	if !ok {
 		worktree = path.Dir(Classify(name).Repository)
 	}
-	return g.hiddenIn(worktree)
+	return worktree
 }
 
 // readIndex returns nil, and no error, for content that is no index.

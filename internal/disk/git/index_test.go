@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -124,7 +125,7 @@ func TestIndexWorktree(t *testing.T) {
 		".git/index": ".", "a/.git/index": "a", ".git/modules/vendor/lib/index": "vendor/lib", ".git/worktrees/in/index": "trees/in",
 		".git/worktrees/out/index": "", "src/index": "", ".git/refs/heads/index": "",
 	} {
-		if got, ok := IndexWorktree(os.DirFS(dir), dir, name); ok != (want != "") || ok && got != want {
+		if got, ok := (Layout{Folder: dir}).Worktree(os.DirFS(dir), path.Dir(name)); ok != (want != "") || ok && got != want {
 			t.Errorf("%s: %q, %v; want %q", name, got, ok, want)
 		}
 	}

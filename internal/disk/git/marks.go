@@ -1,36 +1,11 @@
 package git
 
 import (
-	"io/fs"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/towline-dev/towline/internal/disk/subpath"
 )
-
-// IndexWorktree reports whether name is the index of a repository, a submodule or a
-// linked worktree inside the folder, whose absolute path it is given. It returns the
-// worktree that the paths in the index are relative to.
-func IndexWorktree(fsys fs.FS, folder, name string) (worktree string, ok bool) {
-	if path.Base(name) != "index" || !inDotGit(name) {
-		return "", false
-	}
-	gitDir := path.Dir(name)
-	if path.Base(gitDir) == DirName {
-		return path.Dir(gitDir), true
-	}
-	if dotGit := firstLine(fsys, gitDir+"/gitdir"); dotGit != "" {
-		return locate(folder, gitDir, path.Dir(dotGit))
-	}
-	content, _ := readSmall(fsys, gitDir+"/config")
-	settings, _ := parseConfig(content)
-	worktree = lastValue(settings, "core.worktree")
-	if worktree == "" {
-		return "", false
-	}
-	return locate(folder, gitDir, worktree)
-}
 
 // Tracked lists the paths in an index of version 2 to 4, with either hash.
 func Tracked(index []byte) ([]string, error) {

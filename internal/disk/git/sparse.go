@@ -12,14 +12,14 @@ import (
 
 // SparseCheckoutRestores reports whether git is at work in a sparse checkout, whose index has name or a
 // file beneath it. There git takes its skip-worktree marks from its patterns alone, and so writes out each
-// marked file that they include. folder is the folder's absolute path.
-func SparseCheckoutRestores(fsys fs.FS, folder, name string) bool {
+// marked file that they include.
+func (l Layout) SparseCheckoutRestores(fsys fs.FS, name string) bool {
 	for worktree := path.Dir(name); ; worktree = path.Dir(worktree) {
 		gitDir := path.Join(worktree, DirName)
 		if exists(fsys, gitDir) {
 			inside := true
 			if pointer, isPointer := strings.CutPrefix(firstLine(fsys, gitDir), "gitdir: "); isPointer {
-				gitDir, inside = locate(folder, worktree, pointer)
+				gitDir, inside = l.locate(worktree, pointer)
 			}
 			busy := inside && exists(fsys, gitDir+"/index.lock") && exists(fsys, gitDir+"/info/sparse-checkout")
 			return busy && tracks(fsys, gitDir, strings.TrimPrefix(name, worktree+"/"))
