@@ -22,8 +22,6 @@ type Config struct {
 	Folder string
 	// Aliases are the folder's other paths, through symbolic links.
 	Aliases []string
-	// GlobalIgnores is the content of the owner's global gitignore.
-	GlobalIgnores []byte
 	// OutsideIgnores returns the ignore patterns that lie outside the folder, as they are now.
 	OutsideIgnores func() []byte
 	// UploadDir holds unfinished uploads, of MaxUploaded bytes in all unless that is zero.

@@ -22,7 +22,6 @@ func (f *Family) query(c *family.Call) (search.Query, error) {
 	query := search.Query{
 		Dir: dir, Pattern: c.Pattern, Glob: c.Glob, IgnoreCase: c.IgnoreCase, Literal: c.Literal,
 		Context: c.Context, Ignored: c.Ignored, Binary: c.Binary, Limit: c.Limit, Length: c.Length,
-		GlobalIgnores: f.config.GlobalIgnores,
 	}
 	if f.config.OutsideIgnores != nil {
 		query.GlobalIgnores = f.config.OutsideIgnores()

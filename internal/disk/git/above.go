@@ -16,6 +16,14 @@ func (m *mirroring) readIgnores() {
 	global := m.readOutside(m.excludes)
 	m.Ignores = global
 	top := m.own.worktree
+	if _, inside := m.host.relative(m.own.commonDir); top == m.folder && !inside {
+		// A linked worktree shares the exclude file of its repository.
+		m.watch(m.own.commonDir + "/info/exclude")
+		common := openHost(m.own.commonDir)
+		defer common.close()
+		exclude, _ := readSmall(common, m.own.commonDir+"/info/exclude")
+		m.Ignores = fmt.Appendf(global, "\n%s%s", topOnlyMark, exclude)
+	}
 	if top == "" || top == m.folder {
 		return
 	}

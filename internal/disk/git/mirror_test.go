@@ -244,6 +244,15 @@ func TestIgnoresAboveTheFolderAgreeWithGit(t *testing.T) {
 	}
 }
 
+func TestLinkedWorktreeHonoursItsRepositorysExcludes(t *testing.T) {
+	newHome(t)
+	dir := newFolder(t, `git init -q; git commit -q --allow-empty -m one; git worktree add -q linked
+		echo local > .git/info/exclude`) + "/linked"
+	if !NewIgnore(os.DirFS(dir), mirrorOf(t, dir).Ignores).Ignored("local", false) {
+		t.Error("the excluded file is not ignored")
+	}
+}
+
 func TestUpdateConfigKeepsWhatWasAdded(t *testing.T) {
 	got := UpdateConfig([]byte("[user]\nemail = old\nname = Agent\n"), []byte("[user]\nemail = old\n"),
 		[]byte("[user]\nemail = new\n"))
