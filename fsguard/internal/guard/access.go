@@ -128,3 +128,12 @@ func (g *Git) readPointer(name string) string {
 	content, _ := io.ReadAll(io.LimitReader(file, unix.PathMax))
 	return string(content)
 }
+
+// MustStay reports the reflog of a worktree outside the folder, which git gc only replaces.
+func (g *Git) MustStay(name string) bool {
+	if !strings.HasSuffix(name, "/logs/HEAD") {
+		return false
+	}
+	_, outside := g.inOutsideRegistration(name)
+	return outside || g.registration != "" && name == git.SharedDir+"/logs/HEAD"
+}
