@@ -31,7 +31,9 @@ func (c *Client) Diff(ctx context.Context, s Selection) (diff string, truncated 
 	return res.Diff, res.Truncated, nil
 }
 
-// Undo takes back the selected commits. An empty selection means the latest.
+// Undo takes back the selected commits. An empty selection means the latest that a
+// request made. If part of them is no longer kept, it restores the rest, and returns
+// that Outcome together with an error.
 func (c *Client) Undo(ctx context.Context, s Selection) (Outcome, error) {
 	return c.change(ctx, &protocol.Request{Type: protocol.OpChangesUndo, Commit: s.Commit, Task: s.Task})
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -14,7 +13,6 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/internal/tree"
-	"github.com/towline-dev/towline/fsguard/rules"
 )
 
 // Ledger shows what has changed, as the owner or the agent may see it.
@@ -174,7 +172,7 @@ func (l Ledger) Select(s Selection) ([]Commit, error) {
 		if s.Commit != "" {
 			return l.includes(commit) && commit.ID == s.Commit
 		}
-		inEffect := !commit.Undone && !commit.IsUndo
+		inEffect := !commit.Undone && !commit.IsUndo && !(limit == 1 && commit.Background)
 		return l.includes(commit) && inEffect && (s.Task == "" || commit.Task == s.Task) && !commit.Time.Before(s.Since)
 	}, s.Paths)
 	if err == nil && len(commits) == 0 && s.Commit != "" {
@@ -211,56 +209,8 @@ func (l Ledger) commits(limit int, keep func(history.Commit) bool, paths []strin
 		}
 		commits = append(commits, Commit{
 			ID: past.ID, Time: past.Time, Session: past.Session, Task: past.Task, Summary: past.Summary,
-			Changes: Under(changes, paths...), Undone: past.Undone,
+			Changes: Under(changes, paths...), Undone: past.Undone, Background: past.Background,
 		})
 	}
 	return commits, nil
-}
-
-// Undo takes commits back by making a new one. It keeps later edits, and gives
-// ErrConflict, having done nothing, if it cannot. With nothing to undo it gives
-// fs.ErrNotExist. In review mode only the owner may undo.
-func (l Ledger) Undo(s Selection) (Outcome, error) {
-	w := l.w
-	if l.agent && w.config.Review {
-		return Outcome{}, fmt.Errorf("in review mode only the owner changes the folder: %w", fs.ErrPermission)
-	}
-	tx, err := w.tree.Begin()
-	if err != nil {
-		return Outcome{}, err
-	}
-	defer w.end(tx)
-	selection := history.Selection{
-		Commit: s.Commit, Task: s.Task, Since: s.Since, Paths: s.Paths,
-		ByAgent: l.agent, Stored: w.tree.Stored,
-	}
-	label := history.Label{Session: w.ownerSession(), Summary: "undo"}
-	if l.agent {
-		holds := w.git.UndoHolds()
-		label.Session, selection.Session = w.config.Session, w.config.Session
-		selection.Allow = func(path string, isDir bool) bool {
-			reason := holds.UndoReason
-			if isDir {
-				reason = holds.Reason
-			}
-			return w.tree.Level(path, isDir) == rules.Write && (!w.config.Rules.Holds() || reason(path) == "")
-		}
-	}
-	if err := w.CheckFolder(); err != nil {
-		return Outcome{}, err
-	}
-	result, err := w.history.Undo(selection, label)
-	if errors.Is(err, history.ErrNotFound) || errors.Is(err, history.ErrNothingToUndo) {
-		return Outcome{}, notKept{err}
-	} else if err != nil {
-		return Outcome{}, conflictError(err)
-	}
-	w.announce(tx, result)
-	if l.agent {
-		result.Outcomes = slices.DeleteFunc(result.Outcomes, func(o history.Outcome) bool {
-			hidden := min(w.tree.Level(o.Path, false), w.tree.Level(o.Path, true)) == rules.None
-			return hidden && o.Status == history.Refused
-		})
-	}
-	return summarize(result), nil
 }

@@ -121,6 +121,7 @@ func (w *Workspace) allowed(path string, e *delta.Entry) bool {
 // plan turns entries of d into changes for history. The caller abandons the
 // temporary files afterwards.
 func (w *Workspace) plan(d *delta.Delta, paths []string) (changes []history.Change, temporary []*delta.File, _ error) {
+	const smallFile = 64 << 10
 	ignore := w.git.Ignore()
 	for _, path := range paths {
 		e := d.Get(path)
@@ -131,7 +132,7 @@ func (w *Workspace) plan(d *delta.Delta, paths []string) (changes []history.Chan
 		if e.ModTime != 0 {
 			change.ModTime = time.Unix(0, e.ModTime)
 			// A group's directories count as touched when it is loaded.
-			if touched := d.Touched(path); touched != 0 && d == w.delta {
+			if touched := d.Touched(path); touched != 0 && d == w.delta && e.IsDir() {
 				change.ModTime = time.Unix(0, touched)
 			}
 		}
@@ -144,16 +145,33 @@ func (w *Workspace) plan(d *delta.Delta, paths []string) (changes []history.Chan
 				temporary = append(temporary, source)
 			}
 			change.Source = history.File{Root: d.Files, Path: source.Name()}
+			noteAttributes(&change, e, source)
 		}
 		// Only files take space in the history, and one small one is not worth reading the ignore files for.
 		wasDir := tree.IsDir(e.Base.Mode)
 		onlyDirectory := e.File == nil && (wasDir || e.Base.Mode == 0)
-		if !onlyDirectory && (len(paths) > 1 || e.Base.Size > history.MaxMergeSize) {
+		if !onlyDirectory && (len(paths) > 1 || e.Base.Size > smallFile) {
 			change.Ignored = ignore.Ignored(path, e.IsDir() || wasDir)
 		}
 		changes = append(changes, change)
 	}
 	return changes, temporary, nil
+}
+
+// noteAttributes tells history of a file that was at most touched, or given another mode.
+func noteAttributes(change *history.Change, e *delta.Entry, source *delta.File) {
+	if e.AccessTime != 0 {
+		change.AccessTime = time.Unix(0, e.AccessTime)
+	}
+	// A copy with several names must land as it is, or they would come apart.
+	if !tree.IsRegular(e.Base.Mode) || source.CopyOf != e.Base || len(source.Paths) > 1 {
+		return
+	}
+	stat, err := change.Source.Root.Lstat(change.Source.Path)
+	change.SameContent = err == nil
+	if err == nil && e.ModTime == 0 && stat.Mtim.Nano() != e.Base.Mtime {
+		change.ModTime = time.Unix(0, stat.Mtim.Nano())
+	}
 }
 
 // forOwner returns the file to commit for an entry: its own, or for a git index, a new

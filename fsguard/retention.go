@@ -19,5 +19,5 @@ func (w *Workspace) SetHistoryLimits(size int64, age time.Duration) error {
 }
 
 func (w *Workspace) historyOptions() history.Options {
-	return history.Options{Secret: w.linksToSecret}
+	return history.Options{Secret: w.linksToSecret, Folder: w.config.Folder, Warn: w.warn}
 }

@@ -55,7 +55,7 @@ func TestUndoShellEffects(t *testing.T) {
 	b.applyAll()
 	b.save("other", "2")
 	equal(t, "undone", must(b.Owner().Undo(fsguard.Selection{})).Changed, list("notes.txt", "x"))
-	b.expect("cat notes.txt x other; stat -c '%a %Y' x notes.txt", "notesa2640 77\n644 77\n")
+	b.expect("cat notes.txt x other; find x notes.txt -mmin -5 -printf '%m\\n'", "notesa2640\n644\n")
 	fails(t, errOf(b.Owner().Undo(fsguard.Selection{})), fs.ErrNotExist)
 }
 

@@ -95,6 +95,10 @@ type Outcome struct {
 	Notes []string
 	// Full means that a write was refused because of Config.MaxDelta.
 	Full bool
+	// Missing lists the paths that an undo had to leave, since what they need is no longer kept.
+	Missing []string
+	// Incomplete says, for an undo that could not be whole, what it lacked.
+	Incomplete string
 }
 
 // Kind says how a path changed.
@@ -130,9 +134,11 @@ type Commit struct {
 	Summary string    `json:"summary,omitzero"`
 	Changes []Change  `json:"changes"`
 	Undone  bool      `json:"undone,omitzero"`
+	// Background marks the work of a background process, which only a selection that names it undoes.
+	Background bool `json:"background,omitzero"`
 }
 
-// Selection picks commits: by ID, else by Task, else by Since, else the latest
+// Selection picks commits: by ID, else by Task, else by Since, else the latest of a request
 // that is not undone. Paths, if any, narrow it to them and what is in them.
 type Selection struct {
 	Commit string    `json:"commit,omitzero"`

@@ -185,6 +185,8 @@ type Commit struct {
 	Changed      []string `json:"changed"`
 	ChangedCount int      `json:"changed_count"`
 	Undone       bool     `json:"undone,omitzero"`
+	// Background marks the work of a background process, which changes.undo takes back only if it is selected.
+	Background bool `json:"background,omitzero"`
 }
 
 // Process describes a background process.

@@ -24,8 +24,8 @@ var changeTools = []definition{
 	}, (*run).changesDiff),
 	define(Tool{
 		Name: "changes_undo",
-		Description: "Take back the file changes of a commit from changes_list, by default the latest, whether a " +
-			"tool or a command made them. It stops rather than lose an edit made since.",
+		Description: "Take back the file changes of a commit from changes_list, by default the latest that a " +
+			"tool or a command made, not a background process. It stops rather than lose an edit made since.",
 	}, (*run).changesUndo),
 }
 
@@ -66,6 +66,9 @@ func (r *run) changesList(ctx context.Context, _ noInput) error {
 		if c.Task != "" {
 			line += fmt.Sprintf(", task %q", c.Task)
 		}
+		if c.Background {
+			line += ", in the background"
+		}
 		if c.Undone {
 			line += ", undone"
 		}
@@ -104,8 +107,15 @@ type undoInput struct {
 
 func (r *run) changesUndo(ctx context.Context, in undoInput) error {
 	outcome, err := r.client.Undo(ctx, agentlink.Selection(in))
-	if err == nil {
-		r.say("Undone.")
+	if outcome.ChangedCount > 0 {
+		r.say("Undone. Restored %s: %s", plural(outcome.ChangedCount, "path"),
+			pathList(outcome.Changed, outcome.ChangedCount))
+	} else if err == nil {
+		r.say("Undone. No file had to change.")
+	}
+	if len(outcome.Conflicts) > 0 {
+		r.say("Not restored: %s", pathList(outcome.Conflicts, 0))
+		outcome.Conflicts = nil // they are no clash with the owner
 	}
 	r.sayOutcome(outcome)
 	return err

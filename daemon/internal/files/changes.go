@@ -51,7 +51,7 @@ func (f *Family) listChanges(_ context.Context, c *family.Call) error {
 		}
 		c.Result.Commits = append(c.Result.Commits, protocol.Commit{
 			ID: commit.ID, Time: commit.Time, Task: commit.Task, Summary: commit.Summary,
-			Changed: paths, ChangedCount: len(commit.Changes), Undone: commit.Undone,
+			Changed: paths, ChangedCount: len(commit.Changes), Undone: commit.Undone, Background: commit.Background,
 		})
 	}
 	return nil
@@ -100,5 +100,9 @@ func (f *Family) undoChanges(_ context.Context, c *family.Call) error {
 	if err != nil {
 		return err
 	}
-	return c.Record(f.workspace.Agent().Undo(selection))
+	outcome, err := f.workspace.Agent().Undo(selection)
+	if err == nil && outcome.Incomplete != "" {
+		err = protocol.Errorf(protocol.NotFound, "%s", outcome.Incomplete)
+	}
+	return c.Record(outcome, err)
 }

@@ -15,8 +15,10 @@ type Entry struct {
 	Mode uint32 `json:"mode,omitzero"`
 	// File holds anything but a directory. Hard links share one.
 	File *File `json:"file,omitzero"`
-	// ModTime is a directory's, in nanoseconds. Zero leaves the folder's.
-	ModTime int64 `json:"mtime,omitzero"`
+	// ModTime is a directory's, in nanoseconds. Zero leaves the folder's. A file that was
+	// touched while it was frozen has both of its times here, in each of its entries.
+	ModTime    int64 `json:"mtime,omitzero"`
+	AccessTime int64 `json:"atime,omitzero"`
 	// Base is what the folder held when the path first changed, and BaseFile a
 	// copy of it, if it could be needed for a merge.
 	Base     history.Identity `json:"base,omitzero"`

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
@@ -25,6 +26,8 @@ type File struct {
 	Carried bool
 	// Origin is set if the inode is also the folder's, so that the owner can write to it.
 	Origin *Origin
+	// CopyOf is the folder's version that it was copied from, until it is written. It is not in the journal.
+	CopyOf history.Identity
 
 	id   uint64
 	size int64
@@ -32,6 +35,8 @@ type File struct {
 	// frozen means that the inode may have a name elsewhere, and must never be written.
 	frozen bool
 	sum    string
+	// summed is the version that sum is of.
+	summed history.Identity
 }
 
 // Name returns the file's name in [Delta.Files].
@@ -49,7 +54,7 @@ func (f *File) UnmarshalJSON(data []byte) (err error) {
 	return err
 }
 
-// The next six methods make files. They are safe for concurrent use. The caller
+// The next methods make files. They are safe for concurrent use. The caller
 // either puts the file in an entry or abandons it.
 
 // Create makes an empty regular file, and opens it for reading and writing.
@@ -70,12 +75,27 @@ func (d *Delta) Special(mode uint32, target string) (*File, error) {
 
 // Store makes a regular file of what r holds. It keeps the times of like, if given.
 func (d *Delta) Store(r io.Reader, perm uint32, like *unix.Stat_t) (*File, error) {
+	return d.store(perm, like, func(out *os.File) (int64, error) { return io.Copy(out, r) })
+}
+
+// StoreCopy is Store for a regular file of that size, with the mode and times of like.
+// It keeps holes, and shares blocks where the filesystem can.
+func (d *Delta) StoreCopy(in *os.File, size int64, like *unix.Stat_t) (*File, error) {
+	return d.store(like.Mode, like, func(out *os.File) (int64, error) {
+		if err := beneath.CopyData(out, in, size); err != nil {
+			return 0, err
+		}
+		return out.Seek(0, io.SeekEnd)
+	})
+}
+
+func (d *Delta) store(perm uint32, like *unix.Stat_t, fill func(*os.File) (size int64, err error)) (*File, error) {
 	f, fd, err := d.Create(perm)
 	if err != nil {
 		return nil, err
 	}
 	out := os.NewFile(uintptr(fd), f.Name())
-	f.size, err = io.Copy(out, r)
+	f.size, err = fill(out)
 	closeErr := out.Close()
 	if err == nil {
 		err = closeErr
@@ -121,7 +141,7 @@ func (d *Delta) Copy(root *beneath.Root, path string, stat *unix.Stat_t) (f *Fil
 			return nil, err
 		}
 		defer in.Close()
-		return d.Store(in, stat.Mode, stat)
+		return d.StoreCopy(in, stat.Size, stat)
 	case unix.S_IFLNK:
 		target, err = root.Readlink(path)
 		if err != nil {
@@ -168,12 +188,20 @@ func (f *File) Freeze() { f.frozen = true }
 // Wrote records that f, which an entry names, has changed and now has this size.
 func (d *Delta) Wrote(f *File, size int64) {
 	d.used += size - f.size
-	f.size, f.sum = size, ""
+	f.size, f.sum, f.CopyOf = size, "", history.Identity{}
 }
 
 // Sum returns the SHA-256 of a regular file's content.
 func (d *Delta) Sum(f *File) (string, error) {
 	if f.sum != "" && !f.frozen {
+		return f.sum, nil
+	}
+	stat, err := d.Files.Lstat(f.Name())
+	if err != nil {
+		return "", err
+	}
+	// The owner can write to a shared file. Only a large one is worth trusting its time for.
+	if f.sum != "" && f.summed == history.Identify(&stat) && stat.Size > history.MaxMergeSize {
 		return f.sum, nil
 	}
 	in, err := d.Files.OpenFile(f.Name(), unix.O_RDONLY, 0)
@@ -185,7 +213,7 @@ func (d *Delta) Sum(f *File) (string, error) {
 	if _, err := io.Copy(hash, in); err != nil {
 		return "", err
 	}
-	f.sum = hex.EncodeToString(hash.Sum(nil))
+	f.sum, f.summed = hex.EncodeToString(hash.Sum(nil)), history.Identify(&stat)
 	return f.sum, nil
 }
 

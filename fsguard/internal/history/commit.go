@@ -214,6 +214,7 @@ func (t *transaction) conclude() error {
 			return err
 		}
 	}
+	_ = t.dropEarlierStates() // a slot that stays is only kept for longer
 	t.head.Next = t.Seq + 1
 	t.head.Bytes += t.Bytes
 	return nil

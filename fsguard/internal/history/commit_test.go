@@ -49,7 +49,7 @@ func TestCommitThenUndo(t *testing.T) {
 
 			undo := w.undo(Selection{})
 			w.expect(before)
-			equal(t, w.owner("stat -c %Y edit; stat -c %h old/twin"), "1000000000\n2")
+			equal(t, w.owner("find edit -mmin -5; stat -c %h old/twin"), "edit\n2")
 			w.undo(Selection{Commit: undo.ID})
 			w.expect(want)
 			w.undo(Selection{})

@@ -82,6 +82,10 @@ func TestVictim(t *testing.T) {
 		w.undo(Selection{})
 		return
 	}
+	if plan := victimPlans[args[5]]; plan != nil {
+		w.commit(plan(w))
+		return
+	}
 	if args[5] == "rollback" {
 		w.onStep = func(label string) error {
 			if label != "record" {

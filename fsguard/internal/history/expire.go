@@ -3,96 +3,128 @@
 package history
 
 import (
+	"slices"
 	"time"
 
 	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
-// expireLocked drops what is over the limits. Each commit is visited at most
-// twice in its life, so the cost per commit does not grow with the history.
-// A failure only leaves more kept than was asked, and is met again next time.
+// expireLocked drops what is over the limits. Both kinds of work are done in batches, so
+// that the cost per commit does not grow with the history. A failure only leaves more
+// kept than was asked, and is met again next time.
 func (s *Store) expireLocked() {
-	h := &s.head
-	latest := h.Next - 1
-	cutoff := time.Now().Add(-s.options.MaxAge)
-	h.Stripped = max(h.Stripped, h.First)
-	for ; h.Bytes > s.options.MaxBytes && h.Stripped < latest; h.Stripped++ {
-		if s.stripIgnored(h.Stripped) != nil {
-			return
-		}
+	limits, err := s.Limits()
+	if err != nil {
+		s.warnOnce("limits", "Nothing is dropped from the history, since its limits cannot be read: " + err.Error() + ".")
+		return
 	}
-	for h.First < latest && (h.Bytes > s.options.MaxBytes || h.Oldest <= cutoff.Unix()) {
-		rec, err := readRecord(s.inCommit(h.First, recordFile), true)
-		switch {
-		case gone(err):
-			err = s.salvage(h.First, File{s.commits, commitID(h.First)})
-		case err == nil && h.Bytes <= s.options.MaxBytes && rec.Time.After(cutoff):
-			h.Oldest = rec.Time.Unix()
-			return
-		case err == nil:
-			err = s.drop(rec)
-		}
-		if err != nil {
-			return
-		}
-		h.First++
+	h := &s.head
+	cutoff := time.Now().Add(-limits.Age)
+	if h.Oldest <= cutoff.Add(-limits.Age/100).Unix() {
+		_ = s.dropOlderThan(cutoff)
+	}
+	h.Trimmed = min(h.Trimmed, h.Bytes)
+	if h.Bytes > limits.Bytes && h.Bytes > h.Trimmed+limits.Bytes/8 {
+		_ = s.trim(limits)
 	}
 }
 
-func (s *Store) stripIgnored(seq uint64) error {
-	rec, err := readRecord(s.inCommit(seq, recordFile), false)
-	if err == nil && rec.IgnoredBytes > 0 {
-		rec, err = readRecord(s.inCommit(seq, recordFile), true)
-	}
-	if gone(err) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	for _, e := range rec.entries {
-		if e.Ignored {
-			if err := s.dropSlot(seq, e); err != nil {
+// dropOlderThan drops the commits from before cutoff, but for the latest of all.
+func (s *Store) dropOlderThan(cutoff time.Time) error {
+	h := &s.head
+	var old []header
+	first := h.First
+	for ; first < h.Next-1; first++ {
+		rec, err := readRecord(s.inCommit(first, recordFile), false)
+		if gone(err) {
+			if err := s.salvage(first, File{s.commits, commitID(first)}); err != nil {
 				return err
 			}
+			continue
 		}
+		if err != nil {
+			return err
+		}
+		if rec.Time.After(cutoff) {
+			h.Oldest = rec.Time.Unix()
+			break
+		}
+		old = append(old, rec.header)
 	}
-	s.head.Bytes -= rec.IgnoredBytes
+	if err := s.dropCommits(old); err != nil {
+		return err
+	}
+	h.First = first
 	return nil
 }
 
-func (s *Store) drop(rec *record) error {
-	for _, e := range rec.entries {
-		if err := s.dropSlot(rec.Seq, e); err != nil {
+// dropCommits removes commits whole, once it has noted the gap that they leave.
+func (s *Store) dropCommits(commits []header) error {
+	if len(commits) == 0 {
+		return nil
+	}
+	if err := s.noteGaps(commits); err != nil {
+		return err
+	}
+	// The latest first: without the record of its making, an agent's version would pass for the owner's.
+	for _, commit := range slices.Backward(commits) {
+		if err := s.step("drop commit"); err != nil {
+			return err
+		}
+		if err := s.drop(commit.Seq); err != nil {
 			return err
 		}
 	}
-	if err := s.commits.RemoveAll(commitID(rec.Seq)); err != nil {
+	return nil
+}
+
+func (s *Store) drop(seq uint64) error {
+	dir := File{s.commits, commitID(seq)}
+	rec, err := readRecord(s.inCommit(seq, recordFile), true)
+	if gone(err) {
+		return s.salvage(seq, dir)
+	}
+	if err != nil {
 		return err
 	}
-	s.head.Bytes -= rec.Bytes
-	if rec.Seq < s.head.Stripped {
-		s.head.Bytes += rec.IgnoredBytes
+	freed := s.recordBytes(seq) + s.inCommit(seq, afterFile).disk()
+	for _, e := range rec.entries {
+		bytes, err := s.dropSlot(rec, e)
+		if err != nil {
+			return err
+		}
+		freed += bytes
 	}
-	return nil
+	s.head.Bytes = max(0, s.head.Bytes-freed)
+	return dir.remove()
+}
+
+// recordBytes returns the disk that a commit uses besides its content.
+func (s *Store) recordBytes(seq uint64) int64 {
+	return File{s.commits, commitID(seq)}.disk() + s.inCommit(seq, recordFile).disk()
 }
 
 // dropSlot deletes a displaced file, unless a save reached it after it left the
 // folder: an editor had found it by name just before, and opened it just after.
-func (s *Store) dropSlot(seq uint64, e *entry) error {
+func (s *Store) dropSlot(rec *record, e *entry) (freed int64, err error) {
 	if !e.displaces() {
-		return nil
+		return 0, nil
 	}
-	slot := s.inCommit(seq, e.slot)
+	slot := s.inCommit(rec.Seq, e.slot)
 	stat, err := slot.Root.Lstat(slot.Path)
 	if beneath.Absent(err) {
-		return nil
-	} else if err != nil {
-		return err
+		return 0, nil
 	}
-	if e.Status != Overwrote && stat.Nlink == 1 && !alike(Identify(&stat), e.Before) {
-		return s.keep(seq, slot, e.path(), s.moveOut)
+	if err != nil {
+		return 0, err
 	}
-	return slot.remove()
+	if stat.Nlink > 1 {
+		return 0, slot.remove()
+	}
+	if e.Status != Overwrote && !rec.moves(e) && !alike(Identify(&stat), e.Before) {
+		return diskOf(&stat), s.keep(rec.Seq, slot, e.path(), s.moveOut)
+	}
+	return diskOf(&stat), slot.remove()
 }
 
 // alike is sameData for a file and what may be a copy of it.

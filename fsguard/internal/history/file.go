@@ -3,11 +3,11 @@
 package history
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -58,13 +58,21 @@ func (f File) content() ([]byte, bool) {
 	return data, true
 }
 
-// create makes a new regular file. One that fails part way is removed.
-func (f File) create(perm uint32, from io.Reader) error {
+func diskOf(stat *unix.Stat_t) int64 { return stat.Blocks * 512 }
+
+// disk returns the space that a file really takes, or 0 if it is absent.
+func (f File) disk() int64 {
+	stat, _ := f.Root.Lstat(f.Path)
+	return diskOf(&stat)
+}
+
+// create makes a new regular file, which fill writes. One that fails part way is removed.
+func (f File) create(perm uint32, fill func(*os.File) error) error {
 	file, err := f.Root.OpenFile(f.Path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, from)
+	err = fill(file)
 	if err == nil && perm != 0o600 {
 		err = file.Chmod(fs.FileMode(perm & 0o777))
 	}
@@ -75,17 +83,39 @@ func (f File) create(perm uint32, from io.Reader) error {
 	return err
 }
 
-func (f File) write(perm uint32, data []byte) error { return f.create(perm, bytes.NewReader(data)) }
+func (f File) write(perm uint32, data []byte) error {
+	return f.create(perm, func(file *os.File) error {
+		_, err := file.Write(data)
+		return err
+	})
+}
 
-// copyTo copies anything but a directory, with its permissions and its mtime.
-func (f File) copyTo(to File) error {
+// setTimes sets those of the times that are not zero.
+func (f File) setTimes(accessed, modified time.Time) error {
+	if accessed.IsZero() && modified.IsZero() {
+		return nil
+	}
+	spec := func(t time.Time) unix.Timespec {
+		if t.IsZero() {
+			return unix.Timespec{Nsec: unix.UTIME_OMIT}
+		}
+		return unix.NsecToTimespec(t.UnixNano())
+	}
+	return f.Root.Utimes(f.Path, spec(accessed), spec(modified))
+}
+
+// copyTo copies anything but a directory, with its permissions, times and [access].
+func (f File) copyTo(to File) error { return f.copyPrefixTo(to, 0) }
+
+// copyPrefixTo is copyTo for so many bytes of a regular file, or for 0, all.
+func (f File) copyPrefixTo(to File, prefix int64) error {
 	stat, err := f.Root.Lstat(f.Path)
 	if err != nil {
 		return err
 	}
 	switch Identify(&stat).kind() {
 	case unix.S_IFREG:
-		err = f.copyData(to, stat.Mode)
+		err = f.copyData(to, stat.Mode, cmp.Or(prefix, stat.Size))
 	case unix.S_IFLNK:
 		var target string
 		target, err = f.Root.Readlink(f.Path)
@@ -100,10 +130,13 @@ func (f File) copyTo(to File) error {
 	if err != nil {
 		return err
 	}
-	return to.Root.Utimes(to.Path, stat.Atim, stat.Mtim)
+	if err := to.Root.Utimes(to.Path, stat.Atim, stat.Mtim); err != nil {
+		return err
+	}
+	return to.grant(f.access(), stat.Mode)
 }
 
-func (f File) copyData(to File, mode uint32) error {
+func (f File) copyData(to File, mode uint32, size int64) error {
 	file, err := f.open()
 	if beneath.Errno(err) == unix.EACCES {
 		// Its own mode must not keep a file from being kept or restored.
@@ -117,7 +150,7 @@ func (f File) copyData(to File, mode uint32) error {
 		return err
 	}
 	defer file.Close()
-	return to.create(mode&0o777, file)
+	return to.create(mode&0o777, func(copied *os.File) error { return beneath.CopyData(copied, file, size) })
 }
 
 // linkTo makes to a hard link, or where the filesystems forbid that, a copy.

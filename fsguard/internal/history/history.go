@@ -90,10 +90,18 @@ type Change struct {
 	Content []byte
 	// Copy gives the folder a copy, because Source is still open for writing.
 	Copy bool
-	// ModTime, unless zero, is set on a new directory.
-	ModTime time.Time
-	// Ignored marks git-ignored output, which the store drops first.
+	// Prefix, unless zero, takes only so many bytes from the start of Source. It needs Copy.
+	Prefix int64
+	// SameContent promises that Source holds what Base held, so that only the mode and
+	// the times change. It is implied if the two are one inode.
+	SameContent bool
+	// ModTime, unless zero, is set on a file or a new directory, and AccessTime on a file.
+	ModTime, AccessTime time.Time
+	// Ignored marks a path that git ignores.
 	Ignored bool
+
+	// restores is the earlier version that an undo brings back.
+	restores Identity
 }
 
 // Policy says what to do about a path that changed on both sides and cannot be merged.
@@ -180,6 +188,16 @@ type Result struct {
 	// Outcomes are sorted by path: one for each change, and one for each parent
 	// directory that had to be made.
 	Outcomes []Outcome
+
+	// The rest is about an undo.
+
+	// Undone lists the commits that it took back, in whole or in part, the latest first.
+	Undone []Commit
+	// Missing lists the Refused paths that it left because something is no longer kept.
+	Missing []string
+	// DroppedUntil, unless zero, is the time of the latest commit that it would have
+	// taken back, but that is no longer kept.
+	DroppedUntil time.Time
 }
 
 // ConflictError names the paths that stopped a commit or an undo. The folder is unchanged.
@@ -219,7 +237,7 @@ type Commit struct {
 }
 
 // Selection says what to undo. Its fields narrow one another. Without Commit,
-// Task or Since it means the latest matching commit that is still in effect.
+// Task or Since it means the latest matching commit of a request that is still in effect.
 // An undo is itself undone only by naming it in Commit.
 type Selection struct {
 	Commit string
@@ -252,11 +270,14 @@ type Conflict struct {
 
 // Options adjust a Store.
 type Options struct {
-	// MaxBytes bounds what is kept for undo, and defaults to 1 GiB. The latest commit
-	// is always kept.
+	// MaxBytes and MaxAge are the [Limits] until others are set. They default to 1 GiB
+	// and 14 days.
 	MaxBytes int64
-	// MaxAge defaults to 14 days.
-	MaxAge time.Duration
+	MaxAge   time.Duration
+	// Folder, if set, is the folder's absolute path. Its repository may then stand in for kept files.
+	Folder string
+	// Warn, if set, receives sentences for the owner. It must not block or call the store.
+	Warn func(sentence string)
 	// Secret, if set, reports whether a file with several names has one in the folder
 	// that the agent may not read.
 	Secret func(path string, stat *unix.Stat_t) bool

@@ -50,7 +50,7 @@ type action struct {
 // Git's objects arrive before the refs to them, and nothing of git's leaves
 // until its replacement is there.
 func (r *record) actions() []action {
-	var early, mkdirs, objects, files, late []action
+	var early, mkdirs, objects, files, alters, late []action
 	replaced := map[string]bool{}
 	for _, e := range r.entries {
 		inTheWay := e.After.exists() || replaced[path.Dir(e.path())]
@@ -80,10 +80,13 @@ func (r *record) actions() []action {
 		} else if e.installs() {
 			files = append(files, put)
 		}
+		if e.alters() {
+			alters = append(alters, action{e, "alter", (*transaction).alter, (*transaction).unalter})
+		}
 	}
 	slices.Reverse(early)
 	slices.Reverse(late)
-	return slices.Concat(early, mkdirs, objects, files, late)
+	return slices.Concat(early, mkdirs, objects, files, alters, late)
 }
 
 // waiting reports whether the step that moves e's file has yet to be taken.
@@ -190,8 +193,10 @@ func (t *transaction) compare(e *entry) error {
 		return nil
 	case !writing && sameData(displaced, e.Before) && !e.editedWithinTick(slot):
 		return nil
+	case !writing && t.resumed && t.altered(displaced, e.Before):
+		return nil
 	}
-	e.Status, e.Before, t.amended = Overwrote, displaced, true
+	e.Status, e.Before, e.Appended, t.amended = Overwrote, displaced, false, true
 	if !e.Before.exists() && !e.After.exists() {
 		e.Status = Unchanged
 	}

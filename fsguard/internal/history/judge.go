@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -31,10 +32,12 @@ type judge struct {
 	record  *record
 	byPath  map[string]*entry
 	parents map[string]string // for each directory looked at, why nothing can change in it
+	// alteredNames counts the paths for which the plan asks each alteration.
+	alteredNames map[alteration]uint64
 }
 
 func (s *Store) judge(plan *Plan) (*record, error) {
-	j := &judge{Store: s, record: &record{}, parents: map[string]string{}}
+	j := &judge{Store: s, record: &record{}, parents: map[string]string{}, alteredNames: map[alteration]uint64{}}
 	j.byPath = make(map[string]*entry, len(plan.Changes))
 	j.record.Label, j.record.Token = plan.Label, plan.Token
 	for _, change := range plan.Changes {
@@ -108,7 +111,7 @@ func (j *judge) add(change Change) *entry {
 	default:
 		change.Mode &= unix.S_IFMT | 0o777
 	}
-	e := &entry{Path: name(change.Path), Status: Applied, Ignored: change.Ignored, change: change}
+	e := &entry{Path: name(change.Path), Status: Applied, Ignored: change.Ignored, Restores: change.restores, change: change}
 	e.After.Mode = change.Mode
 	if e.After.isDir() && !change.ModTime.IsZero() {
 		e.After.Mtime = change.ModTime.UnixNano()
@@ -126,8 +129,12 @@ func (j *judge) sort() {
 // observe notes what the folder holds at each path.
 func (j *judge) observe() error {
 	for _, e := range j.record.entries {
-		var err error
-		e.Before, err = File{j.folder, e.path()}.identify()
+		stat, err := j.folder.Lstat(e.path())
+		if err == nil {
+			e.Before, e.Disk = Identify(&stat), diskOf(&stat)
+		} else if beneath.Absent(err) {
+			err = nil
+		}
 		switch errno := beneath.Errno(err); {
 		case errno == unix.EACCES || errno == unix.ENAMETOOLONG:
 			e.leave(Refused, errno.Error())
@@ -138,6 +145,9 @@ func (j *judge) observe() error {
 		case e.Before.isRegular() && !sameData(e.Before, e.change.Base) && j.isSecret(File{j.folder, e.path()}):
 			// A merge, a conflict copy or a diff would hand its content to the agent.
 			e.leave(Refused, reasonSecret)
+		case j.keepsContent(e):
+			e.keepsContent = true
+			j.alteredNames[alteration{e.Before.Ino, e.change.Mode}]++
 		}
 	}
 	return nil
@@ -181,7 +191,10 @@ func (j *judge) decideFile(e *entry) {
 	if sameKind && change.Base.kind() == e.Before.kind() && samePermissions(e.After, change.Base) {
 		e.After.Mode = e.Before.Mode & (unix.S_IFMT | 0o777) // keep the owner's chmod
 	}
-	if change.Source.Root != nil && samePermissions(e.After, e.Before) {
+	if j.decideInPlace(e) {
+		return
+	}
+	if change.Source.Root != nil && change.ModTime.IsZero() && samePermissions(e.After, e.Before) {
 		source, err := change.Source.Root.Lstat(change.Source.Path)
 		if err == nil && source.Dev == j.device && sameData(Identify(&source), e.Before) {
 			e.leave(Unchanged, "")
@@ -216,10 +229,14 @@ func (j *judge) decideFile(e *entry) {
 	if !clean && mergeable {
 		merged, clean = merge.Text(base, ours, theirs)
 	}
+	if !clean && mergeable && isLog(j.record.Label, e.path()) {
+		merged, clean = mergeLog(base, ours, theirs)
+	}
 	if clean && bytes.Equal(merged, ours) && samePermissions(e.After, e.Before) {
 		e.leave(Unchanged, "")
 	} else if clean && e.After.isRegular() {
 		e.Status, change.Source, change.Content = Merged, File{}, merged
+		change.ModTime = time.Time{}
 	}
 }
 

@@ -64,6 +64,7 @@ func (s *Store) SetLimits(limits Limits) error {
 		if err == nil && limits == old {
 			return nil
 		}
+		s.head.Trimmed = 0
 		return statefile.Save(s.limitsPath(), limitsFile{limitsVersion, limits})
 	})
 }

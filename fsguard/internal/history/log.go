@@ -53,20 +53,25 @@ func (s *Store) List(limit int, keep func(Commit) bool) ([]Commit, error) {
 	}
 	var commits []Commit
 	err = s.walk(h, func(rec *record, undone map[name]bool) (bool, error) {
-		commit := Commit{
-			Label: rec.Label, ID: commitID(rec.Seq), Time: rec.Time,
-			Count: rec.Count, Paths: make([]string, len(rec.Paths)),
-			IsUndo: rec.Undoes != nil, Undone: rec.Count > 0 && len(undone) >= rec.Count,
-		}
-		for i, path := range rec.Paths {
-			commit.Paths[i] = string(path)
-		}
+		commit := rec.describe()
+		commit.Undone = rec.Count > 0 && len(undone) >= rec.Count
 		if keep == nil || keep(commit) {
 			commits = append(commits, commit)
 		}
 		return limit <= 0 || len(commits) < limit, nil
 	})
 	return commits, err
+}
+
+func (h *header) describe() Commit {
+	commit := Commit{
+		Label: h.Label, ID: commitID(h.Seq), Time: h.Time,
+		Count: h.Count, Paths: make([]string, len(h.Paths)), IsUndo: h.Undoes != nil,
+	}
+	for i, path := range h.Paths {
+		commit.Paths[i] = string(path)
+	}
+	return commit
 }
 
 func (s *Store) find(id string) (*record, error) {
@@ -116,24 +121,50 @@ func (s *Store) Versions(id string, want func(path string) bool, visit func(Vers
 		if !e.Status.changed() || want != nil && !want(e.path()) {
 			continue
 		}
-		version := Version{Outcome: e.outcome()}
-		haveOld, haveNew := true, true
-		if e.Before.hasContent() {
-			version.Old, haveOld = s.inCommit(rec.Seq, e.slot).content()
-		}
-		if e.After.hasContent() {
-			version.New, haveNew = s.installed(rec.Seq, e)
-		}
-		// Asked after reading, so that no write slips in between.
-		version.Private = s.isPrivate(rec, e)
-		if !haveOld || !haveNew {
-			version.Old, version.New, version.Omitted = nil, nil, true
-		}
-		if err := visit(version); err != nil {
+		if err := visit(s.versionOf(rec, e)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *Store) versionOf(rec *record, e *entry) Version {
+	version := Version{Outcome: e.outcome()}
+	if e.InPlace {
+		return version // its content did not change
+	}
+	haveOld, haveNew := true, true
+	if e.After.hasContent() {
+		version.New, haveNew = s.installed(rec.Seq, e)
+	}
+	oldName := rec.movedFrom(e)
+	if !haveNew && oldName != nil {
+		version.New, haveNew = s.inCommit(rec.Seq, oldName.slot).content()
+	}
+	if e.Appended && int64(len(version.New)) > e.Before.Size {
+		version.Old = version.New[:e.Before.Size]
+	} else if e.Before.hasContent() {
+		version.Old, haveOld = s.inCommit(rec.Seq, e.slot).content()
+	}
+	// Asked after reading, so that no write slips in between.
+	version.Private = s.isPrivate(rec, e, nil) || oldName != nil && s.isPrivate(rec, oldName, nil)
+	if !haveOld || !haveNew {
+		version.Old, version.New, version.Omitted = nil, nil, true
+	}
+	return version
+}
+
+// movedFrom returns the entry for the old name of the file that e installed, or nil.
+func (r *record) movedFrom(e *entry) *entry {
+	if r.byOldInode == nil {
+		r.byOldInode = map[uint64]*entry{}
+		for _, other := range r.entries {
+			if r.moves(other) {
+				r.byOldInode[other.Before.Ino] = other
+			}
+		}
+	}
+	return r.byOldInode[e.After.Ino]
 }
 
 func (id Identity) hasContent() bool { return id.isRegular() || id.kind() == unix.S_IFLNK }

@@ -28,6 +28,9 @@ const (
 	afterFile    = "after"    // the content that it installed, end to end
 )
 
+// blockSize is the least that a file takes on most disks.
+const blockSize = 4 << 10
+
 // listedPaths is how many paths a header holds.
 const listedPaths = 200
 
@@ -40,19 +43,24 @@ var errDamaged = errors.New("the record is damaged")
 type record struct {
 	header
 	entries []*entry
-	byInode map[uint64]*entry // made when first needed
+	// These are made when first needed.
+	byInode, byOldInode map[uint64]*entry
+	slotLinks           map[inode]uint64
 }
 
 type header struct {
+	// Version is the format that wrote the record. Version 1 left it out.
+	Version int `json:"version,omitzero"`
 	Label
 	Seq   uint64    `json:"seq"`
 	Time  time.Time `json:"time"`
 	Token string    `json:"token,omitzero"`
 	Count int       `json:"count"`
 	Paths []name    `json:"paths"`
-	// Bytes is the space that the commit takes, IgnoredBytes included.
-	Bytes        int64 `json:"bytes"`
-	IgnoredBytes int64 `json:"ignored_bytes,omitzero"`
+	// Bytes is about the disk that the commit took when it landed.
+	Bytes int64 `json:"bytes"`
+	// Reuses means that some entry renames, alters or restores an earlier version.
+	Reuses bool `json:"reuses,omitzero"`
 	// Undoes holds the paths of earlier commits that this one takes back.
 	Undoes map[uint64][]name `json:"undoes,omitzero"`
 	// Apart means that the slots are in ScratchName until the commit has landed.
@@ -83,19 +91,39 @@ type entry struct {
 	Ignored bool   `json:"ignored,omitzero"`
 	// Guarded means that a commit finished after a crash must not overwrite this path.
 	Guarded bool `json:"guarded,omitzero"`
+	// Disk is what the old file takes on the disk.
+	Disk int64 `json:"disk,omitzero"`
+	// Was is what After's inode was until the commit altered its mode or time.
+	Was Identity `json:"was,omitzero"`
+	// InPlace means that the inode stays at its path, so the entry has no slot.
+	InPlace bool `json:"in_place,omitzero"`
+	// Appended means that the new file starts with the old, whose slot is then dropped.
+	Appended bool `json:"appended,omitzero"`
+	// Restores is the earlier version that an undo brought back.
+	Restores Identity `json:"restores,omitzero"`
 
 	slot   string
 	change Change // known only to the process that planned the commit
 	seen   uint64 // hash of the folder's content when judged, or 0
+	// keepsContent means that the change is to the mode or the times alone.
+	keepsContent bool
 }
 
 func (e *entry) path() string { return string(e.Path) }
 
 // displaces reports whether the entry's slot ends up holding the old file.
-func (e *entry) displaces() bool { return e.Status.changed() && e.Before.isLeaf() }
+func (e *entry) displaces() bool { return e.Status.changed() && e.Before.isLeaf() && !e.InPlace }
 
 // installs reports whether the entry's slot starts out holding a new file.
-func (e *entry) installs() bool { return e.Status.changed() && e.After.isLeaf() }
+func (e *entry) installs() bool { return e.Status.changed() && e.After.isLeaf() && !e.InPlace }
+
+// alters reports whether the entry changes the mode or time of an inode that the folder had.
+func (e *entry) alters() bool { return e.Status.changed() && e.Was.exists() }
+
+// moves reports whether the file that an entry displaces is in the folder under a new name.
+func (r *record) moves(e *entry) bool {
+	return e.displaces() && e.Before.isRegular() && r.installedAs(e.Before.Ino) != nil
+}
 
 // leave settles an entry without touching the folder.
 func (e *entry) leave(status Status, reason string) {
@@ -153,8 +181,9 @@ func (r *record) nameSlots() {
 
 // summarize fills in the parts of the header that follow from the entries.
 func (r *record) summarize() {
-	const block, perEntry = 4 << 10, 256
-	r.Count, r.Paths, r.Bytes, r.IgnoredBytes = 0, []name{}, 4*block, 0
+	const perEntry = 256
+	r.Version, r.Count, r.Paths, r.Bytes = formatVersion, 0, []name{}, 3*blockSize
+	r.Reuses, r.byInode = false, nil
 	for _, e := range r.entries {
 		r.Bytes += perEntry
 		if !e.Status.changed() {
@@ -167,13 +196,10 @@ func (r *record) summarize() {
 		if e.Saved != nil {
 			r.Bytes += e.After.Size
 		}
-		if e.displaces() {
-			size := (e.Before.Size + block - 1) / block * block
-			r.Bytes += size
-			if e.Ignored {
-				r.IgnoredBytes += size
-			}
+		if e.displaces() && !e.Appended && (r.Apart || !r.moves(e)) {
+			r.Bytes += e.Disk
 		}
+		r.Reuses = r.Reuses || r.moves(e) || e.Was.exists() || e.Restores.exists()
 	}
 }
 
@@ -223,8 +249,14 @@ func readRecord(from File, withEntries bool) (*record, error) {
 		}
 		return nil
 	}
-	if err := decode(&r.header); err != nil || !withEntries {
+	if err := decode(&r.header); err != nil {
 		return &r, err
+	}
+	if r.Version == 0 && r.Summary == backgroundSummary {
+		r.Background = true
+	}
+	if !withEntries {
+		return &r, nil
 	}
 	if err := decode(&r.entries); err != nil {
 		return nil, err

@@ -44,8 +44,11 @@ func (t *transaction) archive() error {
 		if err != nil {
 			return err
 		}
-		if !sameData(now, e.Before) {
-			e.Status, e.Before, t.amended = Overwrote, now, true
+		if !sameData(now, e.Before) && !t.altered(now, e.Before) {
+			e.Status, e.Before, e.Appended, t.amended = Overwrote, now, false, true
+		}
+		if e.Appended {
+			continue
 		}
 		if twin := copied[now.Ino]; twin != nil {
 			from, transfer = t.own(twin.slot), File.linkTo
@@ -92,7 +95,7 @@ func (t *transaction) releaseScratch() error {
 			synced = true
 		}
 		now, err := t.slot(e).identify()
-		if err == nil && now.exists() && !sameData(now, e.Before) {
+		if err == nil && now.exists() && !sameData(now, e.Before) && !t.altered(now, e.Before) {
 			err = t.keep(t.Seq, t.slot(e), e.path(), t.moveOut) // written to since it was copied
 		}
 		if err != nil {

@@ -17,8 +17,9 @@ func (s *Store) isSecret(f File) bool {
 
 // isPrivate reports whether the file that an entry displaced may hold hidden content:
 // it has a hidden name now, or was written to under a name that is no longer known.
-func (s *Store) isPrivate(rec *record, e *entry) bool {
-	if !e.Before.isRegular() {
+// Later holds what later commits did to its time.
+func (s *Store) isPrivate(rec *record, e *entry, later lineage) bool {
+	if !e.Before.isRegular() || e.InPlace {
 		return false
 	}
 	slot := s.inCommit(rec.Seq, e.slot)
@@ -26,7 +27,7 @@ func (s *Store) isPrivate(rec *record, e *entry) bool {
 	if err != nil || s.isSecret(slot) {
 		return true
 	}
-	if !kept.exists() || alike(kept, e.Before) {
+	if !kept.exists() || later.same(kept, e.Before) || rec.altered(kept, e.Before) {
 		return false
 	}
 	// The owner may simply have edited a renamed file where the commit put it.
@@ -43,7 +44,7 @@ func (r *record) installedAs(ino uint64) *entry {
 	if r.byInode == nil {
 		r.byInode = map[uint64]*entry{}
 		for _, e := range r.entries {
-			if e.installs() {
+			if e.installs() || e.alters() {
 				r.byInode[e.After.Ino] = e
 			}
 		}

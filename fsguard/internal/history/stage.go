@@ -14,20 +14,35 @@ import (
 
 type inode struct{ dev, ino uint64 }
 
+// staging is a commit whose slots are being filled.
+type staging struct {
+	*transaction
+	// staged holds the last entry that was filled from each source.
+	staged map[inode]*entry
+	// kept holds the sources that the caller keeps for a refused path. They must not become the folder's.
+	kept map[inode]bool
+	// leaving counts, by inode, the names that the commit takes out of the folder.
+	leaving map[uint64]uint64
+	// accessIn holds what each directory gives to a new file.
+	accessIn map[string]access
+}
+
 // stage puts each new file in its slot, and saves its content. All that needs
 // much space happens here, before the folder is touched.
 func (t *transaction) stage() error {
-	// A source that the caller keeps for a refused path must not become the folder's.
-	kept := map[inode]bool{}
+	s := &staging{t, map[inode]*entry{}, map[inode]bool{}, map[uint64]uint64{}, map[string]access{}}
 	for _, e := range t.entries {
+		if e.displaces() {
+			s.leaving[e.Before.Ino]++
+		}
 		if source := e.change.Source; e.Status == Refused && source.Root != nil {
 			if stat, err := source.Root.Lstat(source.Path); err == nil {
-				kept[inode{stat.Dev, stat.Ino}] = true
+				s.kept[inode{stat.Dev, stat.Ino}] = true
 			}
 		}
 	}
-	staged := map[inode]*entry{}
-	saver := saver{to: t.own(afterFile), room: t.options.MaxBytes / 8}
+	limits, _ := t.Limits() // the defaults will do for this
+	saver := saver{to: t.own(afterFile), room: limits.Bytes / 8}
 	defer saver.close() //nolint:errcheck // checked below, unless staging has failed anyway
 	for _, e := range t.entries {
 		if !e.installs() {
@@ -36,8 +51,16 @@ func (t *transaction) stage() error {
 		if err := t.step("stage"); err != nil {
 			return err
 		}
-		if err := t.fill(e, staged, kept); err != nil {
+		err := s.fill(e)
+		if err == nil {
+			err = t.noteGrowth(e)
+		}
+		if err != nil {
 			return fmt.Errorf("staging %q: %w", e.path(), err)
+		}
+		// The slot of a renamed file's old name has its content.
+		if isRenamed := s.leaving[e.After.Ino] > 0; isRenamed || e.Appended {
+			continue
 		}
 		if err := saver.save(e, t.slot(e)); err != nil {
 			return err
@@ -46,14 +69,13 @@ func (t *transaction) stage() error {
 	return saver.close()
 }
 
-func (t *transaction) fill(e *entry, staged map[inode]*entry, kept map[inode]bool) (err error) {
-	slot, source := t.slot(e), e.change.Source
+func (s *staging) fill(e *entry) error {
+	slot, source := s.slot(e), e.change.Source
 	if source.Root == nil {
 		if err := slot.write(e.After.Mode&0o777, e.change.Content); err != nil {
 			return err
 		}
-		e.After, err = slot.identify()
-		return err
+		return s.finishSlot(e, s.inherited(e))
 	}
 	stat, err := source.Root.Lstat(source.Path)
 	if err != nil {
@@ -63,26 +85,78 @@ func (t *transaction) fill(e *entry, staged map[inode]*entry, kept map[inode]boo
 		return fmt.Errorf("its source is of another type: %w", fs.ErrInvalid)
 	}
 	key := inode{stat.Dev, stat.Ino}
-	twin := staged[key]
-	// A chmod must not reach an inode that the folder has under another name.
-	chmodsShared := stat.Mode != e.After.Mode && (source.Root == t.folder || stat.Nlink > 1)
-	switch {
-	case twin != nil && twin.After.Mode == e.After.Mode:
-		err = t.slot(twin).linkTo(slot)
-	case twin != nil, e.change.Copy, kept[key], chmodsShared:
-		err = source.copyTo(slot)
-	default:
+	twin := s.staged[key]
+	s.staged[key] = e
+	if twin != nil && twin.After.Mode == e.After.Mode && twin.change.Prefix == e.change.Prefix {
+		err := s.slot(twin).linkTo(slot)
+		if err == nil {
+			e.After, err = slot.identify()
+		}
+		if twin.Was.exists() && e.After.Ino == twin.After.Ino {
+			e.Was, e.After = twin.Was, twin.After
+		}
+		return err
+	}
+
+	// A file that the folder has, or had, comes with its own group and attributes.
+	isFolders := source.Root == s.folder || source.Root == s.commits || stat.Nlink > 1
+	mustCopy := twin != nil || e.change.Copy || s.kept[key]
+	differs := stat.Mode != e.After.Mode || !e.change.ModTime.IsZero()
+	if isFolders && differs && !mustCopy && s.mayMove(e, &stat) {
+		return s.fillAltered(e, Identify(&stat))
+	}
+	if mustCopy || isFolders && differs {
+		err = source.copyPrefixTo(slot, e.change.Prefix)
+	} else {
 		err = source.linkTo(slot)
 	}
 	if err != nil {
 		return err
 	}
-	staged[key] = e
-	want := e.After.Mode
-	if e.After, err = slot.identify(); err != nil || e.After.Mode == want {
+	if isFolders {
+		return s.finishSlot(e, noAccess)
+	}
+	return s.finishSlot(e, s.inherited(e))
+}
+
+// mayMove reports whether a source is a renamed file that can be altered in place.
+func (s *staging) mayMove(e *entry, stat *unix.Stat_t) bool {
+	names := s.leaving[stat.Ino]
+	isRenamed := names > 0 && stat.Dev == s.device && stat.Ino != e.Before.Ino && e.After.isRegular()
+	return isRenamed && s.mayAlter(s.record, stat, e.change.Source, names)
+}
+
+// fillAltered links a renamed file, which gets its mode and time only once it is installed.
+func (s *staging) fillAltered(e *entry, was Identity) error {
+	if err := e.change.Source.linkTo(s.slot(e)); err != nil {
 		return err
 	}
-	if err := slot.Root.Chmod(slot.Path, want); err != nil {
+	after, err := s.slot(e).identify()
+	if err != nil || after.Ino != was.Ino {
+		return errors.Join(err, s.finishSlot(e, noAccess)) // it had to be copied after all
+	}
+	after.Mode = e.After.Mode
+	if !e.change.ModTime.IsZero() {
+		after.Mtime = e.change.ModTime.UnixNano()
+	}
+	e.Was, e.After = was, after
+	return nil
+}
+
+// finishSlot gives a filled slot its attributes.
+func (s *staging) finishSlot(e *entry, a access) (err error) {
+	slot, mode := s.slot(e), e.After.Mode
+	if err := slot.setTimes(e.change.AccessTime, e.change.ModTime); err != nil {
+		return err
+	}
+	if err := slot.grant(a, mode); err != nil {
+		return err
+	}
+	e.After, err = slot.identify()
+	if err != nil || e.After.Mode == mode {
+		return err
+	}
+	if err := slot.Root.Chmod(slot.Path, mode); err != nil {
 		return err
 	}
 	e.After, err = slot.identify()

@@ -7,9 +7,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -19,10 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/internal/disk/beneath"
-	"github.com/towline-dev/towline/internal/disk/statefile"
 )
-
-const formatVersion = 1
 
 // Store is the history of one folder. It is safe for concurrent use, and any
 // number of stores, in any processes, may share one directory.
@@ -41,6 +36,8 @@ type Store struct {
 	// headFile is the lock's file, open for its content.
 	headFile *os.File
 	head     head // valid while locked
+	// warned is the subject of the last warning.
+	warned string
 
 	// For tests: onStep fails or kills at a labelled step, and plainRename acts
 	// as a filesystem without renameat2's flags.
@@ -54,9 +51,9 @@ type head struct {
 	// Commits are numbered from First up to, not including, Next.
 	First uint64 `json:"first"`
 	Next  uint64 `json:"next"`
-	// Commits below Stripped have lost their git-ignored files.
-	Stripped uint64 `json:"stripped"`
-	Bytes    int64  `json:"bytes"`
+	// Bytes is about the disk in use, and Trimmed what the last trim left for good.
+	Bytes   int64 `json:"bytes"`
+	Trimmed int64 `json:"trimmed"`
 	// Oldest is no later than the time of commit First, in Unix seconds.
 	Oldest int64  `json:"oldest"`
 	Boot   string `json:"boot"`
@@ -79,14 +76,7 @@ func Open(folder *beneath.Root, dir string, options Options) (*Store, error) {
 }
 
 func (s *Store) open(dir string) error {
-	format := struct {
-		Version int `json:"version"`
-	}{formatVersion}
-	formatPath := filepath.Join(dir, "format.json")
-	err := statefile.Load(formatPath, formatVersion, &format)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = statefile.Save(formatPath, format)
-	}
+	version, err := s.storedVersion()
 	if err != nil {
 		return err
 	}
@@ -118,6 +108,9 @@ func (s *Store) open(dir string) error {
 	probe := s.commits.Rename("no such commit", s.folder, ScratchName, 0)
 	s.device = top.Dev
 	s.apart = top.Dev != own.Dev || beneath.Errno(probe) == unix.EXDEV
+	if version < formatVersion {
+		return s.locked(s.migrateLocked)
+	}
 	return s.locked(func() error { return nil })
 }
 

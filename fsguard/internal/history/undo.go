@@ -6,22 +6,30 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/guard"
-	"github.com/towline-dev/towline/fsguard/internal/merge"
+	"github.com/towline-dev/towline/internal/disk/git"
 	"github.com/towline-dev/towline/internal/disk/subpath"
+)
+
+const (
+	reasonNotKept    = "the old version is no longer kept"
+	reasonRepository = "a file that git needs with them is no longer kept"
 )
 
 // Undo takes commits back by making a new one, which keeps what it displaces and
 // can be undone in turn. Later edits to the same files are kept: where they
 // cannot be merged, Undo changes nothing and returns a *[ConflictError].
-// Git-ignored files whose old version has expired are reported as Refused.
+// A path whose old version is no longer kept is reported as Refused, and as Missing.
+// Restored files get the present time, so that build tools take them for new.
 func (s *Store) Undo(selection Selection, label Label) (result *Result, err error) {
 	u := &undoing{
 		Store: s, Selection: selection, chosen: subpath.Set{},
 		paths: map[string]*rewind{}, undoes: map[uint64][]name{}, skipped: map[string]Outcome{},
+		lineage: lineage{},
 	}
 	for _, p := range selection.Paths {
 		u.chosen[path.Clean(p)] = struct{}{}
@@ -30,6 +38,9 @@ func (s *Store) Undo(selection Selection, label Label) (result *Result, err erro
 		result, err = u.runLocked(label)
 		return err
 	})
+	if u.blobs != nil {
+		u.blobs.Close()
+	}
 	return result, err
 }
 
@@ -37,7 +48,12 @@ func (u *undoing) runLocked(label Label) (*Result, error) {
 	if err := u.gather(); err != nil {
 		return nil, err
 	}
-	if len(u.undoes) == 0 && len(u.skipped) == 0 {
+	u.skipMissing()
+	droppedUntil, err := u.droppedUntil(&u.Selection)
+	if err != nil {
+		return nil, err
+	}
+	if len(u.undoes) == 0 && len(u.skipped) == 0 && droppedUntil.IsZero() {
 		return nil, ErrNothingToUndo
 	}
 	result := &Result{}
@@ -49,6 +65,12 @@ func (u *undoing) runLocked(label Label) (*Result, error) {
 		result, err = u.commitLocked(plan, u.undoes)
 		if err != nil {
 			return nil, err
+		}
+	}
+	result.Missing, result.DroppedUntil = u.missing, droppedUntil
+	for _, commit := range u.taken {
+		if u.undoes[commit.Seq] != nil {
+			result.Undone = append(result.Undone, commit.describe())
 		}
 	}
 	for _, outcome := range u.skipped {
@@ -66,24 +88,13 @@ type undoing struct {
 	paths   map[string]*rewind
 	undoes  map[uint64][]name
 	skipped map[string]Outcome
-}
-
-// rewind is one path on its way back.
-type rewind struct {
-	start Identity // what the folder holds
-	// The version reached so far: its identity, and a file or merged text.
-	Identity
-	file    File
-	text    []byte
-	ignored bool
-	stuck   bool // a later edit cannot be merged
-}
-
-func (r *rewind) content() ([]byte, bool) {
-	if r.file.Root == nil {
-		return r.text, r.isRegular()
-	}
-	return r.file.content()
+	// missing lists the skipped paths for which something is no longer kept.
+	missing []string
+	// taken holds the commits that have been looked at, and lineage what they and those after them reused.
+	taken   []header
+	lineage lineage
+	// blobs is opened when first needed.
+	blobs *git.Blobs
 }
 
 func (u *undoing) gather() error {
@@ -102,14 +113,26 @@ func (u *undoing) gather() error {
 		}
 		// An undo is itself undone only by name.
 		selected := rec.Seq == named || named == 0 && rec.Undoes == nil
-		if !selected || !u.matches(rec.Label) || len(undone) >= rec.Count {
+		selected = selected && u.matches(rec.Label) && len(undone) < rec.Count && !(latestOnly && rec.Background)
+		if !selected && !rec.Reuses {
 			return true, nil
 		}
 		rec, err := readRecord(u.inCommit(rec.Seq, recordFile), true)
 		if err != nil {
 			return false, err
 		}
+		u.lineage.learn(rec)
+		if !selected {
+			return true, nil
+		}
+		u.taken = append(u.taken, rec.header)
 		found, err := u.take(rec, undone)
+		if latestOnly && len(undone) > 0 && u.isAllMissing() {
+			// What an earlier undo had to leave must not block the commits before it.
+			clear(u.paths)
+			clear(u.undoes)
+			return true, err
+		}
 		return !found || !latestOnly, err
 	})
 }
@@ -134,7 +157,7 @@ func (u *undoing) take(rec *record, undone map[name]bool) (found bool, err error
 		}
 		found = true
 		u.undoes[rec.Seq] = append(u.undoes[rec.Seq], e.Path)
-		if err := u.stepBack(rec.Seq, e); err != nil {
+		if err := u.stepBack(rec, e, undone); err != nil {
 			return false, err
 		}
 	}
@@ -148,7 +171,7 @@ func (u *undoing) denial(rec *record, e *entry) string {
 	if u.Allow != nil && !u.Allow(e.path(), e.Before.isDir() || e.After.isDir()) {
 		return "it may not be changed"
 	}
-	if u.ByAgent && (u.isPrivate(rec, e) || u.isSecret(File{u.folder, u.stored(e)})) {
+	if u.ByAgent && (u.isPrivate(rec, e, u.lineage) || u.isSecret(File{u.folder, u.stored(e)})) {
 		return "it may hold the content of a hidden file by now, so only the owner can restore it"
 	}
 	return ""
@@ -165,77 +188,59 @@ func (u *undoing) skip(e *entry, reason string) {
 	u.skipped[u.stored(e)] = Outcome{Path: e.path(), Status: Refused, Reason: reason, Before: e.After, After: e.After}
 }
 
-func (u *undoing) stepBack(seq uint64, e *entry) error {
-	p := u.stored(e)
-	r := u.paths[p]
-	if r == nil {
-		place := File{u.folder, p}
-		now, err := place.identify()
-		if err != nil {
-			return err
+// incomplete returns why each path cannot be restored for lack of something. A repository
+// that is in use is restored whole or not at all.
+func (u *undoing) incomplete() map[string]string {
+	reasons, repositories := map[string]string{}, map[string]bool{}
+	for p, r := range u.paths {
+		if !r.missing {
+			continue
 		}
-		r = &rewind{start: now, Identity: now, file: place, ignored: e.Ignored}
-		u.paths[p] = r
-	}
-	if _, skipped := u.skipped[p]; skipped || r.stuck {
-		return nil
-	}
-	old := rewind{Identity: e.Before}
-	if e.displaces() {
-		old.file = u.inCommit(seq, e.slot)
-		if kept, err := old.file.identify(); err != nil {
-			return err
-		} else if !kept.exists() {
-			u.skip(e, "its old version is no longer kept")
-			return nil
+		reasons[p] = reasonNotKept
+		if class := guard.Classify(p); class.InRepository() {
+			now, _ := File{u.folder, class.Repository}.identify()
+			repositories[class.Repository] = now.exists()
 		}
 	}
-	if e.Before.kind() == e.After.kind() && r.kind() == e.After.kind() && !samePermissions(r.Identity, e.After) {
-		old.Mode = r.Mode // keep a later chmod
+	for p := range u.paths {
+		if reasons[p] == "" && repositories[guard.Classify(p).Repository] {
+			reasons[p] = reasonRepository
+		}
 	}
+	return reasons
+}
 
-	var ours []byte
-	base, haveBase := u.saved(seq, e)
-	haveOurs := false
-	if r.hasContent() && (haveBase || !alike(r.Identity, e.After)) {
-		ours, haveOurs = r.content()
+func (u *undoing) isAllMissing() bool { return len(u.incomplete()) == len(u.paths) }
+
+// skipMissing leaves those paths as they are, and their commits in effect.
+func (u *undoing) skipMissing() {
+	reasons := u.incomplete()
+	if len(reasons) == 0 {
+		return
 	}
-	asCommitted := r.kind() == e.After.kind()
-	if asCommitted && haveBase && haveOurs {
-		asCommitted = guard.SameContent(e.path(), base, ours)
-	} else if asCommitted && r.hasContent() && !isObject(e.path()) {
-		asCommitted = alike(r.Identity, e.After)
+	for p, reason := range reasons {
+		now := u.paths[p].start
+		u.skipped[p] = Outcome{Path: p, Status: Refused, Reason: reason, Before: now, After: now}
+		u.missing = append(u.missing, p)
 	}
-	switch {
-	case asCommitted:
-		r.Identity, r.file, r.text = old.Identity, old.file, nil
-		return nil
-	case r.kind() == old.kind() && (!r.hasContent() || alike(r.Identity, old.Identity)):
-		return nil // it is already back
-	case !r.exists() && old.isDir() && e.After.isDir():
-		return nil // the commit changed a directory's mode, and the directory has gone since
+	slices.Sort(u.missing)
+	for seq, paths := range u.undoes {
+		u.undoes[seq] = slices.DeleteFunc(paths, func(p name) bool { return reasons[u.stored(&entry{Path: p})] != "" })
+		if len(u.undoes[seq]) == 0 {
+			delete(u.undoes, seq)
+		}
 	}
-	theirs, haveTheirs := old.file.content()
-	if !haveOurs || !haveTheirs || r.kind() != old.kind() {
-		r.stuck = true
-		return nil
-	}
-	if guard.SameContent(e.path(), ours, theirs) {
-		return nil
-	}
-	r.stuck = inRepository(e.path()) || !haveBase || !r.isRegular() || !e.After.isRegular()
-	if !r.stuck {
-		merged, clean := merge.Text(base, ours, theirs)
-		r.Identity = Identity{Mode: old.Mode, Size: int64(len(merged))}
-		r.file, r.text = File{}, merged
-		r.stuck = !clean
-	}
-	return nil
 }
 
 func (u *undoing) plan(label Label) (*Plan, error) {
 	plan := &Plan{Label: label, Policy: Stop}
 	var stuck []string
+	leaving := map[uint64]bool{}
+	for _, r := range u.paths {
+		if r.start.isRegular() && r.Ino != r.start.Ino {
+			leaving[r.start.Ino] = true
+		}
+	}
 	for p, r := range u.paths {
 		if _, skipped := u.skipped[p]; skipped {
 			continue
@@ -247,12 +252,7 @@ func (u *undoing) plan(label Label) (*Plan, error) {
 		if r.Identity == r.start || !r.exists() && u.keepsObject(p) {
 			continue
 		}
-		change := Change{Path: p, Base: r.start, Mode: r.Mode, Ignored: r.ignored}
-		if r.isLeaf() {
-			// A copy, so that the owner's next edit does not reach into the history.
-			change.Source, change.Content, change.Copy = r.file, r.text, true
-		}
-		plan.Changes = append(plan.Changes, change)
+		plan.Changes = append(plan.Changes, u.change(p, r, leaving))
 	}
 	if stuck == nil {
 		return plan, nil
@@ -263,6 +263,31 @@ func (u *undoing) plan(label Label) (*Plan, error) {
 		conflict.add(p, "it has changed since, in a way that cannot be merged")
 	}
 	return nil, conflict
+}
+
+// change returns what brings a path to the version that it has reached. Leaving holds
+// the inodes that the undo takes out of the folder.
+func (u *undoing) change(p string, r *rewind, leaving map[uint64]bool) Change {
+	change := Change{Path: p, Base: r.start, Mode: r.Mode, Ignored: r.ignored}
+	if !r.isLeaf() {
+		return change
+	}
+	change.Source, change.Content, change.restores = r.file, r.text, r.Identity
+	// A copy, so that the owner's next edit does not reach into the history. A renamed
+	// file is there already, and is just renamed back.
+	change.Copy = u.apart || r.isPrefix || !leaving[r.Ino]
+	if r.isPrefix {
+		change.Prefix = r.Size
+	}
+	switch {
+	case r.file.Root == nil:
+		change.restores = Identity{} // merged text is a new version
+	case r.file.Root == u.folder && !r.isPrefix:
+		change.SameContent, change.ModTime = true, time.Unix(0, r.Mtime)
+	case !inRepository(p): // git compares the time of its index with those of the files
+		change.ModTime = time.Now()
+	}
+	return change
 }
 
 // keepsObject reports a git object in a repository that stays. The owner's later

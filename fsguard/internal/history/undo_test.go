@@ -64,7 +64,7 @@ func TestSelection(t *testing.T) {
 
 func TestExpiry(t *testing.T) {
 	w := newWorld(t, "together")
-	w.options.MaxBytes = 300 << 10
+	w.options.MaxBytes = 200 << 10
 	w.owner("mkdir build; head -c 400000 /dev/zero >build/out; echo source >src; echo 1 >f")
 	plan := w.agent("rm -r build src; echo agent >f")
 	w.owner("echo owner >f")
@@ -79,7 +79,9 @@ func TestExpiry(t *testing.T) {
 	}
 	commits, err := w.List(0, nil)
 	check(t, err)
-	equal(t, len(commits), 18) // at 16.25 KiB each
+	if oldest := commits[len(commits)-1]; len(commits) > 30 || oldest.ID != "1" {
+		t.Fatalf("%d commits are kept, down to %s; want fewer, and the one with the only copies", len(commits), oldest.ID)
+	}
 	w.options.MaxAge = time.Nanosecond
 	w.commit(w.agent("touch b"))
 	equal(t, shell(t, w.state, "ls history/commits"), "34")
@@ -105,7 +107,7 @@ func TestStoredFormat(t *testing.T) {
 	w.undo(Selection{Task: "tidy"})
 	equal(t, w.owner("cat src/f"), "old")
 
-	shell(t, state, `echo '{"version":2}' >history/format.json`)
+	shell(t, state, `echo '{"version":3}' >history/format.json`)
 	if _, err := Open(w.folder, filepath.Join(state, "history"), Options{}); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Fatalf("got %v, want advice to upgrade", err)
 	}

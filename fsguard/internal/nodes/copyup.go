@@ -72,7 +72,10 @@ func (c *Cache) ownUnlessLarge(id uint64, x extent, then owned) (large *copyUp, 
 		return nil, &tree.Refusal{Path: n.path()}
 	}
 	if e := t.Delta.Get(n.path()); e != nil && e.File != nil && !t.Delta.Frozen(e.File) {
-		return nil, then(n, e)
+		if err := t.SettleTimesLocked(e.File); err != nil {
+			return nil, err
+		}
+		return nil, then(n, t.Delta.Get(e.File.Paths[0]))
 	}
 	path, stat := c.currentLocked(n)
 	if path == "" {

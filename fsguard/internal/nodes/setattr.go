@@ -3,12 +3,14 @@
 package nodes
 
 import (
+	"cmp"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/tree"
+	"github.com/towline-dev/towline/fsguard/rules"
 )
 
 // Update lists the attributes to set. A time may be UTIME_NOW or UTIME_OMIT.
@@ -36,6 +38,10 @@ func (c *Cache) setAttr(id uint64, u Update) error {
 	if isDir || err != nil {
 		return err
 	}
+	isShared, err := c.setIfShareable(id, &u)
+	if isShared || err != nil {
+		return err
+	}
 	return c.own(id, noContent, func(n *node, e *delta.Entry) error { return c.setFileAttrLocked(n, e, &u) })
 }
 
@@ -43,6 +49,54 @@ func (c *Cache) truncate(id uint64, size int64) error {
 	mappable := size > 0 // growing a file this way is how a program prepares to map it
 	x := extent{from: size, end: size, truncate: true}
 	return c.modify(id, x, mappable, func(fd tree.Descriptor) error { return unix.Ftruncate(int(fd), size) })
+}
+
+// setIfShareable sets the attributes of a regular file that would otherwise be copied
+// for it, and reports whether it could.
+func (c *Cache) setIfShareable(id uint64, u *Update) (bool, error) {
+	t := c.tree
+	t.Lock()
+	defer t.Unlock()
+	n, err := c.nodeLocked(id)
+	if err != nil || n.level < rules.Write || !tree.IsRegular(n.seen.mode) {
+		return false, err
+	}
+	if e := t.Delta.Get(n.path()); e != nil && e.File != nil && !t.Delta.Frozen(e.File) {
+		return false, nil
+	}
+	path, stat := c.currentLocked(n)
+	if path == "" {
+		return false, nil
+	}
+	attributes := tree.Attributes{Mode: stat.Mode, ModTime: nanoseconds(u.Mtime), AccessTime: nanoseconds(u.Atime)}
+	if u.Perm != nil {
+		attributes.Mode = unix.S_IFREG | *u.Perm&0o1777
+	}
+	change := t.NewChange()
+	defer change.Done()
+	f, err := change.PutAttributes(c.allNamesLocked(n, path), &stat, attributes)
+	if f == nil {
+		return false, err
+	}
+	f.Ino = n.ino
+	if err := change.ApplyLocked(); err != nil {
+		return false, err
+	}
+	c.rebindLocked(n, path)
+	n.seen.mode = attributes.Mode
+	n.seen.mtime = cmp.Or(attributes.ModTime, n.seen.mtime)
+	return true, nil
+}
+
+// nanoseconds returns a time of an Update as an entry holds it, where zero means "not set".
+func nanoseconds(t unix.Timespec) int64 {
+	switch t.Nsec {
+	case unix.UTIME_OMIT:
+		return 0
+	case unix.UTIME_NOW:
+		return time.Now().UnixNano()
+	}
+	return cmp.Or(t.Nano(), 1)
 }
 
 func (c *Cache) setFileAttrLocked(n *node, e *delta.Entry, u *Update) error {
@@ -106,15 +160,7 @@ func (c *Cache) setDirAttrLocked(n *node, u *Update) error {
 	if u.Perm != nil {
 		e.Mode = unix.S_IFDIR | *u.Perm&0o7777
 	}
-	switch {
-	case u.Mtime.Nsec == unix.UTIME_OMIT:
-	case u.Mtime.Nsec == unix.UTIME_NOW:
-		e.ModTime = time.Now().UnixNano()
-	case u.Mtime.Nano() == 0:
-		e.ModTime = 1 // zero would mean "not set"
-	default:
-		e.ModTime = u.Mtime.Nano()
-	}
+	e.ModTime = cmp.Or(nanoseconds(u.Mtime), e.ModTime)
 	change := t.NewChange()
 	defer change.Done()
 	if err := change.Put(path, e); err != nil {
@@ -127,5 +173,6 @@ func (c *Cache) setDirAttrLocked(n *node, u *Update) error {
 		return err
 	}
 	n.seen.mode = e.Mode
+	n.noteUpdate(u)
 	return nil
 }

@@ -38,7 +38,10 @@ func (c *Change) CopyUp(path string, stat *unix.Stat_t) (*delta.File, error) {
 	if opened.Ino != stat.Ino {
 		return nil, unix.ESTALE
 	}
-	f, err := c.track(t.Delta.Store(in, stat.Mode, stat))
+	f, err := c.track(t.Delta.StoreCopy(in, opened.Size, stat))
+	if err == nil && t.fileOf(path) == nil && !t.isFiltered(path) {
+		f.CopyOf = history.Identify(&opened)
+	}
 	if err != nil || stat.Size <= LargeCopy || !t.OwnerCanWrite(path) {
 		return f, err
 	}
@@ -87,14 +90,25 @@ func (c *Change) capture(path string, stat *unix.Stat_t) (*delta.File, error) {
 	if f := t.fileOf(path); f != nil {
 		return f, nil
 	}
-	isPlain := IsRegular(stat.Mode) && stat.Mode&(unix.S_ISUID|unix.S_ISGID) == 0
-	if t.ShareRenamed && isPlain && !t.isFiltered(path) {
-		f, err := c.track(t.Delta.Share(t.Folder, path, stat))
-		if err == nil {
-			return f, nil
-		}
+	if f := c.share(path, stat); f != nil {
+		return f, nil
 	}
 	return c.CopyUp(path, stat)
+}
+
+// share returns a hard link to the folder's file at path, or nil if it must be copied,
+// as when the state is on another filesystem.
+func (c *Change) share(path string, stat *unix.Stat_t) *delta.File {
+	t := c.t
+	isPlain := IsRegular(stat.Mode) && stat.Mode&(unix.S_ISUID|unix.S_ISGID) == 0
+	if !isPlain || t.isFiltered(path) {
+		return nil
+	}
+	f, err := c.track(t.Delta.Share(t.Folder, path, stat))
+	if err != nil {
+		return nil
+	}
+	return f
 }
 
 func (t *Tree) isFiltered(path string) bool {
@@ -112,16 +126,20 @@ func (c *Change) copyBase(path string, base history.Identity) *delta.File {
 	if !IsRegular(base.Mode) || base.Size > history.MaxMergeSize || !t.Conventions.Mergeable(path) {
 		return nil
 	}
-	stat, err := t.Folder.Lstat(path)
+	root, name := t.Folder, path
+	if f := t.fileOf(path); f != nil && f.Origin != nil && f.Origin.Path == path {
+		root, name = t.backing(path) // it outlasts the owner's replacing the file
+	}
+	stat, err := root.Lstat(name)
 	if err != nil || history.Identify(&stat) != base {
 		return nil
 	}
-	f, err := t.Delta.CopyBase(t.Folder, path, &stat)
+	f, err := t.Delta.CopyBase(root, name, &stat)
 	if err != nil {
 		return nil
 	}
 	c.made = append(c.made, f)
-	stat, err = t.Folder.Lstat(path)
+	stat, err = root.Lstat(name)
 	if err != nil || history.Identify(&stat) != base {
 		return nil
 	}

@@ -94,7 +94,11 @@ func (c *Change) movedEntry(m *move, captured map[inode]*delta.File) (delta.Entr
 		f.Ino = c.t.InodeNumber(&m.stat)
 		c.t.mu.Unlock()
 	}
-	return delta.Entry{Mode: m.stat.Mode, File: f}, nil
+	e := delta.Entry{Mode: m.stat.Mode, File: f}
+	if old := c.t.Delta.Get(m.from); old != nil {
+		e.ModTime, e.AccessTime = old.ModTime, old.AccessTime
+	}
+	return e, nil
 }
 
 // completeRenameLocked adds the parts of a rename that depend on what the kernel has seen.
@@ -116,7 +120,8 @@ func (c *Change) completeRenameLocked() error {
 func (c *Change) keepLinksLocked() error {
 	done := map[*delta.File]bool{}
 	for _, m := range c.rename.moves {
-		f := c.batch[m.to].File
+		moved := c.batch[m.to]
+		f := moved.File
 		if f == nil || done[f] {
 			continue
 		}
@@ -125,7 +130,8 @@ func (c *Change) keepLinksLocked() error {
 			if _, changing := c.batch[other]; changing {
 				continue
 			}
-			if err := c.Put(other, delta.Entry{Mode: m.stat.Mode, File: f}); err != nil {
+			e := delta.Entry{Mode: moved.Mode, File: f, ModTime: moved.ModTime, AccessTime: moved.AccessTime}
+			if err := c.Put(other, e); err != nil {
 				return err
 			}
 		}

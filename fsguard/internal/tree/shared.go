@@ -13,7 +13,7 @@ import (
 )
 
 // The rules judge names, but the agent can also reach an inode of the folder without
-// its name: through a hard link in the delta, which a rename or a commit made, or
+// its name: through a hard link in the delta, which a rename, a chmod or a commit made, or
 // through a descriptor that is still open. The owner may meanwhile give that inode a
 // hidden name and write a secret to it. One rule covers every such route:
 //
@@ -70,12 +70,17 @@ func (t *Tree) checkShared(f *delta.File, stat *unix.Stat_t, justWalked bool) er
 	return t.checkLinks(origin.Path, stat, justWalked)
 }
 
-// hideLaterWrites keeps even the size of what the agent may not read out of stat.
+// hideLaterWrites makes the stat of a file of the delta what the agent may see: it keeps
+// even the size of what the agent may not read out of it, and shows the times of a touch.
 func (t *Tree) hideLaterWrites(f *delta.File, stat *unix.Stat_t) {
 	origin := f.Origin
-	if origin != nil && !t.Exclusive && !origin.Unchanged(stat) && !t.folderHas(origin.Path, stat) {
+	if origin != nil && !t.Exclusive && !origin.Unchanged(stat) {
+		if t.folderHas(origin.Path, stat) {
+			return
+		}
 		origin.Restore(stat)
 	}
+	t.showTimes(f, stat)
 }
 
 // checkSharedFiles applies the rule to the whole delta, so that a commit, a diff or a
@@ -101,6 +106,11 @@ func (tx *Tx) checkSharedFiles() error {
 			lost = append(lost, f.Paths...)
 		} else if stat.Nlink > 1 && !t.folderHas(f.Origin.Path, &stat) {
 			tx.unshare(f, &stat)
+		} else if !f.Origin.Unchanged(&stat) {
+			// Under a new name it gets none of the folder's events.
+			for _, path := range f.Paths {
+				tx.Recheck(path)
+			}
 		}
 	}
 	if len(lost) == 0 {
@@ -164,7 +174,7 @@ type landing struct {
 func (t *Tree) landingsLocked(outcomes []history.Outcome) map[*delta.File]landing {
 	displaced := map[string]uint64{}
 	for _, outcome := range outcomes {
-		if outcome.Changed() && IsRegular(outcome.Before.Mode) {
+		if outcome.Changed() && IsRegular(outcome.Before.Mode) && outcome.Before.Ino != outcome.After.Ino {
 			displaced[outcome.Path] = outcome.Before.Ino
 		}
 	}

@@ -30,9 +30,6 @@ type Config struct {
 	Aliases []string
 	// MaxDelta bounds the delta's size, unless it is zero.
 	MaxDelta int64
-	// ShareRenamed lets a renamed file stay the folder's inode until it is
-	// written. It suits changes that are committed soon.
-	ShareRenamed bool
 	// Exclusive means that nobody else changes the folder, so it needs no watching.
 	Exclusive   bool
 	Case        Case

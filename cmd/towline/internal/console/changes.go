@@ -5,6 +5,8 @@ package console
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/towline-dev/towline/daemon"
@@ -142,7 +144,19 @@ func undo(d *daemon.Daemon, a arguments) (any, error) {
 	if len(a.Path) > 0 {
 		selection.Paths = []string{string(a.Path)}
 	}
-	return showOutcome(d.Undo(selection))
+	outcome, err := d.Undo(selection)
+	if err == nil && outcome.Incomplete != "" {
+		err = fmt.Errorf("%s; paths restored: %d", outcome.Incomplete, len(outcome.Changed))
+	}
+	if len(outcome.Changed) > 0 {
+		const shown = 3
+		restored := strings.Join(outcome.Changed[:min(len(outcome.Changed), shown)], ", ")
+		if len(outcome.Changed) > shown {
+			restored += fmt.Sprintf(" and %d more", len(outcome.Changed)-shown)
+		}
+		outcome.Notes = append(outcome.Notes, "Restored "+restored+".")
+	}
+	return showOutcome(outcome, err)
 }
 
 func showOutcome(outcome fsguard.Outcome, err error) (any, error) {

@@ -169,9 +169,10 @@ func undoCommand() *cobra.Command {
 	var list bool
 	cmd := &cobra.Command{
 		Use:   "undo [COMMIT]",
-		Short: "Take back the latest commit, a named one, or a whole task",
+		Short: "Take back the latest request's commit, a named one, or a whole task",
 		Long: "Take commits back out of the folder. Your own later edits are kept; " +
-			"where they do not merge, nothing is undone and the file is named.",
+			"where they do not merge, nothing is undone and the file is named.\n" +
+			"If some of it is no longer kept, the rest is restored, what is missing is listed, and the command fails.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if list {
@@ -185,7 +186,10 @@ func undoCommand() *cobra.Command {
 				return err
 			}
 			reply, err := t.do(cmd, owner.Request{Verb: owner.Undo, Selection: selection}, paths)
-			return t.report(cmd, "Restored", "undo", reply.Outcome, err)
+			if err := t.report(cmd, "Restored", "undo", reply.Outcome, err); err != nil {
+				return err
+			}
+			return t.reportMissing(cmd, reply.Outcome)
 		},
 	}
 	commits.addFlags(cmd)
@@ -210,6 +214,9 @@ func listCommits(cmd *cobra.Command, t *target) error {
 		if commit.Task != "" {
 			notes += ", task " + safetext.Short(commit.Task, 40)
 		}
+		if commit.Background {
+			notes += ", background"
+		}
 		if commit.Undone {
 			notes += ", undone"
 		}
@@ -225,12 +232,16 @@ func (t *target) report(cmd *cobra.Command, did, verb string, outcome fsguard.Ou
 	case err != nil:
 		return err
 	case t.json:
-		return printJSON(out, map[string]any{
+		result := map[string]any{
 			"commit":  outcome.Commit,
 			"changed": append([]string{}, outcome.Changed...),
 			"notes":   append([]string{}, outcome.Notes...),
-		})
-	case len(outcome.Changed) == 0 && len(outcome.Notes) == 0:
+		}
+		if outcome.Incomplete != "" {
+			result["missing"] = append([]string{}, outcome.Missing...)
+		}
+		return printJSON(out, result)
+	case len(outcome.Changed) == 0 && len(outcome.Notes) == 0 && outcome.Incomplete == "":
 		fmt.Fprintf(out, "Nothing to %s.\n", verb)
 	case len(outcome.Changed) > 0 && outcome.State != fsguard.SetAside:
 		fmt.Fprintf(out, "%s %s: %s\n", did, count(len(outcome.Changed), "path"), some(outcome.Changed, 10))
@@ -243,6 +254,19 @@ func (t *target) report(cmd *cobra.Command, did, verb string, outcome fsguard.Ou
 			some(outcome.SetAside, 10))
 	}
 	return nil
+}
+
+// reportMissing lists all that an undo had to leave, and fails if it was not whole.
+func (t *target) reportMissing(cmd *cobra.Command, outcome fsguard.Outcome) error {
+	if outcome.Incomplete == "" {
+		return nil
+	}
+	if !t.json {
+		for _, path := range outcome.Missing {
+			fmt.Fprintln(cmd.OutOrStdout(), "not restored:", safetext.Line(path))
+		}
+	}
+	return errors.New(outcome.Incomplete)
 }
 
 func withReasons(changes []fsguard.Change) (explained []fsguard.Change) {
