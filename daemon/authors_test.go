@@ -14,6 +14,7 @@ import (
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/protocol"
+	"github.com/towline-dev/towline/runtime"
 )
 
 // execLine returns a shell.exec. More holds further members, in JSON.
@@ -66,15 +67,16 @@ func (r *rig) wantWaiting(want string) {
 }
 
 func TestAnotherCommandLandsNoHalf(t *testing.T) {
-	r := start(t, daemon.Config{}, map[string]string{"data": "whole\n"})
-	idle := r.runUntilPaused("idle", "true", "true")
-	slow := r.runUntilPaused("slow", "echo half > data", "echo rest >> data")
-	wantChanges(t, r.ok(execLine("echo x > other")), "committed [other]")
-	wantChanges(t, r.ok(execLine("ls")), " []")
-	wantChanges(t, slow.stop(), "set_aside [data]")
-	wantChanges(t, idle.finish(), " []")
-	r.wantFile("data", "whole\n")
-	r.wantFile("other", "x\n")
+	onBothRuntimes(t, map[string]string{"data": "whole\n"}, func(t *testing.T, r *rig) {
+		idle := r.runUntilPaused("idle", "true", "true")
+		slow := r.runUntilPaused("slow", "echo half > data", "echo rest >> data")
+		wantChanges(t, r.ok(execLine("echo x > other")), "committed [other]")
+		wantChanges(t, r.ok(execLine("ls")), " []")
+		wantChanges(t, slow.stop(), "set_aside [data]")
+		wantChanges(t, idle.finish(), " []")
+		r.wantFile("data", "whole\n")
+		r.wantFile("other", "x\n")
+	})
 }
 
 func TestUndoOfATaskTakesOnlyItsOwn(t *testing.T) {
@@ -88,9 +90,10 @@ func TestUndoOfATaskTakesOnlyItsOwn(t *testing.T) {
 }
 
 func TestEachOfManyParallelCommandsReportsItsOwnChange(t *testing.T) {
-	r := start(t, daemon.Config{}, nil)
+	const commands = 150
+	r := start(t, daemon.Config{Sandbox: runtime.Config{MaxRunning: commands}}, nil)
 	var results []<-chan *protocol.Result
-	for i := range 150 {
+	for i := range commands {
 		results = append(results, r.begin(execLine(fmt.Sprintf("mkdir -p out; echo > out/%d", i))))
 	}
 	for i, result := range results {
@@ -161,4 +164,21 @@ func TestWorkThatIsStoppedInAShellStaysWithThatShell(t *testing.T) {
 	r.runUntilPaused("second", "echo half > h", "true", in).stop()
 	r.ok(`{"type":"shell.close",` + in + `}`)
 	r.wantWaiting("[{h added set_aside}]")
+}
+
+func TestTwoSessionsAppendToOneFile(t *testing.T) {
+	first := start(t, daemon.Config{}, map[string]string{"log": "start\n"})
+	second := &rig{t: t, config: first.config}
+	second.config.Name, second.config.OnEvent = "second", nil
+	second.restart()
+	t.Cleanup(func() { must(t, second.Close()) })
+	for round := range 100 {
+		one := first.begin(execLine(fmt.Sprintf("echo first %d >> log", round)))
+		two := second.begin(execLine(fmt.Sprintf("echo second %d >> log", round)))
+		for _, result := range []<-chan *protocol.Result{one, two} {
+			if res := <-result; res.Changes != protocol.Committed || len(res.Stderr) > 0 {
+				t.Fatalf("round %d: the changes are %q: %s%s", round, res.Changes, res.Stderr, res.Message)
+			}
+		}
+	}
 }

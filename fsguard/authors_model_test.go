@@ -65,7 +65,7 @@ func (m *model) write(path, content string, authors ...string) {
 		c.before = new(*c)
 	}
 	if len(c.authors) > 0 || !slices.Equal(authors, list(server)) {
-		c.authors = append(c.authors, authors...)
+		c.authors = slices.Compact(slices.Sorted(slices.Values(append(c.authors, authors...))))
 	}
 	c.content, m.changes[path] = content, c
 	if content == "" && c.base == "" && c.before == nil {
@@ -116,7 +116,7 @@ func (m *model) authorsOf(unit []string) (authors []string) {
 	for _, path := range unit {
 		authors = append(authors, m.changes[path].authors...)
 	}
-	return authors
+	return slices.Compact(slices.Sorted(slices.Values(authors)))
 }
 
 func anyOf(authors []string, set map[string]bool) bool {
@@ -261,7 +261,7 @@ func (p *play) commandEnds(stopped bool) string {
 		return name + " times out"
 	}
 	outcome := must(command.Commit())
-	if outcome.State == fsguard.Committed {
+	if outcome.Commit != "" {
 		isSame := func(path string) bool { return before[path] == p.model.folder[path] }
 		equal(p.t, "what "+name+" committed", fmt.Sprint(slices.DeleteFunc(outcome.Changed, isSame)),
 			fmt.Sprint(slices.DeleteFunc(slices.Clone(landed), isSame)))

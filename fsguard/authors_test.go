@@ -139,6 +139,11 @@ func TestANewDirectoryGoesWithWhoeverNeedsIt(t *testing.T) {
 	equal(t, "the directory", b.owner("stat -c %a e; ls e"), "700\nf\n")
 }
 
+func TestAChangeThatTheOwnerMadeTooIsStillReported(t *testing.T) {
+	b := newBench(t, nil)
+	b.begin("twin").do("echo same | tee f $FOLDER/f").exits("committed f", "already held")
+}
+
 func TestFileOperationsBesideACommand(t *testing.T) {
 	b := newBench(t, files{"edited": "0", "replaced": "0"})
 	slow := b.begin("slow").do("echo -n half | tee edited replaced own")
@@ -178,6 +183,15 @@ func TestChangesThatWaitedForALockLandUnderTheirAuthorsName(t *testing.T) {
 	b.begin("second").do("rm .git/index.lock").exits("", "")
 	b.holds(files{".git/HEAD": "h", ".git/one": ""})
 	equal(t, "the commit's task", must(b.Owner().Commits(1))[0].Task, "first")
+}
+
+func TestChangesThatWaitedForAServersLockStayTheRequests(t *testing.T) {
+	b := newBench(t, files{".git/HEAD": "h"})
+	server := b.process("server").do("touch .git/index.lock")
+	b.begin("request").do("touch .git/one").exits("kept", "lock files")
+	server.do("rm .git/index.lock")
+	b.awaitFile("disk/folder/.git/one")
+	equal(t, "the commit's task", must(b.Owner().Commits(1))[0].Task, "request")
 }
 
 func TestAServerKeepsItsLogWhenACommandThatWroteToItIsStopped(t *testing.T) {

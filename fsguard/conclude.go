@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/tree"
 )
 
@@ -63,6 +64,9 @@ func (w *Workspace) commitShared(tx *tree.Tx, author *delta.Author, ready *share
 	if len(paths) == 0 {
 		return Outcome{}, nil
 	}
+	written := slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+		return w.delta.Get(path).IsDir() || guard.Classify(path).InRepository()
+	})
 	for dir := range parentsOf(paths) {
 		e := w.delta.Get(dir)
 		if e == nil || !e.IsDir() {
@@ -75,6 +79,11 @@ func (w *Workspace) commitShared(tx *tree.Tx, author *delta.Author, ready *share
 	}
 	slices.Sort(paths)
 	outcome, err := w.dispose(tx, author, slices.Compact(paths))
+	if outcome.State == "" && err == nil && w.delta.Get(paths[0]) == nil && len(written) > 0 {
+		slices.Sort(written)
+		outcome.include(outcomeOf(Committed, written))
+		outcome.notef("The folder already held the same changes.")
+	}
 	if outcome.State == Committed {
 		ready.note(&outcome, "so they landed together")
 	}
@@ -94,7 +103,7 @@ func (w *Workspace) changedBy(author *delta.Author, paths []string) (own []strin
 // noteWaiting adds to an outcome the changes that stay in the workspace for another author.
 func (w *Workspace) noteWaiting(outcome *Outcome, waiting *shared, fate string) {
 	slices.Sort(waiting.paths)
-	outcome.include(outcomeOf(w.keptState(), waiting.paths))
+	outcome.include(outcomeOf(w.keptState(), inDelta(w.delta, waiting.paths)))
 	waiting.note(outcome, fate)
 }
 
@@ -153,6 +162,7 @@ func (w *Workspace) withdraw(tx *tree.Tx, author *delta.Author) (Outcome, error)
 			err = errors.Join(err, w.delta.Join(u.paths, append(running, author)...))
 		case len(withStatus(others, delta.Stopped)) == 0 && w.stillWritten(u, author):
 			left.add(u.paths, withStatus(others, delta.Background))
+			err = errors.Join(err, w.delta.Release(u.paths))
 		default:
 			gone.add(w.dependents(u, author), others)
 		}

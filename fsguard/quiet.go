@@ -3,6 +3,7 @@
 package fsguard
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -145,13 +146,25 @@ func (w *Workspace) commitDue(tx *tree.Tx, now time.Time) {
 	for _, path := range due {
 		u := finder.gather(path)
 		if len(u.paths) > 0 && w.isDue(u, now) {
-			authors[u.paths[0]] = q.waiting[path].author
+			authors[u.paths[0]] = cmp.Or(w.keptRequest(u), q.waiting[path].author)
 		}
 		if w.delta.Get(path) == nil {
 			q.forget(path)
 		}
 	}
 	w.concludeEach(tx, slices.Sorted(maps.Keys(authors)), func(path string) *delta.Author { return authors[path] })
+}
+
+// keptRequest returns a request whose changes in a unit have been kept, as for a lock that
+// a background process held, or nil. The unit is then that request's, for undo and its task.
+func (w *Workspace) keptRequest(u unit) *delta.Author {
+	for _, path := range u.paths {
+		_, kept := w.kept[path]
+		if author := w.lastAuthor(path); kept && author != nil && author.Status == delta.Done {
+			return author
+		}
+	}
+	return nil
 }
 
 // isDue reports whether a unit may land: no command is at work in it, and all of it is

@@ -60,7 +60,10 @@ func (f *Family) exec(ctx context.Context, c *family.Call, box *runtime.Sandbox)
 	changes := f.workspace.Begin(c.Label())
 	command.OnStart = changes.Starting
 	exit, err := run(ctx, command)
-	if shell != nil && live.output.Exit() != nil {
+	if live.output.Exit() == nil {
+		shell = nil // the command never ran in it
+	}
+	if shell != nil {
 		shell.resume(changes)
 	}
 	// A revoke kills the command from outside, which the sandbox may see before the context's end.

@@ -84,13 +84,8 @@ func (d *Delta) finish(a *Author) {
 	a.Status, a.paths = Done, nil
 	closed := claims{}
 	for path := range paths {
-		c := d.claims[path]
-		switch {
-		case c.isOpen():
-		case d.entries[path] == nil:
-			closed[path] = nil
-		default:
-			closed[path] = &claim{by: withAuthors(c.earlier, c.by)}
+		if c := d.claims[path]; !c.isOpen() {
+			closed[path] = d.closedClaim(path, c.earlier, c.by)
 		}
 	}
 	d.apply(nil, closed)

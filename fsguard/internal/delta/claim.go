@@ -181,6 +181,27 @@ func (d *Delta) Supersede(a *Author) error {
 	return d.force(nil, next)
 }
 
+// Release takes the paths from their unfinished authors, and keeps what those wrote. Like
+// Clear, it takes effect even when it fails.
+func (d *Delta) Release(paths []string) error {
+	next := claims{}
+	for _, path := range paths {
+		if c := d.claims[path]; c.isOpen() {
+			remaining := slices.DeleteFunc(slices.Clone(c.by), (*Author).Unfinished)
+			next[path] = d.closedClaim(path, c.earlier, remaining)
+		}
+	}
+	return d.force(nil, next)
+}
+
+// closedClaim returns the claim of a path that can no longer be rolled back.
+func (d *Delta) closedClaim(path string, earlier, by []*Author) *claim {
+	if d.entries[path] == nil {
+		return nil
+	}
+	return &claim{by: withAuthors(earlier, by)}
+}
+
 // Rollback gives the sorted paths the entries that they had before their unfinished
 // authors came. Other paths leave the delta. Like Clear, it takes effect even when it fails.
 func (d *Delta) Rollback(paths []string) error {

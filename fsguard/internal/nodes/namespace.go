@@ -149,6 +149,7 @@ func (r Request) Remove(dir uint64, base string, isDir bool) error {
 			return err
 		}
 		r.orphanLocked(at.parent, at.base)
+		at.parent.noteRemoval()
 		return nil
 	})
 }

@@ -18,7 +18,7 @@
 //  2. feed.Feed.mu, which is held while the feed reads the tree, or linkIndex.walking.
 //  3. Tree.mu, held to read the delta or the nodes, and briefly to change them.
 //  4. The locks of single tables, under which none of these is taken: linkIndex.mu,
-//     spellings.mu, writers.mu and feed.Feed.pendingMu. filterCache.mu is one too,
+//     spellings.mu, writers.mu, marks.mu and feed.Feed.pendingMu. filterCache.mu is one too,
 //     except that the bare tree, which has locks of its own, is read under it.
 //
 // Only the writer changes the delta, so it may read it without mu. A large copy, a
