@@ -14,7 +14,7 @@ const (
 	// echoDelay lets the parts of one change, such as a file's creation and its content, arrive together.
 	echoDelay = 5 * time.Millisecond
 	// echoBatch is the most echoes that a command waits for before it starts.
-	echoBatch = 256
+	echoBatch = 64
 )
 
 // An echoer has the helper repeat changes that did not come through the mount, so

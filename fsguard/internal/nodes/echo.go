@@ -11,8 +11,13 @@ import (
 	"github.com/towline-dev/towline/internal/disk/echo"
 )
 
-// maxNews bounds the changes that wait for their echo. Beyond it the oldest are dropped.
-const maxNews = 1 << 17
+const (
+	// maxNews bounds the changes that wait for their echo. Beyond it the oldest are dropped.
+	maxNews = 1 << 17
+	// maxInOrder is the longest queue that is told in order. A longer one is told newest
+	// first, so that an edit does not wait behind a flood.
+	maxInOrder = 1024
+)
 
 const newsWarning = "The folder changed faster than the sandbox could be told, so programs that watch " +
 	"files there have missed some changes."
@@ -104,7 +109,7 @@ func (e *Echoes) Pending() bool {
 func (e *Echoes) Next() (next echo.Step, ok bool) {
 	e.c.send(func() {
 		for len(e.steps) == 0 && len(e.queue) > 0 {
-			e.planLocked(e.popLocked())
+			e.planLocked(e.popLocked(len(e.queue) > maxInOrder))
 		}
 		e.current = nil
 		if len(e.steps) > 0 {
@@ -149,7 +154,7 @@ func (e *Echoes) addRenameLocked(from, to name, mode uint32, follows bool) {
 
 func (e *Echoes) pushLocked(n *news) {
 	if len(e.queue) >= maxNews {
-		e.popLocked()
+		e.popLocked(false)
 		e.c.warnOnceLocked(newsWarning)
 	}
 	e.queue = append(e.queue, n)
@@ -163,10 +168,16 @@ func (e *Echoes) wake() {
 	}
 }
 
-func (e *Echoes) popLocked() *news {
-	n := e.queue[0]
-	e.queue[0] = nil
-	e.queue = e.queue[1:]
+// popLocked takes the newest or the oldest news from the queue.
+func (e *Echoes) popLocked(newest bool) *news {
+	at, rest := 0, e.queue[1:]
+	if newest {
+		at = len(e.queue) - 1
+		rest = e.queue[:at]
+	}
+	n := e.queue[at]
+	e.queue[at] = nil
+	e.queue = rest
 	if e.byName[n.at] == n {
 		delete(e.byName, n.at)
 	}
