@@ -4,7 +4,6 @@ package daemon
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/towline-dev/towline/internal/disk/statefile"
@@ -12,7 +11,6 @@ import (
 )
 
 func (d *Daemon) sandboxConfig() runtime.Config {
-	const gitIgnores = "/etc/towline/gitignore"
 	config := d.config.Sandbox
 	config.Kind = cmp.Or(config.Kind, runtime.Bwrap)
 	config.Network = cmp.Or(config.Network, runtime.NetworkNone)
@@ -24,11 +22,6 @@ func (d *Daemon) sandboxConfig() runtime.Config {
 	if settings, err := statefile.SettingsDir(); err == nil {
 		config.Hide = append(config.Hide, settings)
 	}
-	config.Files = map[string][]byte{
-		"/etc/gitconfig": d.gitOwner.Config(gitIgnores),
-		gitIgnores:       d.gitOwner.Ignores,
-	}
-	maps.Copy(config.Files, d.config.Sandbox.Files)
 	config.AskHost = nil
 	if slices.Contains(d.config.Approve, ApproveHosts) {
 		config.AskHost = d.approveHost
