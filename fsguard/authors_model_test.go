@@ -300,7 +300,7 @@ func (p *play) checkSetAside() {
 }
 
 func TestRandomAuthorsMatchTheirModel(t *testing.T) {
-	for _, seed := range seeds() {
+	for _, seed := range append(seeds(), 5, 7) { // in these two, a stopped command shares files with the server
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			start := files{"f0": "zero", "f1": "one", "f2": "two"}
 			b := newBench(t, start, onTmpfs(".", "64m"))

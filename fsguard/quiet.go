@@ -148,7 +148,7 @@ func (w *Workspace) commitDue(tx *tree.Tx, now time.Time) {
 		if len(u.paths) > 0 && w.isDue(u, now) {
 			authors[u.paths[0]] = cmp.Or(w.keptRequest(u), q.waiting[path].author)
 		}
-		if w.delta.Get(path) == nil {
+		if w.delta.Get(path) == nil && !w.delta.Unfinished(path) {
 			q.forget(path)
 		}
 	}

@@ -147,7 +147,7 @@ func (t *Tree) allow(path string, was, becomes uint32) error {
 		}
 	}
 	if becomes == 0 {
-		return nil
+		return t.removable(path)
 	}
 	err := t.Writable(path, IsDir(becomes))
 	if err != nil && was == 0 && IsDir(becomes) && t.leadsToWritable(path) {
