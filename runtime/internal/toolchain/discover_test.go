@@ -26,6 +26,16 @@ func newHome(t *testing.T, path string, files map[string]string) (Owner, string)
 	home := RealPath(t.TempDir())
 	expand := strings.NewReplacer("~", home).Replace
 	check(t, os.Mkdir(home+"/project", 0o755))
+	create(t, home, files)
+	return Owner{
+		Environ: []string{"HOME=" + home, "PATH=" + expand(path) + ":/usr/bin:/bin", "TOKEN=CANARY"},
+		Folder:  home + "/project", Private: []string{home + "/.local/state/towline"},
+	}, home
+}
+
+func create(t *testing.T, home string, files map[string]string) {
+	t.Helper()
+	expand := strings.NewReplacer("~", home).Replace
 	for name, content := range files {
 		file, mode := filepath.Join(home, name), os.FileMode(0o644)
 		check(t, os.MkdirAll(filepath.Dir(file), 0o755))
@@ -38,10 +48,6 @@ func newHome(t *testing.T, path string, files map[string]string) (Owner, string)
 		}
 		check(t, os.WriteFile(file, []byte(expand(content)), mode))
 	}
-	return Owner{
-		Environ: []string{"HOME=" + home, "PATH=" + expand(path) + ":/usr/bin:/bin", "TOKEN=CANARY"},
-		Folder:  home + "/project", Private: []string{home + "/.local/state/towline"},
-	}, home
 }
 
 func check(t *testing.T, err error) {

@@ -100,21 +100,34 @@ func TestManagersThatNobodyListed(t *testing.T) {
 }
 
 func TestAnAgentsEnvironmentChoosesNoMount(t *testing.T) {
-	owner, home := newHome(t, "", map[string]string{
-		"project/a/b/env/pyvenv.cfg":            "home = ~/python/bin\n",
-		"project/node_modules/x/env/pyvenv.cfg": "home = ~/python/bin\n",
-		"python/bin/python3":                    "#!/bin/sh",
-		"python/lib/python3.13/os.py":           "",
-	})
-	venvs := new(VenvFinder).Find(owner.Folder)
-	if !slices.Equal(venvs, []string{home + "/project/a/b/env"}) {
-		t.Fatalf("found %q", venvs)
-	}
-	for since, shown := range map[time.Duration]bool{time.Hour: true, -time.Hour: false} {
-		plan, err := owner.Discover(Layout{System: system, Scratch: t.TempDir(), Venvs: venvs, Since: time.Now().Add(since)})
-		check(t, err)
-		if len(plan.Mounts) > 0 != shown || len(plan.Venvs) != 1 || plan.Venvs[0].Shown != shown {
-			t.Errorf("with access from %v on, the plan has %+v and %+v", since, plan.Mounts, plan.Venvs)
-		}
+	for kind, written := range map[string][2]string{
+		"file": {"project/a/b/env/pyvenv.cfg", "home = ~/python/bin\n"},
+		"link": {"project/a/b/env", "-> ~/other"},
+	} {
+		t.Run(kind, func(t *testing.T) {
+			owner, home := newHome(t, "", map[string]string{
+				"project/node_modules/x/env/pyvenv.cfg": "home = ~/python/bin\n",
+				"project/a/b/keep":                      "",
+				"other/pyvenv.cfg":                      "home = ~/python/bin\n",
+				"other/bin/python":                      "-> ~/python/bin/python3",
+				"python/bin/python3":                    "#!/bin/sh",
+				"python/lib/python3.13/os.py":           "",
+			})
+			// A file's time may lag the clock by a tick.
+			before := time.Now()
+			time.Sleep(20 * time.Millisecond)
+			create(t, home, map[string]string{written[0]: written[1]})
+			venvs := new(VenvFinder).Find(owner.Folder)
+			if !slices.Equal(venvs, []string{home + "/project/a/b/env"}) {
+				t.Fatalf("found %q", venvs)
+			}
+			for since, shown := range map[time.Time]bool{time.Now(): true, before: false} {
+				plan, err := owner.Discover(Layout{System: system, Scratch: t.TempDir(), Venvs: venvs, Since: since})
+				check(t, err)
+				if len(plan.Mounts) > 0 != shown || len(plan.Venvs) != 1 || plan.Venvs[0].Shown != shown {
+					t.Errorf("want it shown: %v; the plan has %+v and %+v", shown, plan.Mounts, plan.Venvs)
+				}
+			}
+		})
 	}
 }

@@ -8,10 +8,14 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // maxVenvConfig bounds what is read of a pyvenv.cfg.
 const maxVenvConfig = 16 << 10
+
+var venvNames = []string{".venv", "venv", "env"}
 
 // A Venv is a virtual environment of Python's.
 type Venv struct {
@@ -48,7 +52,7 @@ func (s *survey) readVenv(dir string) Venv {
 // system's or a manager's. Any other is shown only for one that is older than the agent's access.
 func (s *survey) addVenvs() {
 	dirs := slices.Clone(s.layout.Venvs)
-	for _, name := range []string{".venv", "venv", "env"} {
+	for _, name := range venvNames {
 		dirs = append(dirs, filepath.Join(s.folder, name))
 	}
 	for _, dir := range withoutRepeats(dirs) {
@@ -59,14 +63,38 @@ func (s *survey) addVenvs() {
 		if venv.Bin == "" {
 			continue
 		}
-		if s.layout.Since.IsZero() || !venv.written.After(s.layout.Since) {
-			s.addInterpreter(venv)
+		if resolved := RealPath(dir); s.inFolder(resolved) {
+			if s.predatesAgent(venv.written) {
+				s.addInterpreter(venv)
+			}
+		} else if !s.addLinkedVenv(dir) && !s.visible(resolved) {
+			venv.Bin = resolved + "/bin"
 		}
 		venv.Shown = s.visible(venv.Bin) && s.visible(RealPath(venv.Bin))
 		if s.inSystem(venv.Bin) && venv.Shown || s.hasPython(venv.Bin) {
 			s.result.Venvs = append(s.result.Venvs, venv)
 		}
 	}
+}
+
+func (s *survey) predatesAgent(written time.Time) bool {
+	return s.layout.Since.IsZero() || !written.After(s.layout.Since)
+}
+
+// addLinkedVenv is for a link from the folder to an environment outside it. It must be older than
+// the agent's access, and absolute, since moving a relative one changes where it leads.
+func (s *survey) addLinkedVenv(link string) bool {
+	target, _ := os.Readlink(link)
+	var stat unix.Stat_t
+	if unix.Lstat(link, &stat) != nil || !s.predatesAgent(time.Unix(stat.Ctim.Unix())) {
+		return false
+	}
+	if !filepath.IsAbs(target) || !s.inFolder(RealPath(filepath.Dir(link))) {
+		return false
+	}
+	target = filepath.Clean(target)
+	s.addBin(target + "/bin")
+	return s.visible(target + "/bin")
 }
 
 func (s *survey) hasPython(bin string) bool {
@@ -99,9 +127,10 @@ type listing struct {
 	stamp  stamp
 	isVenv bool
 	dirs   []string
+	links  []string // those named as environments are
 }
 
-// Find follows no link.
+// Find follows no link, but lists those that are named as environments are.
 func (f *VenvFinder) Find(folder string) (venvs []string) {
 	listings := make(map[string]listing, len(f.listings))
 	for queue := []string{folder}; len(queue) > 0 && len(listings) < maxFolderDirs; queue = queue[1:] {
@@ -115,6 +144,7 @@ func (f *VenvFinder) Find(folder string) (venvs []string) {
 		if known.isVenv && dir != folder {
 			venvs = append(venvs, dir)
 		} else {
+			venvs = append(venvs, known.links...)
 			queue = append(queue, known.dirs...)
 		}
 	}
@@ -128,6 +158,9 @@ func list(dir string) (found listing) {
 		name := entry.Name()
 		if name == "pyvenv.cfg" {
 			found.isVenv = true
+		}
+		if entry.Type() == os.ModeSymlink && slices.Contains(venvNames, name) {
+			found.links = append(found.links, filepath.Join(dir, name))
 		}
 		if entry.IsDir() && name != ".git" && name != "node_modules" && name != "__pycache__" {
 			found.dirs = append(found.dirs, filepath.Join(dir, name))
