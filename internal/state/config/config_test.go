@@ -118,6 +118,7 @@ func TestMistakesGiveLineAndFix(t *testing.T) {
 		{"preset = 'devlop'", 1, `did you mean "develop"?`},
 		{"commit = 'reveiw'", 1, `did you mean "review"?`},
 		{"plain = 'yes'", 1, "true or false"},
+		{"rule = [\"none:\xbb\xfa\xc3\xdc\"]", 1, "save the file as UTF-8"},
 		{"plain = True", 1, "write true"},
 		{"pids = 1.5", 1, "a whole number"},
 		{"memory = true", 1, "text in quotes"},

@@ -24,7 +24,7 @@ const (
 // Load reads the settings in a config file, in their order, and changes no
 // flag. An error starts with the file and line, and gives the likely fix.
 func Load(name string, flags *pflag.FlagSet) (Settings, error) {
-	text, err := readText(name)
+	text, encoding, err := readText(name)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +35,7 @@ func Load(name string, flags *pflag.FlagSet) (Settings, error) {
 		}
 	}
 	// Only the parser knows where a key is. With too many, it names the first wrong one.
-	f := &file{name: name, flags: flags, lineEnds: lineEnds(text)}
+	f := &file{name: name, flags: flags, encoding: encoding, lineEnds: lineEnds(text)}
 	f.parser.Reset([]byte(text))
 	for f.parser.NextExpression() {
 		if err := f.expression(f.parser.Expression()); err != nil {
@@ -55,7 +55,7 @@ func Load(name string, flags *pflag.FlagSet) (Settings, error) {
 	return f.settings, nil
 }
 
-func readText(name string) (string, error) {
+func readText(name string) (string, textfile.Encoding, error) {
 	var content []byte
 	file, err := os.Open(name)
 	if err == nil {
@@ -63,13 +63,14 @@ func readText(name string) (string, error) {
 		content, err = io.ReadAll(io.LimitReader(file, maxFileSize+1))
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot read the config file: %w", err)
+		return "", textfile.Encoding{}, fmt.Errorf("cannot read the config file: %w", err)
 	}
-	text, _, ok := textfile.Decode(content)
+	text, encoding, ok := textfile.Decode(content)
 	if !ok || len(content) > maxFileSize {
-		return "", fmt.Errorf("%s is not a config file: it must be TOML text of at most %d KiB", name, maxFileSize>>10)
+		return "", encoding, fmt.Errorf("%s is not a config file: it must be TOML text of at most %d KiB",
+			name, maxFileSize>>10)
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), encoding, nil
 }
 
 func lineEnds(text string) (offsets []int) {
@@ -85,6 +86,7 @@ func lineEnds(text string) (offsets []int) {
 type file struct {
 	name     string
 	flags    *pflag.FlagSet
+	encoding textfile.Encoding
 	parser   unstable.Parser
 	settings Settings
 	// lineEnds holds the offset of each line break. The parser would count them afresh for each value.
@@ -208,6 +210,9 @@ func (f *file) value(flag *pflag.Flag, source string, node *unstable.Node) error
 }
 
 func (f *file) add(s Setting) (err error) {
+	if f.encoding.Garbled(s.Value) {
+		return fmt.Errorf("%s: this value is in an encoding that cannot be told; save the file as UTF-8", s.Source)
+	}
 	switch s.Name {
 	case ruleFlag:
 		_, err = rules.Parse(s.Value, s.Source)
