@@ -33,10 +33,13 @@ func DirFor(parent, target string) string {
 	return fmt.Sprintf("%s/%x", parent, digest[:8])
 }
 
-// LayerOptions makes the directories that take a layered mount's writes, and returns overlayfs's
-// options for it. They lie outside the private home, where a command could swap them for links.
+// LayerDir takes a layered mount's writes. It lies outside the private home, where a command could
+// swap it for a link.
+func LayerDir(stateDir, target string) string { return DirFor(stateDir+"/layers", target) }
+
+// LayerOptions makes a layered mount's directories, and returns overlayfs's options for it.
 func LayerOptions(stateDir string, m toolchain.Mount) (string, error) {
-	dir := DirFor(stateDir+"/layers", m.Target)
+	dir := LayerDir(stateDir, m.Target)
 	if strings.ContainsAny(m.Source+dir, `,:\"`) {
 		return "", fmt.Errorf("overlayfs cannot take the path of %s or %s", m.Source, dir)
 	}

@@ -68,7 +68,12 @@ func (s stage) mountLayer(m toolchain.Mount, at string) error {
 	if err := unix.MountSetattr(-1, "", 0, &unix.MountAttr{}); errors.Is(err, unix.ENOSYS) {
 		return err // the covers on it could not be made read-only
 	}
-	return unix.Mount("overlay", at, "overlay", unix.MS_NOSUID|unix.MS_NODEV, options+",userxattr")
+	// Unless it is volatile, unmounting waits for the whole filesystem to be written out. That option
+	// leaves a mark which would refuse the next mount.
+	mark := backend.LayerDir(s.stateDir, m.Target) + "/work/work/incompat"
+	os.RemoveAll(mark)
+	defer os.RemoveAll(mark)
+	return unix.Mount("overlay", at, "overlay", unix.MS_NOSUID|unix.MS_NODEV, options+",userxattr,volatile")
 }
 
 func makeReadOnly(path string) error {

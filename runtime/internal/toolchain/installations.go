@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -21,7 +20,7 @@ const (
 )
 
 // versioned matches a name with a version in it, such as v20, 3.12.1 or zig-0.13.
-var versioned = regexp.MustCompile(`^v?\d+$|\d\.\d`)
+var versioned = lazyRegexp(`^v?\d+$|\d\.\d`)
 
 // addInstallation shows the installation at root, and reports whether it is one. That takes
 // evidence, because the directory above a bin may be somebody's project: the files of a known kind,
@@ -71,7 +70,7 @@ func (s *survey) partsOf(root string) (parts []string, variable string) {
 	if index := slices.IndexFunc(kits, func(k kit) bool { return k.matches(root) }); index >= 0 {
 		return kits[index].parts, kits[index].variable
 	}
-	isVersion := versioned.MatchString(filepath.Base(root))
+	isVersion := versioned().MatchString(filepath.Base(root))
 	switch {
 	case isDir(root + "/shims"):
 		return managerParts, ""
@@ -119,7 +118,7 @@ func (s *survey) addCommonPrefix(root, resolved string) {
 
 // isManager reports whether root may be where a version manager keeps its files.
 func (s *survey) isManager(root string) bool {
-	isInstallation := versioned.MatchString(filepath.Base(root)) || isDir(root+"/conda-meta")
+	isInstallation := versioned().MatchString(filepath.Base(root)) || isDir(root+"/conda-meta")
 	return isDir(root+"/shims") || s.keptByTools(root) && !isInstallation
 }
 
@@ -186,7 +185,7 @@ func (s *survey) holdsVersions(dir string, depth int, budget *int) (found bool) 
 		if !entry.IsDir() || matchesAny(entry.Name(), notStores...) {
 			continue
 		}
-		isVersion := versioned.MatchString(entry.Name()) || matchesAny(entry.Name(), "stable*", "nightly*", "latest")
+		isVersion := versioned().MatchString(entry.Name()) || matchesAny(entry.Name(), "stable*", "nightly*", "latest")
 		hasPrograms := isVersion && (isDir(path+"/bin") || slices.ContainsFunc(find(path, "*"), isProgram))
 		if hasPrograms || s.holdsVersions(path, depth-1, budget) {
 			found = true

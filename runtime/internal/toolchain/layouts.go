@@ -3,8 +3,10 @@ package toolchain
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // A kit is a kind of installation, recognised by the directory above its bin.
@@ -98,8 +100,16 @@ var credentialNames = []string{
 	"*.key", "id_rsa", "id_ecdsa", "id_ed25519",
 }
 
+// lazyRegexp spares the program's start, which the sandbox's own processes repeat.
+func lazyRegexp(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
 func matchesAny(name string, patterns ...string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		if !strings.Contains(pattern, "*") {
+			return pattern == name
+		}
 		matched, _ := filepath.Match(pattern, name)
 		return matched
 	})

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -86,7 +85,9 @@ func (s *survey) addBin(dir string) {
 	if resolved, err := resolve(dir, s.folder); err == nil && resolved != dir {
 		s.addBin(resolved)
 	}
-	s.followPrograms(dir, !known || filepath.Base(dir) == "shims")
+	// The shims of pyenv and its relatives are many, and lead nowhere new.
+	oddShims := filepath.Base(dir) == "shims" && !isDir(filepath.Dir(dir)+"/versions")
+	s.followPrograms(dir, !known || oddShims)
 }
 
 // followPrograms shows what the links in dir lead to, and if asked what its scripts run.
@@ -127,7 +128,7 @@ func (s *survey) followLink(link string) {
 }
 
 // mentionedPath matches an absolute path in a script, up to any variable after its start.
-var mentionedPath = regexp.MustCompile(`(?:\$HOME|\$\{HOME\}|~|[\s"'=!-])"?(?:/[\w.@+-]+)+`)
+var mentionedPath = lazyRegexp(`(?:\$HOME|\$\{HOME\}|~|[\s"'=!-])"?(?:/[\w.@+-]+)+`)
 
 // followScript shows the installations that a launcher names, as in its first line. A path that
 // is part of none stays out, since the owner's scripts also name their data.
@@ -140,7 +141,7 @@ func (s *survey) followScript(script string) {
 	if !bytes.HasPrefix(text, []byte("#!")) {
 		return
 	}
-	for _, mention := range mentionedPath.FindAllString(string(text), -1) {
+	for _, mention := range mentionedPath().FindAllString(string(text), -1) {
 		start, rest, _ := strings.Cut(mention, "/")
 		path := filepath.Clean("/" + rest)
 		if strings.ContainsAny(start, "$~") {

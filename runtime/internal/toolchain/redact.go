@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -29,35 +28,35 @@ func formatOf(name string) format {
 
 var (
 	// secretName matches what names a credential, or a proxy or certificate, which the sandbox has its own of.
-	secretName = regexp.MustCompile(`(?i)token|secret|pass(w|phrase|$|[^a-z])|pwd|auth($|[^o]|oriz)|credential|` +
+	secretName = lazyRegexp(`(?i)token|secret|pass(w|phrase|$|[^a-z])|pwd|auth($|[^o]|oriz)|credential|` +
 		`key($|[^a-z]|file|store|ring|id)|cert|cafile|cainfo|(^|[^a-z])(ca|otp|pat|dsn)($|[^a-z])|` +
 		`user(name)?$|login|email|header|cookie|session|signing|` +
 		`https?[-_.]?proxy|(^|[-.]|no_?)proxy($|[^a-z])|proxy(host|port)`)
 	// optionName finds the names of the options in a value, as in -Dpassword=x or --token x.
-	optionName = regexp.MustCompile(`[\w.-]+\s*[=:]|(^|\s)--?[\w.-]+`)
-	userInfo   = regexp.MustCompile(`://[^/\s]*@`)
+	optionName = lazyRegexp(`[\w.-]+\s*[=:]|(^|\s)--?[\w.-]+`)
+	userInfo   = lazyRegexp(`://[^/\s]*@`)
 	// urlWithSecret matches an address with a query, or with a token where conda's and others' go.
-	urlWithSecret = regexp.MustCompile(`://\S*(\?|/t/|@)|://[^/\s]*fury\.io|://dl\.cloudsmith\.io`)
-	versionNumber = regexp.MustCompile(`^v?\d{1,4}(\.\d{1,4}){1,2}$`)
-	longWord      = regexp.MustCompile(`[A-Za-z0-9]{20,}`)
+	urlWithSecret = lazyRegexp(`://\S*(\?|/t/|@)|://[^/\s]*fury\.io|://dl\.cloudsmith\.io`)
+	versionNumber = lazyRegexp(`^v?\d{1,4}(\.\d{1,4}){1,2}$`)
+	longWord      = lazyRegexp(`[A-Za-z0-9]{20,}`)
 )
 
 // withoutSecrets returns a value without any name and password in its addresses, or false if the
 // setting may be a credential.
 func withoutSecrets(key, value string) (string, bool) {
-	if versionNumber.MatchString(value) {
+	if versionNumber().MatchString(value) {
 		return value, true // of a tool, whatever its name
 	}
-	value = userInfo.ReplaceAllString(value, "://")
-	if secretName.MatchString(key) || urlWithSecret.MatchString(value) {
+	value = userInfo().ReplaceAllString(value, "://")
+	if secretName().MatchString(key) || urlWithSecret().MatchString(value) {
 		return "", false
 	}
-	for _, name := range optionName.FindAllString(value, -1) {
-		if secretName.MatchString(strings.Trim(name, " \t=:")) {
+	for _, name := range optionName().FindAllString(value, -1) {
+		if secretName().MatchString(strings.Trim(name, " \t=:")) {
 			return "", false
 		}
 	}
-	for _, word := range longWord.FindAllString(key+" "+value, -1) {
+	for _, word := range longWord().FindAllString(key+" "+value, -1) {
 		if strings.ContainsAny(word, "0123456789") && !strings.HasPrefix(value, "/") {
 			return "", false
 		}
@@ -66,10 +65,10 @@ func withoutSecrets(key, value string) (string, bool) {
 }
 
 // lineSetting splits key=value, or key and value as Yarn and asdf write them.
-var lineSetting = regexp.MustCompile(`^(\s*[^=\s]+)(\s*=\s*|\s+|$)(.*)$`)
+var lineSetting = lazyRegexp(`^(\s*[^=\s]+)(\s*=\s*|\s+|$)(.*)$`)
 
 // trailingComment matches a comment that follows a value.
-var trailingComment = regexp.MustCompile(`\s+[#;].*`)
+var trailingComment = lazyRegexp(`\s+[#;].*`)
 
 // redactLines is for INI files and their like. An indented line, or one after a backslash, shares
 // the fate of the one that it continues.
@@ -77,8 +76,8 @@ func redactLines(text []byte, keep keeper) []byte {
 	kept := []byte{}
 	dropping, continued := false, false
 	for line := range strings.Lines(string(text)) {
-		line = trailingComment.ReplaceAllString(strings.TrimRight(line, " \t\r\n"), "")
-		parts := lineSetting.FindStringSubmatch(line)
+		line = trailingComment().ReplaceAllString(strings.TrimRight(line, " \t\r\n"), "")
+		parts := lineSetting().FindStringSubmatch(line)
 		if parts == nil || strings.ContainsAny(line[:1], "#;!") {
 			continue
 		}
@@ -102,7 +101,7 @@ func redactLines(text []byte, keep keeper) []byte {
 	return kept
 }
 
-var gradleProperty = regexp.MustCompile(`^(org\.gradle\.|kotlin\.|android\.|-)`)
+var gradleProperty = lazyRegexp(`^(org\.gradle\.|kotlin\.|android\.|-)`)
 
 // redactGradle keeps only the properties of Gradle and its usual plugins, since builds give their
 // credentials any name.
@@ -110,7 +109,7 @@ func redactGradle(text []byte, keep keeper) []byte {
 	return redactLines(text, func(key, value string) (string, bool) {
 		// A line that starts with a dash continues the JVM's arguments.
 		start := strings.TrimSpace(key + value)
-		if !gradleProperty.MatchString(start) || strings.HasPrefix(start, "org.gradle.project.") {
+		if !gradleProperty().MatchString(start) || strings.HasPrefix(start, "org.gradle.project.") {
 			return "", false
 		}
 		return keep(key, value)

@@ -5,7 +5,6 @@ package toolchain
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -37,11 +36,11 @@ func isToolVariable(name string) bool { return matchesAny(strings.ToUpper(name),
 
 var (
 	// writtenDir matches the settings that name a directory which the tool writes.
-	writtenDir = regexp.MustCompile(`(?i)cache|store|target.?dir|^(XDG_.*|GOPATH|GOBIN|CARGO_HOME|GRADLE_USER_HOME)$`)
+	writtenDir = lazyRegexp(`(?i)cache|store|target.?dir|^(XDG_.*|GOPATH|GOBIN|CARGO_HOME|GRADLE_USER_HOME)$`)
 	// sandboxesOwn matches the settings that the sandbox makes for itself, or that name a process's own files.
-	sandboxesOwn = regexp.MustCompile(`(?i)tmp|^(npm_config_)?((global_|local_)?prefix|(user|global)config)$`)
-	pathInValue  = regexp.MustCompile(`(?:^|[\s="'])(/[^/\s"',][^\s"',]*)`)
-	versionValue = regexp.MustCompile(`^[\w.+-]{1,32}$`)
+	sandboxesOwn = lazyRegexp(`(?i)tmp|^(npm_config_)?((global_|local_)?prefix|(user|global)config)$`)
+	pathInValue  = lazyRegexp(`(?:^|[\s="'])(/[^/\s"',][^\s"',]*)`)
+	versionValue = lazyRegexp(`^[\w.+-]{1,32}$`)
 )
 
 // addVariables passes on the tools' variables. Those of a tool that is not listed are known by
@@ -52,7 +51,7 @@ func (s *survey) addVariables() {
 		value := s.owner.Getenv(name)
 		wanted := isToolVariable(name) ||
 			matchesAny(name, "*_HOME", "*_ROOT", "*_DIR", "*_PREFIX", "*_INSTALL") && s.holdsToolchain(value) ||
-			matchesAny(name, "*_VERSION") && versionValue.MatchString(value) && s.namesToolchain(name)
+			matchesAny(name, "*_VERSION") && versionValue().MatchString(value) && s.namesToolchain(name)
 		if s.layout.Tenant {
 			wanted = matchesAny(name, tenantVariables...) && !s.inHome(value)
 		}
@@ -92,10 +91,10 @@ func (s *survey) namesToolchain(variable string) bool {
 // path which is not there inside, since the tool would then fail where its default works.
 func (s *survey) keepSetting(key, value string) (string, bool) {
 	value, ok := withoutSecrets(key, value)
-	if !ok || sandboxesOwn.MatchString(key) || strings.Contains(value, "--jobserver") {
+	if !ok || sandboxesOwn().MatchString(key) || strings.Contains(value, "--jobserver") {
 		return "", false
 	}
-	if writtenDir.MatchString(key) && filepath.IsAbs(value) {
+	if writtenDir().MatchString(key) && filepath.IsAbs(value) {
 		return value, s.inHome(value) || s.inFolder(value)
 	}
 	if strings.HasSuffix(key, "PATH") {
@@ -104,7 +103,7 @@ func (s *survey) keepSetting(key, value string) (string, bool) {
 	paths := []string{value}
 	if !filepath.IsAbs(value) {
 		paths = nil
-		for _, match := range pathInValue.FindAllStringSubmatch(value, -1) {
+		for _, match := range pathInValue().FindAllStringSubmatch(value, -1) {
 			paths = append(paths, match[1])
 		}
 	}
