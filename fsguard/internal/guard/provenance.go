@@ -22,6 +22,8 @@ const (
 	maxNoted = 4096
 	// lookupPatience bounds git's search for one file. What it has not found by then is held.
 	lookupPatience = 5 * time.Second
+	// branchesKeep spares review mode, in which nothing is committed, a look for every request.
+	branchesKeep = time.Second
 )
 
 // provenanceRecord is the evidence of what is the owner's own, kept for all of a folder's sessions.
@@ -42,15 +44,17 @@ type provenance struct {
 
 	// sealed is set once an agent has changed the folder, and so perhaps its branches.
 	sealed   bool
+	updated  time.Time
 	record   provenanceRecord
 	versions map[[2]string][]git.Version
 }
 
 // update reads the owner's branches again, as long as unchanged says that they are the owner's.
 func (p *provenance) update(unchanged func() bool) {
-	if p.sealed {
+	if p.sealed || time.Since(p.updated) < branchesKeep {
 		return
 	}
+	p.updated = time.Now()
 	var branches map[string][]string
 	if unchanged() {
 		branches = git.Branches(p.layout)
