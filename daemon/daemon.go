@@ -20,7 +20,6 @@ import (
 	"github.com/towline-dev/towline/daemon/internal/sandbox"
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/fsguard/rules"
-	"github.com/towline-dev/towline/internal/disk/git"
 	"github.com/towline-dev/towline/internal/disk/statefile"
 	"github.com/towline-dev/towline/internal/disk/subpath"
 	"github.com/towline-dev/towline/internal/state/audit"
@@ -106,7 +105,6 @@ type Daemon struct {
 	session    session.Session
 	started    time.Time
 	gitDir     string
-	gitOwner   git.Owner
 	git        *gitsettings.Settings
 	workspace  *fsguard.Workspace
 	dispatcher *dispatch.Dispatcher

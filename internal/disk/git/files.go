@@ -6,7 +6,7 @@
 //   - [MarkHidden] and [UnmarkHidden] keep git in the sandbox from taking a
 //     hidden file for a deleted one.
 //   - [Inspect] and [HiddenInHistory] find what the owner should know at the start.
-//   - [Ignore] matches gitignore files, and [LoadOwner] reads the owner's settings.
+//   - [Ignore] matches gitignore files, and [Mirrorer] copies the owner's settings for the sandbox.
 //
 // A repository's configuration can name programs, and the agent can write to the
 // repository, so the package reads git's files itself. Only HiddenInHistory and

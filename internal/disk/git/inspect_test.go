@@ -92,11 +92,13 @@ func TestOwner(t *testing.T) {
 		git config --global "includeIf.gitdir:$PWD/.path" work; git config --global "includeIf.gitdir:/elsewhere/.path" other
 		git config -f ~/work user.email work@example.com; git config -f ~/other user.email other@example.com`)
 	write(t, home, ".config/git/ignore", "*.swp\n")
-	owner := LoadOwner(dir)
-	write(t, dir, "sandbox", string(owner.Config("/home/ignore")))
-	want := "user.name=Zoë \"Z\" \\ #\n[core]\nuser.email=work@example.com\ncore.excludesfile=/home/ignore\nsafe.directory=*"
-	if got := run(t, dir, "git config -f sandbox -l"); got != want || string(owner.Ignores) != "*.swp\n" {
-		t.Errorf("the sandbox gets %q and %q, want %q", got, owner.Ignores, want)
+	m := mirrorOf(t, dir)
+	m.expect("git config user.name; git config user.email; git config safe.directory; git check-ignore a.swp",
+		"Zoë \"Z\" \\ #\n[core]\nwork@example.com\n*\na.swp")
+	m.lacks("made-up")
+	m.lacks("other@example.com")
+	if string(m.Ignores) != "*.swp\n" {
+		t.Errorf("searches get the ignores %q", m.Ignores)
 	}
 }
 
@@ -108,7 +110,7 @@ func TestIgnoreAgreesWithGit(t *testing.T) {
 	write(t, dir, ".git/info/exclude", "local\n!keep.swp\n")
 	write(t, dir, ".gitignore", "\ufeff*.o  \r\n# x\n!keep.o\n/top\nbuild/\n!build/f.txt\ndoc/**/*.txt\nlogs/**\n!logs/top\n\\#h\n\\!b\ns\\ \n{x,y}\n[\n/out/*\n!/out/x")
 	write(t, dir, "a/.gitignore", "!f.o\n/f.txt\nb/keep.[n-p]\nout\n!local\n")
-	ignore := NewIgnore(os.DirFS(dir), LoadOwner(dir).Ignores)
+	ignore := NewIgnore(os.DirFS(dir), mirrorOf(t, dir).Ignores)
 	ignored := strings.Split(run(t, dir, "git ls-files -zoi --exclude-standard"), "\x00")
 	for name, content := range snapshot(t, dir) {
 		if content != "directory" && !subpath.Within(name, ".git") && ignore.Ignored(name, false) != slices.Contains(ignored, name) {

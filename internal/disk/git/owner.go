@@ -4,54 +4,10 @@ package git
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 )
-
-// Owner is the part of the owner's global git settings that the sandbox gets.
-// The rest, with its credential helpers and tokens, stays out.
-type Owner struct {
-	Name, Email string
-	// Ignores is the content of the global ignore file.
-	Ignores []byte
-}
-
-// LoadOwner reads the owner's global settings as they apply in a folder, given
-// by its absolute path. What is missing or unreadable is left empty.
-func LoadOwner(folder string) Owner {
-	h := openHost(folder)
-	defer h.close()
-	global := loadGlobal(h, folder)
-	ignores := cmp.Or(lastValue(global.settings, "core.excludesfile"), path.Join(configHome(), "git/ignore"))
-	owner := Owner{
-		Name:  cmp.Or(os.Getenv("GIT_AUTHOR_NAME"), lastValue(global.settings, "user.name")),
-		Email: cmp.Or(os.Getenv("GIT_AUTHOR_EMAIL"), lastValue(global.settings, "user.email"), os.Getenv("EMAIL")),
-	}
-	// A file of the folder's is the rules' to give or withhold.
-	ignores = absolute(folder, ignores)
-	if _, inFolder := h.relative(realPath(ignores)); !inFolder {
-		owner.Ignores, _ = readSmall(h, ignores)
-	}
-	return owner
-}
-
-// Config returns a global config file for the sandbox. ignoresPath is where
-// the sandbox finds Ignores; if it is empty, git looks in ~/.config/git/ignore.
-func (o Owner) Config(ignoresPath string) []byte {
-	var out []byte
-	// The folder's files may belong to another user than the sandbox's.
-	for _, s := range [][3]string{
-		{"user", "name", o.Name}, {"user", "email", o.Email},
-		{"core", "excludesFile", ignoresPath}, {"safe", "directory", "*"},
-	} {
-		if s[2] != "" {
-			out = fmt.Appendf(out, "[%s]\n\t%s = %s\n", s[0], s[1], quoteValue(s[2]))
-		}
-	}
-	return out
-}
 
 // hostConfig is a series of config files on the host, with each include that may apply in the folder.
 // It tells which of the folder's files to hold, and unlike a [Mirrorer] it starts no program.

@@ -7,8 +7,8 @@ import (
 )
 
 var (
-	secretKey = regexp.MustCompile(
-		`token|secret|pass(w|ph|$)|pwd|key$|auth($|[^o]|oriz)|credential|cookie|bearer|header$|session|webhook|(^|-)pat$`)
+	secretKey = regexp.MustCompile(`token|secret|pass(w|ph|$)|pwd|key$|auth($|[^o]|oriz)|` +
+		`credential|cookie|bearer|header$|session|webhook|(^|-)pat$`)
 
 	// secretText matches the ways in which commands and addresses carry a credential.
 	secretText = regexp.MustCompile(`(?i)` + strings.Join([]string{
