@@ -134,7 +134,8 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 		if err := os.WriteFile(source, files[target], 0o644); err != nil {
 			return h, err
 		}
-		h.mounts = append(h.mounts, c.inEveryHome(mount{source: source, target: filepath.Clean(target), fixed: true})...)
+		file := mount{source: source, target: filepath.Clean(target), fixed: true}
+		h.mounts = append(h.mounts, c.inEveryHome(file)...)
 	}
 	return h, nil
 }

@@ -33,7 +33,8 @@ func (s *Sandbox) strandedVenvs(
 	ctx context.Context, venvs []toolchain.Venv, behind []string, ask bool,
 ) (stranded []toolchain.Venv) {
 	for _, venv := range venvs {
-		works := venv.Shown && !slices.ContainsFunc(behind, func(target string) bool { return overlaps(target, venv.Bin) })
+		waiting := slices.ContainsFunc(behind, func(target string) bool { return overlaps(target, venv.Bin) })
+		works := venv.Shown && !waiting
 		if s.config.Kind == Docker && subpath.WithinAny(venv.Bin, systemDirs) {
 			works = !ask || s.hasProgram(ctx, venv.Dir+"/bin/python")
 		}

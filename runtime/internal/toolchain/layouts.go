@@ -58,7 +58,9 @@ var kits = []kit{
 	{markers: []string{"lib/ruby"}, parts: prefixParts},
 	{markers: []string{"autoload.php", "composer"}, parts: []string{"."}},
 	{markers: []string{"specifications", "gems"}, parts: []string{"bin", "gems", "specifications", "extensions"}},
-	{markers: []string{"dotnet", "host/fxr"}, parts: []string{"dotnet", "host", "sdk*", "shared", "packs", "templates"}},
+	{markers: []string{"dotnet", "host/fxr"}, parts: []string{
+		"dotnet", "host", "sdk*", "shared", "packs", "templates",
+	}},
 	{markers: []string{"bin", "lib/*.so*"}, parts: prefixParts},
 	{markers: []string{"bin", "lib/*.jar"}, parts: prefixParts},
 	{markers: []string{"bin", "libexec"}, parts: prefixParts},

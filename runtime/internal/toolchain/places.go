@@ -156,7 +156,8 @@ func (s *survey) showLayered(path, target string) {
 // would be the workspace.
 func (s *survey) pnpmStore() string {
 	for _, dir := range []string{
-		s.owner.Getenv("npm_config_store_dir"), s.setting(npmrc, "store-dir"), s.setting(inConfig("pnpm/rc"), "store-dir"),
+		s.owner.Getenv("npm_config_store_dir"), s.setting(npmrc, "store-dir"),
+		s.setting(inConfig("pnpm/rc"), "store-dir"),
 	} {
 		if filepath.IsAbs(dir) {
 			return filepath.Clean(dir)

@@ -31,8 +31,10 @@ func TestSettingsComeWithoutCredentials(t *testing.T) {
 			"[alias]\nb = 'build' # CANARY\n[registries.work]\ntoken = '''\nCANARY'''\n[env]\nDB = 'CANARY'\n",
 			"[alias]\nb = 'build'\n",
 		},
-		".yarnrc.yml":    {"nodeLinker: pnp\nnpmScopes:\n  a:\n    npmAuthToken: CANARY\n", "nodeLinker: pnp\n"},
-		".condarc":       {"channels:\n  - https://c.test/t/CANARY/a\nauto_activate: false\n", "auto_activate: false\n"},
+		".yarnrc.yml": {"nodeLinker: pnp\nnpmScopes:\n  a:\n    npmAuthToken: CANARY\n", "nodeLinker: pnp\n"},
+		".condarc": {
+			"channels:\n  - https://c.test/t/CANARY/a\nauto_activate: false\n", "auto_activate: false\n",
+		},
 		".tool-versions": {"certbot 2.1.0\n", "certbot 2.1.0\n"},
 		".bunfig.toml":   {"not toml CANARY", ""},
 	}

@@ -75,7 +75,9 @@ func (s *survey) holdsToolchain(dir string) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(s.path, func(entry string) bool { return filepath.Dir(entry) == dir && s.visible(entry) })
+	return slices.ContainsFunc(s.path, func(entry string) bool {
+		return filepath.Dir(entry) == dir && s.visible(entry)
+	})
 }
 
 // namesToolchain reports whether a variable starts with the name of a directory on the PATH, as
@@ -117,7 +119,8 @@ func (s *survey) lacks(path string) bool {
 	if s.layout.Image && s.inSystem(path) {
 		return true
 	}
-	if _, copied := s.result.Settings[path]; copied || s.visible(path) || s.inFolder(RealPath(path)) || s.holdsToolchain(path) {
+	_, copied := s.result.Settings[path]
+	if copied || s.visible(path) || s.inFolder(RealPath(path)) || s.holdsToolchain(path) {
 		return false
 	}
 	info, err := os.Stat(path)

@@ -66,7 +66,8 @@ func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 		"whether changes land by themselves or wait for towline apply; the session remembers it")
 	flags.Var(config.Size(&o.maxDelta), "max-delta", "the most that may wait uncommitted; 0 is no limit")
 	flags.Var(config.Size(&o.historySize), "history-size",
-		"disk that undo may use, such as 5G; your own files' only copies are kept even past it (remembered; at first 1G)")
+		"disk that undo may use, such as 5G; your own files' only copies are kept even past it "+
+			"(remembered; at first 1G)")
 	flags.Var(config.Age(&o.historyAge), "history-age",
 		"how long a commit can be undone, such as 30d or 12h (remembered; at first 14d)")
 	flags.BoolVar(&o.shareGitDir, "share-git-dir", false,
