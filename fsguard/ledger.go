@@ -90,7 +90,8 @@ func (l Ledger) list(d *delta.Delta, paths []string, state State) (changes []Cha
 		}
 		c := changeOf(path, e.Base.Mode, e.Mode, state, d.About.ID)
 		c.Reason = d.About.Reason
-		if c.Fingerprint, err = fingerprint(d, e); err != nil {
+		c.Fingerprint, err = fingerprint(d, e)
+		if err != nil {
 			return nil, err
 		}
 		changes = append(changes, c)

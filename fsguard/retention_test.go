@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/towline-dev/towline/fsguard"
 )
 
@@ -143,4 +145,12 @@ func TestLimitsAreRememberedAndAnUndoSaysWhatIsMissing(t *testing.T) {
 	equal(t, "missing", outcome.Missing, list("node_modules/a"))
 	equal(t, "it says so", strings.Contains(outcome.Incomplete, "node_modules/a"), true)
 	b.holds(files{"thesis": large, "note": "oops"})
+}
+
+func TestNewFilesFollowTheUmask(t *testing.T) {
+	b := newBench(t, nil)
+	defer unix.Umask(unix.Umask(0o002))
+	b.write("dir/written", "x")
+	b.run("echo >made")
+	equal(t, "the modes", b.owner("stat -c %a dir dir/written made"), "775\n664\n664\n")
 }

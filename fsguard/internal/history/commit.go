@@ -67,7 +67,8 @@ type transaction struct {
 func (s *Store) attach(rec *record) (*transaction, error) {
 	t := &transaction{Store: s, record: rec}
 	var err error
-	if t.dir, err = s.commits.Sub(commitID(rec.Seq)); err != nil {
+	t.dir, err = s.commits.Sub(commitID(rec.Seq))
+	if err != nil {
 		return nil, err
 	}
 	t.slots = t.dir

@@ -58,7 +58,8 @@ func (s *Store) Conflicts() (conflicts []Conflict, err error) {
 			}
 			conflict := Conflict{ID: id}
 			conflict.Commit, _, _ = strings.Cut(id, "-")
-			if conflict.Identity, err = (File{s.conflicts, id}).identify(); err != nil {
+			conflict.Identity, err = File{s.conflicts, id}.identify()
+			if err != nil {
 				return err
 			} else if !conflict.exists() {
 				continue
@@ -68,7 +69,8 @@ func (s *Store) Conflicts() (conflicts []Conflict, err error) {
 				return err
 			}
 			conflict.Time = time.Unix(label.Mtim.Unix())
-			if conflict.Path, err = s.conflicts.Readlink(file.Name); err != nil {
+			conflict.Path, err = s.conflicts.Readlink(file.Name)
+			if err != nil {
 				return err
 			}
 			conflicts = append(conflicts, conflict)

@@ -15,7 +15,7 @@ import (
 func (s *Store) expireLocked() {
 	limits, err := s.Limits()
 	if err != nil {
-		s.warnOnce("limits", "Nothing is dropped from the history, since its limits cannot be read: " + err.Error() + ".")
+		s.warnOnce("limits", "Nothing is dropped from the history, since its limits cannot be read: "+err.Error()+".")
 		return
 	}
 	h := &s.head

@@ -111,7 +111,8 @@ func (j *judge) add(change Change) *entry {
 	default:
 		change.Mode &= unix.S_IFMT | 0o777
 	}
-	e := &entry{Path: name(change.Path), Status: Applied, Ignored: change.Ignored, Restores: change.restores, change: change}
+	e := &entry{Path: name(change.Path), Status: Applied, Ignored: change.Ignored, change: change}
+	e.Restores = change.restores
 	e.After.Mode = change.Mode
 	if e.After.isDir() && !change.ModTime.IsZero() {
 		e.After.Mtime = change.ModTime.UnixNano()

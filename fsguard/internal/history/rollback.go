@@ -79,7 +79,8 @@ func (t *transaction) unput(e *entry) error {
 	if err != nil {
 		return err
 	}
-	if held, err = slot.identify(); err != nil || !held.exists() || sameData(held, e.After) || sameData(held, e.Was) {
+	held, err = slot.identify()
+	if err != nil || !held.exists() || sameData(held, e.After) || sameData(held, e.Was) {
 		return err
 	}
 	// The owner edited the new file while it was in the folder.

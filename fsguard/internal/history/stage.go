@@ -182,7 +182,8 @@ func (s *saver) save(e *entry, from File) (err error) {
 		return nil
 	}
 	if s.file == nil {
-		if s.file, err = s.to.Root.OpenFile(s.to.Path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600); err != nil {
+		s.file, err = s.to.Root.OpenFile(s.to.Path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
+		if err != nil {
 			return err
 		}
 		s.out = bufio.NewWriter(s.file)

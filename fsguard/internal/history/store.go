@@ -85,7 +85,8 @@ func (s *Store) open(dir string) error {
 		if err := os.MkdirAll(filepath.Join(dir, name), 0o700); err != nil {
 			return err
 		}
-		if *root, err = beneath.Open(filepath.Join(dir, name)); err != nil {
+		*root, err = beneath.Open(filepath.Join(dir, name))
+		if err != nil {
 			return err
 		}
 	}

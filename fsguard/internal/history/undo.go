@@ -17,6 +17,7 @@ import (
 
 const (
 	reasonNotKept    = "the old version is no longer kept"
+	reasonGap        = "there was a later change, perhaps by a commit that is no longer kept"
 	reasonRepository = "a file that git needs with them is no longer kept"
 )
 
@@ -48,11 +49,12 @@ func (u *undoing) runLocked(label Label) (*Result, error) {
 	if err := u.gather(); err != nil {
 		return nil, err
 	}
-	u.skipMissing()
 	droppedUntil, err := u.droppedUntil(&u.Selection)
 	if err != nil {
 		return nil, err
 	}
+	u.reachesGap = !droppedUntil.IsZero()
+	u.skipMissing()
 	if len(u.undoes) == 0 && len(u.skipped) == 0 && droppedUntil.IsZero() {
 		return nil, ErrNothingToUndo
 	}
@@ -90,6 +92,8 @@ type undoing struct {
 	skipped map[string]Outcome
 	// missing lists the skipped paths for which something is no longer kept.
 	missing []string
+	// reachesGap means that some of the selected commits are no longer kept.
+	reachesGap bool
 	// taken holds the commits that have been looked at, and lineage what they and those after them reused.
 	taken   []header
 	lineage lineage
@@ -193,10 +197,14 @@ func (u *undoing) skip(e *entry, reason string) {
 func (u *undoing) incomplete() map[string]string {
 	reasons, repositories := map[string]string{}, map[string]bool{}
 	for p, r := range u.paths {
-		if !r.missing {
+		switch {
+		case r.missing:
+			reasons[p] = reasonNotKept
+		case r.stuck && u.reachesGap:
+			reasons[p] = reasonGap
+		default:
 			continue
 		}
-		reasons[p] = reasonNotKept
 		if class := guard.Classify(p); class.InRepository() {
 			now, _ := File{u.folder, class.Repository}.identify()
 			repositories[class.Repository] = now.exists()

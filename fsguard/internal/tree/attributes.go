@@ -22,6 +22,9 @@ type Attributes struct {
 // the change is then of no use.
 func (c *Change) PutAttributes(paths []string, stat *unix.Stat_t, a Attributes) (*delta.File, error) {
 	t, path := c.t, paths[0]
+	if stat.Mode&0o400 == 0 {
+		return nil, nil // the file itself would stay unreadable, whatever mode its entry has
+	}
 	e := delta.Entry{Mode: a.Mode, ModTime: a.ModTime, AccessTime: a.AccessTime}
 	if old := t.Delta.Get(path); old != nil {
 		e.File = old.File

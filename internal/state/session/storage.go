@@ -130,7 +130,8 @@ func (s Session) Remove() error {
 }
 
 func removeTree(path string) error {
-	return withTree(filepath.Dir(path), func(parent *beneath.Root) error { return parent.RemoveAll(filepath.Base(path)) })
+	remove := func(parent *beneath.Root) error { return parent.RemoveAll(filepath.Base(path)) }
+	return withTree(filepath.Dir(path), remove)
 }
 
 // withTree calls use with a directory, unless that does not exist.
