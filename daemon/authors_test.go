@@ -181,4 +181,7 @@ func TestTwoSessionsAppendToOneFile(t *testing.T) {
 			}
 		}
 	}
+	log, err := os.ReadFile(filepath.Join(first.config.Folder, "log"))
+	must(t, err)
+	equal(t, "lines", strings.Count(string(log), "\n"), 201)
 }

@@ -237,6 +237,6 @@ func (c *Command) noteOvertaken(outcome *Outcome) {
 	if outcome.State == "" {
 		outcome.State, outcome.Changed = state, leaves(paths)
 	}
-	outcome.notef("While the command ran, another request needed or replaced %s, which went with that request's changes.",
-		describePaths(leaves(paths)))
+	outcome.notef("While the command ran, another request needed or replaced %s, "+
+		"which went with that request's changes.", describePaths(leaves(paths)))
 }

@@ -5,6 +5,7 @@ package fsguard
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
@@ -45,7 +46,7 @@ func (w *Workspace) conclude(
 		return outcome, errors.Join(commitErr, err)
 	}
 	about := author.About
-	about.Reason = "They belong together with the changes of " + describeAuthors(stopped.others) + ", which was stopped."
+	about.Reason = "They belong with the changes of " + describeAuthors(stopped.others) + ", which was stopped."
 	aside, asideErr := w.rollBack(tx, about, stopped.paths)
 	if errors.Is(asideErr, errNotSetAside) {
 		err = errors.Join(err, w.delta.Join(stopped.paths, stopped.others...))
@@ -79,7 +80,7 @@ func (w *Workspace) commitShared(tx *tree.Tx, author *delta.Author, ready *share
 	}
 	slices.Sort(paths)
 	outcome, err := w.dispose(tx, author, slices.Compact(paths))
-	if outcome.State == "" && err == nil && w.delta.Get(paths[0]) == nil && len(written) > 0 {
+	if outcome.State == "" && err == nil && len(written) > 0 && w.delta.Get(written[0]) == nil {
 		slices.Sort(written)
 		outcome.include(outcomeOf(Committed, written))
 		outcome.notef("The folder already held the same changes.")
@@ -235,7 +236,7 @@ func (w *Workspace) concludeEach(tx *tree.Tx, paths []string, authorOf func(path
 			w.report(outcome)
 		}
 		if err != nil && !alreadyWarnedOf(err) {
-			w.warn("The commit of what " + describeAuthors([]*delta.Author{author}) + " wrote failed: " + err.Error() + ".")
+			w.warn(fmt.Sprintf("The commit of what %.80q wrote failed: %v.", author.Summary, err))
 		}
 	}
 }

@@ -271,8 +271,9 @@ func (w *Workspace) operate(op, path string, label Label, do func(*tree.Tx) erro
 		return Outcome{Full: w.tree.Full() > full}, tree.PathError(op, path, err)
 	}
 	paths := author.Paths()
-	// These keep nothing of what the paths held, so they need not wait for whoever wrote that.
-	if op == "write" || op == "remove" {
+	// What keeps nothing of a path's content need not wait for whoever wrote that.
+	supersedes := op == "write" || op == "remove"
+	if supersedes {
 		for _, path := range paths {
 			w.overtake(path)
 			w.quiet.forget(path)
