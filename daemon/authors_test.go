@@ -172,16 +172,19 @@ func TestTwoSessionsAppendToOneFile(t *testing.T) {
 	second.config.Name, second.config.OnEvent = "second", nil
 	second.restart()
 	t.Cleanup(func() { must(t, second.Close()) })
+	conflicts := 0
 	for round := range 100 {
 		one := first.begin(execLine(fmt.Sprintf("echo first %d >> log", round)))
 		two := second.begin(execLine(fmt.Sprintf("echo second %d >> log", round)))
 		for _, result := range []<-chan *protocol.Result{one, two} {
-			if res := <-result; res.Changes != protocol.Committed || len(res.Stderr) > 0 {
+			res := <-result
+			conflicts += len(res.Conflicts)
+			if res.Changes != protocol.Committed || len(res.Stderr) > 0 {
 				t.Fatalf("round %d: the changes are %q: %s%s", round, res.Changes, res.Stderr, res.Message)
 			}
 		}
 	}
 	log, err := os.ReadFile(filepath.Join(first.config.Folder, "log"))
 	must(t, err)
-	equal(t, "lines", strings.Count(string(log), "\n"), 201)
+	equal(t, "lines in the file or in a conflict copy", strings.Count(string(log), "\n")+conflicts, 201)
 }

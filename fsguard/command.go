@@ -71,7 +71,7 @@ func (w *Workspace) setCommands(tx *tree.Tx, commands []*Command) {
 	tx.RunningSince(oldest)
 }
 
-// end ends a Tx.
+// end ends a Tx, and returns once the kernel has heard of its changes.
 func (w *Workspace) end(tx *tree.Tx) { tx.End() }
 
 // finish ends the command with do.
