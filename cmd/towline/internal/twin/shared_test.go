@@ -51,8 +51,7 @@ func (s *shared) up(options string) error {
 	}
 	if s.image != "" {
 		// The mounts turn the small test image into one that has the project's tools.
-		options += " --runtime docker --image " + s.image + " --mount /usr/lib --mount " + tools +
-			" --env PATH=" + tools + "/node/bin:" + tools + "/go/bin:/usr/bin"
+		options += " --runtime docker --image " + s.image + " --mount /usr/lib --mount " + tools + " --env PATH"
 	}
 	_, events, err := s.spawn("up --json "+options, "DOCKER_HOST="+os.Getenv("DOCKER_HOST"))
 	if err != nil {
