@@ -33,7 +33,8 @@ type Budget struct {
 // Spend counts size more bytes, or fails with [protocol.TooLarge].
 func (b *Budget) Spend(size int64) error {
 	if size > b.Limit-b.used {
-		return protocol.Errorf(protocol.TooLarge, "the files take more than the %d bytes that a sandbox may hold", b.Limit)
+		return protocol.Errorf(protocol.TooLarge,
+			"the files take more than the %d bytes that a sandbox may hold", b.Limit)
 	}
 	b.used += size
 	return nil

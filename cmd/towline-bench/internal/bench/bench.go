@@ -85,7 +85,9 @@ func command() *cobra.Command {
 					return fmt.Errorf("there is no suite %q; the suites are %s", name, strings.Join(names, ", "))
 				}
 			}
-			chosen := slices.DeleteFunc(slices.Clone(suites), func(s suite) bool { return len(only) > 0 && !slices.Contains(only, s.name) })
+			chosen := slices.DeleteFunc(slices.Clone(suites), func(s suite) bool {
+				return len(only) > 0 && !slices.Contains(only, s.name)
+			})
 			if (b.url == "") != (b.key == "") {
 				return errors.New("give both --url and --key, or neither")
 			} else if b.url != "" {
@@ -101,7 +103,8 @@ func command() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&only, "only", nil, "run only these `suites`: "+strings.Join(names, ", "))
-	flags.BoolVar(&b.quick, "quick", false, "use small inputs and few samples, to check the harness; its figures mean little")
+	flags.BoolVar(&b.quick, "quick", false,
+		"use small inputs and few samples, to check the harness; its figures mean little")
 	flags.BoolVar(&asJSON, "json", false, "print JSON instead of a table")
 	flags.StringVar(&chart, "chart", "", "write a chart to this SVG `file`")
 	flags.StringVar(&dir, "dir", "", "make the scratch files in this `directory` (default: the temporary one)")
@@ -119,7 +122,8 @@ func (b *bench) run(dir string, chosen []suite) (err error) {
 		}
 		b.bin = filepath.Dir(self)
 	}
-	if b.bin, err = filepath.Abs(b.bin); err != nil {
+	b.bin, err = filepath.Abs(b.bin)
+	if err != nil {
 		return err
 	}
 	b.machine = describeMachine(cmp.Or(dir, os.TempDir()))
@@ -135,11 +139,13 @@ func (b *bench) run(dir string, chosen []suite) (err error) {
 }
 
 func (b *bench) runSuite(dir string, s suite) (err error) {
-	if b.scratch, err = os.MkdirTemp(dir, "towline-bench-"); err != nil {
+	b.scratch, err = os.MkdirTemp(dir, "towline-bench-")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(b.scratch)
-	if b.scratch, err = filepath.Abs(b.scratch); err != nil {
+	b.scratch, err = filepath.Abs(b.scratch)
+	if err != nil {
 		return err
 	}
 	defer b.cleanUpTo(0)

@@ -49,7 +49,8 @@ func TestQuickRun(t *testing.T) {
 		if err := json.Unmarshal(out.Bytes(), &report); err != nil {
 			t.Fatal(err)
 		}
-		if first, last := report.Rows[0], report.Rows[len(report.Rows)-1]; first.Towline.Broadcasts < 2 || !strings.HasPrefix(last.Work, lastRow) {
+		if first, last := report.Rows[0], report.Rows[len(report.Rows)-1]; first.Towline.Broadcasts < 2 ||
+			!strings.HasPrefix(last.Work, lastRow) {
 			t.Errorf("got %s", &out)
 		}
 	}
@@ -76,7 +77,8 @@ func TestPercentilesAndVerdicts(t *testing.T) {
 	if err := writeTable(&table, []Row{ratioRow("a", ours, peer, 1.2), ratioRow("b", ours, peer, 2)}); err != nil {
 		t.Fatal(err)
 	}
-	if lines := strings.Split(table.String(), "\n"); !strings.Contains(lines[2], "1.25×  | ≤ 1.2, MISSED") || !strings.Contains(lines[3], "≤ 2, met") {
+	if lines := strings.Split(table.String(), "\n"); !strings.Contains(lines[2], "1.25×  | ≤ 1.2, MISSED") ||
+		!strings.Contains(lines[3], "≤ 2, met") {
 		t.Errorf("got\n%s", &table)
 	}
 }
@@ -85,12 +87,16 @@ func TestRaceTakesTurnsAndStopsAtAWrongAnswer(t *testing.T) {
 	var order []string
 	wrong := errors.New("wrong")
 	entrant := func(name string) contender {
-		return contender{name: name, do: func(int) error { order = append(order, name); return nil }, after: func(round int) error {
+		return contender{name: name, do: func(int) error {
+			order = append(order, name)
+			return nil
+		}, after: func(round int) error {
 			return map[int]error{2: wrong}[round]
 		}}
 	}
 	b := &bench{ctx: t.Context()}
-	if _, err := b.race(1, 5, entrant("a"), entrant("b")); !errors.Is(err, wrong) || !slices.Equal(order, []string{"a", "b", "b", "a", "a"}) {
+	if _, err := b.race(1, 5, entrant("a"), entrant("b")); !errors.Is(err, wrong) ||
+		!slices.Equal(order, []string{"a", "b", "b", "a", "a"}) {
 		t.Errorf("got %v after %v", err, order)
 	}
 }

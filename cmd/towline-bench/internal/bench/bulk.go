@@ -132,7 +132,8 @@ func addedMemory(pids []int, work func() error) ([]float64, error) {
 	for i, pid := range pids {
 		const resetPeak = "5"
 		before, err := memory("status", "VmRSS", pid)
-		if err := errors.Join(err, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte(resetPeak), 0)); err != nil {
+		if err := errors.Join(err, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte(resetPeak),
+			0)); err != nil {
 			return nil, err
 		}
 		added[i] = -before

@@ -44,7 +44,8 @@ func sourceLike(seed int) []byte {
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
 	var text []byte
 	for len(text) < smallSize {
-		text = fmt.Appendf(text, "\tvalue%d := lookup(\"%x\", %d)\n", random.IntN(100), random.Uint32(), random.IntN(1000))
+		text = fmt.Appendf(text, "\tvalue%d := lookup(\"%x\", %d)\n", random.IntN(100), random.Uint32(),
+			random.IntN(1000))
 	}
 	return text[:smallSize]
 }
@@ -112,26 +113,30 @@ func (b *bench) calls() error {
 	warmUp, rounds := b.size(200, 2), b.size(3000, 10)
 
 	buffer := make([]byte, smallSize)
-	read, err := b.compare("4 KiB fs.read", 1, warmUp, rounds, s.reader(files), contender{name: "SFTP", do: func(round int) error {
-		return peer.withFile(filepath.Join(theirs.dir, smallName(round)), os.O_RDONLY, func(file *sftp.File) error {
-			_, err := io.ReadFull(file, buffer)
-			return errors.Join(err, same(buffer, theirs.contents[round%smallCount]))
-		})
-	}})
+	read, err := b.compare("4 KiB fs.read", 1, warmUp, rounds, s.reader(files),
+		contender{name: "SFTP", do: func(round int) error {
+			return peer.withFile(filepath.Join(theirs.dir, smallName(round)), os.O_RDONLY, func(file *sftp.File) error {
+				_, err := io.ReadFull(file, buffer)
+				return errors.Join(err, same(buffer, theirs.contents[round%smallCount]))
+			})
+		}})
 	if err != nil {
 		return err
 	}
-	b.add(figure("Budget: a local round trip", read.P50, "ms").atMost(50), figure("Budget: its p99", read.P99, "ms").atMost(100))
+	b.add(figure("Budget: a local round trip", read.P50, "ms").atMost(50),
+		figure("Budget: its p99", read.P99, "ms").atMost(100))
 
-	if _, err := b.compare("4 KiB fs.write, committed", 2, warmUp, rounds, s.writer(files.dir), writer("SFTP", theirs.dir, func(name string, content []byte) error {
-		return peer.replace(filepath.Join(theirs.dir, name), func(file *sftp.File) error {
-			_, err := file.Write(content)
-			return err
-		})
-	})); err != nil {
+	if _, err := b.compare("4 KiB fs.write, committed", 2, warmUp, rounds, s.writer(files.dir),
+		writer("SFTP", theirs.dir, func(name string, content []byte) error {
+			return peer.replace(filepath.Join(theirs.dir, name), func(file *sftp.File) error {
+				_, err := file.Write(content)
+				return err
+			})
+		})); err != nil {
 		return err
 	}
-	_, err = b.compare("shell.exec of true", 1, warmUp/2, rounds/3, s.runner(), contender{name: "SSH", do: func(int) error { return peer.run("true") }})
+	_, err = b.compare("shell.exec of true", 1, warmUp/2, rounds/3, s.runner(),
+		contender{name: "SSH", do: func(int) error { return peer.run("true") }})
 	return err
 }
 
@@ -156,7 +161,8 @@ func (b *bench) project() error {
 	if err != nil {
 		return err
 	}
-	b.add(timedRow("4 KiB fs.read", measured[0]), timedRow("4 KiB fs.write, committed", measured[1]), timedRow("shell.exec of true", measured[2]),
+	b.add(timedRow("4 KiB fs.read", measured[0]), timedRow("4 KiB fs.write, committed", measured[1]),
+		timedRow("shell.exec of true", measured[2]),
 		figure("Messages that this run used", float64(s.Usage().Messages), ""))
 	return nil
 }

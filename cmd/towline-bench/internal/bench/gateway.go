@@ -64,7 +64,8 @@ func (a *api) call(method, route string, fields ...string) (got answer, err erro
 		return got, err
 	}
 	defer res.Body.Close()
-	if body, err = io.ReadAll(res.Body); err != nil || res.StatusCode/100 != 2 {
+	body, err = io.ReadAll(res.Body)
+	if err != nil || res.StatusCode/100 != 2 {
 		return got, errors.Join(err, fmt.Errorf("%s: %s: %s", route, res.Status, body))
 	}
 	if len(body) > 0 {

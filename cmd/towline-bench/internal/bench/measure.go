@@ -69,7 +69,8 @@ func (b *bench) race(warmUp, rounds int, contenders ...contender) ([]Times, erro
 		for turn := range contenders {
 			i := (round + turn) % len(contenders)
 			took, sent, err := contenders[i].once(round)
-			if err = cmp.Or(b.ctx.Err(), err); err != nil {
+			err = cmp.Or(b.ctx.Err(), err)
+			if err != nil {
 				return nil, fmt.Errorf("%s: %w", contenders[i].name, err)
 			}
 			if round >= warmUp {

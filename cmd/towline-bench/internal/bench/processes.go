@@ -32,7 +32,9 @@ type server struct {
 // command prepares a program that sees none of the user's own Towline settings.
 func (b *bench) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TOWLINE_") || strings.HasPrefix(v, "SUPABASE_") })
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "TOWLINE_") || strings.HasPrefix(v, "SUPABASE_")
+	})
 	cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+b.path("state"), "XDG_CONFIG_HOME="+b.path("config"))
 	cmd.Dir = b.scratch
 	return cmd
@@ -91,7 +93,8 @@ type share struct {
 
 // share starts `towline up` with its defaults, through a relay in a third process.
 func (b *bench) share(relay *server, folder string, args ...string) (*share, error) {
-	daemon, err := b.serve("towline", nil, append([]string{"up", folder, "--url", relay.URL, "--key", relay.Key}, args...)...)
+	daemon, err := b.serve("towline", nil,
+		append([]string{"up", folder, "--url", relay.URL, "--key", relay.Key}, args...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +118,8 @@ func (b *bench) shareNew() (*share, *smallFiles, error) {
 	}
 	relay := &server{URL: b.url, Key: b.key}
 	if b.url == "" {
-		if relay, err = b.relay(); err != nil {
+		relay, err = b.relay()
+		if err != nil {
 			return nil, nil, err
 		}
 	}

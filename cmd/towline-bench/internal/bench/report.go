@@ -101,7 +101,8 @@ func (b *bench) report(out io.Writer, asJSON bool, chart string) error {
 	if asJSON {
 		encoder := json.NewEncoder(out)
 		encoder.SetIndent("", "  ")
-		return encoder.Encode(map[string]any{"version": version.String(), "machine": b.machine, "quick": b.quick, "rows": b.rows})
+		return encoder.Encode(map[string]any{"version": version.String(), "machine": b.machine, "quick": b.quick,
+			"rows": b.rows})
 	}
 	fmt.Fprintf(out, "Towline %s on %s. Times are in milliseconds.\n", version.String(), b.machine)
 	if b.quick {
@@ -154,13 +155,17 @@ func drawChart(rows []Row) string {
 	x := func(ratio float64) float64 { return left + octave*min(8, max(0, math.Log2(ratio)+3)) }
 	ratios := slices.DeleteFunc(slices.Clone(rows), func(r Row) bool { return r.Peer == nil })
 	height := top + rowHeight*len(ratios) + 12
+	const title = "Towline's median time as a multiple of its peer's. " +
+		"Left of 1× is faster; the black mark is the target."
 	var svg strings.Builder
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="12">
 <rect width="100%%" height="100%%" fill="#fff"/>
-<text x="12" y="22" font-size="14">Towline's median time as a multiple of its peer's. Left of 1× is faster; the black mark is the target.</text>
-`, width, height)
+<text x="12" y="22" font-size="14">%s</text>
+`, width, height, title)
 	for ratio := 0.125; ratio <= 32; ratio *= 2 {
-		fmt.Fprintf(&svg, `<path d="M%.0f %dV%d" stroke="#ddd"/><text x="%.0[1]f" y="%[4]d" text-anchor="middle" fill="#555">%g×</text>`+"\n", x(ratio), top-4, height-8, top-10, ratio)
+		fmt.Fprintf(&svg, `<path d="M%.0f %dV%d" stroke="#ddd"/>`, x(ratio), top-4, height-8)
+		fmt.Fprintf(&svg, `<text x="%.0f" y="%d" text-anchor="middle" fill="#555">%g×</text>`+"\n",
+			x(ratio), top-10, ratio)
 	}
 	for i, row := range ratios {
 		y, colour := top+rowHeight*i, "#2b7bb9"
@@ -168,8 +173,11 @@ func drawChart(rows []Row) string {
 			colour = "#d9772b"
 		}
 		from, to := min(x(1), x(row.Value)), max(x(1), x(row.Value))
-		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s / %s</text><rect x="%.0f" y="%d" width="%.0f" height="14" fill="%s"/><text x="%d" y="%[2]d" text-anchor="end">%[10]s</text>`,
-			left-12, y+14, html.EscapeString(row.Work), html.EscapeString(row.Peer.Name), from, y+3, max(1, to-from), colour, width-8, row.result())
+		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s / %s</text>`,
+			left-12, y+14, html.EscapeString(row.Work), html.EscapeString(row.Peer.Name))
+		fmt.Fprintf(&svg, `<rect x="%.0f" y="%d" width="%.0f" height="14" fill="%s"/>`,
+			from, y+3, max(1, to-from), colour)
+		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`, width-8, y+14, row.result())
 		if row.AtMost != nil {
 			fmt.Fprintf(&svg, `<path d="M%.0f %dv18" stroke="#000" stroke-width="2"/>`, x(*row.AtMost), y+1)
 		}

@@ -32,8 +32,8 @@ func (b *bench) inParallel(count, atOnce int, do func(i int) error) (Times, erro
 			return do(i)
 		})
 	}
-	err := cmp.Or(group.Wait(), b.ctx.Err())
-	return summarize("Towline", samples), err
+	err := group.Wait()
+	return summarize("Towline", samples), cmp.Or(err, b.ctx.Err())
 }
 
 // sessions runs many daemons and their clients in this process, through a relay in another.
@@ -60,10 +60,14 @@ func (b *bench) sessions() error {
 	if _, err := b.inParallel(count, callers, func(i int) error {
 		folder := b.path("folders", fmt.Sprint(i))
 		pairing, err := agentlink.Mint(agentlink.PairingConfig{URL: relay.URL, Key: relay.Key})
-		if err = cmp.Or(err, os.MkdirAll(folder, 0o755)); err != nil {
+		if err != nil {
 			return err
 		}
-		if daemons[i], err = daemon.Start(b.ctx, daemon.Config{Folder: folder, StateDir: b.path("state"), Lazy: true}); err != nil {
+		if err := os.MkdirAll(folder, 0o755); err != nil {
+			return err
+		}
+		daemons[i], err = daemon.Start(b.ctx, daemon.Config{Folder: folder, StateDir: b.path("state"), Lazy: true})
+		if err != nil {
 			return err
 		}
 		if err := daemons[i].Listen(b.ctx, daemon.Link{Pairing: pairing}); err != nil {

@@ -72,14 +72,17 @@ func (b *bench) startSSH() (*peerSSH, error) {
 	); err != nil {
 		return nil, err
 	}
-	if _, err := b.launch(b.command("/usr/sbin/sshd", "-D", "-f", b.path("sshd_config"), "-E", b.path("sshd.log"))); err != nil {
+	if _, err := b.launch(b.command("/usr/sbin/sshd", "-D", "-f", b.path("sshd_config"), "-E",
+		b.path("sshd.log"))); err != nil {
 		return nil, err
 	}
 
-	config := &ssh.ClientConfig{User: me.Username, Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)}, HostKeyCallback: ssh.FixedHostKey(signer.PublicKey())}
+	config := &ssh.ClientConfig{User: me.Username, Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)},
+		HostKeyCallback: ssh.FixedHostKey(signer.PublicKey())}
 	var peer peerSSH
 	for deadline := time.Now().Add(30 * time.Second); peer.Client == nil; time.Sleep(20 * time.Millisecond) {
-		if peer.Client, err = ssh.Dial("tcp", address, config); err != nil && (time.Now().After(deadline) || b.ctx.Err() != nil) {
+		peer.Client, err = ssh.Dial("tcp", address, config)
+		if err != nil && (time.Now().After(deadline) || b.ctx.Err() != nil) {
 			log, _ := os.ReadFile(b.path("sshd.log"))
 			return nil, fmt.Errorf("connecting to sshd: %w\n%s", err, log)
 		}

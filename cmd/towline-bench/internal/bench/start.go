@@ -36,7 +36,8 @@ func (b *bench) start() error {
 func (b *bench) fill(folder string, files int) error {
 	for i := range files {
 		dir := filepath.Join(folder, fmt.Sprint(i/10_000), fmt.Sprint(i/100%100))
-		if err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, fmt.Sprint(i%100, ".txt")), fmt.Appendln(nil, i%100), 0o644)); err != nil {
+		if err := errors.Join(os.MkdirAll(dir, 0o755),
+			os.WriteFile(filepath.Join(dir, fmt.Sprint(i%100, ".txt")), fmt.Appendln(nil, i%100), 0o644)); err != nil {
 			return err
 		}
 	}
@@ -64,13 +65,16 @@ func (b *bench) startAt(relay *server, folder, suffix string) error {
 		starter(func(round int) string { return fmt.Sprint("new", round) }),
 		starter(func(int) string { return "resumed" }),
 		contender{name: "bwrap", do: func(int) error {
-			return b.command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "bash", "-c", "true").Run()
+			return b.command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev",
+				"bash", "-c", "true").Run()
 		}})
 	if err != nil {
 		return err
 	}
-	b.add(ratioRow("up to first result"+suffix, measured[0], measured[2], 20), ratioRow("Resume to first result"+suffix, measured[1], measured[2], 20),
-		figure("Budget: start"+suffix, measured[0].P50, "ms").atMost(200), figure("Budget: resume"+suffix, measured[1].P50, "ms").atMost(500))
+	b.add(ratioRow("up to first result"+suffix, measured[0], measured[2], 20),
+		ratioRow("Resume to first result"+suffix, measured[1], measured[2], 20),
+		figure("Budget: start"+suffix, measured[0].P50, "ms").atMost(200), figure("Budget: resume"+suffix,
+			measured[1].P50, "ms").atMost(500))
 
 	s, err := b.share(relay, folder)
 	if err != nil {
@@ -82,10 +86,12 @@ func (b *bench) startAt(relay *server, folder, suffix string) error {
 		return err
 	})
 	command.client = s.Client
-	if measured, err = b.race(b.size(200, 1), b.size(300, 2), s.writer(folder), command); err != nil {
+	measured, err = b.race(b.size(200, 1), b.size(300, 2), s.writer(folder), command)
+	if err != nil {
 		return err
 	}
-	b.add(timedRow("Commit of an fs.write"+suffix, measured[0]), timedRow("Commit of a command's file"+suffix, measured[1]))
+	b.add(timedRow("Commit of an fs.write"+suffix, measured[0]),
+		timedRow("Commit of a command's file"+suffix, measured[1]))
 	return nil
 }
 

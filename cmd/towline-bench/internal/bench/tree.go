@@ -19,7 +19,8 @@ import (
 const (
 	// Each side runs the same script, in the settings that the sandbox gives git.
 	scriptPrefix = "set -o pipefail; export LC_ALL=C GIT_OPTIONAL_LOCKS=0; "
-	commitAll    = "git init -q && git add -Af && git -c user.name=bench -c user.email=bench@example.com -c commit.gpgsign=false -c gc.auto=0 commit -qnm all && git repack -adq"
+	commitAll    = "git init -q && git add -Af && git -c user.name=bench -c user.email=bench@example.com " +
+		"-c commit.gpgsign=false -c gc.auto=0 commit -qnm all && git repack -adq"
 	// touched is changed before some runs, and always differs from its commit.
 	touched = "touched.txt"
 )
@@ -48,7 +49,8 @@ func (b *bench) tree() (err error) {
 	if err := t.create(); err != nil {
 		return err
 	}
-	if t.relay, err = b.relay(); err != nil {
+	t.relay, err = b.relay()
+	if err != nil {
 		return err
 	}
 	if err := t.cold(); err != nil {
@@ -69,7 +71,8 @@ func (b *bench) tree() (err error) {
 func (t *goTree) create() error {
 	b := t.b
 	part := map[bool]string{true: "/go"}[b.quick]
-	if _, err := b.shell(b.scratch, `cp -RL "$(go env GOROOT)/src$1" src && chmod -R u+w src && echo 0 > src/`+touched, part); err != nil {
+	if _, err := b.shell(b.scratch, `cp -RL "$(go env GOROOT)/src$1" src && chmod -R u+w src && echo 0 > src/`+touched,
+		part); err != nil {
 		return err
 	}
 	// Files that the default preset hides would make the right answers differ.
@@ -87,13 +90,16 @@ func (t *goTree) create() error {
 	}
 	// Git rehashes files that are as new as its index.
 	time.Sleep(1100 * time.Millisecond)
-	if _, err := b.shell(t.dir, commitAll+" && echo changed > "+touched+
-		` && find . -name .git -prune -o -type f -size -16k -print | sort | sed -n "1,$1p" | tar -cf .git/small.tar -T -`, fmt.Sprint(b.size(3000, 50))); err != nil {
+	const packSmallFiles = `find . -name .git -prune -o -type f -size -16k -print | sort | sed -n "1,$1p" | ` +
+		`tar -cf .git/small.tar -T -`
+	script := commitAll + " && echo changed > " + touched + " && " + packSmallFiles
+	if _, err := b.shell(t.dir, script, fmt.Sprint(b.size(3000, 50))); err != nil {
 		return err
 	}
 	syscall.Sync()
 	for _, walk := range walks {
-		if t.answers[walk.script], err = b.shell(t.dir, scriptPrefix+walk.script); err != nil {
+		t.answers[walk.script], err = b.shell(t.dir, scriptPrefix+walk.script)
+		if err != nil {
 			return err
 		}
 	}
@@ -129,7 +135,9 @@ func (t *goTree) warm(s *share) error {
 		for _, walk := range walks {
 			ours := t.walker("Towline", walk.script, s.shell)
 			ours.before, ours.client = when.before, s.Client
-			native := t.walker("native", walk.script, func(script string) (string, error) { return b.shell(t.dir, script) })
+			native := t.walker("native", walk.script, func(script string) (string, error) {
+				return b.shell(t.dir, script)
+			})
 			if _, err := b.compare(walk.name+", "+when.name, 1.2, 2, b.size(15, 1), ours, native); err != nil {
 				return err
 			}
@@ -142,7 +150,9 @@ func (t *goTree) warm(s *share) error {
 func (t *goTree) overlay() (string, error) {
 	t.mounts++
 	dir := t.b.path(fmt.Sprint("overlay", t.mounts))
-	_, err := t.b.shell(t.b.scratch, `mkdir -p "$1"/{upper,work,mount} && cd "$1" && fuse-overlayfs -o lowerdir=../src,upperdir=upper,workdir=work mount 2>log >log || { cat log >&2; false; }`, dir)
+	_, err := t.b.shell(t.b.scratch, `mkdir -p "$1"/{upper,work,mount} && cd "$1" && `+
+		`fuse-overlayfs -o lowerdir=../src,upperdir=upper,workdir=work mount `+
+		`2>log >log || { cat log >&2; false; }`, dir)
 	t.b.atEnd(func() { _, _ = t.b.shell(dir, "fusermount3 -uz mount") })
 	return filepath.Join(dir, "mount"), err
 }
@@ -165,7 +175,9 @@ func (t *goTree) cold() error {
 			return err
 		}
 		var mount string
-		peer := t.walker("fuse-overlayfs", walk.script, func(script string) (string, error) { return t.inOverlay(mount, script) })
+		peer := t.walker("fuse-overlayfs", walk.script, func(script string) (string, error) {
+			return t.inOverlay(mount, script)
+		})
 		peer.after, peer.before = finish, func(int) (err error) {
 			mount, err = t.overlay()
 			return err
@@ -219,7 +231,8 @@ func (t *goTree) grep(s *share) error {
 		}
 		if _, err := b.compare("fs.grep "+pattern, 2, 2, b.size(15, 1),
 			contender{name: "Towline", client: s.Client, do: func(int) error {
-				res, err := s.Do(b.ctx, &protocol.Request{Type: protocol.OpGrep, Pattern: pattern, Limit: protocol.MaxEntries})
+				res, err := s.Do(b.ctx, &protocol.Request{Type: protocol.OpGrep, Pattern: pattern,
+					Limit: protocol.MaxEntries})
 				if err != nil {
 					return err
 				}
