@@ -48,6 +48,7 @@ var ownCases = []struct {
 	{"ToolchainChanges", testToolchainChanges},
 	{"ToolsStayCurrent", testToolsStayCurrent},
 	{"SharedCaches", testSharedCaches},
+	{"LinkInALayerMovesNoCover", testLinkInALayerMovesNoCover},
 	{"Home", testHome},
 	{"MissingToolsAreExplained", testMissingToolsAreExplained},
 	{"Nested", testNested},

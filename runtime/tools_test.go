@@ -101,6 +101,30 @@ func testSharedCaches(f *fixture) {
 	}
 }
 
+// A command may have put anything at a name in a layer, before the owner has something to cover there.
+func testLinkInALayerMovesNoCover(f *fixture) {
+	if f.config.Kind == Docker {
+		f.Skip("Docker's engine makes these mounts")
+	}
+	home, data := f.ownersHome("/.local/bin"), toolchain.RealPath(f.TempDir())
+	f.write(home+"/.local/bin/tool", "#!/bin/sh\n")
+	f.write(home+"/go/pkg/mod/cache/lock", "")
+	f.write(data+"/dir/file", "one\n")
+	f.write(data+"/file", "two\n")
+	f.config.ShareCaches, f.config.Mounts = true, []string{data + ":/data"}
+	f.start()
+	f.expect(f.Sandbox, "ln -s '"+data+"/dir' ~/go/pkg/mod/cache/vcs; ln -s '"+data+"/file' ~/.local/bin/.env", "")
+	f.expect(f.Sandbox, "mkdir ~/.local/bin/.netrc", "")
+	f.must(f.Close())
+
+	for _, secret := range []string{"go/pkg/mod/cache/vcs/x/config", ".local/bin/.env", ".local/bin/.netrc"} {
+		f.write(filepath.Join(home, secret), "CANARY")
+	}
+	f.start()
+	f.expect(f.Sandbox, "cat /data/dir/file /data/file", "one\ntwo\n")
+	f.expect(f.Sandbox, "rm -rf ~/go/pkg/mod/cache/vcs ~/.local/bin/.[en]* 2>/dev/null; grep -Rs CANARY ~; true", "")
+}
+
 func testHome(f *fixture) {
 	home := f.ownersHome()
 	f.write(home+"/.npmrc", "fund=false\n")

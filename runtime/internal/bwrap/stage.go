@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/towline-dev/towline/internal/disk/beneath"
 	"github.com/towline-dev/towline/runtime/internal/backend"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
@@ -39,25 +40,63 @@ func (s stage) assemble(tree backend.Tree) (layered bool, err error) {
 	if err := makeMountPoint(top, tree[0].Source); err != nil {
 		return false, err
 	}
-	for i, m := range tree {
-		at := top + strings.TrimPrefix(m.Target, tree[0].Target)
-		if m.Layered && (i == 0 || layered) && s.mountLayer(m, at) == nil {
-			layered = true
-			continue
+	layered = tree[0].Layered && s.mountLayer(tree[0], top) == nil
+	if !layered {
+		if err := bind(tree[0].Source, top); err != nil {
+			return false, fmt.Errorf("mount %s: %w", tree[0].Target, err)
 		}
-		err := unix.Mount(m.Source, at, "", unix.MS_BIND|unix.MS_REC, "")
-		if errors.Is(err, unix.ENOENT) && i > 0 {
-			continue // the owner has removed it since
-		}
-		if err == nil && layered {
-			err = makeReadOnly(at)
-		}
-		if err != nil {
+	}
+	if len(tree) == 1 {
+		return layered, nil
+	}
+	root, err := beneath.Open(top)
+	if err != nil {
+		return false, err
+	}
+	defer root.Close()
+	for _, m := range tree[1:] {
+		err := s.mountBeneath(root, strings.TrimPrefix(m.Target, tree[0].Target+"/"), m, layered)
+		// Either the owner has removed it since, or a command has put something else there, which hides it.
+		if err != nil && !beneath.Absent(err) && !errors.Is(err, unix.ELOOP) {
 			return false, fmt.Errorf("mount %s: %w", m.Target, err)
 		}
 	}
 	return layered, nil
 }
+
+// mountBeneath follows no link. Commands write the layer, and a link there could lead the mount onto
+// any of the host's paths in this namespace, from which bubblewrap itself is about to be run.
+func (s stage) mountBeneath(root *beneath.Root, path string, m toolchain.Mount, inLayer bool) error {
+	point, err := root.OpenFD(path, unix.O_PATH, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(point)
+	var stat unix.Stat_t
+	if err := unix.Fstat(point, &stat); err != nil {
+		return err
+	}
+	if stat.Mode&unix.S_IFMT == unix.S_IFLNK {
+		return unix.ELOOP
+	}
+	if m.Layered && inLayer && s.mountLayer(m, descriptorPath(point)) == nil {
+		return nil
+	}
+	if err := bind(m.Source, descriptorPath(point)); err != nil || !inLayer {
+		return err
+	}
+	// The first descriptor still names what is under the new mount.
+	mounted, err := root.OpenFD(path, unix.O_PATH, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(mounted)
+	return makeReadOnly(descriptorPath(mounted))
+}
+
+func descriptorPath(fd int) string { return fmt.Sprint("/proc/self/fd/", fd) }
+
+func bind(source, at string) error { return unix.Mount(source, at, "", unix.MS_BIND|unix.MS_REC, "") }
 
 // mountLayer fails before Linux 5.12, and where the state directory's filesystem cannot hold a layer.
 func (s stage) mountLayer(m toolchain.Mount, at string) error {
@@ -70,9 +109,12 @@ func (s stage) mountLayer(m toolchain.Mount, at string) error {
 	}
 	// Unless it is volatile, unmounting waits for the whole filesystem to be written out. That option
 	// leaves a mark which would refuse the next mount.
-	mark := backend.LayerDir(s.stateDir, m.Target) + "/work/work/incompat"
+	work := backend.LayerDir(s.stateDir, m.Target) + "/work/work"
+	mark := work + "/incompat"
 	os.RemoveAll(mark)
 	defer os.RemoveAll(mark)
+	// The kernel makes it with mode 0, and the owner could then not delete the session's state.
+	defer os.Chmod(work, 0o700)
 	return unix.Mount("overlay", at, "overlay", unix.MS_NOSUID|unix.MS_NODEV, options+",userxattr,volatile")
 }
 
