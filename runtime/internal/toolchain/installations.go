@@ -122,23 +122,50 @@ func (s *survey) isManager(root string) bool {
 	return isDir(root+"/shims") || s.keptByTools(root) && !isInstallation
 }
 
-// addManager shows a version manager's versions, whatever it calls their directory, and copies
-// the files that say which is chosen.
+// addManager shows a version manager's versions, whatever it calls their directory. Any program may
+// have a hidden directory, so one without versions or shims has nothing else taken from it.
 func (s *survey) addManager(root string) {
 	entries, _ := os.ReadDir(root)
+	hasVersions := isDir(root + "/shims")
 	for _, entry := range entries {
 		name, path := entry.Name(), filepath.Join(root, entry.Name())
 		switch {
 		case s.mounted(path) || matchesAny(name, notStores...) || matchesAny(name, prefixParts...):
-		case matchesAny(name, aliasNames...):
+		case holdsGlobalPackages(path):
 			s.show(path)
 		case entry.IsDir():
 			s.addStore(path)
-		case !matchesAny(name, choiceNames...):
-		case entry.Type().IsRegular():
-			s.copySettings(path, path, formatOf(name))
-		default:
+		case entry.Type() == os.ModeSymlink && matchesAny(name, choiceNames...):
 			s.addInstallation(path) // a link to the chosen version
+		}
+		hasVersions = hasVersions || s.stores[path] || entry.IsDir() && isVersionWithPrograms(path)
+	}
+	if hasVersions {
+		s.addChoices(root, entries)
+	}
+}
+
+// holdsGlobalPackages reports whether dir is where pnpm or Yarn keeps the packages behind its programs.
+func holdsGlobalPackages(dir string) bool {
+	if filepath.Base(dir) != "global" {
+		return filepath.Base(dir) == ".tools"
+	}
+	return slices.ContainsFunc(find(dir, "*"), func(path string) bool {
+		name := filepath.Base(path)
+		return name == "node_modules" || versioned().MatchString(name)
+	})
+}
+
+// addChoices is for the files in which a manager says which version is chosen.
+func (s *survey) addChoices(root string, entries []os.DirEntry) {
+	for _, entry := range entries {
+		name, path := entry.Name(), filepath.Join(root, entry.Name())
+		switch {
+		case s.mounted(path):
+		case matchesAny(name, aliasNames...):
+			s.show(path)
+		case entry.Type().IsRegular() && matchesAny(name, choiceNames...):
+			s.copySettings(path, path, formatOf(name))
 		}
 	}
 	if name := strings.TrimPrefix(filepath.Base(root), "."); s.ownersHome() != "" {
@@ -185,14 +212,18 @@ func (s *survey) holdsVersions(dir string, depth int, budget *int) (found bool) 
 		if !entry.IsDir() || matchesAny(entry.Name(), notStores...) {
 			continue
 		}
-		isVersion := versioned().MatchString(entry.Name()) || matchesAny(entry.Name(), "stable*", "nightly*", "latest")
-		hasPrograms := isVersion && (isDir(path+"/bin") || slices.ContainsFunc(find(path, "*"), isProgram))
-		if hasPrograms || s.holdsVersions(path, depth-1, budget) {
+		if isVersionWithPrograms(path) || s.holdsVersions(path, depth-1, budget) {
 			found = true
 		}
 	}
 	s.stores[dir] = found
 	return found
+}
+
+func isVersionWithPrograms(dir string) bool {
+	name := filepath.Base(dir)
+	isVersion := versioned().MatchString(name) || matchesAny(name, "stable*", "nightly*", "latest")
+	return isVersion && (isDir(dir+"/bin") || slices.ContainsFunc(find(dir, "*"), isProgram))
 }
 
 // addRustup shows the compilers that the programs in ~/.cargo/bin hand over to.

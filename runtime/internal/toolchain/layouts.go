@@ -18,10 +18,10 @@ type kit struct {
 
 // prefixParts leaves out a prefix's etc and its top level, where npm, pip and
 // conda keep their settings.
-var prefixParts = []string{"bin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg"}
+var prefixParts = []string{"bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"}
 
-// condaParts add the compilers' system roots, and the other environments.
-var condaParts = append([]string{"sbin", "condabin", "conda-meta", "envs", "*-conda-*", "compiler_compat"},
+// condaParts add the certificate authorities, the compilers' system roots, and the other environments.
+var condaParts = append([]string{"ssl", "sbin", "condabin", "conda-meta", "envs", "*-conda-*", "compiler_compat"},
 	prefixParts...)
 
 // managerParts are a version manager's own programs.
@@ -33,8 +33,8 @@ var notStores = []string{
 	"src", "source*", "tmp", "temp", "log*", "backup*",
 }
 
-// aliasNames are where a manager names versions, or keeps its programs' packages.
-var aliasNames = []string{"alias", "aliases", "global", ".tools"}
+// aliasNames are where a manager names versions.
+var aliasNames = []string{"alias", "aliases", "global"}
 
 // choiceNames are the files in which a manager keeps the choice of version.
 var choiceNames = []string{

@@ -48,7 +48,7 @@ func (s *survey) addSettings() {
 		s.copySettings(source, target, file.format)
 	}
 	dirs := []string{s.ownersHome()}
-	for dir := filepath.Dir(s.folder); s.inHome(dir) && dir != s.home; dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(s.folder); len(dir) > 1 && dir != s.home; dir = filepath.Dir(dir) {
 		dirs = append(dirs, dir)
 	}
 	for _, dir := range dirs {
@@ -107,7 +107,11 @@ func (s *survey) readSettings(path string) []byte {
 	if err != nil {
 		return nil
 	}
-	return readSmall(source, maxSettings)
+	text := readSmall(source, maxSettings)
+	if bytes.IndexByte(text, 0) >= 0 {
+		return nil // in UTF-16, no credential would be recognised
+	}
+	return text
 }
 
 // setting returns a value of a file that has lines of key=value.

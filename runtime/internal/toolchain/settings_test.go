@@ -133,3 +133,44 @@ func TestAnAgentsEnvironmentChoosesNoMount(t *testing.T) {
 		})
 	}
 }
+
+func TestSettingsInUTF16AreLeftOut(t *testing.T) {
+	text := "\xff\xfe" + strings.Join(strings.Split("_authToken=CANARY\r\n", ""), "\x00") + "\x00"
+	owner, home := newHome(t, "", map[string]string{".npmrc": text})
+	if got := discover(t, owner).Settings[home+"/.npmrc"]; len(got) > 0 {
+		t.Errorf("the sandbox gets %q", got)
+	}
+}
+
+func TestHiddenDirectoriesAreNotTakenForManagers(t *testing.T) {
+	owner, home := newHome(t, "~/.local/bin:~/.vpn/bin", map[string]string{
+		".local/bin/login":   "#!/bin/sh\ncd ~/.tokens && cat default",
+		".tokens/default":    "CANARY",
+		".tokens/global/key": "CANARY",
+		".vpn/bin/vpn":       "#!/bin/sh\necho vpn",
+		".vpn/current":       "CANARY",
+		".vpn/ssl/me.pem":    "CANARY",
+	})
+	plan := discover(t, owner)
+	if got := inside(t, plan, "grep -Rls CANARY "+home+" || true; vpn"); got != "vpn" {
+		t.Errorf("got %q", got)
+	}
+	for path, text := range plan.Settings {
+		if strings.Contains(string(text), "CANARY") {
+			t.Errorf("%s is copied", path)
+		}
+	}
+}
+
+func TestVersionFilesAboveAFolderOutsideTheHome(t *testing.T) {
+	owner, _ := newHome(t, "", nil)
+	work := RealPath(t.TempDir())
+	create(t, work, map[string]string{
+		".tool-versions": "nodejs 20.1.0\n", "mise.toml": "[env]\nDB = 'CANARY'\n", "app/keep": "",
+	})
+	owner.Folder = work + "/app"
+	plan := discover(t, owner)
+	if got := inside(t, plan, "cd "+work+"; ls -A; cat .tool-versions"); got != ".tool-versions\nnodejs 20.1.0" {
+		t.Errorf("got %q", got)
+	}
+}
