@@ -12,8 +12,9 @@ import (
 // beyondASCII matches a run of the characters on which encodings disagree.
 var beyondASCII = regexp.MustCompile(`[^\x00-\x7f]+`)
 
-// gibberish matches what another script looks like when it is read in the wrong encoding.
-var gibberish = regexp.MustCompile(`[^\x00-\x7f]{3}`)
+// gibberish matches what another script looks like when it is read in the wrong encoding: three such
+// characters in a row, two that are part of no word, or the first byte of Shift JIS's katakana.
+var gibberish = regexp.MustCompile(`[^\x00-\x7f]{3}|(^|[^A-Za-z])[°-ÿ][¡-ÿ]($|[^A-Za-z])|ƒ.ƒ`)
 
 // Garbled reports whether text, from a file that was read in e, shows that e was wrongly assumed.
 func (e Encoding) Garbled(text string) bool { return e.assumed && gibberish.MatchString(text) }
