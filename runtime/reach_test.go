@@ -189,13 +189,16 @@ func crate(name string) []byte {
 // rustToolchain returns the directory of a cargo that reads sparse indexes.
 func rustToolchain(t *testing.T) string {
 	root, _ := exec.Command("rustc", "--print", "sysroot").Output()
-	dir := strings.TrimSpace(string(root))
-	version, _ := exec.Command(dir+"/bin/cargo", "--version").Output()
-	var minor int
-	if _, err := fmt.Sscanf(string(version), "cargo 1.%d", &minor); err != nil || minor < 70 {
-		testenv.Missing(t, "cargo 1.70 or later")
+	// scripts/install-twin-tools provides the second where the first is too old.
+	for _, dir := range []string{strings.TrimSpace(string(root)), "/opt/towline-twin/rust"} {
+		version, _ := exec.Command(dir+"/bin/cargo", "--version").Output()
+		var minor int
+		if _, err := fmt.Sscanf(string(version), "cargo 1.%d", &minor); err == nil && minor >= 70 {
+			return dir
+		}
 	}
-	return dir
+	testenv.Missing(t, "cargo 1.70 or later")
+	return ""
 }
 
 func TestCargoAndMavenUseTheOwnersMirrors(t *testing.T) {
