@@ -99,6 +99,12 @@ type Config struct {
 	AskHost func(ctx context.Context, host string) error
 	// HostPorts are ports on the host's loopback that appear on the sandbox's.
 	HostPorts []int
+	// Secrets are credentials that commands can use but not read.
+	Secrets []Secret
+	// OnSecretUse, if set, is called before each request that carries a secret leaves the proxy.
+	OnSecretUse func(SecretUse)
+	// RequestAccess makes refusals of hosts and ports mention the agent's request_access tool.
+	RequestAccess bool
 
 	// Mounts are more host paths for the sandbox to see, as SOURCE[:TARGET][:ro|rw].
 	Mounts []string
