@@ -16,6 +16,23 @@ import (
 
 const listedCommits = 50
 
+// reviewArguments are what the calls of the Changes and Files views take. Paths are
+// bytes, so base64 in JSON, which keeps a name that is not UTF-8 exact.
+type reviewArguments struct {
+	Commit  string      `json:"commit"`
+	Path    []byte      `json:"path"`
+	Changes []changeKey `json:"changes"`
+}
+
+// reviewCalls returns the calls of the Changes and Files views.
+func (c *Console) reviewCalls() map[string]call {
+	return map[string]call{
+		"changes": listChanges, "commits": listCommits, "commit": listCommit, "diff": diff,
+		"apply": apply, "discard": discard, "undo": undo,
+		"files": c.listFiles,
+	}
+}
+
 // changeKey names one version of one change. The page hands back the keys that
 // it was given, so that it acts on what it showed or on nothing.
 type changeKey struct {
