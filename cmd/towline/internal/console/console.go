@@ -104,12 +104,14 @@ func (c *Console) Serve(d *daemon.Daemon) {
 	c.folder = d.Status().Folder
 	c.daemon.Store(d)
 	files, _ := fs.Sub(page, "page")
-	routes := http.NewServeMux()
-	routes.Handle("GET /", http.FileServerFS(files))
-	routes.HandleFunc("GET /api/feed", c.stream)
-	c.addCalls(routes)
+	mux := http.NewServeMux()
+	mux.Handle("GET /", http.FileServerFS(files))
+	mux.HandleFunc("GET /api/feed", c.stream)
+	for pattern, serve := range routes {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { serve(c, w, r) })
+	}
 	c.server = &http.Server{
-		Handler:           c.guard(http.StripPrefix("/"+c.token, routes)),
+		Handler:           c.guard(http.StripPrefix("/"+c.token, mux)),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: readTime, IdleTimeout: time.Minute, MaxHeaderBytes: 256 << 10,
 		ErrorLog: log.New(io.Discard, "", 0),
 	}

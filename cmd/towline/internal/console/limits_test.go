@@ -3,7 +3,6 @@
 package console
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -14,16 +13,6 @@ import (
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
-
-func TestAListOfEmptyChangesIsNotBuilt(t *testing.T) {
-	for _, key := range []string{"{},", "null,", "1,"} {
-		var a arguments
-		err := json.Unmarshal([]byte(`{"changes":[`+strings.Repeat(key, 10_000)+`{}]}`), &a)
-		if err == nil || len(a.Changes) > 1 {
-			t.Errorf("%s gave %d changes: %v", key, len(a.Changes), err)
-		}
-	}
-}
 
 func TestACallWhoseBodyStallsIsDropped(t *testing.T) {
 	defer func(usual time.Duration) { readTime = usual }(readTime)

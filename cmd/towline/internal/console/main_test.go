@@ -7,11 +7,13 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -28,7 +30,9 @@ const slowPatience = 3 * testenv.Patience
 
 func TestMain(m *testing.M) {
 	daemon.Init()
-	os.Exit(m.Run())
+	code := m.Run()
+	closeChromium()
+	os.Exit(code)
 }
 
 func must(t *testing.T, err error) {
@@ -109,10 +113,13 @@ func (r *rig) write(path, content string) {
 	}
 }
 
-// open shows the page in a browser, and fails the test on any script error or
-// breach of the content policy.
-func (r *rig) open() {
-	r.t.Helper()
+var (
+	errNoChromium = errors.New("neither Chromium nor Chrome is on the PATH")
+	closeChromium = func() {}
+)
+
+// chromium starts the one browser that all tests share.
+var chromium = sync.OnceValues(func() (context.Context, error) {
 	var path string
 	for _, name := range []string{"google-chrome", "chromium-browser", "chromium"} {
 		if found, err := exec.LookPath(name); err == nil {
@@ -120,13 +127,32 @@ func (r *rig) open() {
 		}
 	}
 	if path == "" {
-		testenv.Missing(r.t, "neither Chromium nor Chrome is on the PATH")
+		return nil, errNoChromium
 	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WSURLReadTimeout(slowPatience),
-		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-sync", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path), chromedp.WSURLReadTimeout(slowPatience), chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true),
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-sync", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
-	browser, closeTab := chromedp.NewContext(allocator)
+	browser, closeBrowser := chromedp.NewContext(allocator)
+	closeChromium = func() {
+		closeBrowser()
+		release()
+	}
+	return browser, chromedp.Do(browser, chromedp.Navigate("about:blank"))
+})
+
+// open shows the page in a window of its own, and fails the test on any script
+// error or breach of the content policy.
+func (r *rig) open() {
+	r.t.Helper()
+	shared, err := chromium()
+	if errors.Is(err, errNoChromium) {
+		testenv.Missing(r.t, "%v", err)
+	}
+	must(r.t, err)
+	browser, closeTab := chromedp.NewContext(shared, chromedp.WithNewWindow(true))
 	r.browser = browser
 	messages, heard := chromedp.Console(browser), make(chan struct{})
 	go func() {
@@ -142,7 +168,6 @@ func (r *rig) open() {
 	}()
 	r.t.Cleanup(func() {
 		closeTab()
-		release()
 		<-heard
 	})
 	r.do(chromedp.EmulateViewport(1200, 800), chromedp.Navigate(r.link))

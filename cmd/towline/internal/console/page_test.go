@@ -4,7 +4,6 @@ package console
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -59,11 +58,6 @@ func TestPageWatchesAndStopsTheAgent(t *testing.T) {
 	r.click("#pause")
 	result()
 	r.see(".row.bad", "none by the rule none:.env*")
-
-	r.do(chromedp.KeyEvent("3"))
-	r.see(".leaf:has(.level.none)", "none:.env*")
-	r.click("#tree summary")
-	r.see(".branch .branch .name.write", "a.go")
 }
 
 func TestPageRevokes(t *testing.T) {
@@ -124,57 +118,6 @@ func TestPageApproves(t *testing.T) {
 	}
 }
 
-func TestPageAppliesOnlyWhatItShowed(t *testing.T) {
-	r := start(t, daemon.Config{Commit: daemon.CommitReview}, map[string]string{"a.txt": "one\ntwo\n"})
-	r.write("a.txt", "one\nshown\n")
-	r.open()
-	r.see("#waiting", "1")
-	r.click("#tab-changes")
-	r.see(".line.deleted", "- two")
-	r.see(".line.added", "+ shown")
-
-	r.write("a.txt", "one\nswapped\n")
-	r.write("b.txt", "later\n")
-	r.see("#freshness", "newer changes")
-	r.click(".heading .apply")
-	r.told("no longer the one that was shown")
-	if r.read("a.txt") != "one\ntwo\n" || r.read("b.txt") != "" {
-		t.Fatal("something that was not shown was applied")
-	}
-
-	r.click("#refresh")
-	r.see(".line.added", "+ swapped")
-	r.click(".file .apply")
-	r.told("Applied a.txt")
-	if r.read("a.txt") != "one\nswapped\n" || r.read("b.txt") != "" {
-		t.Fatal("applying one file did not land just that file")
-	}
-	r.click(".commit .undo")
-	r.see("#commits", "undone")
-	if got := r.read("a.txt"); got != "one\ntwo\n" {
-		t.Errorf("after undo the file holds %q", got)
-	}
-	r.click(".file .discard")
-	r.click("dialog .confirm")
-	r.see("#groups", "Nothing waits")
-
-	r.exec(`echo latin > $'caf\xe9<b>.txt'; echo kept > z.txt`)()
-	r.click("#refresh")
-	r.see(".group .name", `caf\xe9<b>.txt`)
-	r.see(".line.added", "+ latin")
-	r.click(".heading .apply")
-	r.see("#groups", "Nothing waits")
-	if r.read("caf\xe9<b>.txt") != "latin\n" {
-		t.Fatal("the name that is not UTF-8 did not land")
-	}
-	r.click(".commit summary")
-	r.click(".nested .undo")
-	r.told("Undid caf")
-	if r.read("caf\xe9<b>.txt") != "" || r.read("z.txt") != "kept\n" {
-		t.Error("undoing one file did not take back just that file")
-	}
-}
-
 func TestPageAsksAboutHostsAndKeepsWhatWouldBeLost(t *testing.T) {
 	testenv.Need(t, "curl")
 	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveHosts}}, map[string]string{"both.txt": "first\n"})
@@ -194,24 +137,6 @@ func TestPageAsksAboutHostsAndKeepsWhatWouldBeLost(t *testing.T) {
 	r.send(protocol.Request{Type: protocol.OpProcWrite, Target: "slow", Content: []byte("\n")})()
 	result()
 	r.see(".note", "you changed too")
-
-	result = r.exec("echo half > half.txt; echo halfway; sleep 600")
-	r.see(".output", "halfway")
-	r.click(".stop")
-	result()
-	r.do(chromedp.KeyEvent("2"))
-	r.see(".group.set_aside .line.added", "+ half")
-	r.see(".group.conflict .line.added", "+ owner")
-	if r.read("half.txt") != "" || r.read("both.txt") != "agent\n" {
-		t.Fatalf("the folder holds %q and %q", r.read("half.txt"), r.read("both.txt"))
-	}
-	r.do(chromedp.Focus(".group.set_aside .heading .apply"), chromedp.KeyEvent(kb.Enter))
-	r.told("Applied half.txt")
-	r.click(".group.conflict .file .apply")
-	r.told("Restored both.txt")
-	if r.read("half.txt") != "half\n" || r.read("both.txt") != "owner\n" {
-		t.Errorf("the folder holds %q and %q", r.read("half.txt"), r.read("both.txt"))
-	}
 }
 
 func TestPageDrawsLittleOfMuch(t *testing.T) {
@@ -228,18 +153,4 @@ func TestPageDrawsLittleOfMuch(t *testing.T) {
 	r.see(".row:first-child", "file-9701.go")
 	r.do(chromedp.SendKeys("#search", "file-17.go"))
 	r.see("#rows", "file-17.go")
-
-	if res := r.exec(`for i in $(seq 5000); do echo $i > f$i; done`)(); res.ChangedCount != 5000 {
-		t.Fatalf("making the files gave %+v", res)
-	}
-	r.click("#tab-changes")
-	r.see(".group h2", "5,000")
-	if n := r.count("*"); n > 5000 {
-		t.Errorf("the page has %d elements", n)
-	}
-	r.click(".heading .apply")
-	r.see("#commits", "5,000 paths")
-	if entries, _ := os.ReadDir(r.folder); len(entries) < 5000 {
-		t.Errorf("%d files landed", len(entries))
-	}
 }

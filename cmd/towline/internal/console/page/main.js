@@ -1,48 +1,26 @@
-// The header, the tabs, and the stream of updates that feeds each view.
+// The header and the keys, and the start of the page.
 import { $, ask, button, call, duration, el, number, onPress, toast } from "./ui.js";
+import { connect, onUpdate } from "./feed.js";
+import { focusTab, select } from "./tabs.js";
 import * as approvals from "./approvals.js";
-import * as changes from "./changes.js";
-import * as files from "./files.js";
 import * as processes from "./processes.js";
-import * as timeline from "./timeline.js";
 import * as warnings from "./warnings.js";
+import "./views.js";
 
-const views = { timeline, changes, files };
-const names = Object.keys(views);
 let status,
   waiting = 0,
   lost = false;
 
-function select(chosen) {
-  for (const name of names) {
-    $(name).hidden = name !== chosen;
-    Object.assign($(`tab-${name}`), { ariaSelected: name === chosen, tabIndex: name === chosen ? 0 : -1 });
-  }
-  history.replaceState(null, "", `#${chosen}`);
-  views[chosen].show();
-}
-
-names.forEach((name, i) => {
-  $(`tab-${name}`).onclick = () => select(name);
-  $(`tab-${name}`).onkeydown = (event) => {
-    const step = { ArrowRight: 1, ArrowLeft: names.length - 1 }[event.key];
-    if (step) focusTab(names[(i + step) % names.length]);
-  };
-});
-
-function focusTab(name) {
-  select(name);
-  $(`tab-${name}`).focus();
-}
+const filter = () => document.querySelector("main > :not([hidden]) input[type=search]");
 
 // No key decides anything: shortcuts only move the focus.
 document.onkeydown = (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, dialog")) return;
-  if (names[event.key - 1]) focusTab(names[event.key - 1]);
-  else if (event.key === "a") $("asked").focus();
+  if (focusTab(event.key - 1)) return event.preventDefault();
+  if (event.key === "a") $("asked").focus();
   else if (event.key === "/") {
-    select("timeline");
-    $("search").focus();
+    if (!filter()) select("timeline");
+    filter().focus();
   } else return;
   event.preventDefault();
 };
@@ -102,25 +80,15 @@ onPress($("revoke"), async () => {
   ]);
 });
 
-const feed = new EventSource("api/feed");
-feed.onmessage = (message) => {
-  const update = JSON.parse(message.data);
-  lost = false;
+onUpdate((update) => {
+  lost = !!update.lost;
   status = update.status ?? status;
   waiting = update.approvals?.length ?? waiting;
   if (update.approvals) approvals.update(update.approvals);
   if (update.warnings) warnings.update(update.warnings);
   if (update.status) processes.update(status.processes ?? []);
-  if (update.missed || update.events?.some((event) => event.changes || event.held)) changes.changed();
-  timeline.update(update);
   drawHeader();
-};
-feed.onerror = () => {
-  lost = true;
-  waiting = 0;
-  approvals.update([]);
-  drawHeader();
-};
+});
 
-select(names.find((name) => location.hash === `#${name}`) ?? "timeline");
-changes.changed();
+select(location.hash.slice(1));
+connect();

@@ -1,6 +1,8 @@
 // The list of events. All are kept as data, and only a window of them is drawn.
 import { $, count, el } from "./ui.js";
+import { onUpdate } from "./feed.js";
 import { drawRow, refreshRow } from "./row.js";
+import { addView } from "./tabs.js";
 
 const keptRows = 20000,
   keptOutputs = 300,
@@ -25,7 +27,7 @@ let first = null,
   frame,
   lastTop = 0;
 
-export function update({ missed, events = [], outputs = {}, running: alive, approvals }) {
+function update({ missed, events = [], outputs = {}, running: alive, approvals }) {
   if (missed)
     add({
       event: "missed",
@@ -128,7 +130,7 @@ function toEnd() {
   lastTop = $("scroller").scrollTop;
 }
 
-export function show() {
+function show() {
   first = null;
   size = step;
   draw();
@@ -161,3 +163,6 @@ $("earlier").onclick = () => move(-1);
 $("later").onclick = () => move(1);
 $("latest").onclick = $("show").onchange = $("search").oninput = show;
 new ResizeObserver(() => first === null && toEnd()).observe($("scroller"));
+
+addView({ name: "timeline", title: "Timeline", show });
+onUpdate(update);
