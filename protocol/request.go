@@ -46,6 +46,8 @@ const (
 	OpNetRead  = "net.read"
 	OpNetWrite = "net.write"
 	OpNetClose = "net.close"
+
+	OpAccessRequest = "access.request"
 )
 
 // Request is one thing that the agent asks for. Each operation reads the fields
@@ -170,6 +172,18 @@ type Request struct {
 
 	// Commit names the commit for changes.diff or changes.undo.
 	Commit string `json:"commit,omitzero"`
+	// Fold asks changes.diff for the net change, with one line for each generated directory
+	// and with git as refs and commits. An older daemon ignores it.
+	Fold bool `json:"fold,omitzero"`
+
+	// Host, Port or Path is what access.request asks the owner for, and Reason tells them why.
+	// Level is "read" or "write", for a path.
+	Host   string `json:"host,omitzero" limit:"glob"`
+	Level  string `json:"level,omitzero"`
+	Reason string `json:"reason,omitzero" limit:"glob"`
+
+	// Action holds the fields of the browser's operations.
+	Action
 
 	// Unknown holds the members that this version does not know, by name. Decoding
 	// fills it and encoding writes it out again. The daemon ignores it.

@@ -75,6 +75,14 @@ type Result struct {
 	// Diff answers changes.diff, in unified format.
 	Diff string `json:"diff,omitzero"`
 
+	// Granted says for how long the owner allowed an access.request: "once", "run" or "always".
+	Granted string `json:"granted,omitzero"`
+
+	// Page answers the browser's operations. A screenshot is in Content.
+	Page *Page `json:"page,omitzero"`
+	// Text is the value of browser.evaluate as JSON, or what OCR read.
+	Text string `json:"text,omitzero"`
+
 	// Unknown is as in [Request.Unknown].
 	Unknown map[string]json.RawMessage `json:"-"`
 	// originals holds the JSON of each known member, such as "entries", that has
@@ -99,6 +107,9 @@ type Effects struct {
 	Changed []string `json:"changed,omitzero"`
 	// ChangedCount counts the changed paths, listed or not.
 	ChangedCount int `json:"changed_count,omitzero"`
+	// ChangedSummary stands for Changed if much of that is noise: the source files, and then one
+	// entry for each generated, ignored or git directory, such as "node_modules/ (8553 files)".
+	ChangedSummary []string `json:"changed_summary,omitzero"`
 	// Held paths reach the folder only when the owner applies them.
 	Held []string `json:"held,omitzero"`
 	// Conflicts are paths that the owner changed too.
@@ -125,7 +136,8 @@ type Hello struct {
 	// TaskSelects lists the operations in which "task" selects commits. A client
 	// must not fill in its default label there.
 	TaskSelects []string `json:"task_selects,omitzero"`
-	// Features names the members of a request that this daemon heeds and an older one would ignore, such as "charset".
+	// Features names the members of a request that this daemon heeds and an older one would ignore,
+	// such as "charset", and what this session can do that not all can, such as "browser".
 	Features []string `json:"features,omitzero"`
 }
 
@@ -187,6 +199,8 @@ type Commit struct {
 	Undone       bool     `json:"undone,omitzero"`
 	// Background marks the work of a background process, which changes.undo takes back only if it is selected.
 	Background bool `json:"background,omitzero"`
+	// ChangedSummary is as in [Effects].
+	ChangedSummary []string `json:"changed_summary,omitzero"`
 }
 
 // Process describes a background process.

@@ -97,8 +97,11 @@ func (r *Result) withPaths(convert func(string) string) Result {
 	out.Matches = edited(r.Matches, func(m *Match) { path(&m.Path) })
 	out.Events = edited(r.Events, func(e *Event) { path(&e.Path) })
 	out.Pending = edited(r.Pending, func(c *Change) { path(&c.Path) })
-	out.Commits = edited(r.Commits, func(c *Commit) { c.Changed = edited(c.Changed, path) })
-	for _, list := range []*[]string{&out.Paths, &out.Changed, &out.Held, &out.Conflicts} {
+	out.Commits = edited(r.Commits, func(c *Commit) {
+		c.Changed = edited(c.Changed, path)
+		c.ChangedSummary = edited(c.ChangedSummary, path)
+	})
+	for _, list := range []*[]string{&out.Paths, &out.Changed, &out.ChangedSummary, &out.Held, &out.Conflicts} {
 		*list = edited(*list, path)
 	}
 	return out

@@ -55,7 +55,7 @@ func (r *Request) check() *Error {
 	}
 	request := reflect.ValueOf(r).Elem()
 	for _, field := range limitedFields {
-		value := request.Field(field.index)
+		value := request.FieldByIndex(field.index)
 		if value.IsZero() {
 			continue
 		}
@@ -98,7 +98,7 @@ var limits = map[string]limit{
 }
 
 type limitedField struct {
-	index  int
+	index  []int
 	name   string
 	isPath bool
 	check  limit
@@ -110,7 +110,7 @@ func findLimitedFields() (fields []limitedField) {
 	defaults := map[reflect.Kind]string{
 		reflect.String: "name", reflect.Int: "number", reflect.Int64: "number", reflect.Float64: "number",
 	}
-	for field := range reflect.TypeFor[Request]().Fields() {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[Request]()) {
 		tag, tagged := field.Tag.Lookup("limit")
 		if !tagged {
 			tag = defaults[field.Type.Kind()]
@@ -121,7 +121,7 @@ func findLimitedFields() (fields []limitedField) {
 		if limits[tag] == nil {
 			panic("protocol: there is no limit " + tag)
 		}
-		fields = append(fields, limitedField{field.Index[0], ops.FieldName(field), tag == "path", limits[tag]})
+		fields = append(fields, limitedField{field.Index, ops.FieldName(field), tag == "path", limits[tag]})
 	}
 	return fields
 }
@@ -131,7 +131,7 @@ func (r *Request) convertPaths(convert func(string) string) {
 	request := reflect.ValueOf(r).Elem()
 	for _, field := range limitedFields {
 		if field.isPath {
-			value := request.Field(field.index)
+			value := request.FieldByIndex(field.index)
 			value.SetString(convert(value.String()))
 		}
 	}

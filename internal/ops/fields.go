@@ -12,7 +12,7 @@ import (
 // type lacks is a mistake in the table, and panics; a test tries every row.
 type Fields struct {
 	request reflect.Value
-	index   map[string]int
+	index   map[string][]int
 }
 
 // indexes holds, for each type of request, the position of each field by name.
@@ -23,13 +23,13 @@ func FieldsOf(request any) Fields {
 	value := reflect.ValueOf(request).Elem()
 	index, found := indexes.Load(value.Type())
 	if !found {
-		positions := map[string]int{}
-		for field := range value.Type().Fields() {
-			positions[FieldName(field)] = field.Index[0]
+		positions := map[string][]int{}
+		for _, field := range reflect.VisibleFields(value.Type()) {
+			positions[FieldName(field)] = field.Index
 		}
 		index, _ = indexes.LoadOrStore(value.Type(), positions)
 	}
-	return Fields{value, index.(map[string]int)}
+	return Fields{value, index.(map[string][]int)}
 }
 
 // FieldName returns a field's name in JSON. One that the codec writes by hand is
@@ -47,19 +47,22 @@ func (f Fields) field(name string) reflect.Value {
 	if !found {
 		panic("a request has no field " + name)
 	}
-	return f.request.Field(position)
+	return f.request.FieldByIndex(position)
 }
 
 // Has reports whether the field is set.
 func (f Fields) Has(name string) bool { return !f.field(name).IsZero() }
 
-// Text returns the field's value, or the length of a list.
+// Text returns the field's value. For a list that is not of strings, it is the length.
 func (f Fields) Text(name string) string {
 	field := f.field(name)
 	switch field.Kind() {
 	case reflect.String:
 		return field.String()
 	case reflect.Slice:
+		if texts, ok := field.Interface().([]string); ok {
+			return strings.Join(texts, ", ")
+		}
 		return strconv.Itoa(field.Len())
 	}
 	return fmt.Sprint(field)

@@ -32,6 +32,8 @@ type Op struct {
 	// SelectsByTask means that "task" picks commits rather than labels them, so
 	// that no default may be filled in.
 	SelectsByTask bool
+	// Screenshot means that the result's content is a PNG or JPEG, which the owner is shown.
+	Screenshot bool
 
 	subject func(Fields) string
 	routine func(Fields) bool

@@ -14,8 +14,11 @@ func TestEveryRowIsConsistent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// These two only end what the agent itself started.
-	unasked := map[string]bool{protocol.OpShellClose: true, protocol.OpProcSignal: true}
+	// These only end what the agent itself started, or are themselves a question.
+	unasked := map[string]bool{
+		protocol.OpShellClose: true, protocol.OpProcSignal: true, protocol.OpBrowserClose: true,
+		protocol.OpAccessRequest: true,
+	}
 	empty := ops.FieldsOf(new(protocol.Request))
 	for _, name := range ops.Names() {
 		op := ops.Of(name)

@@ -46,12 +46,42 @@ var table = map[string]Op{
 	"net.read":  {Needs: needs("conn"), Approval: Never, subject: firstOf("conn"), routine: always},
 	"net.write": {Needs: needs("conn"), Approval: Never, subject: firstOf("conn"), routine: always},
 	"net.close": {Needs: needs("conn"), Access: Frees, Approval: Never, subject: firstOf("conn"), routine: always},
+
+	// It asks the owner itself.
+	"access.request": {Effects: true, Needs: needs("reason"), Approval: Never, Alone: true, subject: wanted},
+
+	"browser.navigate": action(firstOf("url"), "url"),
+	"browser.back":     action(nil),
+	"browser.click":    action(spot, "ref|x"),
+	"browser.hover":    action(spot, "ref|x"),
+	"browser.type":     action(ref, "ref"), // the text may be a password, so it stays out of the log
+	"browser.press":    action(firstOf("keys"), "keys"),
+	"browser.select":   action(ref, "ref", "values"),
+	"browser.scroll":   action(firstOf("direction", "ref"), "direction|ref"),
+	"browser.drag":     action(both("ref", " -> ", "to"), "ref", "to"),
+	"browser.dialog":   action(answer),
+	"browser.upload":   action(firstOf("paths"), "paths"),
+	"browser.download": action(path, "path"),
+	"browser.evaluate": action(firstOf("script"), "script"),
+	"browser.resize":   action(both("width", "x", "height"), "width", "height"),
+	"browser.close":    {Effects: true, Access: Frees, Approval: Never, subject: firstOf("tab")},
+	// These only look, and never start the browser.
+	"browser.snapshot":   {Approval: Never, subject: ref},
+	"browser.console":    {Approval: Never},
+	"browser.wait":       {Approval: Never, subject: firstOf("text")},
+	"browser.screenshot": {Approval: Never, Screenshot: true, subject: ref},
+}
+
+// action is the row of something done to a program in the sandbox, which can do all that a command can.
+func action(subject func(Fields) string, fields ...string) Op {
+	return Op{Effects: true, Needs: fields, Approval: AsCommand, subject: subject}
 }
 
 func needs(fields ...string) []string { return fields }
 
 var (
 	path    = firstOf("path")
+	ref     = firstOf("ref")
 	process = firstOf("proc", "target")
 	signal  = both("proc", " ", "signal")
 )
@@ -59,6 +89,25 @@ var (
 func steps(r Fields) string { return r.Text("requests") + " steps" }
 
 func port(r Fields) string { return "port " + r.Text("port") }
+
+func wanted(r Fields) string {
+	switch {
+	case r.Has("host"):
+		return "host " + r.Text("host")
+	case r.Has("port"):
+		return port(r)
+	}
+	return cmp.Or(r.Text("level"), "read") + " " + r.Text("path")
+}
+
+func spot(r Fields) string { return cmp.Or(ref(r), both("x", ",", "y")(r)) }
+
+func answer(r Fields) string {
+	if r.Has("accept") {
+		return "accept"
+	}
+	return "dismiss"
+}
 
 func undone(r Fields) string { return cmp.Or(r.Text("commit"), r.Text("task"), "the latest commit") }
 
