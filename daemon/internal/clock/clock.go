@@ -123,3 +123,13 @@ func (t *Timer) updateLocked() {
 		t.left -= time.Since(t.since)
 	}
 }
+
+// Deadline is when the timer ends its context. For one that stands still, it is as if it went on now.
+func (t *Timer) Deadline() time.Time {
+	t.gate.mu.Lock()
+	defer t.gate.mu.Unlock()
+	if t.running == nil {
+		return time.Now().Add(t.left)
+	}
+	return t.since.Add(t.left)
+}
