@@ -149,7 +149,7 @@ func (c *Command) keep() (Outcome, error) {
 //
 // In review mode nothing lands by itself, so it is Keep.
 func (c *Command) Suspend() Outcome {
-	if c.w.config.Review {
+	if c.w.Reviewing() {
 		return c.Keep()
 	}
 	outcome, _ := c.finish(func(*tree.Tx) (Outcome, error) {

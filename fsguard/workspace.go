@@ -30,6 +30,7 @@ const sandboxPath = "/workspace"
 
 // Workspace is one session's view of a folder. It is safe for concurrent use.
 type Workspace struct {
+	// The Rules and Review of config change, under the tree's Tx.
 	config  Config
 	folder  *beneath.Root
 	delta   *delta.Delta
@@ -95,7 +96,9 @@ func (w *Workspace) inspect(ctx context.Context) {
 	for _, warning := range w.git.Warnings(ctx) {
 		w.warn(warning)
 	}
-	w.warnOfExposure(ctx)
+	for _, warning := range w.Exposures(ctx) {
+		w.warn(warning)
+	}
 }
 
 func (w *Workspace) open(ctx context.Context) (err error) {
@@ -121,9 +124,13 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := w.adaptRules(letterCase); err != nil {
-		return err
+	if config.Rules == nil {
+		config.Rules, err = rules.New(rules.DefaultPreset)
+		if err != nil {
+			return err
+		}
 	}
+	config.Rules = w.adapted(config.Rules, letterCase)
 	historyDir, err := w.historyDir()
 	if err != nil {
 		return err
@@ -142,11 +149,11 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 			"as after a power cut. The folder's own versions are intact.", describePaths(lost)))
 	}
 	w.tree, err = tree.New(tree.Config{
-		Folder: w.folder, Delta: w.delta, Rules: config.Rules, Conventions: w.git,
+		Folder: w.folder, Delta: w.delta, Conventions: w.git,
 		MaxDelta: config.MaxDelta, Exclusive: config.Exclusive,
 		Aliases: []string{config.Folder, realFolder, sandboxPath}, Case: letterCase,
 		Changed: w.changed, Warn: w.warn, Refused: func(path string) { w.events.send(Event{Refused: path}) },
-	})
+	}, config.Rules)
 	if err != nil {
 		return err
 	}
@@ -177,22 +184,6 @@ func (c *Config) checkStateDirs(realFolder string) error {
 				"set XDG_STATE_HOME to another place", dir)
 		}
 	}
-	return nil
-}
-
-// adaptRules adds what the folder itself calls for to the owner's rules.
-func (w *Workspace) adaptRules(letterCase tree.Case) (err error) {
-	set := w.config.Rules
-	if set == nil {
-		set, err = rules.New(rules.DefaultPreset)
-		if err != nil {
-			return err
-		}
-	}
-	if letterCase != tree.MindsCase {
-		set = set.FoldCase()
-	}
-	w.config.Rules = set.Adapted(w.git.Adapt)
 	return nil
 }
 
@@ -242,9 +233,6 @@ func swapCase(r rune) rune {
 // This process must not use the mount: a child that starts inside it, or a page
 // fault on it, can wait for a thread that is waiting for them.
 func (w *Workspace) Serve(device int) (wait func(), err error) { return mount.Serve(w.tree, device) }
-
-// Rules returns the rules in force: the owner's, adapted to the folder.
-func (w *Workspace) Rules() *rules.Set { return w.config.Rules }
 
 // WarnOfHistory sends a warning if git's history holds the content of a file that
 // the agent may not read. It takes as long as the history is, or until ctx ends.

@@ -20,6 +20,8 @@ type Set struct {
 	readOnly []limit
 	// writable, unless it is empty, holds the only paths that may change.
 	writable []limit
+	hidden   []limit
+	grants   []grant
 	adapter  Adapter
 
 	rules    []Rule
@@ -108,6 +110,7 @@ func (s *Set) unbuilt() *Set {
 	return &Set{
 		preset: s.preset, extra: s.extra, fold: s.fold, adapter: s.adapter,
 		readOnly: slices.Clone(s.readOnly), writable: slices.Clone(s.writable),
+		hidden: slices.Clone(s.hidden), grants: slices.Clone(s.grants),
 	}
 }
 
@@ -144,10 +147,13 @@ func (s *Set) build() *Set {
 			}
 		}
 	}
-	for _, limits := range [][]limit{s.readOnly, s.writable} {
+	for _, limits := range [][]limit{s.readOnly, s.writable, s.hidden} {
 		for i := range limits {
 			limits[i].names = s.split(nil, limits[i].path)
 		}
+	}
+	for i := range s.grants {
+		s.grants[i].names = s.split(nil, s.grants[i].path)
 	}
 	return s
 }
@@ -193,6 +199,19 @@ func (s *Set) Level(path string, isDir bool) Level {
 }
 
 func (s *Set) level(names []string, isDir bool, decider int) Level {
+	if find(s.hidden, names) != nil {
+		return None
+	}
+	level := s.ruled(names, isDir, decider)
+	if level == Write || len(s.grants) == 0 {
+		return level
+	}
+	granted, _ := s.granted(names, isDir)
+	return max(level, granted)
+}
+
+// ruled is a path's level before grants.
+func (s *Set) ruled(names []string, isDir bool, decider int) Level {
 	switch level := s.matchers[decider].level; {
 	case level == None && (len(names) == 0 || isDir && s.beneath(names, decider, View, Write) != nil):
 		return View
@@ -211,6 +230,9 @@ func (s *Set) AnyWritable(dir string) bool {
 		return false
 	}
 	names := s.split(make([]string, 0, usualDepth), dir)
+	if s.grantsWriteIn(names) {
+		return true
+	}
 	if !s.outsideWritable(names) {
 		return s.anyWritable(names)
 	}
@@ -238,7 +260,7 @@ func (s *Set) anyWritable(names []string) bool {
 // under both its old and its new name; where AllWritable is true of both
 // names, the caller need not look.
 func (s *Set) AllWritable(dir string) bool {
-	if s.adapter != nil {
+	if s.adapter != nil || len(s.hidden)+len(s.grants) > 0 {
 		return false
 	}
 	names := s.split(make([]string, 0, usualDepth), dir)
@@ -276,6 +298,10 @@ func (s *Set) Explain(path string, isDir bool) Explanation {
 	switch {
 	case e.Level > most:
 		e.Level, e.Reason = most, "no more, since "+limit
+	case find(s.hidden, names) != nil:
+		e.Reason = "always hidden, " + find(s.hidden, names).reason
+	case e.Level > s.ruled(names, isDir, decider):
+		_, e.Reason = s.granted(names, isDir)
 	case e.Level < m.level && find(s.readOnly, names) != nil:
 		e.Reason = "never writable: " + find(s.readOnly, names).reason
 	case e.Level < m.level:

@@ -114,6 +114,14 @@ func (f *Feed) Changed(path string) {
 	}
 }
 
+// Rescan says that any path may have changed.
+func (f *Feed) Rescan() {
+	f.pendingMu.Lock()
+	f.tooMany = true
+	f.pendingMu.Unlock()
+	f.wake()
+}
+
 func (f *Feed) wake() {
 	f.pendingMu.Lock()
 	defer f.pendingMu.Unlock()

@@ -69,7 +69,7 @@ func (c *Cache) ownUnlessLarge(id uint64, x extent, then owned) (large *copyUp, 
 	case n.directory != nil:
 		return nil, unix.ESTALE
 	case n.level < rules.Write:
-		return nil, &tree.Refusal{Path: n.path()}
+		return nil, &tree.Refusal{Path: n.lastPath()}
 	}
 	if e := t.Delta.Get(n.path()); e != nil && e.File != nil && !t.Delta.Frozen(e.File) {
 		if err := t.SettleTimesLocked(e.File); err != nil {

@@ -129,6 +129,7 @@ func (c *Cache) openLocked(n *node, justWalked bool) (*handle, error) {
 		return nil, unix.ESTALE
 	}
 	c.handles.set(n, fd, false)
+	n.hardLinked = stat.Nlink > 1
 	h := n.handle
 	h.foreign, h.cleared = c.tree.OwnerCanWrite(path), contentOf(&stat)
 	h.watched = stat.Nlink == 1 && c.tree.Delta.Get(path) == nil && c.isWatchedLocked(n.names[0].parent)

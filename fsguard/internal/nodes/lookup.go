@@ -33,7 +33,7 @@ type Attr struct {
 
 // Errno turns the error of a request into its answer, and reports a refusal.
 func (c *Cache) Errno(err error) unix.Errno {
-	if refused, ok := errors.AsType[*tree.Refusal](err); ok {
+	if refused, ok := errors.AsType[*tree.Refusal](err); ok && refused.Path != "" {
 		c.tree.Refused(refused.Path)
 	}
 	return beneath.Errno(err)
@@ -176,7 +176,7 @@ func (c *Cache) describeLocked(n *node, path string, stat *unix.Stat_t) Attr {
 	switch {
 	case n.level == rules.Write || tree.IsLink(stat.Mode):
 	case n.directory != nil:
-		if path == "" || !c.tree.Rules.AnyWritable(path) {
+		if path == "" || !c.tree.Rules().AnyWritable(path) {
 			attr.Stat.Mode &^= 0o222
 		}
 	case n.level == rules.Read:

@@ -41,6 +41,8 @@ type node struct {
 	times       times
 
 	handle *handle
+	// hardLinked means that the file had other names when it was last opened.
+	hardLinked bool
 	// pinned keeps handle open until the kernel forgets the node.
 	pinned bool
 	// private means that an orphan's handle is a copy that nothing else names.

@@ -62,7 +62,7 @@ func (c *Cache) beginRead(id uint64, offset int64, size int, mappable, justWalke
 		return reading{}, err
 	}
 	if n.level < rules.Read {
-		return reading{}, &tree.Refusal{Path: n.path()}
+		return reading{}, &tree.Refusal{Path: n.lastPath()}
 	}
 	n.settling.end()
 	if mappable && !n.isOrphan() {

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/towline-dev/towline/fsguard/internal/history"
+	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/disk/echo"
 )
 
@@ -27,6 +28,8 @@ type Cache interface {
 	LinksLocked(path string) []string
 	// CloseWritersLocked closes the descriptors through which the delta is written.
 	CloseWritersLocked()
+	// RejudgeLocked follows the replacement of the old rules.
+	RejudgeLocked(old *rules.Set)
 
 	// Invalidate returns once the kernel has heard of the changes above.
 	// Like the two after it, it must be called with no lock held.
@@ -49,6 +52,7 @@ func (noCache) MovedLocked(Rename)           {}
 func (noCache) LandedLocked(history.Outcome) {}
 func (noCache) LinksLocked(string) []string  { return nil }
 func (noCache) CloseWritersLocked()          {}
+func (noCache) RejudgeLocked(*rules.Set)     {}
 func (noCache) Invalidate()                  {}
 func (noCache) Sync()                        {}
 func (noCache) Flush()                       {}

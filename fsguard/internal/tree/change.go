@@ -157,7 +157,7 @@ func (t *Tree) allow(path string, was, becomes uint32) error {
 }
 
 func (t *Tree) leadsToWritable(dir string) bool {
-	return t.Level(dir, true) > rules.None && t.Rules.AnyWritable(dir)
+	return t.Level(dir, true) > rules.None && t.Rules().AnyWritable(dir)
 }
 
 // Delete takes a path away.

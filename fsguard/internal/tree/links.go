@@ -69,7 +69,8 @@ func (t *Tree) checkLinks(path string, stat *unix.Stat_t, justWalked bool) error
 	index.mu.Lock()
 	defer index.mu.Unlock()
 	file, ctime := inodeOf(stat), stat.Ctim.Nano()
-	if !justWalked && !index.knowsLocked(file, ctime) {
+	trusted := justWalked && index.walkedAt != 0 // unless the rules have changed since
+	if !trusted && !index.knowsLocked(file, ctime) {
 		return &walkNeeded{file, ctime}
 	}
 	name, found := index.hidden[file]

@@ -24,7 +24,6 @@ const MaxName = 255
 type Config struct {
 	Folder *beneath.Root
 	Delta  *delta.Delta
-	Rules  *rules.Set
 	// Aliases are the absolute paths at which the folder appears to commands,
 	// its own first.
 	Aliases []string
@@ -58,6 +57,8 @@ type Tree struct {
 	links     linkIndex
 	spellings spellings
 
+	// rules changes only under both writer and mu.
+	rules atomic.Pointer[rules.Set]
 	// refusals counts the writes that MaxDelta has stopped.
 	refusals atomic.Uint64
 	// cause is what Err returns. Whoever sets it closes stopped.
@@ -82,7 +83,7 @@ type Tree struct {
 }
 
 // New returns a Tree. The caller closes the folder and the delta after it.
-func New(config Config) (*Tree, error) {
+func New(config Config, set *rules.Set) (*Tree, error) {
 	root, err := config.Folder.Lstat(".")
 	if err != nil {
 		return nil, err
@@ -90,7 +91,7 @@ func New(config Config) (*Tree, error) {
 	if config.Case == IgnoresCase {
 		config.Delta.IndexSpellings()
 	}
-	return &Tree{
+	t := &Tree{
 		Config:    config,
 		bare:      &Tree{Config: Config{Folder: config.Folder, Delta: new(delta.Delta), Aliases: config.Aliases}},
 		dev:       root.Dev,
@@ -98,7 +99,9 @@ func New(config Config) (*Tree, error) {
 		stopped:   make(chan struct{}),
 		lockFiles: map[string]lockFile{},
 		cache:     noCache{},
-	}, nil
+	}
+	t.rules.Store(set)
+	return t, nil
 }
 
 // Lock takes mu, for a [Cache].
@@ -140,7 +143,7 @@ func (t *Tree) Level(path string, isDir bool) rules.Level {
 	if strings.EqualFold(top, history.ScratchName) {
 		return rules.None
 	}
-	return t.Rules.Level(path, isDir)
+	return t.Rules().Level(path, isDir)
 }
 
 // IsDir reports whether mode is a directory's.

@@ -48,9 +48,9 @@ func newTree(t *testing.T, letterCase Case) (*Tree, string) {
 	check(t, err)
 	ignore := func(string) {}
 	tree, err := New(Config{
-		Folder: folder, Delta: d, Rules: set, Case: letterCase, Conventions: plainFiles{},
+		Folder: folder, Delta: d, Case: letterCase, Conventions: plainFiles{},
 		Changed: ignore, Refused: ignore, Warn: ignore,
-	})
+	}, set)
 	check(t, err)
 	return tree, dir
 }
