@@ -116,6 +116,7 @@ type Daemon struct {
 	approvals *approvals.Queue
 	approved  []approvals.Kind
 	requests  requests
+	record    record
 
 	families  []family.Family
 	handlers  family.Handlers
@@ -173,6 +174,7 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 
 // open does the part of Start that needs the session's lock.
 func (d *Daemon) open(ctx context.Context, policy session.Policy, workspace fsguard.Config) (err error) {
+	d.openRecord()
 	if err := d.openApprovals(); err != nil {
 		return err
 	}
