@@ -25,6 +25,16 @@ const (
 	EventKilled   EventKind = "killed"   // the owner killed the background process in Subject
 	EventRevoked  EventKind = "revoked"  // the owner replaced the secret
 	EventUnpaired EventKind = "unpaired" // the agent gave up the pairing
+	EventSettings EventKind = "settings" // the owner changed settings, or a grant ended; Message says how
+	EventSecret   EventKind = "secret"   // a request to the host and path in Subject carried the secret named in Message
+
+	EventLeft       EventKind = "left"       // the command in Subject left a job running; Message names its programs
+	EventRestarting EventKind = "restarting" // a background process failed, and will be started again
+	EventEnded      EventKind = "ended"      // a background process or a job ended; Error says if it was stopped
+
+	// These two are only in the audit log and [Daemon.History].
+	EventStarted EventKind = "started" // a daemon started, and numbers its requests from 1
+	EventStopped EventKind = "stopped" // it closed in good order
 )
 
 // Event is something that happened in the daemon. It holds no file's content,
@@ -44,13 +54,25 @@ type Event struct {
 	// Routine marks the polls and parts that carry a stream. They are many, and
 	// say little unless they fail.
 	Routine bool `json:"routine,omitzero"`
+	// Paused marks a request that arrived during a pause, and so waits for its end.
+	Paused bool `json:"paused,omitzero"`
+	// Proc is the handle of the background process or job that the event is about.
+	Proc string `json:"proc,omitzero"`
 
 	Error    protocol.Code `json:"error,omitzero"`
 	Message  string        `json:"message,omitzero"`
 	ExitCode *int          `json:"exit_code,omitzero"`
-	Seconds  float64       `json:"seconds,omitzero"`
+	// Seconds is how long it took, without the WaitedSeconds that it spent paused or waiting for the owner.
+	Seconds       float64 `json:"seconds,omitzero"`
+	WaitedSeconds float64 `json:"waited_seconds,omitzero"`
 	protocol.Effects
 
 	// Approval is the ID of an [Approval].
 	Approval int64 `json:"approval,omitzero"`
+}
+
+// Minor reports whether a list for people should leave the event out. That is so of a
+// routine request, unless it failed for a reason of its own.
+func (e Event) Minor() bool {
+	return e.Routine && (e.Error == "" || e.Error == protocol.Canceled || e.Error == protocol.Interrupted)
 }
