@@ -15,6 +15,9 @@ type Gate struct {
 	// resumed is nil unless paused, and is closed on resuming.
 	resumed chan struct{}
 	timers  map[*Timer]struct{}
+	// pausedAt is the start of the latest pause, and pastPauses the length of all that have ended.
+	pausedAt   time.Time
+	pastPauses time.Duration
 }
 
 // SetPaused reports whether that was a change.
@@ -26,7 +29,9 @@ func (g *Gate) SetPaused(paused bool) bool {
 	}
 	if paused {
 		g.resumed = make(chan struct{})
+		g.pausedAt = time.Now()
 	} else {
+		g.pastPauses += time.Since(g.pausedAt)
 		close(g.resumed)
 		g.resumed = nil
 	}
@@ -66,6 +71,8 @@ type Timer struct {
 	gate   *Gate
 	cancel context.CancelCauseFunc
 	cause  error
+	// wait is that of the request which the timer bounds, or nil.
+	wait *Wait
 
 	holds int
 	left  time.Duration
@@ -77,7 +84,7 @@ type Timer struct {
 // WithTimeout is like context.WithTimeoutCause. The caller must close the timer.
 func (g *Gate) WithTimeout(ctx context.Context, timeout time.Duration, cause error) (context.Context, *Timer) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	timer := &Timer{gate: g, cancel: cancel, cause: cause, left: timeout}
+	timer := &Timer{gate: g, cancel: cancel, cause: cause, wait: waitOf(ctx), left: timeout}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.timers == nil {
@@ -88,10 +95,14 @@ func (g *Gate) WithTimeout(ctx context.Context, timeout time.Duration, cause err
 	return ctx, timer
 }
 
-// Hold stops this timer, and no other, until release is called.
+// Hold stops this timer, and no other, until release is called. Its request counts as waiting meanwhile.
 func (t *Timer) Hold() (release func()) {
 	t.addHolds(1)
-	return func() { t.addHolds(-1) }
+	endWait := t.wait.begin()
+	return func() {
+		endWait()
+		t.addHolds(-1)
+	}
 }
 
 // Close ends the timer and its context.
