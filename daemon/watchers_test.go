@@ -78,12 +78,16 @@ func (w *watched) until(line string) []string {
 	return nil
 }
 
-// events returns those since the last call. Echoes keep their order, so a mark comes after them all.
-func (w *watched) events() []string {
+// events returns those since the last call. Changes that are noticed together may be echoed in any
+// order, so it takes a second mark, made after the first was heard, to be sure of coming after them all.
+func (w *watched) events() (lines []string) {
 	w.t.Helper()
-	w.marks++
-	w.owner(fmt.Sprint("mkdir marks/", w.marks))
-	return w.until(fmt.Sprintf("marks create %d/", w.marks))
+	for range 2 {
+		w.marks++
+		w.owner(fmt.Sprint("mkdir marks/", w.marks))
+		lines = append(lines, w.until(fmt.Sprintf("marks create %d/", w.marks))...)
+	}
+	return lines
 }
 
 // hears checks which events have come, however often and in whatever order.

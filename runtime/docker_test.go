@@ -42,7 +42,8 @@ func (f *fixture) containers() string {
 func (f *fixture) mountedOnHost() bool {
 	mounts, err := os.ReadFile("/proc/self/mountinfo")
 	f.must(err)
-	return strings.Contains(string(mounts), f.config.StateDir)
+	// A mount point follows a space. The engine's own layers name the directory too, but in their options.
+	return strings.Contains(string(mounts), " "+f.config.StateDir)
 }
 
 func (f *fixture) expectNoTrace() {

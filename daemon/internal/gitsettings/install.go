@@ -43,14 +43,14 @@ func (s *Settings) install(mirror *git.Mirror) error {
 
 func (s *Settings) put(name string, file git.File) error {
 	target := filepath.Join(s.dir, name)
-	mode := fs.FileMode(0o644)
+	mode := fs.FileMode(0o600)
 	if file.Executable {
-		mode = 0o755
+		mode = 0o700
 	}
 	if file.Link == "" && holds(target, file.Content, mode) {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
 		return err
 	}
 	if name == git.AboveFile {
@@ -106,7 +106,7 @@ func (s *Settings) updateHome(last, next []byte) error {
 		return nil
 	}
 	_ = home.Unlink(temporary) // a crash may have left one
-	file, err := home.OpenFile(temporary, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o644)
+	file, err := home.OpenFile(temporary, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}

@@ -71,7 +71,7 @@ func TestALineOverTheLimitIsRefusedUnread(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer journal.Close()
-	_, err = (&Delta{dir: dir}).replayAll(journal, nil, 1<<20)
+	_, err = (&Delta{dir: dir}).replayAll(journal, &loader{}, 1<<20)
 	if err == nil || !strings.Contains(err.Error(), "at byte 14: a line is over 1 MiB") {
 		t.Errorf("got %v", err)
 	}

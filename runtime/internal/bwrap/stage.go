@@ -114,7 +114,7 @@ func (s stage) mountLayer(m toolchain.Mount, at string) error {
 	os.RemoveAll(mark)
 	defer os.RemoveAll(mark)
 	// The kernel makes it with mode 0, and the owner could then not delete the session's state.
-	defer os.Chmod(work, 0o700)
+	defer func() { _ = os.Chmod(work, 0o700) }()
 	return unix.Mount("overlay", at, "overlay", unix.MS_NOSUID|unix.MS_NODEV, options+",userxattr,volatile")
 }
 

@@ -21,13 +21,16 @@ type pauser struct {
 	stopped []int
 	// signalled holds the same processes.
 	signalled map[int]bool
+	// leftAlone holds what a command had stopped for itself, which stays stopped after resume.
+	leftAlone map[int]bool
 }
 
 func (p *pauser) pause() error {
-	// What a command stopped for itself stays stopped after resume.
-	leaveAlone := map[int]bool{}
-	for _, process := range processes() {
-		leaveAlone[process.pid] = process.isStopped()
+	if p.leftAlone == nil {
+		p.leftAlone = map[int]bool{}
+		for _, process := range processes() {
+			p.leftAlone[process.pid] = process.isStopped()
+		}
 	}
 	p.stopParentsFirst()
 
@@ -37,7 +40,7 @@ func (p *pauser) pause() error {
 		signalAll(unix.SIGSTOP)
 		settled := true
 		for _, process := range processes() {
-			if !leaveAlone[process.pid] {
+			if !p.leftAlone[process.pid] {
 				p.record(process.pid)
 			}
 			if p.mayRun(process) {
@@ -96,6 +99,15 @@ func (p *pauser) record(pid int) {
 }
 
 func (p *pauser) resume() {
+	if p.leftAlone == nil {
+		return
+	}
+	// A child that was being forked as its parent got the signal is born stopped, perhaps after the last walk.
+	for _, process := range processes() {
+		if !p.leftAlone[process.pid] {
+			p.record(process.pid)
+		}
+	}
 	for _, pid := range slices.Backward(p.stopped) {
 		_ = unix.Kill(pid, unix.SIGCONT) // it may have been killed meanwhile
 	}

@@ -189,7 +189,8 @@ func (s *survey) inFolder(path string) bool {
 
 func (s *survey) visible(path string) bool {
 	// A home beneath a system directory is covered.
-	inSystem := s.inSystem(path) && !(s.inHome(path) && s.inSystem(s.home))
+	covered := s.inHome(path) && s.inSystem(s.home)
+	inSystem := s.inSystem(path) && !covered
 	return inSystem || s.inFolder(path) || s.mounted(path) || subpath.WithinAny(path, s.layout.Given)
 }
 

@@ -5,6 +5,7 @@ package toolchain
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -73,6 +74,15 @@ func inside(t *testing.T, plan Plan, script string) string {
 	for _, dir := range system {
 		args = append(args, "--ro-bind-try", dir, dir)
 	}
+	scratch := t.TempDir()
+	for target, text := range plan.Settings {
+		if len(text) == 0 {
+			continue
+		}
+		source := filepath.Join(scratch, url.PathEscape(target))
+		check(t, os.WriteFile(source, text, 0o600))
+		args = append(args, "--bind", source, target)
+	}
 	for _, mount := range plan.Mounts {
 		if mount.Writable {
 			t.Errorf("%s is writable", mount.Target)
@@ -118,9 +128,8 @@ func TestToolsWorkAndSecretsStayOut(t *testing.T) {
 		"at-home":                               "#!/bin/sh\necho CANARY",
 	}
 	for _, secret := range []string{
-		".ssh/id_rsa", ".ssh/bin/tool", ".npmrc", ".netrc", ".cargo/credentials", ".cargo/credentials.toml",
-		".cargo/config.toml",
-		".config/pip/pip.conf", node + "/etc/npmrc", ".pyenv/versions/3.12/pip.conf",
+		".ssh/id_rsa", ".ssh/bin/tool", ".netrc", ".cargo/credentials", ".cargo/credentials.toml",
+		".cargo/config.toml", node + "/etc/npmrc", ".pyenv/versions/3.12/pip.conf",
 		".pyenv/versions/3.12/etc/npmrc", ".pyenv/.git/config",
 		".local/share/keyrings/login", ".local/share/app/data", ".local/state/towline/pairing", ".local/bin/.env",
 		".local/bin/.git/config",
@@ -129,6 +138,9 @@ func TestToolsWorkAndSecretsStayOut(t *testing.T) {
 	} {
 		files[secret] = "CANARY"
 	}
+	// These two are copied in, less their credentials.
+	files[".npmrc"] = "//registry.test/:_authToken=CANARY\n"
+	files[".config/pip/pip.conf"] = "[global]\nindex-url = https://me:CANARY@registry.test/simple\n"
 	owner, home := newHome(t, "~:~/..:.:bin::~/"+node+"/bin:~/.pyenv/shims:~/.cargo/bin/:~/.cargo:~/.local/bin:"+
 		"~/.local:"+
 		"~/scripts:~/work/bin:~/sdk/current/bin:~/.ssh:~/.ssh/bin:~/.local/state/towline:~/missing/bin", files)
