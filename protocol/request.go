@@ -68,6 +68,9 @@ type Request struct {
 	// Target is the ID of another request in the same Scope: the one to cancel,
 	// or the shell.exec whose output proc.read follows or whose input proc.write feeds.
 	Target string `json:"target,omitzero"`
+	// News asks for what the owner has done, such as discarding changes, in this result's Notice. Without it
+	// that waits for a result that reports changes, since older clients show no other's notice.
+	News bool `json:"news,omitzero"`
 
 	// Path is under /workspace or the folder's own path, or is relative.
 	Path string `json:"path,omitzero" limit:"path"`

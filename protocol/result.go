@@ -213,4 +213,9 @@ type Process struct {
 	Restarts int       `json:"restarts,omitzero"`
 	ExitCode *int      `json:"exit_code,omitzero"`
 	Signal   string    `json:"signal,omitzero"`
+	// Left is set for a job that a command left running, as with &, and names its programs. Cmd is then that
+	// command. Such a job can be signalled, but its output is not kept.
+	Left string `json:"left,omitzero"`
+	// Restarting means that its last run failed, and the next has not begun.
+	Restarting bool `json:"restarting,omitzero"`
 }

@@ -32,6 +32,8 @@ type Op struct {
 	// SelectsByTask means that "task" picks commits rather than labels them, so
 	// that no default may be filled in.
 	SelectsByTask bool
+	// Outcome means that its result reports changes, so that every client shows its notice.
+	Outcome bool
 	// Screenshot means that the result's content is a PNG or JPEG, which the owner is shown.
 	Screenshot bool
 

@@ -20,17 +20,25 @@ var table = map[string]Op{
 
 	// The owner is asked about an upload by the fs.write that installs it.
 	"fs.upload": {Needs: needs("upload"), Approval: Never, subject: firstOf("upload"), routine: always},
-	"fs.write":  {Effects: true, Needs: needs("path"), Approval: AsWrite, OnePath: true, subject: path},
-	"fs.edit":   {Effects: true, Needs: needs("path", "old"), Approval: AsWrite, OnePath: true, subject: path},
-	"fs.mkdir":  {Effects: true, Needs: needs("path"), Approval: AsWrite, OnePath: true, subject: path},
-	"fs.remove": {Effects: true, Needs: needs("path"), Access: Frees, Approval: AsWrite, OnePath: true, subject: path},
-	"fs.rename": {Effects: true, Needs: needs("path", "to"), Approval: AsWrite, subject: both("path", " -> ", "to")},
+	"fs.write":  write("path"),
+	"fs.edit":   write("path", "old"),
+	"fs.mkdir":  write("path"),
+	"fs.remove": {
+		Effects: true, Needs: needs("path"), Access: Frees, Approval: AsWrite, Outcome: true, OnePath: true,
+		subject: path,
+	},
+	"fs.rename": {
+		Effects: true, Needs: needs("path", "to"), Approval: AsWrite, Outcome: true,
+		subject: both("path", " -> ", "to"),
+	},
 
 	"changes.list": {Access: Reads, Approval: Never},
 	"changes.diff": {Access: Reads, Approval: Never, SelectsByTask: true, subject: path},
-	"changes.undo": {Effects: true, Approval: AsWrite, SelectsByTask: true, subject: undone},
+	"changes.undo": {Effects: true, Approval: AsWrite, Outcome: true, SelectsByTask: true, subject: undone},
 
-	"shell.exec":  {Effects: true, Needs: needs("cmd"), Approval: AsCommand, Lasts: true, subject: firstOf("cmd")},
+	"shell.exec": {
+		Effects: true, Needs: needs("cmd"), Approval: AsCommand, Outcome: true, Lasts: true, subject: firstOf("cmd"),
+	},
 	"shell.open":  {Effects: true, Approval: AsCommand},
 	"shell.close": {Effects: true, Needs: needs("shell"), Access: Frees, Approval: Never, subject: firstOf("shell")},
 
@@ -70,6 +78,11 @@ var table = map[string]Op{
 	"browser.console":    {Approval: Never},
 	"browser.wait":       {Approval: Never, subject: firstOf("text")},
 	"browser.screenshot": {Approval: Never, Screenshot: true, subject: ref},
+}
+
+// write is the row of a change to one path.
+func write(fields ...string) Op {
+	return Op{Effects: true, Needs: fields, Approval: AsWrite, Outcome: true, OnePath: true, subject: path}
 }
 
 // action is the row of something done to a program in the sandbox, which can do all that a command can.
