@@ -70,7 +70,11 @@ func (w *Workspace) setAsidePaths(tx *tree.Tx, paths []string, reason string) (O
 	if len(paths) == 0 {
 		return Outcome{}, nil
 	}
-	outcome, err := w.exportGroup(tx, delta.About{ID: newGroupID(), Time: time.Now(), Reason: reason}, paths)
+	about := delta.About{ID: newGroupID(), Time: time.Now(), Reason: reason}
+	if authors := w.authorsOf(paths); len(authors) > 0 {
+		about.Task, about.Summary = authors[len(authors)-1].Task, listSummaries(authors)
+	}
+	outcome, err := w.exportGroup(tx, about, paths)
 	if err != nil {
 		return Outcome{}, err
 	}

@@ -4,6 +4,7 @@ package fsguard
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -117,18 +118,28 @@ func (w *Workspace) labelOf(a *delta.Author) history.Label {
 	}
 }
 
-// commonTask returns the task that made all the changes to paths, or "" if there were several.
-func (w *Workspace) commonTask(paths []string) string {
-	var tasks []string
+// authorsOf returns the latest author of each of the paths, once each, oldest first.
+func (w *Workspace) authorsOf(paths []string) []*delta.Author {
+	found := map[*delta.Author]bool{}
 	for _, path := range paths {
-		for _, a := range w.delta.Authors(path) {
-			tasks = slices.Compact(append(tasks, a.Task))
-		}
+		found[w.lastAuthor(path)] = true
 	}
-	if len(tasks) != 1 {
-		return ""
+	delete(found, nil)
+	return slices.SortedFunc(maps.Keys(found), func(a, b *delta.Author) int { return a.Time.Compare(b.Time) })
+}
+
+// listSummaries says what the last few authors ran, for the summary of their joint work.
+func listSummaries(authors []*delta.Author) string {
+	const most = 3
+	earlier := max(0, len(authors)-most)
+	var summaries []string
+	for _, a := range authors[earlier:] {
+		summaries = append(summaries, fmt.Sprintf("%.200s", a.Summary))
 	}
-	return tasks[0]
+	if earlier > 0 {
+		summaries = append(summaries, fmt.Sprint("and ", earlier, " earlier"))
+	}
+	return strings.Join(summaries, "; ")
 }
 
 // describeAuthors names the first few authors, for a sentence.

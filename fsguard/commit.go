@@ -74,7 +74,7 @@ func (w *Workspace) commitReady(tx *tree.Tx, author *delta.Author, paths []strin
 	if w.config.Review || len(paths) == 0 {
 		return outcomeOf(Pending, paths), nil
 	}
-	outcome, err := w.commit(tx, w.delta, w.labelOf(author), history.LastWriterWins, paths)
+	outcome, err := w.commit(tx, w.delta, w.labelOf(author), history.LastWriterWins, paths, nil)
 	if err == nil {
 		return outcome, nil
 	}
@@ -83,9 +83,10 @@ func (w *Workspace) commitReady(tx *tree.Tx, author *delta.Author, paths []strin
 	return outcomeOf(Kept, paths), err
 }
 
-// commit moves paths of d, the live delta or a set-aside group, into the folder.
+// commit moves paths of d, the live delta or a set-aside group, into the folder. Those in
+// overwrite replace the owner's changes under any policy.
 func (w *Workspace) commit(
-	tx *tree.Tx, d *delta.Delta, label history.Label, policy history.Policy, paths []string,
+	tx *tree.Tx, d *delta.Delta, label history.Label, policy history.Policy, paths []string, overwrite map[string]bool,
 ) (Outcome, error) {
 	if d == w.delta && w.unfinished != nil {
 		return Outcome{}, w.unfinished.err
@@ -95,6 +96,9 @@ func (w *Workspace) commit(
 	defer d.Abandon(temporary...)
 	if err != nil {
 		return Outcome{}, err
+	}
+	for i := range changes {
+		changes[i].Overwrite = overwrite[changes[i].Path]
 	}
 	token := fromLive + newGroupID()
 	if d != w.delta {

@@ -3,9 +3,12 @@
 package fsguard
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
@@ -34,11 +37,24 @@ func (f *conflictFinder) find(c Change) (history.Conflict, error) {
 		}
 	}
 	for _, conflict := range f.copies[conflictKey{c.Group, c.Path}] {
-		if c.Fingerprint == "" || c.Fingerprint == conflict.ID {
+		if id, _ := splitFingerprint(c); id == "" || id == conflict.ID {
 			return conflict, nil
 		}
 	}
 	return history.Conflict{}, fmt.Errorf("%w: that conflict copy of %q is no longer there", ErrConflict, c.Path)
+}
+
+// conflictFingerprint covers the file that restoring the copy would replace, too.
+func (w *Workspace) conflictFingerprint(conflict history.Conflict) string {
+	return conflict.ID + fingerprintSeparator + w.folderFingerprint(conflict.Path)
+}
+
+// newestCopies returns the latest of the copies for each path. The others would only be replaced by it.
+func newestCopies(conflicts []history.Conflict) []history.Conflict {
+	slices.SortFunc(conflicts, func(a, b history.Conflict) int {
+		return cmp.Or(strings.Compare(a.Path, b.Path), history.LatestFirst(a, b))
+	})
+	return slices.CompactFunc(conflicts, func(a, b history.Conflict) bool { return a.Path == b.Path })
 }
 
 // restore commits a conflict copy over whatever is at its path.
@@ -53,7 +69,7 @@ func (w *Workspace) restore(tx *tree.Tx, conflict history.Conflict) (Outcome, er
 	if stat, err := w.folder.Lstat(conflict.Path); err == nil {
 		change.Base = history.Identify(&stat)
 	}
-	label := history.Label{Session: w.ownerSession(), Summary: "restore a conflict copy"}
+	label := history.Label{Session: w.ownerSession(), Summary: "restore a conflict copy of " + conflict.Path}
 	result, err := w.commitPlan(history.Plan{Label: label, Policy: history.Stop, Changes: []history.Change{change}})
 	if err != nil {
 		return Outcome{}, err

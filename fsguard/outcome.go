@@ -65,6 +65,8 @@ func combine(outcomes []Outcome) Outcome {
 	}
 	slices.Sort(all.Changed)
 	all.Changed = slices.Compact(all.Changed)
+	slices.Sort(all.Conflicts)
+	all.Conflicts = slices.Compact(all.Conflicts)
 	return all
 }
 

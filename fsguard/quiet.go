@@ -142,7 +142,7 @@ func (w *Workspace) commitDue(tx *tree.Tx, now time.Time) {
 	}
 	// A path that has left the delta is only a reason to look at its unit.
 	authors := map[string]*delta.Author{}
-	finder := w.newUnitFinder(len(due))
+	finder := newUnitFinder(w.delta, len(due))
 	for _, path := range due {
 		u := finder.gather(path)
 		if len(u.paths) > 0 && w.isDue(u, now) {

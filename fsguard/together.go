@@ -33,15 +33,15 @@ type unitFinder struct {
 	queue        []string
 }
 
-func (w *Workspace) newUnitFinder(paths int) *unitFinder {
+func newUnitFinder(d *delta.Delta, paths int) *unitFinder {
 	return &unitFinder{
-		delta: w.delta, seen: make(map[string]bool, paths), ties: map[uint64]bool{}, repositories: map[string]bool{},
+		delta: d, seen: make(map[string]bool, paths), ties: map[uint64]bool{}, repositories: map[string]bool{},
 	}
 }
 
 // unitsOf returns the units that hold any of the paths.
 func (w *Workspace) unitsOf(paths []string) (units []unit) {
-	f := w.newUnitFinder(len(paths))
+	f := newUnitFinder(w.delta, len(paths))
 	for _, path := range paths {
 		if u := f.gather(path); len(u.paths) > 0 {
 			units = append(units, u)

@@ -67,7 +67,7 @@ type Label struct {
 // State says where a change is.
 type State string
 
-// The states. An Outcome has one of the first four.
+// The states. An Outcome has one of the first four, or the last.
 const (
 	Committed State = "committed" // in the folder
 	Pending   State = "pending"   // in the delta, waiting for the owner or the next commit
@@ -75,6 +75,7 @@ const (
 	Kept      State = "kept"      // in the delta, to go with a later commit
 	Held      State = "held"      // in the delta, until the owner applies it
 	Conflict  State = "conflict"  // a version that a commit displaced
+	Discarded State = "discarded" // dropped for good
 )
 
 // Outcome says what became of some changes. It is zero if there were none.
@@ -123,6 +124,16 @@ type Change struct {
 	Reason string `json:"reason,omitzero"`
 	// Fingerprint differs whenever the change's content does.
 	Fingerprint string `json:"fingerprint,omitzero"`
+}
+
+// Clash is a change that [Workspace.Apply] would leave waiting.
+type Clash struct {
+	// Change is the one that was asked about. Its Fingerprint now covers the owner's
+	// version too, so that [Workspace.Overwrite] replaces no other.
+	Change Change `json:"change"`
+	Reason string `json:"reason"`
+	// CanOverwrite means that Overwrite would land it.
+	CanOverwrite bool `json:"can_overwrite,omitzero"`
 }
 
 // Commit is a set of changes that reached the folder together.

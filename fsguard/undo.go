@@ -20,7 +20,13 @@ import (
 // ErrConflict, having done nothing, if it cannot. With nothing to undo it gives
 // fs.ErrNotExist. In review mode only the owner may undo. If something that it needs is
 // no longer kept, it restores the rest, and says so in the Outcome's Incomplete.
-func (l Ledger) Undo(s Selection) (Outcome, error) {
+func (l Ledger) Undo(s Selection) (Outcome, error) { return l.takeBack(s, false) }
+
+// Redo brings back what Undo took of the selected commits, or with no Commit, Task or
+// Since, what the latest undo took. It fails as Undo does.
+func (l Ledger) Redo(s Selection) (Outcome, error) { return l.takeBack(s, true) }
+
+func (l Ledger) takeBack(s Selection, redo bool) (Outcome, error) {
 	w := l.w
 	if l.agent && w.config.Review {
 		return Outcome{}, fmt.Errorf("in review mode only the owner changes the folder: %w", fs.ErrPermission)
@@ -32,9 +38,9 @@ func (l Ledger) Undo(s Selection) (Outcome, error) {
 	defer w.end(tx)
 	selection := history.Selection{
 		Commit: s.Commit, Task: s.Task, Since: s.Since, Paths: s.Paths,
-		ByAgent: l.agent, Stored: w.tree.Stored,
+		Redo: redo, ByAgent: l.agent, Stored: w.tree.Stored,
 	}
-	label := history.Label{Session: w.ownerSession(), Summary: "undo"}
+	label := history.Label{Session: w.ownerSession()}
 	if l.agent {
 		holds := w.git.UndoHolds()
 		label.Session, selection.Session = w.config.Session, w.config.Session
@@ -50,7 +56,8 @@ func (l Ledger) Undo(s Selection) (Outcome, error) {
 		return Outcome{}, err
 	}
 	result, err := w.history.Undo(selection, label)
-	if errors.Is(err, history.ErrNotFound) || errors.Is(err, history.ErrNothingToUndo) {
+	isNothing := errors.Is(err, history.ErrNothingToUndo) || errors.Is(err, history.ErrNothingToRedo)
+	if isNothing || errors.Is(err, history.ErrNotFound) {
 		return Outcome{}, notKept{err}
 	} else if err != nil {
 		return Outcome{}, conflictError(err)
@@ -87,7 +94,7 @@ func (l Ledger) summarizeUndo(s Selection, result *history.Result) Outcome {
 	if len(lacks) > 0 {
 		outcome.Incomplete = "the undo is not whole: " + strings.Join(lacks, ", and ")
 	}
-	if s.Commit == "" && s.Task == "" && s.Since.IsZero() && len(result.Undone) > 0 {
+	if s.Commit == "" && s.Task == "" && s.Since.IsZero() && len(result.Undone) > 0 && !result.Undone[0].IsUndo {
 		l.explainLatest(&outcome, result.Undone[0])
 	}
 	return outcome

@@ -29,6 +29,14 @@ func (s *Store) Commit(plan Plan) (result *Result, err error) {
 	return result, err
 }
 
+// Preview returns the error that would stop a plan now, and changes nothing.
+func (s *Store) Preview(plan Plan) error {
+	return s.locked(func() error {
+		_, err := s.judge(&plan)
+		return err
+	})
+}
+
 func (s *Store) commitLocked(plan *Plan, undoes map[uint64][]name) (*Result, error) {
 	for attempt := 1; ; attempt++ {
 		rec, err := s.judge(plan)

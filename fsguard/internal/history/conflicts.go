@@ -77,11 +77,14 @@ func (s *Store) Conflicts() (conflicts []Conflict, err error) {
 		}
 		return nil
 	})
-	slices.SortFunc(conflicts, func(a, b Conflict) int {
-		laterCommit := cmp.Or(len(b.Commit)-len(a.Commit), strings.Compare(b.Commit, a.Commit)) // they are numbers
-		return cmp.Or(b.Time.Compare(a.Time), laterCommit, strings.Compare(a.Path, b.Path))
-	})
+	slices.SortFunc(conflicts, LatestFirst)
 	return conflicts, err
+}
+
+// LatestFirst orders conflict copies by when they were displaced.
+func LatestFirst(a, b Conflict) int {
+	laterCommit := cmp.Or(len(b.Commit)-len(a.Commit), strings.Compare(b.Commit, a.Commit)) // they are numbers
+	return cmp.Or(b.Time.Compare(a.Time), laterCommit, strings.Compare(a.Path, b.Path))
 }
 
 func (s *Store) findConflict(id string) (File, Identity, error) {

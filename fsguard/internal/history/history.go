@@ -38,6 +38,8 @@ var (
 	ErrNotFound = errors.New("not in the history")
 	// ErrNothingToUndo means that a selection matches no change still in effect.
 	ErrNothingToUndo = errors.New("nothing to undo")
+	// ErrNothingToRedo means that it matches none that has been undone.
+	ErrNothingToRedo = errors.New("nothing to redo")
 )
 
 // Identity tells one version of a file from another. Its zero value means that
@@ -99,6 +101,8 @@ type Change struct {
 	ModTime, AccessTime time.Time
 	// Ignored marks a path that git ignores.
 	Ignored bool
+	// Overwrite lets the change replace the owner's, even under the policy Stop.
+	Overwrite bool
 
 	// restores is the earlier version that an undo brings back.
 	restores Identity
@@ -122,6 +126,8 @@ type Label struct {
 	Summary string `json:"summary,omitzero"`
 	// Background marks the work of a background process, as opposed to a request's.
 	Background bool `json:"background,omitzero"`
+	// Reviewed marks changes that waited until the owner applied them.
+	Reviewed bool `json:"reviewed,omitzero"`
 }
 
 // Plan is a set of changes that land together, in any order, one for each path.
@@ -132,6 +138,9 @@ type Plan struct {
 	Token   string
 	Policy  Policy
 	Changes []Change
+
+	// redo is the record's.
+	redo bool
 }
 
 // Status says what became of a change.
@@ -205,9 +214,14 @@ type ConflictError struct {
 	Paths []string
 	// Reasons has one entry for each path.
 	Reasons []string
+	// Overwritable holds those of the paths that [Change.Overwrite] would let through.
+	Overwritable map[string]bool
 }
 
-func (e *ConflictError) Error() string {
+func (e *ConflictError) Error() string { return "nothing was changed: " + e.List() }
+
+// List names the first few paths, each with its reason.
+func (e *ConflictError) List() string {
 	const most = 5
 	var parts []string
 	for i, path := range e.Paths[:min(len(e.Paths), most)] {
@@ -216,7 +230,7 @@ func (e *ConflictError) Error() string {
 	if len(e.Paths) > most {
 		parts = append(parts, fmt.Sprintf("and %d more", len(e.Paths)-most))
 	}
-	return "nothing was changed: " + strings.Join(parts, "; ")
+	return strings.Join(parts, "; ")
 }
 
 func (e *ConflictError) add(path, reason string) {
@@ -234,6 +248,8 @@ type Commit struct {
 	Count int
 	// IsUndo marks a commit made by Undo. Undone marks one wholly taken back.
 	IsUndo, Undone bool
+	// UndonePaths holds the paths that have been taken back. Only [Store.List] sets it.
+	UndonePaths map[string]bool
 }
 
 // Selection says what to undo. Its fields narrow one another. Without Commit,
@@ -243,6 +259,9 @@ type Selection struct {
 	Commit string
 	Task   string
 	Since  time.Time
+	// Redo takes back the undos of the selected commits instead, or with no Commit, Task
+	// or Since, the latest undo. Commit may name the undo too.
+	Redo bool
 	// Session limits the undo to the commits of one session.
 	Session string
 	// Paths limits it to these paths and all beneath them.

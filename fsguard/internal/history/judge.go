@@ -39,7 +39,7 @@ type judge struct {
 func (s *Store) judge(plan *Plan) (*record, error) {
 	j := &judge{Store: s, record: &record{}, parents: map[string]string{}, alteredNames: map[alteration]uint64{}}
 	j.byPath = make(map[string]*entry, len(plan.Changes))
-	j.record.Label, j.record.Token = plan.Label, plan.Token
+	j.record.Label, j.record.Token, j.record.Redo = plan.Label, plan.Token, plan.redo
 	for _, change := range plan.Changes {
 		if err := change.check(); err != nil {
 			return nil, err
@@ -253,12 +253,13 @@ func (c *Change) baseContent() ([]byte, bool) {
 }
 
 func (j *judge) stop() error {
-	var conflict ConflictError
+	conflict := ConflictError{Overwritable: map[string]bool{}}
 	for _, e := range j.record.entries {
-		switch e.Status {
-		case Overwrote:
+		switch {
+		case e.Status == Overwrote && !e.change.Overwrite:
 			conflict.add(e.path(), reasonChanged)
-		case Refused:
+			conflict.Overwritable[e.path()] = true
+		case e.Status == Refused:
 			conflict.add(e.path(), e.Reason)
 		}
 	}

@@ -55,6 +55,12 @@ func (s *Store) List(limit int, keep func(Commit) bool) ([]Commit, error) {
 	err = s.walk(h, func(rec *record, undone map[name]bool) (bool, error) {
 		commit := rec.describe()
 		commit.Undone = rec.Count > 0 && len(undone) >= rec.Count
+		if len(undone) > 0 {
+			commit.UndonePaths = make(map[string]bool, len(undone))
+		}
+		for path := range undone {
+			commit.UndonePaths[string(path)] = true
+		}
 		if keep == nil || keep(commit) {
 			commits = append(commits, commit)
 		}

@@ -63,6 +63,8 @@ type header struct {
 	Reuses bool `json:"reuses,omitzero"`
 	// Undoes holds the paths of earlier commits that this one takes back.
 	Undoes map[uint64][]name `json:"undoes,omitzero"`
+	// Redo means that those were undos, so that this one brings the agent's work back.
+	Redo bool `json:"redo,omitzero"`
 	// Apart means that the slots are in ScratchName until the commit has landed.
 	Apart bool `json:"apart,omitzero"`
 	// Locks are git's lock files, held while the commit is under way.

@@ -25,6 +25,7 @@ const (
 // can be undone in turn. Later edits to the same files are kept: where they
 // cannot be merged, Undo changes nothing and returns a *[ConflictError].
 // A path whose old version is no longer kept is reported as Refused, and as Missing.
+// The label's Summary is made here, from what is taken back.
 // Restored files get the present time, so that build tools take them for new.
 func (s *Store) Undo(selection Selection, label Label) (result *Result, err error) {
 	u := &undoing{
@@ -56,6 +57,9 @@ func (u *undoing) runLocked(label Label) (*Result, error) {
 	u.reachesGap = !droppedUntil.IsZero()
 	u.skipMissing()
 	if len(u.undoes) == 0 && len(u.skipped) == 0 && droppedUntil.IsZero() {
+		if u.Redo {
+			return nil, ErrNothingToRedo
+		}
 		return nil, ErrNothingToUndo
 	}
 	result := &Result{}
@@ -100,75 +104,6 @@ type undoing struct {
 	// blobs is opened when first needed.
 	blobs *git.Blobs
 }
-
-func (u *undoing) gather() error {
-	var named uint64
-	if u.Selection.Commit != "" {
-		rec, err := u.find(u.Selection.Commit)
-		if err != nil {
-			return err
-		}
-		named = rec.Seq
-	}
-	latestOnly := named == 0 && u.Task == "" && u.Since.IsZero()
-	return u.walk(u.head, func(rec *record, undone map[name]bool) (bool, error) {
-		if rec.Seq < named || rec.Time.Before(u.Since) {
-			return false, nil
-		}
-		// An undo is itself undone only by name.
-		selected := rec.Seq == named || named == 0 && rec.Undoes == nil
-		selected = selected && u.matches(rec.Label) && len(undone) < rec.Count && !(latestOnly && rec.Background)
-		if !selected && !rec.Reuses {
-			return true, nil
-		}
-		rec, err := readRecord(u.inCommit(rec.Seq, recordFile), true)
-		if err != nil {
-			return false, err
-		}
-		u.lineage.learn(rec)
-		if !selected {
-			return true, nil
-		}
-		u.taken = append(u.taken, rec.header)
-		found, err := u.take(rec, undone)
-		if latestOnly && len(undone) > 0 && u.isAllMissing() {
-			// What an earlier undo had to leave must not block the commits before it.
-			clear(u.paths)
-			clear(u.undoes)
-			return true, err
-		}
-		return !found || !latestOnly, err
-	})
-}
-
-func (u *undoing) matches(label Label) bool {
-	return (u.Task == "" || label.Task == u.Task) && (u.Session == "" || label.Session == u.Session)
-}
-
-// take winds back the selected paths of one commit, and reports whether it had any.
-func (u *undoing) take(rec *record, undone map[name]bool) (found bool, err error) {
-	for _, e := range rec.entries {
-		if !e.Status.changed() || undone[e.Path] || !u.covers(e.path()) {
-			continue
-		}
-		if reason := u.denial(rec, e); reason != "" {
-			// What an earlier undo had to leave must not block the commits before it.
-			if len(undone) == 0 {
-				found = true
-				u.skip(e, reason)
-			}
-			continue
-		}
-		found = true
-		u.undoes[rec.Seq] = append(u.undoes[rec.Seq], e.Path)
-		if err := u.stepBack(rec, e, undone); err != nil {
-			return false, err
-		}
-	}
-	return found, nil
-}
-
-func (u *undoing) covers(p string) bool { return len(u.chosen) == 0 || u.chosen.Covers(p) }
 
 // denial says why the undo may not touch an entry's path, or returns "".
 func (u *undoing) denial(rec *record, e *entry) string {
@@ -242,6 +177,7 @@ func (u *undoing) skipMissing() {
 
 func (u *undoing) plan(label Label) (*Plan, error) {
 	plan := &Plan{Label: label, Policy: Stop}
+	plan.Summary, plan.redo = u.describe()
 	var stuck []string
 	leaving := map[uint64]bool{}
 	for _, r := range u.paths {

@@ -110,9 +110,3 @@ func absolute(dir, name string) string {
 	}
 	return path.Join(dir, name)
 }
-
-// locate resolves a path given relative to dir, a directory of the folder.
-func locate(folder, dir, name string) (string, bool) {
-	folder = path.Join("/", folder)
-	return subpath.Relative(absolute(path.Join(folder, dir), name), folder)
-}

@@ -1,0 +1,75 @@
+//go:build linux
+
+package fsguard
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/history"
+)
+
+// Clashes returns those of the waiting changes that [Workspace.Apply] would not land now.
+// It changes nothing, and passes over changes that no longer wait.
+func (l Ledger) Clashes(changes []Change) (clashes []Clash, err error) {
+	w := l.w
+	tx, err := w.tree.Begin()
+	if err != nil {
+		return nil, err
+	}
+	defer w.end(tx)
+	for _, p := range byGroup(changes) {
+		err := w.inGroup(p.group, func(d *delta.Delta) error {
+			found, err := l.clashesIn(d, p.listed)
+			clashes = append(clashes, found...)
+			return err
+		})
+		if err != nil && !errors.Is(err, errNoGroup) {
+			return nil, err
+		}
+	}
+	return clashes, nil
+}
+
+func (l Ledger) clashesIn(d *delta.Delta, listed []Change) (clashes []Clash, err error) {
+	w := l.w
+	planned, temporary, err := w.plan(d, withParents(d, inDelta(d, pathsOf(listed))))
+	defer d.Abandon(temporary...)
+	if err != nil {
+		return nil, err
+	}
+	err = w.history.Preview(history.Plan{Label: history.Label{Reviewed: true}, Policy: history.Stop, Changes: planned})
+	conflict, ok := errors.AsType[*history.ConflictError](err)
+	if !ok {
+		return nil, err
+	}
+	blocked := blockedBy(d, conflict)
+	for _, c := range listed {
+		e := d.Get(c.Path)
+		if e == nil || blocked[c.Path] == "" || !l.shows(c.Path, e.Base.Mode, e.Mode) {
+			continue
+		}
+		if own, _ := splitFingerprint(c); conflict.Overwritable[c.Path] {
+			c.Fingerprint = own + fingerprintSeparator + w.folderFingerprint(c.Path)
+		}
+		clashes = append(clashes, Clash{c, blocked[c.Path], conflict.Overwritable[c.Path]})
+	}
+	return clashes, nil
+}
+
+// blockedBy returns why each path of d cannot land: it clashes, or belongs with one that does.
+func blockedBy(d *delta.Delta, conflict *history.ConflictError) map[string]string {
+	reasons := map[string]string{}
+	units := newUnitFinder(d, len(conflict.Paths))
+	for _, cause := range conflict.Paths {
+		for _, path := range slices.Concat(units.gather(cause).paths, d.Beneath(nil, cause)) {
+			reasons[path] = fmt.Sprintf("it belongs with the change to %q, which clashes", cause)
+		}
+	}
+	for i, path := range conflict.Paths {
+		reasons[path] = conflict.Reasons[i]
+	}
+	return reasons
+}
