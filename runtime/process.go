@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -38,6 +39,11 @@ type ProcessConfig struct {
 	Restart bool
 	// OnStart is as in [Command], and is called for each run.
 	OnStart func() (started func(mark uint64))
+	// OnHostWait is as in [Command].
+	OnHostWait func() (done func())
+	// Socket, if set, becomes its descriptor 3. The caller closes its own copy once Spawn has returned,
+	// so it goes with neither Restart nor PTY, nor with a script of over 100 KiB.
+	Socket *os.File
 }
 
 // ProcessStatus describes a background process at one moment.
@@ -81,6 +87,9 @@ func (s *Sandbox) Spawn(ctx context.Context, config ProcessConfig) (*Process, er
 	}
 	if err := validateSize(config.Rows, config.Cols); err != nil {
 		return nil, err
+	}
+	if config.Socket != nil && (config.Restart || config.PTY || len(config.Script) > maxArgument) {
+		return nil, fmt.Errorf("%w: a socket goes only with a short script that runs once, on pipes", ErrInvalid)
 	}
 	config.Env, _ = s.prepareTools(ctx, config.Script, config.Env)
 	p := &Process{
@@ -166,6 +175,7 @@ func (p *Process) startIn(box *instance) error {
 	if err != nil {
 		return err
 	}
+	box.watchHostWaits(r.job.Tag, Command{OnHostWait: p.config.OnHostWait})
 	if p.run != nil {
 		p.restarts++
 	}
@@ -186,6 +196,7 @@ func (p *Process) supervise() {
 		r, config := p.current()
 		began := time.Now()
 		exit, _ = r.wait(context.Background()) // a dead sandbox shows as SIGKILL
+		r.box.hostWaiters.Delete(r.job.Tag)
 		if exit.Code == 0 || !config.Restart {
 			return
 		}
