@@ -70,3 +70,9 @@ func (w *Watcher) Next(ctx context.Context) (events []protocol.Event, missed boo
 		}
 	}
 }
+
+// TaskOf returns the label that [WithTask] put in ctx, or "".
+func TaskOf(ctx context.Context) string {
+	label, _ := ctx.Value(taskKey{}).(string)
+	return label
+}

@@ -13,6 +13,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -56,6 +57,9 @@ type Set struct {
 	// is unique. A call that is repeated, even by a restarted server, then gets
 	// its first outcome and does not run twice.
 	Conversation string
+	// Task labels the changes, which the owner reviews and undoes together. It
+	// defaults to Conversation, and [agentlink.WithTask] overrides it for a call.
+	Task string
 	// Budget bounds the text of a result, in bytes. Zero means 32,000, which is
 	// roughly 8,000 tokens; the least is 2,000.
 	Budget int
@@ -95,6 +99,7 @@ func (s Set) Call(ctx context.Context, call Call) Result {
 	if s.Conversation != "" && call.ID != "" {
 		ctx = agentlink.WithRequestID(ctx, asName(s.Conversation), asName(call.ID))
 	}
+	ctx = agentlink.WithTask(ctx, cmp.Or(agentlink.TaskOf(ctx), s.Task, asName(s.Conversation)))
 	// A quarter is left for headings and for notes on what was cut or changed.
 	r := &run{client: s.Client, progress: call.Progress, room: budget - min(budget/4, defaultBudget/8)}
 	err := r.dispatch(ctx, call)

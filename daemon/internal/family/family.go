@@ -43,6 +43,10 @@ type Call struct {
 	// Number names the request in events.
 	Number int64
 	Result *protocol.Result
+	// Ledger is the agent's, for summing up what the request changed.
+	Ledger interface {
+		Ignored(paths []string) map[string]string
+	}
 	// Fits, which is set for a step of a batch, returns an error unless so many bytes
 	// of content can still be sent. A handler asks before it loads them.
 	Fits func(size int64) error

@@ -13,6 +13,7 @@ import (
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/agentlink/tools"
 	"github.com/towline-dev/towline/cmd/towline/internal/mcpserver"
+	"github.com/towline-dev/towline/protocol"
 )
 
 const (
@@ -33,6 +34,9 @@ or else a new one, which is printed.`,
 		Example: "  towline mcp --local .\n  towline mcp --pairing-file pairing.txt --http 8931",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if len(set.Task) > protocol.MaxName {
+				return fmt.Errorf("--task has %d bytes and the limit is %d", len(set.Task), protocol.MaxName)
+			}
 			if address == "" {
 				return target.use(cmd, func(ctx context.Context, client *agentlink.Client) error {
 					set.Client = client
@@ -70,6 +74,7 @@ or else a new one, which is printed.`,
 	cmd.Flags().StringVar(&address, "http", "", "serve HTTP on this `[HOST:]PORT`; the host is 127.0.0.1 unless given")
 	cmd.Flags().StringVar(&tokenFile, "token-file", "", "`file` that holds the token for --http")
 	cmd.Flags().IntVar(&set.Budget, "budget", 0, "the most `bytes` of text in a tool's result (default 32000)")
+	cmd.Flags().StringVar(&set.Task, "task", "", "the `label` of all changes; by default each connection gets its own")
 	target.addFlags(cmd)
 	target.addLocalFlags(cmd)
 	return cmd

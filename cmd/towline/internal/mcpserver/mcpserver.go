@@ -3,9 +3,11 @@
 package mcpserver
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/towline-dev/towline/agentlink/tools"
+	"github.com/towline-dev/towline/internal/text/tasklabel"
 	"github.com/towline-dev/towline/internal/text/version"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -29,8 +32,10 @@ const (
 	firstStateless = "2026-07-28"
 )
 
-// newServer returns a server whose calls end when ctx does.
+// newServer returns a server whose calls end when ctx does. Unless the set names a task,
+// each session is one. Clients that have no session cannot be told apart, and share one.
 func newServer(ctx context.Context, set tools.Set) *mcp.Server {
+	sharedTask := tasklabel.New("mcp")
 	self := &mcp.Implementation{Name: "towline", Title: "Towline", Version: version.String()}
 	server := mcp.NewServer(self, &mcp.ServerOptions{
 		Instructions: instructions,
@@ -41,6 +46,8 @@ func newServer(ctx context.Context, set tools.Set) *mcp.Server {
 		call, cancel := context.WithCancel(call)
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()
+		set := set
+		set.Task = cmp.Or(set.Task, sessionTask(req), sharedTask)
 		progress, stop := reportProgress(call, req)
 		result := set.Call(call, tools.Call{Name: req.Params.Name, Input: req.Params.Arguments, Progress: progress})
 		stop()
@@ -60,6 +67,15 @@ func newServer(ctx context.Context, set tools.Set) *mcp.Server {
 		}, handle)
 	}
 	return server
+}
+
+// sessionTask names the task of a request's HTTP session, or returns "" if it has none.
+func sessionTask(req *mcp.CallToolRequest) string {
+	if req.Extra == nil || req.Extra.Header.Get("Mcp-Session-Id") == "" {
+		return ""
+	}
+	// The id lets its holder into the session, so no part of it is shown.
+	return tasklabel.Of("mcp", fmt.Sprintf("%x", sha256.Sum256([]byte(req.Session.ID()))))
 }
 
 // Serve answers one client on a pair of streams, until its input or ctx ends.

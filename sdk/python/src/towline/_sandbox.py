@@ -3,6 +3,7 @@
 import errno
 import functools
 import os
+import secrets
 import stat
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
@@ -52,8 +53,8 @@ class AsyncSandbox:
     """A guarded workspace, for asyncio. Canceling a call stops its command.
 
     Paths are relative to the workspace, or under /workspace. Every constructor takes
-    `task`, a label with which the owner can undo this sandbox's commits together, and
-    `patience`, the seconds of silence from the other side after which a call fails.
+    `task`, a label with which the owner reviews and undoes this sandbox's changes together (by default
+    a new one), and `patience`, the seconds of silence from the other side after which a call fails.
     """
 
     def __init__(self, link: Link, name: str, sandbox_id: str | None = None) -> None:
@@ -293,7 +294,7 @@ async def _open(start: Callable[[], Transport], patience: float, task: str | Non
     if not patience > 0:
         raise ValueError(f"the patience is {patience} and must be above zero")
     transport = start()
-    link = Link(transport, patience, task)
+    link = Link(transport, patience, task or f"python-{secrets.token_hex(3)}")
     try:
         hello = await link.greet()
     except BaseException as error:
