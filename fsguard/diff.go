@@ -74,10 +74,7 @@ func (l Ledger) sides(changes []Change, visitAll visitor) error {
 	own, err := l.ownCommits()
 	copies := &conflictFinder{history: l.w.history}
 	for len(changes) > 0 && err == nil {
-		first, end := changes[0], 1
-		for end < len(changes) && changes[end].Group == first.Group && changes[end].State == first.State {
-			end++
-		}
+		first, end := changes[0], runLength(changes)
 		switch {
 		case first.State != Committed && first.State != Conflict:
 			err = l.entrySides(changes[:end], visit)
@@ -90,6 +87,15 @@ func (l Ledger) sides(changes []Change, visitAll visitor) error {
 		changes = changes[end:]
 	}
 	return err
+}
+
+// runLength counts the changes at the start that have one state, and one commit or group.
+func runLength(changes []Change) int {
+	end := 1
+	for end < len(changes) && changes[end].Group == changes[0].Group && changes[end].State == changes[0].State {
+		end++
+	}
+	return end
 }
 
 // filter gives the agent a version as it would read it in the workspace.

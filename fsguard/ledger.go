@@ -54,7 +54,16 @@ func changeOf(path string, before, after uint32, state State, group string) Chan
 
 // Changes lists what is not in the folder: the pending and held changes, then the
 // set-aside groups from oldest to newest, then the conflict copies.
-func (l Ledger) Changes() ([]Change, error) {
+func (l Ledger) Changes() (changes []Change, err error) {
+	steps, err := l.Waiting()
+	for _, step := range steps {
+		changes = append(changes, step.Change)
+	}
+	return changes, err
+}
+
+// Waiting is [Ledger.Changes], with who made each change.
+func (l Ledger) Waiting() ([]Step, error) {
 	w := l.w
 	w.tree.Flush()
 	tx, err := w.tree.Begin()
@@ -82,7 +91,7 @@ func (l Ledger) Changes() ([]Change, error) {
 	return slices.Concat(changes, aside, conflicts), err
 }
 
-func (l Ledger) list(d *delta.Delta, paths []string, state State) (changes []Change, err error) {
+func (l Ledger) list(d *delta.Delta, paths []string, state State) (changes []Step, err error) {
 	for _, path := range paths {
 		e := d.Get(path)
 		if !l.shows(path, e.Base.Mode, e.Mode) {
@@ -94,17 +103,17 @@ func (l Ledger) list(d *delta.Delta, paths []string, state State) (changes []Cha
 		if err != nil {
 			return nil, err
 		}
-		changes = append(changes, c)
+		changes = append(changes, Step{Change: c, Before: e.Base.Mode, After: e.Mode, By: authorsOf(d, path)})
 	}
 	if len(changes) < len(paths) && state == SetAside {
 		for i := range changes {
-			changes[i].Reason = withheld
+			changes[i].Reason, changes[i].By[0].Summary = withheld, withheld
 		}
 	}
 	return changes, nil
 }
 
-func (l Ledger) setAside() (changes []Change, err error) {
+func (l Ledger) setAside() (changes []Step, err error) {
 	ids, err := l.w.groupIDs()
 	if err != nil {
 		return nil, err
@@ -121,11 +130,11 @@ func (l Ledger) setAside() (changes []Change, err error) {
 			return nil, err
 		}
 	}
-	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(made[a.Group], made[b.Group]) })
+	slices.SortStableFunc(changes, func(a, b Step) int { return cmp.Compare(made[a.Group], made[b.Group]) })
 	return changes, nil
 }
 
-func (l Ledger) conflicts() (changes []Change, err error) {
+func (l Ledger) conflicts() (changes []Step, err error) {
 	conflicts, err := l.w.history.Conflicts()
 	if err != nil || len(conflicts) == 0 {
 		return nil, err
@@ -133,10 +142,12 @@ func (l Ledger) conflicts() (changes []Change, err error) {
 	own, err := l.ownCommits()
 	for _, conflict := range conflicts {
 		if l.shows(conflict.Path, conflict.Mode) && own(conflict.Commit) {
-			changes = append(changes, Change{
+			change := Change{
 				Path: conflict.Path, Kind: Modified, State: Conflict, Group: conflict.Commit, Fingerprint: conflict.ID,
 				Reason: "the owner's version, which commit " + conflict.Commit + " replaced",
-			})
+			}
+			by := []Author{{Time: conflict.Time}}
+			changes = append(changes, Step{Change: change, Before: conflict.Mode, After: conflict.Mode, By: by})
 		}
 	}
 	return changes, err
@@ -173,7 +184,7 @@ func (l Ledger) Select(s Selection) ([]Commit, error) {
 		if s.Commit != "" {
 			return l.includes(commit) && commit.ID == s.Commit
 		}
-		inEffect := !commit.Undone && !commit.IsUndo && !(limit == 1 && commit.Background)
+		inEffect := !commit.Undone && !commit.IsUndo && (limit != 1 || !commit.Background)
 		return l.includes(commit) && inEffect && (s.Task == "" || commit.Task == s.Task) && !commit.Time.Before(s.Since)
 	}, s.Paths)
 	if err == nil && len(commits) == 0 && s.Commit != "" {

@@ -19,7 +19,7 @@ import (
 // Verb names what the owner asks for.
 type Verb string
 
-// The verbs. Status, Pause and Decide need a running daemon.
+// The verbs. Status, Pause, Decide and Settings need a running daemon.
 const (
 	Changes Verb = "changes"
 	Commits Verb = "commits"
@@ -29,10 +29,11 @@ const (
 	Explain Verb = "explain"
 	Revoke  Verb = "revoke"
 
-	Status Verb = "status"
-	Pause  Verb = "pause"
-	Resume Verb = "resume"
-	Decide Verb = "decide"
+	Status   Verb = "status"
+	Pause    Verb = "pause"
+	Resume   Verb = "resume"
+	Decide   Verb = "decide"
+	Settings Verb = "settings"
 )
 
 // PairingEnded is the reason given for what a revoke or unpair sets aside.
@@ -55,7 +56,12 @@ type Request struct {
 	// Approval is what Decide answers.
 	Approval      int64
 	Allow, Always bool
-	Reason        string
+	// Run allows the like until the daemon stops.
+	Run    bool
+	Reason string
+
+	// Settings is the change that the verb Settings makes, as JSON.
+	Settings []byte
 }
 
 // Reply holds whatever its request's verb returns.
@@ -70,6 +76,8 @@ type Reply struct {
 	Pairing      string
 	// Status is the daemon's, as JSON.
 	Status []byte
+	// Settings is what a change of them did, as JSON.
+	Settings []byte
 }
 
 // Run carries out a request that needs only the workspace.

@@ -1,0 +1,107 @@
+//go:build linux
+
+package fsguard
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/history"
+	"github.com/towline-dev/towline/internal/disk/git"
+)
+
+// Step is a change, with what a review needs to know of it before it reads any content.
+type Step struct {
+	Change
+	// Before and After are st_mode, or 0 where there is nothing.
+	Before, After uint32
+	// By lists who made the change, the latest last. It is never empty.
+	By []Author
+	// Undone marks a committed change that has been taken back.
+	Undone bool
+}
+
+// Author is a request or a background process.
+type Author struct {
+	Label
+	Time time.Time
+}
+
+func authorsOf(d *delta.Delta, path string) (by []Author) {
+	if d.About.ID == "" { // the live delta, and no set-aside group
+		for _, a := range d.Authors(path) {
+			by = append(by, Author{Label{Task: a.Task, Summary: a.Summary}, a.Time})
+		}
+	}
+	if by == nil {
+		by = []Author{{Label{Task: d.About.Task, Summary: d.About.Summary}, d.About.Time}}
+	}
+	return by
+}
+
+// Landed returns the steps of the commits that keep accepts, from the oldest on. Keep is asked
+// from the latest on, and its Commit has no Changes. An undo is no step: it marks others as Undone.
+func (l Ledger) Landed(keep func(Commit) bool) (steps []Step, err error) {
+	commits, err := l.w.history.List(0, func(c history.Commit) bool {
+		return l.includes(c) && !c.IsUndo && keep(Commit{ID: c.ID, Time: c.Time, Session: c.Session, Task: c.Task})
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, commit := range slices.Backward(commits) {
+		outcomes, err := l.w.history.Changes(commit.ID)
+		if errors.Is(err, history.ErrNotFound) {
+			continue // it has just expired
+		} else if err != nil {
+			return nil, err
+		}
+		by := []Author{{Label{Task: commit.Task, Summary: commit.Summary}, commit.Time}}
+		for _, o := range outcomes {
+			if !l.shows(o.Path, o.Before.Mode, o.After.Mode) {
+				by[0].Summary = withheld
+				continue
+			}
+			steps = append(steps, Step{
+				Change: changeOf(o.Path, o.Before.Mode, o.After.Mode, Committed, commit.ID),
+				Before: o.Before.Mode, After: o.After.Mode, By: by, Undone: commit.Undone,
+			})
+		}
+	}
+	return steps, nil
+}
+
+// Ignored maps those of the paths that git ignores to the outermost ignored directory
+// around them, or else to themselves. A directory's path ends in a slash, on both sides.
+// As in git, a file that the folder's repository tracks is not ignored.
+func (l Ledger) Ignored(paths []string) map[string]string {
+	tx, err := l.w.tree.Begin()
+	if err != nil {
+		return nil // the workspace is closed
+	}
+	defer l.w.end(tx)
+	ignore := l.w.git.Ignore()
+	roots := map[string]string{}
+	for _, name := range paths {
+		clean := path.Clean(name)
+		if !ignore.Ignored(clean, clean != name) {
+			continue
+		}
+		roots[name] = name
+		for dir := path.Dir(clean); ignore.Ignored(dir, true); dir = path.Dir(dir) {
+			roots[name] = dir + "/"
+		}
+	}
+	if len(roots) > 0 {
+		// Without an index that can be read, nothing counts as tracked.
+		index, _ := fs.ReadFile(l.w.git.Before, git.DirName+"/index")
+		tracked, _ := git.Tracked(index)
+		for _, name := range tracked {
+			delete(roots, name)
+		}
+	}
+	return roots
+}

@@ -1,0 +1,177 @@
+//go:build linux
+
+package review
+
+import (
+	"bytes"
+	"compress/zlib"
+	"io"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/towline-dev/towline/fsguard"
+)
+
+const (
+	maxCommits    = 200
+	maxCommitSize = 64 << 10
+)
+
+// The files that git keeps for itself, in a git directory or that of a submodule or worktree. Any other
+// file there, such as a hook or the config, is listed as source is.
+var (
+	nested    = `^(?:(?:modules/.+?|worktrees/[^/]+)/)?`
+	storeFile = regexp.MustCompile(nested + `(objects/([0-9a-f]{2}/[0-9a-f]+|pack/(tmp_|pack-|multi-pack-index)[^/]*)|` +
+		`(refs|logs|reftable)/.*|HEAD|index|packed-refs)$`)
+	scratchFile = regexp.MustCompile(nested + `([A-Z_]+_HEAD|[A-Z]+_EDITMSG|(MERGE|BISECT|SQUASH)_[A-Z_]+|AUTO_MERGE|` +
+		`description|shallow|gc\.(log|pid)|sharedindex\.[0-9a-f]+|info/(refs|exclude)|hooks/[^/]+\.sample|` +
+		`objects/info/(packs|commit-graphs?(/.*)?)|(rebase-merge|rebase-apply|sequencer|rr-cache|lfs)/.*)$`)
+	refFile  = regexp.MustCompile(nested + `(refs/.*|HEAD|packed-refs)$`)
+	objectID = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
+)
+
+func isGitsOwn(inner string) bool {
+	return storeFile.MatchString(inner) || scratchFile.MatchString(inner)
+}
+
+// isStore reports whether a path is one that a repository's refs and commits speak for.
+func isStore(name string) bool {
+	_, inner, _ := inGitDir(name)
+	return storeFile.MatchString(inner)
+}
+
+// repository tells what the changes to git's own files mean. It runs no git, since they need not have landed.
+func (b *builder) repository(dir string, files []File) (Repository, error) {
+	r := Repository{Row: rowOf(dir, files)}
+	var refFiles []File
+	objects := map[string]File{}
+	staged, packed := false, false
+	for _, file := range files {
+		_, inner, _ := inGitDir(file.Path)
+		switch {
+		case file.IsDir():
+		case refFile.MatchString(inner) && !strings.Contains("/"+inner, "/logs/"):
+			refFiles = append(refFiles, file)
+		case path.Base(inner) == "index":
+			staged = true
+		case strings.HasSuffix(inner, ".pack"):
+			packed = packed || file.Kind == fsguard.Added
+		case path.Base(inner) == "tables.list":
+			r.Notes = append(r.Notes, "refs moved, in a reftable; `git reflog` shows which")
+		default:
+			objects[path.Base(path.Dir(inner))+path.Base(inner)] = file
+		}
+	}
+	nets, err := b.nets(refFiles)
+	if err != nil {
+		return r, err
+	}
+	r.readRefs(b.Ledger, nets)
+	if err := r.readCommits(b.Source, objects); err != nil {
+		return r, err
+	}
+	if packed {
+		r.Notes = append(r.Notes, "objects were fetched or packed, and commits among those are not listed")
+	}
+	if staged && len(r.Refs) == 0 {
+		r.Notes = append(r.Notes, "the index was written, as by `git add` or `git status`")
+	}
+	return r, nil
+}
+
+// readRefs compares the refs on both sides. A loose ref overrides a packed one.
+func (r *Repository) readRefs(ledger fsguard.Ledger, nets map[string]fsguard.Net) {
+	packed, repacked := nets[r.Path+"/packed-refs"]
+	if !repacked && len(nets) > 0 {
+		packed, _ = ledger.Folder(r.Path + "/packed-refs")
+		packed.Before = packed.After
+	}
+	before, after := packedRefs(packed.Before), packedRefs(packed.After)
+	for name, net := range nets {
+		_, inner, _ := inGitDir(name)
+		if net.Omitted || net.Stale {
+			r.Notes = append(r.Notes, inner+" changed, and could not be read")
+		} else if path.Base(inner) != "packed-refs" {
+			setRef(before, inner, net.Before)
+			setRef(after, inner, net.After)
+		}
+	}
+	names := slices.Concat(slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(after)))
+	slices.Sort(names)
+	slices.Sort(r.Notes)
+	for _, name := range slices.Compact(names) {
+		if before[name] != after[name] {
+			r.Refs = append(r.Refs, Ref{name, before[name], after[name]})
+		}
+	}
+}
+
+func setRef(refs map[string]string, name string, content []byte) {
+	if value := strings.TrimSpace(strings.TrimPrefix(string(content), "ref:")); value != "" {
+		refs[name] = value
+	}
+}
+
+func packedRefs(content []byte) map[string]string {
+	refs := map[string]string{}
+	for line := range strings.Lines(string(content)) {
+		if id, name, _ := strings.Cut(strings.TrimSpace(line), " "); objectID.MatchString(id) {
+			refs[name] = id
+		}
+	}
+	return refs
+}
+
+// readCommits follows the refs' new values through the objects that the change added.
+func (r *Repository) readCommits(s Source, objects map[string]File) error {
+	var next []string
+	for _, ref := range r.Refs {
+		next = append(next, ref.To)
+	}
+	for len(next) > 0 {
+		id := next[0]
+		next = next[1:]
+		file, added := objects[id]
+		if !added {
+			continue
+		}
+		if len(r.Commits) == maxCommits {
+			r.Notes = append(r.Notes, "there are more commits than are listed")
+			break
+		}
+		delete(objects, id)
+		nets, err := s.nets([]File{file})
+		if err != nil {
+			return err
+		}
+		if commit, parents, ok := parseCommit(id, nets[file.Path].After); ok {
+			r.Commits = append(r.Commits, commit)
+			next = append(parents, next...)
+		}
+	}
+	return nil
+}
+
+// parseCommit reads a loose object, and reports false if it is no commit.
+func parseCommit(id string, stored []byte) (commit Commit, parents []string, ok bool) {
+	inflated, err := zlib.NewReader(bytes.NewReader(stored))
+	if err != nil {
+		return commit, nil, false
+	}
+	object, err := io.ReadAll(io.LimitReader(inflated, maxCommitSize))
+	kind, content, _ := strings.Cut(string(object), "\x00")
+	headers, message, _ := strings.Cut(content, "\n\n")
+	commit = Commit{ID: id, Message: strings.TrimSpace(message)}
+	for line := range strings.SplitSeq(headers, "\n") {
+		switch name, value, _ := strings.Cut(line, " "); name {
+		case "parent":
+			parents = append(parents, value)
+		case "author":
+			commit.Author = value[:strings.LastIndexByte(value, '>')+1]
+		}
+	}
+	return commit, parents, err == nil && strings.HasPrefix(kind, "commit ")
+}

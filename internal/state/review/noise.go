@@ -1,0 +1,219 @@
+//go:build linux
+
+package review
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/protocol"
+)
+
+// The reasons for which a path is noise.
+const (
+	generated = "generated"
+	ignored   = "ignored"
+	inGit     = "git"
+)
+
+// maxLoose is how many ignored files outside any ignored directory are listed. More are folded.
+const maxLoose = 10
+
+// Directories with these names are folded even where nothing ignores them, since only tools make them.
+// Names such as dist and build are source in some projects, so those fold only where git ignores them.
+var (
+	installedDirs = []string{"node_modules", ".venv", "site-packages", "bower_components"}
+	cacheDirs     = []string{
+		"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".next", ".nuxt", ".svelte-kit",
+		".turbo", ".parcel-cache", ".gradle",
+	}
+)
+
+var generatedFile = regexp.MustCompile(`^(package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|go\.sum|` +
+	`(yarn|bun|deno|Cargo|poetry|uv|pdm|Pipfile|Gemfile|composer|flake|mix|pubspec)\.lock|` +
+	`.*\.min\.(js|css)|.*\.(js|css)\.map|.*\.tsbuildinfo)$`)
+
+func isGeneratedFile(name string) bool { return generatedFile.MatchString(path.Base(name)) }
+
+// Ignorer tells which paths git ignores. [fsguard.Ledger] is one.
+type Ignorer interface {
+	Ignored(paths []string) map[string]string
+}
+
+// place says why a path is noise, and which directory it folds into, if any.
+type place struct{ dir, why string }
+
+// findNoise returns the place of each path that is not source. A directory's path ends in a slash.
+func findNoise(ledger Ignorer, names []string) map[string]place {
+	noise := map[string]place{}
+	var others []string
+	for _, name := range names {
+		if dir, inner, ok := inGitDir(strings.TrimSuffix(name, "/")); ok {
+			if strings.HasSuffix(name, "/") || isGitsOwn(inner) {
+				noise[name] = place{dir, inGit}
+			}
+		} else if dir := toolsDir(name); dir != "" {
+			noise[name] = place{dir, generated}
+			others = append(others, dir+"/") // it may lie in an ignored one
+		} else {
+			others = append(others, name)
+		}
+	}
+	roots := ledger.Ignored(slices.Compact(others))
+	var loose []string
+	for _, name := range names {
+		root := roots[name]
+		if known := noise[name]; known.why == generated && roots[known.dir+"/"] != known.dir+"/" {
+			root = roots[known.dir+"/"]
+		} else if known.why != "" {
+			continue
+		}
+		if dir, isDir := strings.CutSuffix(root, "/"); isDir {
+			noise[name] = place{dir, ignored}
+		} else if root != "" {
+			noise[name] = place{"", ignored}
+			loose = append(loose, name)
+		}
+	}
+	if len(loose) > maxLoose {
+		for _, name := range loose {
+			noise[name] = place{".", ignored}
+		}
+	}
+	return noise
+}
+
+// toolsDir returns the outermost directory of a path that only tools make, or "".
+func toolsDir(name string) string {
+	end := 0
+	for part := range strings.SplitAfterSeq(name, "/") {
+		end += len(part)
+		dir, isDir := strings.CutSuffix(part, "/")
+		if isDir && (slices.Contains(installedDirs, dir) || slices.Contains(cacheDirs, dir)) {
+			return name[:end-1]
+		}
+	}
+	return ""
+}
+
+// fewPatches is how many installed files a command may change before it counts as an installer.
+const fewPatches = 5
+
+// handEdits returns the paths that someone meant to change, which are never folded. Applying changes
+// forgets the requests that made them, so the log is asked too.
+func handEdits(steps []fsguard.Step, requests []request) map[string]bool {
+	changedBy := map[fsguard.Author][]string{}
+	for _, step := range steps {
+		for _, author := range step.By {
+			if !step.IsDir {
+				changedBy[author] = append(changedBy[author], step.Path)
+			}
+		}
+	}
+	byHand := map[string]bool{}
+	for author, paths := range changedBy {
+		markHandEdits(byHand, author.Summary, paths)
+	}
+	for _, r := range requests {
+		markHandEdits(byHand, r.Op+" "+r.Subject, r.Changed)
+	}
+	return byHand
+}
+
+// markHandEdits judges the paths that one request changed, by its operation and subject. A path is meant if
+// a file tool wrote it, if a command names it, or if it is one of a few changes to installed packages.
+func markHandEdits(byHand map[string]bool, request string, paths []string) {
+	op, subject, _ := strings.Cut(request, " ")
+	named := map[string]bool{}
+	for word := range strings.FieldsFuncSeq(subject, func(r rune) bool { return strings.ContainsRune(" \t\n'\"<>|;&()=,", r) }) {
+		named[strings.TrimPrefix(path.Clean(word), protocol.Workspace+"/")] = true
+	}
+	var patches []string
+	for _, name := range paths {
+		if op == protocol.OpWrite || op == protocol.OpEdit || isNamed(named, name, len(paths)) {
+			byHand[name] = true
+		}
+		if isInstalled(name) {
+			patches = append(patches, name)
+		}
+	}
+	if len(patches) <= fewPatches {
+		for _, name := range patches {
+			byHand[name] = true
+		}
+	}
+}
+
+// isNamed reports whether a command's words include a path, or as after a cd, its end. A bare
+// file name counts only among few changes: "index.js" is in every package that an install brings.
+func isNamed(words map[string]bool, name string, changes int) bool {
+	for rest, inDir := name, true; inDir; {
+		if words[rest] && (strings.Contains(rest, "/") || rest == name || changes <= fewPatches) {
+			return true
+		}
+		_, rest, inDir = strings.Cut(rest, "/")
+	}
+	return false
+}
+
+// isInstalled reports whether a path is a file of an installed package, and not a cache beside them.
+func isInstalled(name string) bool {
+	dir := toolsDir(name)
+	if !slices.Contains(installedDirs, path.Base(dir)) {
+		return false
+	}
+	inner := name[len(dir):]
+	isCache := strings.HasPrefix(inner, "/.") && !strings.HasPrefix(inner, "/.pnpm/") && !strings.HasPrefix(inner, "/.bin/")
+	return !isCache && !strings.Contains(inner, "/__pycache__/")
+}
+
+// Summarize lists the paths that a request changed for a model: first source, and then an entry for each
+// directory of noise, such as "node_modules/ (8553 files)". It returns nil if it would fold nothing.
+func Summarize(ledger Ignorer, request string, paths []string) []string {
+	const worthFolding = 5
+	if len(paths) < worthFolding {
+		return nil
+	}
+	byHand := map[string]bool{}
+	markHandEdits(byHand, request, paths)
+	noise := findNoise(ledger, paths)
+	var summary, dirs []string
+	counts := map[string]int{}
+	for _, name := range paths {
+		dir := noise[name].dir
+		if dir == "" || byHand[name] {
+			summary = append(summary, name)
+			continue
+		}
+		if counts[dir] == 0 {
+			dirs = append(dirs, dir)
+		}
+		counts[dir]++
+	}
+	if len(dirs) == 0 {
+		return nil
+	}
+	for _, dir := range dirs {
+		entry := fmt.Sprintf("%s/ (%s)", dir, count(counts[dir], "file"))
+		if dir == "." {
+			entry = count(counts[dir], "ignored file")
+		}
+		summary = append(summary, entry)
+	}
+	if len(summary) > protocol.MaxReported {
+		last := protocol.MaxReported - 1
+		summary = append(summary[:last], fmt.Sprintf("and %d more", len(summary)-last))
+	}
+	return summary
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
