@@ -25,8 +25,8 @@ type Command struct {
 	// fullAtStart is how many writes Config.MaxDelta had refused when it began.
 	fullAtStart uint64
 	// overtaken holds the paths that it changed, and that another author's commit then
-	// took. Only the holder of the tree's Tx uses it.
-	overtaken []string
+	// took. Only the holder of the tree's Tx uses it. It is a pointer so that a Command stays comparable.
+	overtaken *[]string
 }
 
 // Refresh makes running processes see every edit that the owner saved before the call.
@@ -35,7 +35,7 @@ func (w *Workspace) Refresh() { w.tree.Sync() }
 // Begin comes before a command starts. The command then sees every edit that the
 // owner saved before the call.
 func (w *Workspace) Begin(label Label) *Command {
-	c := &Command{w: w, author: newAuthor(label, delta.Running), fullAtStart: w.tree.Full()}
+	c := &Command{w: w, author: newAuthor(label, delta.Running), fullAtStart: w.tree.Full(), overtaken: new([]string)}
 	w.tree.Sync()
 	tx, err := w.tree.Begin()
 	if err != nil {
@@ -219,17 +219,17 @@ func (w *Workspace) overtake(path string) {
 	authors := w.delta.Authors(path)
 	for _, c := range w.commands {
 		if slices.Contains(authors, c.author) {
-			c.overtaken = append(c.overtaken, path)
+			*c.overtaken = append(*c.overtaken, path)
 		}
 	}
 }
 
 func (c *Command) noteOvertaken(outcome *Outcome) {
-	if len(c.overtaken) == 0 || !c.marked.Load() {
+	if len(*c.overtaken) == 0 || !c.marked.Load() {
 		return
 	}
-	paths := slices.Compact(slices.Sorted(slices.Values(c.overtaken)))
-	c.overtaken = nil
+	paths := slices.Compact(slices.Sorted(slices.Values(*c.overtaken)))
+	*c.overtaken = nil
 	state := Committed
 	if c.w.config.Review {
 		state = Pending
