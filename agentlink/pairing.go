@@ -1,6 +1,10 @@
 package agentlink
 
-import "github.com/towline-dev/towline/internal/wire/pairing"
+import (
+	"strings"
+
+	"github.com/towline-dev/towline/internal/wire/pairing"
+)
 
 // PairingConfig says where a new session is to meet.
 type PairingConfig struct {
@@ -13,6 +17,8 @@ type PairingConfig struct {
 	Session string
 	// Private uses a private channel, which both sides need a token to join.
 	Private bool
+	// Label names your server to the owner, in up to 128 bytes. They see it marked as your own claim.
+	Label string
 }
 
 // Mint returns a pairing with a new secret, for an owner to give to
@@ -24,5 +30,9 @@ func Mint(config PairingConfig) (string, error) {
 		return "", err
 	}
 	p.Private = config.Private
+	p.Label = strings.TrimSpace(config.Label)
+	if err := p.Validate(); err != nil {
+		return "", err
+	}
 	return p.Encode(), nil
 }

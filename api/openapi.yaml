@@ -73,6 +73,34 @@ paths:
                   token_type: {const: Bearer}
                   expires_in: {type: integer}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/pairings:
+    post:
+      operationId: mintPairing
+      description: |
+        Mints a pairing for `towline up --pair`. Once that runs, acquire attaches it. The gateway keeps
+        nothing, so each call gives a new one. A user may name only a server of `--allow-realtime`.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [key]
+              properties:
+                url: {type: string, description: "A Supabase project's or a relay's. The default is `--allow-realtime`, if there is just one."}
+                key: {type: string, description: Its public key.}
+                label: {type: string, maxLength: 128, description: "Names your server to the owner, in up to 128 bytes."}
+      responses:
+        "200":
+          description: The pairing. Keep it as you would a password.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  pairing: {type: string}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/sandbox/acquire:
     post:
       operationId: acquire

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/internal/state/session"
+	"github.com/towline-dev/towline/internal/wire/channel"
 	"github.com/towline-dev/towline/internal/wire/dispatch"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/internal/wire/realtime"
@@ -25,6 +26,9 @@ type Link struct {
 	Token func(context.Context) (string, error)
 	// RootCAs replaces the system's certificate authorities.
 	RootCAs *x509.CertPool
+	// Exclusive is for a pairing that another folder may have been given too. The daemon then looks
+	// for another that serves it, for up to a second before it first does, and gives way to one.
+	Exclusive bool
 }
 
 type linkSlot struct {
@@ -49,7 +53,8 @@ func (l *linkSlot) close() {
 
 // Listen joins the pairing's channel and serves it until the daemon closes,
 // rejoining by itself. It returns when the first attempt has ended. A refusal of
-// the key or token is an error; a server that cannot be reached is an event.
+// the key or token is an error, and so is an exclusive pairing that is in use. A
+// server that cannot be reached is an event.
 func (d *Daemon) Listen(ctx context.Context, link Link) error {
 	p, err := pairing.Parse(link.Pairing)
 	if err != nil {
@@ -65,7 +70,7 @@ func (d *Daemon) Listen(ctx context.Context, link Link) error {
 	select {
 	case err = <-first:
 		refused := errors.Is(err, realtime.ErrKeyRefused) || errors.Is(err, realtime.ErrUnauthorized) ||
-			errors.Is(err, realtime.ErrNoToken)
+			errors.Is(err, realtime.ErrNoToken) || errors.Is(err, channel.ErrPairingInUse)
 		if !refused {
 			return nil
 		}
@@ -89,6 +94,7 @@ func (d *Daemon) join(p pairing.Pairing, link Link, first chan<- error) error {
 	}
 	listener, err := d.dispatcher.Listen(client, p, dispatch.ListenOptions{
 		Token:       link.Token,
+		Exclusive:   link.Exclusive,
 		OnObjection: func(err error) { d.warn(err.Error()) },
 		OnState: func(state realtime.State) {
 			d.linkChanged(state)
@@ -116,6 +122,10 @@ func (d *Daemon) linkChanged(state realtime.State) {
 	case state.Joined:
 		d.emit(Event{Kind: EventOnline})
 	case state.Err == nil || errors.Is(state.Err, realtime.ErrClosed):
+	case errors.Is(state.Err, channel.ErrPairingInUse):
+		if last != nil { // or else Listen returns it
+			d.warn(state.Err.Error())
+		}
 	case last == nil || last.Err == nil || last.Err.Error() != state.Err.Error():
 		d.emit(Event{Kind: EventOffline, Message: state.Err.Error()})
 	}

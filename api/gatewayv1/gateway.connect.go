@@ -25,6 +25,8 @@ const _ = connect.IsAtLeastVersion1_13_0
 const (
 	// GatewayName is the fully-qualified name of the Gateway service.
 	GatewayName = "towline.gateway.v1.Gateway"
+	// PairingsName is the fully-qualified name of the Pairings service.
+	PairingsName = "towline.gateway.v1.Pairings"
 )
 
 // These constants are the fully-qualified names of the RPCs defined in this package. They're
@@ -77,6 +79,8 @@ const (
 	GatewayGetCodebaseProcedure = "/towline.gateway.v1.Gateway/GetCodebase"
 	// GatewayDeleteCodebaseProcedure is the fully-qualified name of the Gateway's DeleteCodebase RPC.
 	GatewayDeleteCodebaseProcedure = "/towline.gateway.v1.Gateway/DeleteCodebase"
+	// PairingsMintPairingProcedure is the fully-qualified name of the Pairings's MintPairing RPC.
+	PairingsMintPairingProcedure = "/towline.gateway.v1.Pairings/MintPairing"
 )
 
 // GatewayClient is a client for the towline.gateway.v1.Gateway service.
@@ -737,4 +741,80 @@ func (UnimplementedGatewayHandler) GetCodebase(context.Context, *CodebaseRequest
 
 func (UnimplementedGatewayHandler) DeleteCodebase(context.Context, *CodebaseRequest) (*Done, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("towline.gateway.v1.Gateway.DeleteCodebase is not implemented"))
+}
+
+// PairingsClient is a client for the towline.gateway.v1.Pairings service.
+type PairingsClient interface {
+	// Mints a pairing for `towline up --pair`. Once that runs, Acquire attaches it.
+	MintPairing(context.Context, *PairingRequest) (*Pairing, error)
+}
+
+// NewPairingsClient constructs a client for the towline.gateway.v1.Pairings service. By default, it
+// uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses, and sends
+// uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the connect.WithGRPC() or
+// connect.WithGRPCWeb() options.
+//
+// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
+// http://api.acme.com or https://acme.com/grpc).
+func NewPairingsClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) PairingsClient {
+	baseURL = strings.TrimRight(baseURL, "/")
+	pairingsMethods := File_gatewayv1_gateway_proto.Services().ByName("Pairings").Methods()
+	return &pairingsClient{
+		mintPairing: connect.NewClient[PairingRequest, Pairing](
+			httpClient,
+			baseURL+PairingsMintPairingProcedure,
+			connect.WithSchema(pairingsMethods.ByName("MintPairing")),
+			connect.WithClientOptions(opts...),
+		),
+	}
+}
+
+// pairingsClient implements PairingsClient.
+type pairingsClient struct {
+	mintPairing *connect.Client[PairingRequest, Pairing]
+}
+
+// MintPairing calls towline.gateway.v1.Pairings.MintPairing.
+func (c *pairingsClient) MintPairing(ctx context.Context, req *PairingRequest) (*Pairing, error) {
+	response, err := c.mintPairing.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// PairingsHandler is an implementation of the towline.gateway.v1.Pairings service.
+type PairingsHandler interface {
+	// Mints a pairing for `towline up --pair`. Once that runs, Acquire attaches it.
+	MintPairing(context.Context, *PairingRequest) (*Pairing, error)
+}
+
+// NewPairingsHandler builds an HTTP handler from the service implementation. It returns the path on
+// which to mount the handler and the handler itself.
+//
+// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
+// and JSON codecs. They also support gzip compression.
+func NewPairingsHandler(svc PairingsHandler, opts ...connect.HandlerOption) (string, http.Handler) {
+	pairingsMethods := File_gatewayv1_gateway_proto.Services().ByName("Pairings").Methods()
+	pairingsMintPairingHandler := connect.NewUnaryHandlerSimple(
+		PairingsMintPairingProcedure,
+		svc.MintPairing,
+		connect.WithSchema(pairingsMethods.ByName("MintPairing")),
+		connect.WithHandlerOptions(opts...),
+	)
+	return "/towline.gateway.v1.Pairings/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case PairingsMintPairingProcedure:
+			pairingsMintPairingHandler.ServeHTTP(w, r)
+		default:
+			http.NotFound(w, r)
+		}
+	})
+}
+
+// UnimplementedPairingsHandler returns CodeUnimplemented from all methods.
+type UnimplementedPairingsHandler struct{}
+
+func (UnimplementedPairingsHandler) MintPairing(context.Context, *PairingRequest) (*Pairing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("towline.gateway.v1.Pairings.MintPairing is not implemented"))
 }

@@ -26,6 +26,113 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type PairingRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A Supabase project's or a relay's. The default is the gateway's --allow-realtime, if it has just one.
+	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	// Its public key.
+	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// Names your server to the owner, in up to 128 bytes.
+	Label         string `protobuf:"bytes,3,opt,name=label,proto3" json:"label,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PairingRequest) Reset() {
+	*x = PairingRequest{}
+	mi := &file_gatewayv1_gateway_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PairingRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PairingRequest) ProtoMessage() {}
+
+func (x *PairingRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gatewayv1_gateway_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PairingRequest.ProtoReflect.Descriptor instead.
+func (*PairingRequest) Descriptor() ([]byte, []int) {
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *PairingRequest) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *PairingRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *PairingRequest) GetLabel() string {
+	if x != nil {
+		return x.Label
+	}
+	return ""
+}
+
+type Pairing struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pairing       string                 `protobuf:"bytes,1,opt,name=pairing,proto3" json:"pairing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pairing) Reset() {
+	*x = Pairing{}
+	mi := &file_gatewayv1_gateway_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pairing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pairing) ProtoMessage() {}
+
+func (x *Pairing) ProtoReflect() protoreflect.Message {
+	mi := &file_gatewayv1_gateway_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pairing.ProtoReflect.Descriptor instead.
+func (*Pairing) Descriptor() ([]byte, []int) {
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Pairing) GetPairing() string {
+	if x != nil {
+		return x.Pairing
+	}
+	return ""
+}
+
 type TokenRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	UserId string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
@@ -39,7 +146,7 @@ type TokenRequest struct {
 
 func (x *TokenRequest) Reset() {
 	*x = TokenRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[0]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -51,7 +158,7 @@ func (x *TokenRequest) String() string {
 func (*TokenRequest) ProtoMessage() {}
 
 func (x *TokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[0]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -64,7 +171,7 @@ func (x *TokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRequest.ProtoReflect.Descriptor instead.
 func (*TokenRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{0}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *TokenRequest) GetUserId() string {
@@ -99,7 +206,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[1]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -111,7 +218,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[1]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -124,7 +231,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{1}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Token) GetAccessToken() string {
@@ -165,7 +272,7 @@ type AcquireRequest struct {
 
 func (x *AcquireRequest) Reset() {
 	*x = AcquireRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[2]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -177,7 +284,7 @@ func (x *AcquireRequest) String() string {
 func (*AcquireRequest) ProtoMessage() {}
 
 func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[2]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -190,7 +297,7 @@ func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireRequest.ProtoReflect.Descriptor instead.
 func (*AcquireRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{2}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *AcquireRequest) GetName() string {
@@ -244,7 +351,7 @@ type SessionRequest struct {
 
 func (x *SessionRequest) Reset() {
 	*x = SessionRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[3]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -256,7 +363,7 @@ func (x *SessionRequest) String() string {
 func (*SessionRequest) ProtoMessage() {}
 
 func (x *SessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[3]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -269,7 +376,7 @@ func (x *SessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionRequest.ProtoReflect.Descriptor instead.
 func (*SessionRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{3}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SessionRequest) GetSandboxId() string {
@@ -303,7 +410,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[4]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -315,7 +422,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[4]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -328,7 +435,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{4}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Session) GetId() string {
@@ -423,7 +530,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[5]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -435,7 +542,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[5]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -448,7 +555,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{5}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{7}
 }
 
 type Sessions struct {
@@ -460,7 +567,7 @@ type Sessions struct {
 
 func (x *Sessions) Reset() {
 	*x = Sessions{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[6]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -472,7 +579,7 @@ func (x *Sessions) String() string {
 func (*Sessions) ProtoMessage() {}
 
 func (x *Sessions) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[6]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -485,7 +592,7 @@ func (x *Sessions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sessions.ProtoReflect.Descriptor instead.
 func (*Sessions) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{6}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Sessions) GetSessions() []*Session {
@@ -503,7 +610,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[7]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -515,7 +622,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[7]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -528,7 +635,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{7}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{9}
 }
 
 // Counts of the sessions that the caller may see, and of the warm pool.
@@ -548,7 +655,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[8]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -560,7 +667,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[8]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -573,7 +680,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{8}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Stats) GetTotal() int32 {
@@ -641,7 +748,7 @@ type Done struct {
 
 func (x *Done) Reset() {
 	*x = Done{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[9]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -653,7 +760,7 @@ func (x *Done) String() string {
 func (*Done) ProtoMessage() {}
 
 func (x *Done) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[9]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -666,7 +773,7 @@ func (x *Done) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Done.ProtoReflect.Descriptor instead.
 func (*Done) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{9}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Done) GetOk() bool {
@@ -685,7 +792,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[10]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -697,7 +804,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[10]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -710,7 +817,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{10}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Chunk) GetData() []byte {
@@ -739,7 +846,7 @@ type ExecuteRequest struct {
 
 func (x *ExecuteRequest) Reset() {
 	*x = ExecuteRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[11]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +858,7 @@ func (x *ExecuteRequest) String() string {
 func (*ExecuteRequest) ProtoMessage() {}
 
 func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[11]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +871,7 @@ func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteRequest.ProtoReflect.Descriptor instead.
 func (*ExecuteRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{11}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ExecuteRequest) GetSandboxId() string {
@@ -841,7 +948,7 @@ type Execution struct {
 
 func (x *Execution) Reset() {
 	*x = Execution{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[12]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +960,7 @@ func (x *Execution) String() string {
 func (*Execution) ProtoMessage() {}
 
 func (x *Execution) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[12]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +973,7 @@ func (x *Execution) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Execution.ProtoReflect.Descriptor instead.
 func (*Execution) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{12}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Execution) GetStdout() []byte {
@@ -939,7 +1046,7 @@ type ExecuteEvent struct {
 
 func (x *ExecuteEvent) Reset() {
 	*x = ExecuteEvent{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[13]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -951,7 +1058,7 @@ func (x *ExecuteEvent) String() string {
 func (*ExecuteEvent) ProtoMessage() {}
 
 func (x *ExecuteEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[13]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -964,7 +1071,7 @@ func (x *ExecuteEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteEvent.ProtoReflect.Descriptor instead.
 func (*ExecuteEvent) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{13}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ExecuteEvent) GetEvent() isExecuteEvent_Event {
@@ -1040,7 +1147,7 @@ type Effects struct {
 
 func (x *Effects) Reset() {
 	*x = Effects{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[14]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1052,7 +1159,7 @@ func (x *Effects) String() string {
 func (*Effects) ProtoMessage() {}
 
 func (x *Effects) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[14]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1065,7 +1172,7 @@ func (x *Effects) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Effects.ProtoReflect.Descriptor instead.
 func (*Effects) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{14}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Effects) GetChanges() string {
@@ -1127,7 +1234,7 @@ type CallRequest struct {
 
 func (x *CallRequest) Reset() {
 	*x = CallRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[15]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1246,7 @@ func (x *CallRequest) String() string {
 func (*CallRequest) ProtoMessage() {}
 
 func (x *CallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[15]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1259,7 @@ func (x *CallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallRequest.ProtoReflect.Descriptor instead.
 func (*CallRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{15}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CallRequest) GetSandboxId() string {
@@ -1179,7 +1286,7 @@ type CallResult struct {
 
 func (x *CallResult) Reset() {
 	*x = CallResult{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[16]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1298,7 @@ func (x *CallResult) String() string {
 func (*CallResult) ProtoMessage() {}
 
 func (x *CallResult) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[16]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1311,7 @@ func (x *CallResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallResult.ProtoReflect.Descriptor instead.
 func (*CallResult) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{16}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CallResult) GetResultJson() string {
@@ -1233,7 +1340,7 @@ type FileRequest struct {
 
 func (x *FileRequest) Reset() {
 	*x = FileRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[17]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1245,7 +1352,7 @@ func (x *FileRequest) String() string {
 func (*FileRequest) ProtoMessage() {}
 
 func (x *FileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[17]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1258,7 +1365,7 @@ func (x *FileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileRequest.ProtoReflect.Descriptor instead.
 func (*FileRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{17}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FileRequest) GetSandboxId() string {
@@ -1314,7 +1421,7 @@ type FileChunk struct {
 
 func (x *FileChunk) Reset() {
 	*x = FileChunk{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[18]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1433,7 @@ func (x *FileChunk) String() string {
 func (*FileChunk) ProtoMessage() {}
 
 func (x *FileChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[18]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1446,7 @@ func (x *FileChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileChunk.ProtoReflect.Descriptor instead.
 func (*FileChunk) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{18}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FileChunk) GetFile() *FileRequest {
@@ -1366,7 +1473,7 @@ type Entries struct {
 
 func (x *Entries) Reset() {
 	*x = Entries{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[19]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1378,7 +1485,7 @@ func (x *Entries) String() string {
 func (*Entries) ProtoMessage() {}
 
 func (x *Entries) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[19]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1391,7 +1498,7 @@ func (x *Entries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entries.ProtoReflect.Descriptor instead.
 func (*Entries) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{19}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Entries) GetEntries() []*Entry {
@@ -1425,7 +1532,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[20]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1437,7 +1544,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[20]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1450,7 +1557,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{20}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Entry) GetName() string {
@@ -1514,7 +1621,7 @@ type CodebaseChunk struct {
 
 func (x *CodebaseChunk) Reset() {
 	*x = CodebaseChunk{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[21]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1526,7 +1633,7 @@ func (x *CodebaseChunk) String() string {
 func (*CodebaseChunk) ProtoMessage() {}
 
 func (x *CodebaseChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[21]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1539,7 +1646,7 @@ func (x *CodebaseChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CodebaseChunk.ProtoReflect.Descriptor instead.
 func (*CodebaseChunk) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{21}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CodebaseChunk) GetName() string {
@@ -1565,7 +1672,7 @@ type CodebaseRequest struct {
 
 func (x *CodebaseRequest) Reset() {
 	*x = CodebaseRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[22]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1577,7 +1684,7 @@ func (x *CodebaseRequest) String() string {
 func (*CodebaseRequest) ProtoMessage() {}
 
 func (x *CodebaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[22]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1590,7 +1697,7 @@ func (x *CodebaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CodebaseRequest.ProtoReflect.Descriptor instead.
 func (*CodebaseRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{22}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CodebaseRequest) GetCodebaseId() string {
@@ -1615,7 +1722,7 @@ type Codebase struct {
 
 func (x *Codebase) Reset() {
 	*x = Codebase{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[23]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1627,7 +1734,7 @@ func (x *Codebase) String() string {
 func (*Codebase) ProtoMessage() {}
 
 func (x *Codebase) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[23]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1640,7 +1747,7 @@ func (x *Codebase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codebase.ProtoReflect.Descriptor instead.
 func (*Codebase) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{23}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Codebase) GetId() string {
@@ -1694,7 +1801,7 @@ type Codebases struct {
 
 func (x *Codebases) Reset() {
 	*x = Codebases{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[24]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1706,7 +1813,7 @@ func (x *Codebases) String() string {
 func (*Codebases) ProtoMessage() {}
 
 func (x *Codebases) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[24]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1719,7 +1826,7 @@ func (x *Codebases) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codebases.ProtoReflect.Descriptor instead.
 func (*Codebases) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{24}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Codebases) GetCodebases() []*Codebase {
@@ -1733,7 +1840,13 @@ var File_gatewayv1_gateway_proto protoreflect.FileDescriptor
 
 const file_gatewayv1_gateway_proto_rawDesc = "" +
 	"\n" +
-	"\x17gatewayv1/gateway.proto\x12\x12towline.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"Z\n" +
+	"\x17gatewayv1/gateway.proto\x12\x12towline.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"J\n" +
+	"\x0ePairingRequest\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12\x14\n" +
+	"\x05label\x18\x03 \x01(\tR\x05label\"#\n" +
+	"\aPairing\x12\x18\n" +
+	"\apairing\x18\x01 \x01(\tR\apairing\"Z\n" +
 	"\fTokenRequest\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x1d\n" +
@@ -1896,7 +2009,9 @@ const file_gatewayv1_gateway_proto_rawDesc = "" +
 	"\x0eCreateCodebase\x12!.towline.gateway.v1.CodebaseChunk\x1a\x1c.towline.gateway.v1.Codebase(\x01\x12O\n" +
 	"\rListCodebases\x12\x1f.towline.gateway.v1.ListRequest\x1a\x1d.towline.gateway.v1.Codebases\x12P\n" +
 	"\vGetCodebase\x12#.towline.gateway.v1.CodebaseRequest\x1a\x1c.towline.gateway.v1.Codebase\x12O\n" +
-	"\x0eDeleteCodebase\x12#.towline.gateway.v1.CodebaseRequest\x1a\x18.towline.gateway.v1.DoneB.Z,github.com/towline-dev/towline/api/gatewayv1b\x06proto3"
+	"\x0eDeleteCodebase\x12#.towline.gateway.v1.CodebaseRequest\x1a\x18.towline.gateway.v1.Done2Z\n" +
+	"\bPairings\x12N\n" +
+	"\vMintPairing\x12\".towline.gateway.v1.PairingRequest\x1a\x1b.towline.gateway.v1.PairingB.Z,github.com/towline-dev/towline/api/gatewayv1b\x06proto3"
 
 var (
 	file_gatewayv1_gateway_proto_rawDescOnce sync.Once
@@ -1910,92 +2025,96 @@ func file_gatewayv1_gateway_proto_rawDescGZIP() []byte {
 	return file_gatewayv1_gateway_proto_rawDescData
 }
 
-var file_gatewayv1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_gatewayv1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_gatewayv1_gateway_proto_goTypes = []any{
-	(*TokenRequest)(nil),          // 0: towline.gateway.v1.TokenRequest
-	(*Token)(nil),                 // 1: towline.gateway.v1.Token
-	(*AcquireRequest)(nil),        // 2: towline.gateway.v1.AcquireRequest
-	(*SessionRequest)(nil),        // 3: towline.gateway.v1.SessionRequest
-	(*Session)(nil),               // 4: towline.gateway.v1.Session
-	(*ListRequest)(nil),           // 5: towline.gateway.v1.ListRequest
-	(*Sessions)(nil),              // 6: towline.gateway.v1.Sessions
-	(*StatsRequest)(nil),          // 7: towline.gateway.v1.StatsRequest
-	(*Stats)(nil),                 // 8: towline.gateway.v1.Stats
-	(*Done)(nil),                  // 9: towline.gateway.v1.Done
-	(*Chunk)(nil),                 // 10: towline.gateway.v1.Chunk
-	(*ExecuteRequest)(nil),        // 11: towline.gateway.v1.ExecuteRequest
-	(*Execution)(nil),             // 12: towline.gateway.v1.Execution
-	(*ExecuteEvent)(nil),          // 13: towline.gateway.v1.ExecuteEvent
-	(*Effects)(nil),               // 14: towline.gateway.v1.Effects
-	(*CallRequest)(nil),           // 15: towline.gateway.v1.CallRequest
-	(*CallResult)(nil),            // 16: towline.gateway.v1.CallResult
-	(*FileRequest)(nil),           // 17: towline.gateway.v1.FileRequest
-	(*FileChunk)(nil),             // 18: towline.gateway.v1.FileChunk
-	(*Entries)(nil),               // 19: towline.gateway.v1.Entries
-	(*Entry)(nil),                 // 20: towline.gateway.v1.Entry
-	(*CodebaseChunk)(nil),         // 21: towline.gateway.v1.CodebaseChunk
-	(*CodebaseRequest)(nil),       // 22: towline.gateway.v1.CodebaseRequest
-	(*Codebase)(nil),              // 23: towline.gateway.v1.Codebase
-	(*Codebases)(nil),             // 24: towline.gateway.v1.Codebases
-	nil,                           // 25: towline.gateway.v1.ExecuteRequest.EnvEntry
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*PairingRequest)(nil),        // 0: towline.gateway.v1.PairingRequest
+	(*Pairing)(nil),               // 1: towline.gateway.v1.Pairing
+	(*TokenRequest)(nil),          // 2: towline.gateway.v1.TokenRequest
+	(*Token)(nil),                 // 3: towline.gateway.v1.Token
+	(*AcquireRequest)(nil),        // 4: towline.gateway.v1.AcquireRequest
+	(*SessionRequest)(nil),        // 5: towline.gateway.v1.SessionRequest
+	(*Session)(nil),               // 6: towline.gateway.v1.Session
+	(*ListRequest)(nil),           // 7: towline.gateway.v1.ListRequest
+	(*Sessions)(nil),              // 8: towline.gateway.v1.Sessions
+	(*StatsRequest)(nil),          // 9: towline.gateway.v1.StatsRequest
+	(*Stats)(nil),                 // 10: towline.gateway.v1.Stats
+	(*Done)(nil),                  // 11: towline.gateway.v1.Done
+	(*Chunk)(nil),                 // 12: towline.gateway.v1.Chunk
+	(*ExecuteRequest)(nil),        // 13: towline.gateway.v1.ExecuteRequest
+	(*Execution)(nil),             // 14: towline.gateway.v1.Execution
+	(*ExecuteEvent)(nil),          // 15: towline.gateway.v1.ExecuteEvent
+	(*Effects)(nil),               // 16: towline.gateway.v1.Effects
+	(*CallRequest)(nil),           // 17: towline.gateway.v1.CallRequest
+	(*CallResult)(nil),            // 18: towline.gateway.v1.CallResult
+	(*FileRequest)(nil),           // 19: towline.gateway.v1.FileRequest
+	(*FileChunk)(nil),             // 20: towline.gateway.v1.FileChunk
+	(*Entries)(nil),               // 21: towline.gateway.v1.Entries
+	(*Entry)(nil),                 // 22: towline.gateway.v1.Entry
+	(*CodebaseChunk)(nil),         // 23: towline.gateway.v1.CodebaseChunk
+	(*CodebaseRequest)(nil),       // 24: towline.gateway.v1.CodebaseRequest
+	(*Codebase)(nil),              // 25: towline.gateway.v1.Codebase
+	(*Codebases)(nil),             // 26: towline.gateway.v1.Codebases
+	nil,                           // 27: towline.gateway.v1.ExecuteRequest.EnvEntry
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
 }
 var file_gatewayv1_gateway_proto_depIdxs = []int32{
-	26, // 0: towline.gateway.v1.Session.created_at:type_name -> google.protobuf.Timestamp
-	26, // 1: towline.gateway.v1.Session.last_used_at:type_name -> google.protobuf.Timestamp
-	4,  // 2: towline.gateway.v1.Sessions.sessions:type_name -> towline.gateway.v1.Session
-	25, // 3: towline.gateway.v1.ExecuteRequest.env:type_name -> towline.gateway.v1.ExecuteRequest.EnvEntry
-	14, // 4: towline.gateway.v1.Execution.effects:type_name -> towline.gateway.v1.Effects
-	12, // 5: towline.gateway.v1.ExecuteEvent.result:type_name -> towline.gateway.v1.Execution
-	17, // 6: towline.gateway.v1.FileChunk.file:type_name -> towline.gateway.v1.FileRequest
-	20, // 7: towline.gateway.v1.Entries.entries:type_name -> towline.gateway.v1.Entry
-	26, // 8: towline.gateway.v1.Entry.mtime:type_name -> google.protobuf.Timestamp
-	26, // 9: towline.gateway.v1.Codebase.created_at:type_name -> google.protobuf.Timestamp
-	23, // 10: towline.gateway.v1.Codebases.codebases:type_name -> towline.gateway.v1.Codebase
-	0,  // 11: towline.gateway.v1.Gateway.IssueToken:input_type -> towline.gateway.v1.TokenRequest
-	2,  // 12: towline.gateway.v1.Gateway.Acquire:input_type -> towline.gateway.v1.AcquireRequest
-	3,  // 13: towline.gateway.v1.Gateway.Release:input_type -> towline.gateway.v1.SessionRequest
-	7,  // 14: towline.gateway.v1.Gateway.GetStats:input_type -> towline.gateway.v1.StatsRequest
-	5,  // 15: towline.gateway.v1.Gateway.ListSessions:input_type -> towline.gateway.v1.ListRequest
-	3,  // 16: towline.gateway.v1.Gateway.GetSession:input_type -> towline.gateway.v1.SessionRequest
-	3,  // 17: towline.gateway.v1.Gateway.PauseSession:input_type -> towline.gateway.v1.SessionRequest
-	3,  // 18: towline.gateway.v1.Gateway.ResumeSession:input_type -> towline.gateway.v1.SessionRequest
-	3,  // 19: towline.gateway.v1.Gateway.ExportSession:input_type -> towline.gateway.v1.SessionRequest
-	10, // 20: towline.gateway.v1.Gateway.ImportSession:input_type -> towline.gateway.v1.Chunk
-	11, // 21: towline.gateway.v1.Gateway.Execute:input_type -> towline.gateway.v1.ExecuteRequest
-	11, // 22: towline.gateway.v1.Gateway.ExecuteStream:input_type -> towline.gateway.v1.ExecuteRequest
-	15, // 23: towline.gateway.v1.Gateway.Call:input_type -> towline.gateway.v1.CallRequest
-	17, // 24: towline.gateway.v1.Gateway.ReadFile:input_type -> towline.gateway.v1.FileRequest
-	17, // 25: towline.gateway.v1.Gateway.ListFiles:input_type -> towline.gateway.v1.FileRequest
-	18, // 26: towline.gateway.v1.Gateway.WriteFile:input_type -> towline.gateway.v1.FileChunk
-	17, // 27: towline.gateway.v1.Gateway.DeleteFile:input_type -> towline.gateway.v1.FileRequest
-	21, // 28: towline.gateway.v1.Gateway.CreateCodebase:input_type -> towline.gateway.v1.CodebaseChunk
-	5,  // 29: towline.gateway.v1.Gateway.ListCodebases:input_type -> towline.gateway.v1.ListRequest
-	22, // 30: towline.gateway.v1.Gateway.GetCodebase:input_type -> towline.gateway.v1.CodebaseRequest
-	22, // 31: towline.gateway.v1.Gateway.DeleteCodebase:input_type -> towline.gateway.v1.CodebaseRequest
-	1,  // 32: towline.gateway.v1.Gateway.IssueToken:output_type -> towline.gateway.v1.Token
-	4,  // 33: towline.gateway.v1.Gateway.Acquire:output_type -> towline.gateway.v1.Session
-	9,  // 34: towline.gateway.v1.Gateway.Release:output_type -> towline.gateway.v1.Done
-	8,  // 35: towline.gateway.v1.Gateway.GetStats:output_type -> towline.gateway.v1.Stats
-	6,  // 36: towline.gateway.v1.Gateway.ListSessions:output_type -> towline.gateway.v1.Sessions
-	4,  // 37: towline.gateway.v1.Gateway.GetSession:output_type -> towline.gateway.v1.Session
-	4,  // 38: towline.gateway.v1.Gateway.PauseSession:output_type -> towline.gateway.v1.Session
-	4,  // 39: towline.gateway.v1.Gateway.ResumeSession:output_type -> towline.gateway.v1.Session
-	10, // 40: towline.gateway.v1.Gateway.ExportSession:output_type -> towline.gateway.v1.Chunk
-	4,  // 41: towline.gateway.v1.Gateway.ImportSession:output_type -> towline.gateway.v1.Session
-	12, // 42: towline.gateway.v1.Gateway.Execute:output_type -> towline.gateway.v1.Execution
-	13, // 43: towline.gateway.v1.Gateway.ExecuteStream:output_type -> towline.gateway.v1.ExecuteEvent
-	16, // 44: towline.gateway.v1.Gateway.Call:output_type -> towline.gateway.v1.CallResult
-	10, // 45: towline.gateway.v1.Gateway.ReadFile:output_type -> towline.gateway.v1.Chunk
-	19, // 46: towline.gateway.v1.Gateway.ListFiles:output_type -> towline.gateway.v1.Entries
-	14, // 47: towline.gateway.v1.Gateway.WriteFile:output_type -> towline.gateway.v1.Effects
-	14, // 48: towline.gateway.v1.Gateway.DeleteFile:output_type -> towline.gateway.v1.Effects
-	23, // 49: towline.gateway.v1.Gateway.CreateCodebase:output_type -> towline.gateway.v1.Codebase
-	24, // 50: towline.gateway.v1.Gateway.ListCodebases:output_type -> towline.gateway.v1.Codebases
-	23, // 51: towline.gateway.v1.Gateway.GetCodebase:output_type -> towline.gateway.v1.Codebase
-	9,  // 52: towline.gateway.v1.Gateway.DeleteCodebase:output_type -> towline.gateway.v1.Done
-	32, // [32:53] is the sub-list for method output_type
-	11, // [11:32] is the sub-list for method input_type
+	28, // 0: towline.gateway.v1.Session.created_at:type_name -> google.protobuf.Timestamp
+	28, // 1: towline.gateway.v1.Session.last_used_at:type_name -> google.protobuf.Timestamp
+	6,  // 2: towline.gateway.v1.Sessions.sessions:type_name -> towline.gateway.v1.Session
+	27, // 3: towline.gateway.v1.ExecuteRequest.env:type_name -> towline.gateway.v1.ExecuteRequest.EnvEntry
+	16, // 4: towline.gateway.v1.Execution.effects:type_name -> towline.gateway.v1.Effects
+	14, // 5: towline.gateway.v1.ExecuteEvent.result:type_name -> towline.gateway.v1.Execution
+	19, // 6: towline.gateway.v1.FileChunk.file:type_name -> towline.gateway.v1.FileRequest
+	22, // 7: towline.gateway.v1.Entries.entries:type_name -> towline.gateway.v1.Entry
+	28, // 8: towline.gateway.v1.Entry.mtime:type_name -> google.protobuf.Timestamp
+	28, // 9: towline.gateway.v1.Codebase.created_at:type_name -> google.protobuf.Timestamp
+	25, // 10: towline.gateway.v1.Codebases.codebases:type_name -> towline.gateway.v1.Codebase
+	2,  // 11: towline.gateway.v1.Gateway.IssueToken:input_type -> towline.gateway.v1.TokenRequest
+	4,  // 12: towline.gateway.v1.Gateway.Acquire:input_type -> towline.gateway.v1.AcquireRequest
+	5,  // 13: towline.gateway.v1.Gateway.Release:input_type -> towline.gateway.v1.SessionRequest
+	9,  // 14: towline.gateway.v1.Gateway.GetStats:input_type -> towline.gateway.v1.StatsRequest
+	7,  // 15: towline.gateway.v1.Gateway.ListSessions:input_type -> towline.gateway.v1.ListRequest
+	5,  // 16: towline.gateway.v1.Gateway.GetSession:input_type -> towline.gateway.v1.SessionRequest
+	5,  // 17: towline.gateway.v1.Gateway.PauseSession:input_type -> towline.gateway.v1.SessionRequest
+	5,  // 18: towline.gateway.v1.Gateway.ResumeSession:input_type -> towline.gateway.v1.SessionRequest
+	5,  // 19: towline.gateway.v1.Gateway.ExportSession:input_type -> towline.gateway.v1.SessionRequest
+	12, // 20: towline.gateway.v1.Gateway.ImportSession:input_type -> towline.gateway.v1.Chunk
+	13, // 21: towline.gateway.v1.Gateway.Execute:input_type -> towline.gateway.v1.ExecuteRequest
+	13, // 22: towline.gateway.v1.Gateway.ExecuteStream:input_type -> towline.gateway.v1.ExecuteRequest
+	17, // 23: towline.gateway.v1.Gateway.Call:input_type -> towline.gateway.v1.CallRequest
+	19, // 24: towline.gateway.v1.Gateway.ReadFile:input_type -> towline.gateway.v1.FileRequest
+	19, // 25: towline.gateway.v1.Gateway.ListFiles:input_type -> towline.gateway.v1.FileRequest
+	20, // 26: towline.gateway.v1.Gateway.WriteFile:input_type -> towline.gateway.v1.FileChunk
+	19, // 27: towline.gateway.v1.Gateway.DeleteFile:input_type -> towline.gateway.v1.FileRequest
+	23, // 28: towline.gateway.v1.Gateway.CreateCodebase:input_type -> towline.gateway.v1.CodebaseChunk
+	7,  // 29: towline.gateway.v1.Gateway.ListCodebases:input_type -> towline.gateway.v1.ListRequest
+	24, // 30: towline.gateway.v1.Gateway.GetCodebase:input_type -> towline.gateway.v1.CodebaseRequest
+	24, // 31: towline.gateway.v1.Gateway.DeleteCodebase:input_type -> towline.gateway.v1.CodebaseRequest
+	0,  // 32: towline.gateway.v1.Pairings.MintPairing:input_type -> towline.gateway.v1.PairingRequest
+	3,  // 33: towline.gateway.v1.Gateway.IssueToken:output_type -> towline.gateway.v1.Token
+	6,  // 34: towline.gateway.v1.Gateway.Acquire:output_type -> towline.gateway.v1.Session
+	11, // 35: towline.gateway.v1.Gateway.Release:output_type -> towline.gateway.v1.Done
+	10, // 36: towline.gateway.v1.Gateway.GetStats:output_type -> towline.gateway.v1.Stats
+	8,  // 37: towline.gateway.v1.Gateway.ListSessions:output_type -> towline.gateway.v1.Sessions
+	6,  // 38: towline.gateway.v1.Gateway.GetSession:output_type -> towline.gateway.v1.Session
+	6,  // 39: towline.gateway.v1.Gateway.PauseSession:output_type -> towline.gateway.v1.Session
+	6,  // 40: towline.gateway.v1.Gateway.ResumeSession:output_type -> towline.gateway.v1.Session
+	12, // 41: towline.gateway.v1.Gateway.ExportSession:output_type -> towline.gateway.v1.Chunk
+	6,  // 42: towline.gateway.v1.Gateway.ImportSession:output_type -> towline.gateway.v1.Session
+	14, // 43: towline.gateway.v1.Gateway.Execute:output_type -> towline.gateway.v1.Execution
+	15, // 44: towline.gateway.v1.Gateway.ExecuteStream:output_type -> towline.gateway.v1.ExecuteEvent
+	18, // 45: towline.gateway.v1.Gateway.Call:output_type -> towline.gateway.v1.CallResult
+	12, // 46: towline.gateway.v1.Gateway.ReadFile:output_type -> towline.gateway.v1.Chunk
+	21, // 47: towline.gateway.v1.Gateway.ListFiles:output_type -> towline.gateway.v1.Entries
+	16, // 48: towline.gateway.v1.Gateway.WriteFile:output_type -> towline.gateway.v1.Effects
+	16, // 49: towline.gateway.v1.Gateway.DeleteFile:output_type -> towline.gateway.v1.Effects
+	25, // 50: towline.gateway.v1.Gateway.CreateCodebase:output_type -> towline.gateway.v1.Codebase
+	26, // 51: towline.gateway.v1.Gateway.ListCodebases:output_type -> towline.gateway.v1.Codebases
+	25, // 52: towline.gateway.v1.Gateway.GetCodebase:output_type -> towline.gateway.v1.Codebase
+	11, // 53: towline.gateway.v1.Gateway.DeleteCodebase:output_type -> towline.gateway.v1.Done
+	1,  // 54: towline.gateway.v1.Pairings.MintPairing:output_type -> towline.gateway.v1.Pairing
+	33, // [33:55] is the sub-list for method output_type
+	11, // [11:33] is the sub-list for method input_type
 	11, // [11:11] is the sub-list for extension type_name
 	11, // [11:11] is the sub-list for extension extendee
 	0,  // [0:11] is the sub-list for field type_name
@@ -2006,7 +2125,7 @@ func file_gatewayv1_gateway_proto_init() {
 	if File_gatewayv1_gateway_proto != nil {
 		return
 	}
-	file_gatewayv1_gateway_proto_msgTypes[13].OneofWrappers = []any{
+	file_gatewayv1_gateway_proto_msgTypes[15].OneofWrappers = []any{
 		(*ExecuteEvent_Stdout)(nil),
 		(*ExecuteEvent_Stderr)(nil),
 		(*ExecuteEvent_Result)(nil),
@@ -2017,9 +2136,9 @@ func file_gatewayv1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gatewayv1_gateway_proto_rawDesc), len(file_gatewayv1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   28,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_gatewayv1_gateway_proto_goTypes,
 		DependencyIndexes: file_gatewayv1_gateway_proto_depIdxs,

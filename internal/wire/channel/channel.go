@@ -14,7 +14,7 @@ import (
 	"github.com/towline-dev/towline/internal/wire/realtime"
 )
 
-// Options say how to join a channel. Each may be nil. The callbacks should not wait for long, and must not close
+// Options say how to join a channel. Each may be left out. The callbacks should not wait for long, and must not close
 // the client or listener.
 type Options struct {
 	// Token authorizes a private channel.
@@ -26,6 +26,8 @@ type Options struct {
 	// OnPeers gives a listener the number of connected agents when it changes. One that vanishes is counted for
 	// five more minutes. Plain mode cannot count them.
 	OnPeers func(count int)
+	// Exclusive makes a sealed listener give way, with the state [ErrPairingInUse], to a daemon that has its pairing.
+	Exclusive bool
 }
 
 // receiver is one end of a session, sealed or plain. Its methods never wait.

@@ -28,6 +28,8 @@ type Listener struct {
 		Usage() link.Usage
 		Close()
 	}
+	// exclusive is nil unless Options.Exclusive applies.
+	exclusive *exclusive
 }
 
 // Listen joins the pairing's channel as its daemon, sealed or plain as the pairing says, and keeps it joined until
@@ -48,10 +50,16 @@ func Listen(sockets *realtime.Client, p pairing.Pairing, handlers Handlers, opti
 			Identity: identityOf(p), Handler: handlers.Sealed, Mark: handlers.Mark, OnPeers: options.OnPeers,
 		})
 		l.server = sealed
-		to = &path{membership: l.membership, endpoint: sealed}
+		way := &path{membership: l.membership, endpoint: sealed}
+		to = way
+		if options.Exclusive {
+			l.exclusive = newExclusive(way, p, options.OnState)
+			options.OnState = l.exclusive.report
+			to = l.exclusive
+		}
 	}
 	if err := l.membership.join(sockets, p, options, to); err != nil {
-		l.server.Close()
+		l.stopServing()
 		return nil, err
 	}
 	return l, nil
@@ -69,6 +77,9 @@ func (l *Listener) SetSecret(secret pairing.Secret) error {
 		return errors.New("plain mode has no secret to replace; stop the daemon, or change who may join the channel")
 	}
 	sealed.SetSecret(secret)
+	if l.exclusive != nil {
+		l.exclusive.secret.Store(&secret)
+	}
 	return nil
 }
 
@@ -78,8 +89,15 @@ func (l *Listener) Usage() link.Usage { return l.server.Usage() }
 // Close sends the results that are ready and leaves the channel. Requests that
 // are running go on.
 func (l *Listener) Close() {
-	l.server.Close()
+	l.stopServing()
 	l.membership.channel.Close()
+}
+
+func (l *Listener) stopServing() {
+	if l.exclusive != nil {
+		l.exclusive.close()
+	}
+	l.server.Close()
 }
 
 // Unsendable replaces a result that cannot be sent, and keeps what became of its changes.

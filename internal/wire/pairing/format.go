@@ -19,8 +19,9 @@ const (
 	flagPrivate = 1 << 0
 	flagPlain   = 1 << 1
 
-	// The bytes are: their own count (2), flags (1), the secret, three fields
-	// that each follow their length (2), and a CRC-32 of all that.
+	// The bytes are: their own count (2), flags (1), the secret, three or four fields
+	// that each follow their length (2), and a CRC-32 of all that. A reader passes
+	// over fields after those that it knows, as the first release does with the label.
 	headerSize   = 2 + 1 + len(Secret{})
 	checksumSize = 4
 )
@@ -42,7 +43,11 @@ func (p Pairing) Encode() string {
 	if p.Plain {
 		data[2] |= flagPlain
 	}
-	for _, field := range []string{p.URL, p.Key, p.Session} {
+	fields := []string{p.URL, p.Key, p.Session}
+	if p.Label != "" {
+		fields = append(fields, p.Label)
+	}
+	for _, field := range fields {
 		data = append(binary.BigEndian.AppendUint16(data, uint16(len(field))), field...)
 	}
 	binary.BigEndian.PutUint16(data, uint16(len(data)+checksumSize))
@@ -103,7 +108,10 @@ func unpack(data []byte) (Pairing, error) {
 		return Pairing{}, errors.New("the pairing has a setting that this Towline does not know; upgrade Towline")
 	}
 	p := Pairing{Secret: Secret(data[3:headerSize]), Private: flags&flagPrivate != 0, Plain: flags&flagPlain != 0}
-	for _, field := range []*string{&p.URL, &p.Key, &p.Session} {
+	for _, field := range []*string{&p.URL, &p.Key, &p.Session, &p.Label} {
+		if field == &p.Label && len(rest) == 0 {
+			break
+		}
 		if len(rest) < 2 || len(rest)-2 < int(binary.BigEndian.Uint16(rest)) {
 			return Pairing{}, errMistyped
 		}

@@ -15,6 +15,8 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/towline-dev/towline/internal/wire/realtime"
 )
@@ -24,6 +26,7 @@ const (
 	maxURL     = 1024
 	maxKey     = 4096
 	maxSession = 128
+	maxLabel   = 128
 )
 
 // Secret is the key that both ends of a sealed link share.
@@ -51,6 +54,8 @@ type Pairing struct {
 	Private bool
 	// Plain means that the daemon speaks plain JSON, and Secret is unused.
 	Plain bool
+	// Label is what the agent's server calls itself, if anything. Nothing vouches for it.
+	Label string
 }
 
 // Mint returns a pairing with a new secret. An empty session gets a random name.
@@ -104,6 +109,10 @@ func (p Pairing) Validate() error {
 			maxSession)
 	case len(p.Key) > maxKey:
 		return fmt.Errorf("the API key has %d bytes and the limit is %d", len(p.Key), maxKey)
+	case len(p.Label) > maxLabel:
+		return fmt.Errorf("the label has %d bytes and the limit is %d", len(p.Label), maxLabel)
+	case !utf8.ValidString(p.Label) || strings.ContainsFunc(p.Label, unicode.IsControl):
+		return errors.New("the label must be one line of UTF-8 text")
 	case p.Secret == Secret{}:
 		return errors.New("the pairing has no secret")
 	case p.Plain && !p.Private && !p.Loopback():

@@ -47,6 +47,7 @@ var restProbes = map[string]probe{
 	"POST /api/v1/auth/token":           {body: `{"user_id":"alice"}`, other: denied, viewer: denied},
 	"POST /api/v1/sandbox/acquire":      {body: `{"codebase_id":"CODEBASE"}`, other: absent, viewer: denied},
 	"POST /api/v1/sandbox/release":      {body: inSession, other: absent, viewer: denied},
+	"POST /api/v1/pairings":             {body: `{"url":"ws://127.0.0.1:1","key":"k"}`, other: denied, viewer: denied},
 	"GET /api/v1/sandbox/stats":         {},
 	"GET /api/v1/sessions":              {},
 	"POST /api/v1/sessions":             {body: `{"user_id":"alice"}`, other: denied, viewer: denied},

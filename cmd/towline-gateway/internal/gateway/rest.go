@@ -37,6 +37,8 @@ func (g *Gateway) addREST() {
 		"POST sandbox/release": unary(sessionInBody, s.Release),
 		"GET sandbox/stats":    unary(nothing[pb.StatsRequest], s.GetStats),
 
+		"POST pairings": unary(strictBody[pb.PairingRequest], s.MintPairing),
+
 		"GET sessions":              unary(nothing[pb.ListRequest], s.ListSessions),
 		"POST sessions":             unary(strictBody[pb.AcquireRequest], s.Acquire),
 		"POST sessions/import":      unary(rawBody, s.Import),

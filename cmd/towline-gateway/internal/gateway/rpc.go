@@ -40,15 +40,19 @@ func (g *Gateway) addRPC() {
 		}
 		g.handle("POST "+procedure, who, serve, refuse)
 	}
+	g.handle("POST "+pb.PairingsMintPairingProcedure, tokenHolders, serve, refuse)
 }
 
 func (g *Gateway) procedures(more ...connect.HandlerOption) http.Handler {
-	_, procedures := pb.NewGatewayHandler(rpc{g.service},
+	options := connect.WithHandlerOptions(
 		connect.WithReadMaxBytes(protocol.MaxMessage),
 		connect.WithInterceptors(errorCodes{g}),
 		binaryCodec(),
 		connect.WithHandlerOptions(more...),
 	)
+	procedures := http.NewServeMux()
+	procedures.Handle(pb.NewGatewayHandler(rpc{g.service}, options))
+	procedures.Handle(pb.NewPairingsHandler(g.service, options))
 	return procedures
 }
 

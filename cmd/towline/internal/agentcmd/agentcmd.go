@@ -1,5 +1,5 @@
-// Package agentcmd holds the commands of the agent's side: call, exec, shell,
-// forward and mcp. They are thin layers on agentlink, and work on every OS.
+// Package agentcmd holds the commands of the agent's side: pair, call, exec,
+// shell, forward and mcp. They are thin layers on agentlink, and work on every OS.
 package agentcmd
 
 import (
@@ -20,7 +20,9 @@ import (
 // Commands returns the agent's commands. An error of theirs may have a method
 // ExitCode() int; its text is empty when there is nothing to add to the code.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{callCommand(), execCommand(), shellCommand(), forwardCommand(), mcpCommand()}
+	return []*cobra.Command{
+		pairCommand(), callCommand(), execCommand(), shellCommand(), forwardCommand(), mcpCommand(),
+	}
 }
 
 // The exit codes that timeout(1) and shells have made familiar.

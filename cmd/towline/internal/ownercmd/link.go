@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/internal/state/session"
+	"github.com/towline-dev/towline/internal/text/safetext"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/internal/wire/realtime"
 	"github.com/towline-dev/towline/internal/wire/relay"
@@ -24,6 +26,8 @@ type linkOptions struct {
 	url, key, session                 string
 	pair, plain, private              bool
 	tokenCommand, refreshFile, caFile string
+	// fromServer means that choose picked a pairing that the agent's server minted.
+	fromServer bool
 }
 
 func (o *linkOptions) addFlags(flags *pflag.FlagSet) {
@@ -100,6 +104,7 @@ func (o *linkOptions) choose(s session.Session, given *pairing.Pairing) (c *conn
 	c.pairing.Private = c.pairing.Private || o.private
 	c.changed = c.saved.Pairing != "" && c.saved.Pairing != c.pairing.Encode() && given == nil
 	c.saved.Pairing = c.pairing.Encode()
+	o.fromServer = c.saved.Given
 	return c, nil
 }
 
@@ -140,6 +145,7 @@ func (o *linkOptions) mint(c *connection, last pairing.Pairing) (err error) {
 
 func (o *linkOptions) daemonLink(p pairing.Pairing) (link daemon.Link, err error) {
 	link.Pairing = p.Encode()
+	link.Exclusive = o.fromServer
 	link.RootCAs, err = realtime.LoadCAs(o.caFile)
 	if err != nil {
 		return link, err
@@ -155,4 +161,12 @@ func (o *linkOptions) daemonLink(p pairing.Pairing) (link daemon.Link, err error
 		})
 	}
 	return link, err
+}
+
+// describeLabel shows what the agent's server calls itself, as the claim that it is.
+func describeLabel(label string) string {
+	if label == "" {
+		return ""
+	}
+	return fmt.Sprintf("calls itself %s (its own claim, not verified)", strconv.Quote(safetext.Line(label)))
 }
