@@ -17,9 +17,7 @@ import (
 	"github.com/towline-dev/towline/internal/state/session"
 )
 
-// The socket lies in the session's directory, which only the owner can enter
-// and no sandbox sees. It speaks gob because JSON would spoil file names that
-// are not UTF-8.
+// The socket speaks gob, because JSON would spoil file names that are not UTF-8.
 const socketName = "control.sock"
 
 const (
@@ -48,29 +46,12 @@ type answer struct {
 	Err   string
 }
 
-// viaDirectory gives use a short name for the socket, whose real path may be
-// longer than the 108 bytes that an address holds.
-func viaDirectory[T any](s session.Session, use func(string, *net.UnixAddr) (T, error)) (result T, err error) {
-	dir, err := os.Open(s.Path("."))
-	if err != nil {
-		return result, err
-	}
-	defer dir.Close()
-	return use("unix", &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketName)})
-}
-
 // Serve answers the owner's commands until stop is called, which waits for
 // them. The caller must hold the session's lock.
 func Serve(s session.Session, handle func(Request) (Reply, error)) (stop func(), err error) {
-	os.Remove(s.Path(socketName)) // left by a daemon that was killed
-	listener, err := viaDirectory(s, net.ListenUnix)
+	listener, err := s.Listen(socketName)
 	if err != nil {
 		return nil, fmt.Errorf("opening the control socket: %w", err)
-	}
-	listener.SetUnlinkOnClose(false)
-	if err := os.Chmod(s.Path(socketName), 0o600); err != nil {
-		listener.Close()
-		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
@@ -132,9 +113,7 @@ func Do(ctx context.Context, s session.Session, req Request) (Reply, error) {
 	// stops, and while another of the owner's commands works directly.
 	const patience = 30 * time.Second
 	for deadline := time.Now().Add(patience); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		conn, err := viaDirectory(s, func(network string, address *net.UnixAddr) (*net.UnixConn, error) {
-			return net.DialUnix(network, nil, address)
-		})
+		conn, err := s.Dial(socketName)
 		if err == nil {
 			return ask(ctx, conn, req)
 		}
