@@ -122,7 +122,7 @@ func (s *server) serve() error {
 			s.start(req, fds)
 		case opEcho:
 			s.echoes <- req
-		case opKill, opDial: // these wait for other processes
+		case opKill, opDial, opPorts: // these wait for other processes
 			go s.answer(req)
 		default:
 			s.answer(req)
@@ -159,6 +159,8 @@ func (s *server) answer(req request) {
 		r.fds, err = listen(req.Port)
 	case opDial:
 		r.fds, err = dial(req.Port, req.SharedNetwork)
+	case opPorts:
+		r.Ports = listeningPorts()
 	case opSocket:
 		r.fds, err = newSocket(req.Socket)
 	case opProcNet:

@@ -38,6 +38,7 @@ const (
 	opProcNet
 	opEcho
 	opHasChildren
+	opPorts
 )
 
 type request struct {
@@ -81,6 +82,7 @@ type reply struct {
 	Shell  string
 	Paths  []string
 	Env    []string
+	Ports  []int
 
 	fds []int
 }

@@ -42,9 +42,11 @@ var readTime = time.Minute
 type Console struct {
 	listener net.Listener
 	token    string
-	feed     feed
-	daemon   atomic.Pointer[daemon.Daemon]
-	folder   string
+	// portKey is part of the host names under which the sandbox's ports are served.
+	portKey string
+	feed    feed
+	daemon  atomic.Pointer[daemon.Daemon]
+	folder  string
 
 	server *http.Server
 	// life ends the streams. Each request holds answering for reading, so that
@@ -84,7 +86,7 @@ func Listen(address string) (*Console, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Console{token: strings.ToLower(rand.Text())}
+	c := &Console{token: strings.ToLower(rand.Text()), portKey: strings.ToLower(rand.Text())}
 	c.listener, err = net.Listen("tcp", address)
 	if err != nil {
 		return nil, err
@@ -111,7 +113,7 @@ func (c *Console) Serve(d *daemon.Daemon) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { serve(c, w, r) })
 	}
 	c.server = &http.Server{
-		Handler:           c.guard(http.StripPrefix("/"+c.token, mux)),
+		Handler:           c.withPorts(c.guard(http.StripPrefix("/"+c.token, mux))),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: readTime, IdleTimeout: time.Minute, MaxHeaderBytes: 256 << 10,
 		ErrorLog: log.New(io.Discard, "", 0),
 	}

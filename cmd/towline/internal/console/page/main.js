@@ -1,4 +1,5 @@
 // The header and the keys, and the start of the page.
+import "./ports.js";
 import { $, ask, button, call, duration, el, number, onPress, toast } from "./ui.js";
 import { connect, onUpdate } from "./feed.js";
 import { focusTab, select } from "./tabs.js";
