@@ -143,8 +143,9 @@ func (l Ledger) conflicts() (changes []Step, err error) {
 	for _, conflict := range conflicts {
 		if l.shows(conflict.Path, conflict.Mode) && own(conflict.Commit) {
 			change := Change{
-				Path: conflict.Path, Kind: Modified, State: Conflict, Group: conflict.Commit, Fingerprint: conflict.ID,
-				Reason: "the owner's version, which commit " + conflict.Commit + " replaced",
+				Path: conflict.Path, Kind: Modified, State: Conflict, Group: conflict.Commit,
+				Fingerprint: l.w.conflictFingerprint(conflict),
+				Reason:      "the owner's version, which commit " + conflict.Commit + " replaced",
 			}
 			by := []Author{{Time: conflict.Time}}
 			changes = append(changes, Step{Change: change, Before: conflict.Mode, After: conflict.Mode, By: by})

@@ -67,7 +67,7 @@ func (l Ledger) Landed(keep func(Commit) bool) (steps []Step, err error) {
 			}
 			steps = append(steps, Step{
 				Change: changeOf(o.Path, o.Before.Mode, o.After.Mode, Committed, commit.ID),
-				Before: o.Before.Mode, After: o.After.Mode, By: by, Undone: commit.Undone,
+				Before: o.Before.Mode, After: o.After.Mode, By: by, Undone: commit.UndonePaths[o.Path],
 			})
 		}
 	}

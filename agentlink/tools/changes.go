@@ -19,8 +19,8 @@ var changeTools = []definition{
 	}, (*run).changesList),
 	define(Tool{
 		Name: "changes_diff", ReadOnly: true,
-		Description: "Show a commit from changes_list as a unified diff, or without one the changes that wait for " +
-			"the owner.",
+		Description: "Show the net diff of a commit or a task from changes_list, or without one of the changes that " +
+			"wait for the owner. A generated directory takes one line, unless you give its path.",
 	}, (*run).changesDiff),
 	define(Tool{
 		Name: "changes_undo",
@@ -38,7 +38,7 @@ var states = map[string]string{
 }
 
 func (r *run) changesList(ctx context.Context, _ noInput) error {
-	res, err := r.client.Do(ctx, &protocol.Request{Type: protocol.OpChangesList, Limit: mostCommits})
+	res, err := r.client.Do(ctx, &protocol.Request{Type: protocol.OpChangesList, Limit: mostCommits, Fold: true})
 	if err != nil {
 		return err
 	}
@@ -72,9 +72,18 @@ func (r *run) changesList(ctx context.Context, _ noInput) error {
 		if c.Undone {
 			line += ", undone"
 		}
-		return fmt.Sprintf("%s, by %s: %s", line, shortLine(c.Summary, 100), pathList(c.Changed, c.ChangedCount))
+		changed := changedList(c.ChangedSummary, c.Changed, c.ChangedCount)
+		return fmt.Sprintf("%s, by %s: %s", line, shortLine(c.Summary, 100), changed)
 	})
 	return nil
+}
+
+// changedList names changed paths by their summary, if the daemon found noise among them.
+func changedList(summary, paths []string, count int) string {
+	if len(summary) > 0 {
+		return pathList(summary, 0)
+	}
+	return pathList(paths, count)
 }
 
 type diffInput struct {
@@ -85,7 +94,7 @@ type diffInput struct {
 
 func (r *run) changesDiff(ctx context.Context, in diffInput) error {
 	res, err := r.client.Do(ctx, &protocol.Request{
-		Type: protocol.OpChangesDiff, Commit: in.Commit, Task: in.Task, Path: in.Path,
+		Type: protocol.OpChangesDiff, Commit: in.Commit, Task: in.Task, Path: in.Path, Fold: true,
 	})
 	if err != nil {
 		return err
@@ -109,7 +118,7 @@ func (r *run) changesUndo(ctx context.Context, in undoInput) error {
 	outcome, err := r.client.Undo(ctx, agentlink.Selection(in))
 	if outcome.ChangedCount > 0 {
 		r.say("Undone. Restored %s: %s", plural(outcome.ChangedCount, "path"),
-			pathList(outcome.Changed, outcome.ChangedCount))
+			changedList(outcome.ChangedSummary, outcome.Changed, outcome.ChangedCount))
 	} else if err == nil {
 		r.say("Undone. No file had to change.")
 	}

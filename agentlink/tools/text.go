@@ -108,7 +108,7 @@ var fates = map[string]string{
 
 // sayOutcome tells the model what became of its changes.
 func (r *run) sayOutcome(o agentlink.Outcome) {
-	switch changed := pathList(o.Changed, o.ChangedCount); {
+	switch changed := changedList(o.ChangedSummary, o.Changed, o.ChangedCount); {
 	case changed == "":
 		if o.Changes == protocol.SetAside {
 			r.say("[%s.]", fates[o.Changes])

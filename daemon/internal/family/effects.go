@@ -5,6 +5,7 @@ package family
 import (
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/state/owner"
+	"github.com/towline-dev/towline/internal/state/review"
 )
 
 // Label names the request in the commit that it makes.
@@ -16,6 +17,7 @@ func (c *Call) Label() fsguard.Label {
 // Record puts what became of the request's changes in its result, and passes err on.
 func (c *Call) Record(outcome fsguard.Outcome, err error) error {
 	c.Result.Effects = owner.Effects(outcome)
+	c.Result.ChangedSummary = review.Summarize(c.Ledger, c.Type+" "+c.Subject(), outcome.Changed)
 	for _, note := range outcome.Notes {
 		c.Notice(note)
 	}

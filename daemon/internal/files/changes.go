@@ -5,11 +5,13 @@ package files
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/state/owner"
+	"github.com/towline-dev/towline/internal/state/review"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -26,13 +28,20 @@ func (f *Family) registerChanges(handlers family.Handlers) {
 
 func (f *Family) listChanges(_ context.Context, c *family.Call) error {
 	ledger := f.workspace.Agent()
-	changes, err := ledger.Changes()
+	steps, err := ledger.Waiting()
 	if err != nil {
 		return err
 	}
 	commits, err := ledger.Commits(cmp.Or(c.Limit, defaultCommits))
 	if err != nil {
 		return err
+	}
+	var changes []fsguard.Change
+	for _, step := range steps {
+		changes = append(changes, step.Change)
+	}
+	if c.Fold {
+		changes = review.FoldChanges(ledger, steps)
 	}
 	if len(changes) > defaultEntries {
 		changes = changes[:defaultEntries]
@@ -46,12 +55,18 @@ func (f *Family) listChanges(_ context.Context, c *family.Call) error {
 	}
 	for _, commit := range commits {
 		paths := []string{}
-		for _, change := range commit.Changes[:min(len(commit.Changes), protocol.MaxReported)] {
+		var files []string
+		for _, change := range commit.Changes {
 			paths = append(paths, change.Path)
+			if !change.IsDir {
+				files = append(files, change.Path)
+			}
 		}
 		c.Result.Commits = append(c.Result.Commits, protocol.Commit{
 			ID: commit.ID, Time: commit.Time, Task: commit.Task, Summary: commit.Summary,
-			Changed: paths, ChangedCount: len(commit.Changes), Undone: commit.Undone, Background: commit.Background,
+			Changed: paths[:min(len(paths), protocol.MaxReported)], ChangedCount: len(paths),
+			ChangedSummary: review.Summarize(ledger, commit.Summary, files),
+			Undone:         commit.Undone, Background: commit.Background,
 		})
 	}
 	return nil
@@ -71,20 +86,11 @@ func (f *Family) diffChanges(_ context.Context, c *family.Call) error {
 	if err != nil {
 		return err
 	}
-	ledger := f.workspace.Agent()
-	var changes []fsguard.Change
-	if c.Commit == "" && c.Task == "" {
-		changes, err = ledger.Changes()
-	} else {
-		_, changes, err = owner.Committed(ledger, selection)
+	diffOf := plainDiff
+	if c.Fold {
+		diffOf = foldedDiff
 	}
-	if err != nil {
-		return err
-	}
-	if selection.Paths != nil {
-		changes = fsguard.Under(changes, selection.Paths...)
-	}
-	diff, err := ledger.Diff(changes)
+	diff, err := diffOf(f.workspace.Agent(), selection)
 	if len(diff) > maxDiff {
 		lastLineEnd := strings.LastIndexByte(diff[:maxDiff], '\n')
 		diff = diff[:lastLineEnd+1]
@@ -93,6 +99,33 @@ func (f *Family) diffChanges(_ context.Context, c *family.Call) error {
 	}
 	c.Result.Diff = diff
 	return err
+}
+
+// plainDiff returns each selected commit's changes in turn, or those that wait, as git would apply them.
+func plainDiff(ledger fsguard.Ledger, selection fsguard.Selection) (diff string, err error) {
+	var changes []fsguard.Change
+	if selection.Commit == "" && selection.Task == "" {
+		changes, err = ledger.Changes()
+	} else {
+		_, changes, err = owner.Committed(ledger, selection)
+	}
+	if err != nil {
+		return "", err
+	}
+	return ledger.Diff(fsguard.Under(changes, selection.Paths...))
+}
+
+// foldedDiff returns the review that the owner would see.
+func foldedDiff(ledger fsguard.Ledger, s fsguard.Selection) (string, error) {
+	query := review.Query{Task: s.Task, Commit: s.Commit, Waiting: s.Task+s.Commit == "", Paths: s.Paths}
+	opened, err := review.Source{Ledger: ledger}.Open(query)
+	if _, missing := errors.AsType[*review.NotFoundError](err); missing {
+		return plainDiff(ledger, s) // which also shows an undo
+	}
+	if err != nil || opened.Task.State == "" {
+		return "", err
+	}
+	return opened.Text(review.Style{ForAgent: true}), nil
 }
 
 func (f *Family) undoChanges(_ context.Context, c *family.Call) error {

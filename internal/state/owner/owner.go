@@ -6,13 +6,12 @@ package owner
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/state/review"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -26,6 +25,9 @@ const (
 	Apply   Verb = "apply"
 	Discard Verb = "discard"
 	Undo    Verb = "undo"
+	Redo    Verb = "redo"
+	Tasks   Verb = "tasks"
+	Review  Verb = "review"
 	Explain Verb = "explain"
 	Revoke  Verb = "revoke"
 
@@ -45,13 +47,23 @@ var ErrNotRunning = errors.New("no daemon is running for this session; start one
 // Request is one of the owner's commands.
 type Request struct {
 	Verb Verb
-	// Selection names commits. Its Paths narrow every verb that takes paths.
+	// Selection names commits, or for Apply and Discard a task. Its Paths narrow every verb that takes paths.
 	Selection fsguard.Selection
 	// States and Group pick among the changes that are not committed.
 	States []fsguard.State
 	Group  string
 	// WithDiff asks Changes for their contents too.
 	WithDiff bool
+	// Overwrite lists the paths at which Apply lands the agent's version over a clash.
+	Overwrite []string
+
+	// Log is the audit log's directory, for Tasks and Review.
+	Log string
+	// All asks Tasks for the older ones too.
+	All bool
+	// Style and JSON say how Review writes.
+	Style review.Style
+	JSON  bool
 
 	// Approval is what Decide answers.
 	Approval      int64
@@ -74,6 +86,12 @@ type Reply struct {
 	Outcome      fsguard.Outcome
 	Explanations []rules.Explanation
 	Pairing      string
+	// Clashes are what Apply had to leave.
+	Clashes []fsguard.Clash
+	Review  []byte
+	Tasks   []review.Task
+	// MoreTasks counts those that were left out.
+	MoreTasks int
 	// Status is the daemon's, as JSON.
 	Status []byte
 	// Settings is what a change of them did, as JSON.
@@ -83,26 +101,34 @@ type Reply struct {
 // Run carries out a request that needs only the workspace.
 func Run(workspace *fsguard.Workspace, req Request) (reply Reply, err error) {
 	ledger := workspace.Owner()
+	source := review.Source{Ledger: ledger, Log: req.Log}
 	switch req.Verb {
 	case Changes:
 		reply, err = pick(ledger, req)
 		if err == nil && req.WithDiff {
 			reply.Diff, err = ledger.Diff(reply.Changes)
 		}
-	case Apply:
-		reply, err = pickEach(ledger, req)
-		if err == nil && len(reply.Changes) > 0 {
-			reply.Outcome, err = workspace.Apply(reply.Changes)
+	case Review:
+		reply, err = show(source, req)
+	case Tasks:
+		limit := listedTasks
+		if req.All {
+			limit = 0
 		}
+		reply.Tasks, reply.MoreTasks, err = source.Tasks(limit)
+	case Apply:
+		reply, err = apply(workspace, req)
 	case Discard:
 		reply, err = pickEach(ledger, req)
 		if err == nil && len(reply.Changes) > 0 {
-			reply.Outcome, err = DiscardChanges(workspace, reply.Changes)
+			reply.Outcome, err = workspace.Drop(reply.Changes)
 		}
 	case Commits:
 		reply.Commits, err = ledger.Commits(listedCommits)
 	case Undo:
 		reply.Outcome, err = ledger.Undo(req.Selection)
+	case Redo:
+		reply.Outcome, err = ledger.Redo(req.Selection)
 	case Explain:
 		reply.Explanations = ExplainPaths(workspace.Rules(), req.Selection.Paths)
 	default:
@@ -111,18 +137,14 @@ func Run(workspace *fsguard.Workspace, req Request) (reply Reply, err error) {
 	return reply, err
 }
 
-const listedCommits = 50
+const (
+	listedCommits = 50
+	listedTasks   = 20
+)
 
 // DiscardChanges discards changes, and describes that as other verbs describe their work.
 func DiscardChanges(workspace *fsguard.Workspace, changes []fsguard.Change) (outcome fsguard.Outcome, err error) {
-	if err := workspace.Discard(changes); err != nil {
-		return outcome, err
-	}
-	for _, change := range changes {
-		outcome.State = "discarded"
-		outcome.Changed = append(outcome.Changed, change.Path)
-	}
-	return outcome, nil
+	return workspace.Drop(changes)
 }
 
 // Effects returns an outcome as results and the audit log give it.
@@ -167,7 +189,7 @@ func pick(ledger fsguard.Ledger, req Request) (reply Reply, err error) {
 		var all []fsguard.Change
 		all, err = ledger.Changes()
 		for _, change := range all {
-			if slices.Contains(req.States, change.State) && (req.Group == "" || req.Group == change.Group) {
+			if req.picks(change) {
 				reply.Changes = append(reply.Changes, change)
 			} else {
 				reply.Others = append(reply.Others, change)
@@ -178,27 +200,6 @@ func pick(ledger fsguard.Ledger, req Request) (reply Reply, err error) {
 		reply.Changes = fsguard.Under(reply.Changes, paths...)
 	}
 	return reply, err
-}
-
-// pickEach is pick, for a command that must not pass over a mistyped name.
-func pickEach(ledger fsguard.Ledger, req Request) (Reply, error) {
-	reply, err := pick(ledger, req)
-	if err != nil {
-		return reply, err
-	}
-	if req.Group != "" && len(reply.Changes) == 0 {
-		return reply, fmt.Errorf("no such change is set aside as %q: %w", req.Group, fs.ErrNotExist)
-	}
-	for _, path := range req.Selection.Paths {
-		if len(fsguard.Under(reply.Changes, path)) > 0 {
-			continue
-		}
-		if others := fsguard.Under(reply.Others, path); len(others) > 0 {
-			return reply, fmt.Errorf("the change to %s is of another kind; add %s", path, Flag(others[0].State))
-		}
-		return reply, fmt.Errorf("no change to %s is waiting; `towline diff --stat` lists those that are", path)
-	}
-	return reply, nil
 }
 
 // Flag returns the option that picks changes in the given state.

@@ -3,30 +3,77 @@
 package review
 
 import (
+	"slices"
+
 	"github.com/towline-dev/towline/fsguard"
 )
 
+// maxCompared is how many clashes have both of their sides read.
+const maxCompared = 200
+
 // addClashes marks the files that cannot be applied as they are, and adds both sides of each to the review.
 func (b *builder) addClashes(files []File, waiting []fsguard.Change) error {
+	if len(waiting) == 0 {
+		return nil
+	}
+	clashes, err := b.Ledger.Clashes(waiting)
+	if err != nil {
+		return err
+	}
+	byPath := map[string]fsguard.Clash{}
+	for _, clash := range clashes {
+		byPath[clash.Change.Path] = clash
+	}
+	for i := range files {
+		file := &files[i]
+		found, clashes := byPath[file.Path]
+		if !clashes {
+			continue
+		}
+		file.Clash = found.Reason
+		if isStore(file.Path) {
+			continue // its repository's row says so
+		}
+		clash := Clash{Row: file.Row, Group: found.Change.Group, CanOverwrite: found.CanOverwrite}
+		clash.Waiting = []fsguard.Change{found.Change} // whose fingerprint covers the owner's version too
+		if err := b.compareSides(&clash, *file); err != nil {
+			return err
+		}
+		b.review.Clashes = append(b.review.Clashes, clash)
+	}
 	return nil
 }
 
-// addCopies adds the owner's versions that a commit displaced.
+// compareSides shows what each side made of the version that the waiting change began with.
+func (b *builder) compareSides(clash *Clash, file File) error {
+	if len(b.review.Clashes) >= maxCompared {
+		clash.Yours.notef("not shown among so many; review this path alone")
+		clash.Agents = clash.Yours
+		return nil
+	}
+	step := file.steps[len(file.steps)-1]
+	nets, err := b.Ledger.Net([]fsguard.Change{step.Change})
+	agents := nets[file.Path]
+	yours, mode := b.Ledger.Folder(file.Path)
+	yours.Before, yours.Omitted = agents.Before, yours.Omitted || agents.Omitted
+	clash.Agents, clash.Yours = compare(step.Before, step.After, agents), compare(step.Before, mode, yours)
+	return err
+}
+
+// addCopies adds the owner's versions that a commit displaced, the newest first.
 func (b *builder) addCopies(copies []fsguard.Step) error {
-	for _, step := range copies {
+	for _, step := range slices.Backward(copies) {
 		changes := []fsguard.Change{step.Change}
 		nets, err := b.Ledger.Net(changes)
 		if err != nil {
 			return err
 		}
-		_, oldMode := b.Ledger.Folder(step.Path)
-		b.review.Clashes = append(b.review.Clashes, Clash{
-			Row: Row{
-				Path: step.Path, State: step.State, Version: step.Fingerprint, Waiting: changes,
-				Clash: "the agent's version replaced yours, which is kept",
-			},
-			Yours: compare(oldMode, step.After, nets[step.Path]),
-		})
+		_, mode := b.Ledger.Folder(step.Path)
+		row := Row{
+			Path: step.Path, State: step.State, Version: step.Fingerprint, Waiting: changes,
+			Clash: "the agent's version replaced yours, which is kept",
+		}
+		b.review.Clashes = append(b.review.Clashes, Clash{Row: row, Yours: compare(mode, step.After, nets[step.Path])})
 	}
 	return nil
 }

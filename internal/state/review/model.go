@@ -179,8 +179,12 @@ type Clash struct {
 	// Row's State is conflict if the agent's version has landed. Waiting is then the copy of the
 	// owner's, and Yours, for want of the version that both began with, leads from the agent's to it.
 	Row
-	Yours  Diff `json:"yours"`
-	Agents Diff `json:"agents"`
+	// Group names the set-aside group that has the agent's version, if any.
+	Group string `json:"group,omitzero"`
+	// CanOverwrite means that Waiting may be handed to Overwrite, which refuses if the owner has saved again.
+	CanOverwrite bool `json:"can_overwrite"`
+	Yours        Diff `json:"yours"`
+	Agents       Diff `json:"agents"`
 }
 
 // Command is one that the agent ran.

@@ -3,7 +3,6 @@
 package review
 
 import (
-	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -62,6 +61,9 @@ func findNoise(ledger Ignorer, names []string) map[string]place {
 		} else {
 			others = append(others, name)
 		}
+	}
+	if ledger == nil {
+		return noise
 	}
 	roots := ledger.Ignored(slices.Compact(others))
 	var loose []string
@@ -169,51 +171,4 @@ func isInstalled(name string) bool {
 	inner := name[len(dir):]
 	isCache := strings.HasPrefix(inner, "/.") && !strings.HasPrefix(inner, "/.pnpm/") && !strings.HasPrefix(inner, "/.bin/")
 	return !isCache && !strings.Contains(inner, "/__pycache__/")
-}
-
-// Summarize lists the paths that a request changed for a model: first source, and then an entry for each
-// directory of noise, such as "node_modules/ (8553 files)". It returns nil if it would fold nothing.
-func Summarize(ledger Ignorer, request string, paths []string) []string {
-	const worthFolding = 5
-	if len(paths) < worthFolding {
-		return nil
-	}
-	byHand := map[string]bool{}
-	markHandEdits(byHand, request, paths)
-	noise := findNoise(ledger, paths)
-	var summary, dirs []string
-	counts := map[string]int{}
-	for _, name := range paths {
-		dir := noise[name].dir
-		if dir == "" || byHand[name] {
-			summary = append(summary, name)
-			continue
-		}
-		if counts[dir] == 0 {
-			dirs = append(dirs, dir)
-		}
-		counts[dir]++
-	}
-	if len(dirs) == 0 {
-		return nil
-	}
-	for _, dir := range dirs {
-		entry := fmt.Sprintf("%s/ (%s)", dir, count(counts[dir], "file"))
-		if dir == "." {
-			entry = count(counts[dir], "ignored file")
-		}
-		summary = append(summary, entry)
-	}
-	if len(summary) > protocol.MaxReported {
-		last := protocol.MaxReported - 1
-		summary = append(summary[:last], fmt.Sprintf("and %d more", len(summary)-last))
-	}
-	return summary
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

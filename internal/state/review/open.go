@@ -133,6 +133,9 @@ func InTask(step fsguard.Step, label string) bool {
 	return slices.ContainsFunc(step.By, func(a fsguard.Author) bool { return labelOf(a.Task) == label })
 }
 
+// IsShared reports whether several tasks had a part in a step.
+func IsShared(step fsguard.Step) bool { return len(tasksOf([]fsguard.Step{step})) > 1 }
+
 func labelOf(task string) string { return cmp.Or(task, Unlabelled) }
 
 func tasksOf(steps []fsguard.Step) (labels []string) {

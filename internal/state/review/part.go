@@ -170,7 +170,8 @@ func (b *builder) fold(files []File, part *Part) (listed []File, repositories ma
 			repositories[place.dir] = append(repositories[place.dir], file)
 			continue
 		case place.dir == "":
-			file.Generated = !b.byHand[file.Path] && (place.why != "" || isGeneratedFile(file.Path))
+			named := stands || slices.Contains(b.query.Paths, file.Path)
+			file.Generated = !named && (place.why != "" || isGeneratedFile(file.Path))
 		case stands || file.Clash != "":
 			file.Within = place.dir
 		case !b.unfolds(place.dir):

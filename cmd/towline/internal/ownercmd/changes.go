@@ -13,6 +13,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/state/owner"
+	"github.com/towline-dev/towline/internal/state/review"
 	"github.com/towline-dev/towline/internal/text/safetext"
 )
 
@@ -133,51 +134,108 @@ func diffCommand() *cobra.Command {
 
 func applyCommand() *cobra.Command {
 	var p picker
-	return p.addFlags(&cobra.Command{
+	var task string
+	var overwrite []string
+	cmd := &cobra.Command{
 		Use:   "apply [PATH...]",
 		Short: "Move waiting changes into the folder",
-		Long: "Move the pending and held changes into the folder: all of them, or those under the given paths.\n" +
-			"If you have changed a file too and the two do not merge, nothing is applied.",
+		Long: "Move the pending and held changes into the folder: all of them, a task's, or those under the given paths.\n" +
+			"If you have changed a file too and the two do not merge, that file stays, the rest land, and the command fails.",
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			reply, err := p.do(cmd, p.request(owner.Apply), paths)
-			if err == nil && !p.json {
-				defer mentionOthers(cmd.ErrOrStderr(), reply.Others)
+			s, err := p.session()
+			if err != nil {
+				return err
 			}
-			return p.report(cmd, "Applied", "apply", reply.Outcome, err)
+			req := p.request(owner.Apply)
+			req.Selection.Task = task
+			req.Overwrite, err = p.paths(s, overwrite)
+			if err != nil {
+				return err
+			}
+			if task == "" || len(paths) > 0 {
+				paths = append(paths, overwrite...)
+			}
+			reply, err := p.do(cmd, req, paths)
+			err = p.report(cmd, "Applied", "apply", reply.Outcome, err)
+			if !p.json {
+				printClashes(cmd.ErrOrStderr(), reply.Clashes)
+				mentionOthers(cmd.ErrOrStderr(), reply.Others)
+			}
+			return err
 		},
-	})
+	}
+	cmd.Flags().StringVar(&task, "task", "", "take only the changes of the task with this `label`")
+	cmd.Flags().StringArrayVar(&overwrite, "overwrite", nil,
+		"land the agent's version of this `path` over a clash, and keep yours as a conflict copy (repeats)")
+	return p.addFlags(cmd)
+}
+
+func printClashes(out io.Writer, clashes []fsguard.Clash) {
+	const most = 10
+	for _, c := range clashes[:min(len(clashes), most)] {
+		clash := review.Clash{Row: review.Row{Path: c.Change.Path}, Group: c.Change.Group, CanOverwrite: c.CanOverwrite}
+		fmt.Fprintf(out, "%s: %s\n%s", safetext.Line(clash.Path), safetext.Line(c.Reason), clash.Choices())
+	}
+	if len(clashes) > 0 {
+		fmt.Fprintln(out, "`towline review` shows both sides of every clash.")
+	}
 }
 
 func discardCommand() *cobra.Command {
 	var p picker
-	return p.addFlags(&cobra.Command{
+	var task string
+	cmd := &cobra.Command{
 		Use:   "discard [PATH...]",
 		Short: "Throw waiting changes away",
-		Long: "Throw away the pending and held changes: all of them, or those under the given paths. " +
+		Long: "Throw away the pending and held changes: all of them, a task's, or those under the given paths. " +
 			"The folder is not touched.",
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			reply, err := p.do(cmd, p.request(owner.Discard), paths)
+			req := p.request(owner.Discard)
+			req.Selection.Task = task
+			reply, err := p.do(cmd, req, paths)
+			if err == nil && !p.json && task != "" {
+				defer mentionOthers(cmd.ErrOrStderr(), reply.Others)
+			}
 			return p.report(cmd, "Discarded", "discard", reply.Outcome, err)
 		},
-	})
+	}
+	cmd.Flags().StringVar(&task, "task", "", "take only the changes of the task with this `label`")
+	return p.addFlags(cmd)
 }
 
 func undoCommand() *cobra.Command {
 	var t target
+	var list bool
+	cmd := t.historyCommand(owner.Undo, "Restored")
+	cmd.Short = "Take back the latest request's commit, a named one, or a whole task"
+	cmd.Long = "Take commits back out of the folder. Your own later edits are kept; " +
+		"where they do not merge, nothing is undone and the file is named.\n" +
+		"If some of it is no longer kept, the rest is restored, what is missing is listed, and the command fails."
+	undo := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if list {
+			return listCommits(cmd, &t)
+		}
+		return undo(cmd, args)
+	}
+	cmd.Flags().BoolVar(&list, "list", false, "list the latest commits instead")
+	return cmd
+}
+
+func redoCommand() *cobra.Command {
+	cmd := new(target).historyCommand(owner.Redo, "Brought back")
+	cmd.Short = "Bring back what the latest undo took, or what was undone of a commit or a task"
+	return cmd
+}
+
+// historyCommand is what undo and redo have in common.
+func (t *target) historyCommand(verb owner.Verb, did string) *cobra.Command {
 	var commits commitPicker
 	var paths []string
-	var list bool
 	cmd := &cobra.Command{
-		Use:   "undo [COMMIT]",
-		Short: "Take back the latest request's commit, a named one, or a whole task",
-		Long: "Take commits back out of the folder. Your own later edits are kept; " +
-			"where they do not merge, nothing is undone and the file is named.\n" +
-			"If some of it is no longer kept, the rest is restored, what is missing is listed, and the command fails.",
+		Use:  string(verb) + " [COMMIT]",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if list {
-				return listCommits(cmd, &t)
-			}
 			if len(args) > 0 {
 				commits.commit = args[0]
 			}
@@ -185,16 +243,18 @@ func undoCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			reply, err := t.do(cmd, owner.Request{Verb: owner.Undo, Selection: selection}, paths)
-			if err := t.report(cmd, "Restored", "undo", reply.Outcome, err); err != nil {
+			reply, err := t.do(cmd, owner.Request{Verb: verb, Selection: selection}, paths)
+			if err != nil && selection.Task == review.Unlabelled {
+				return fmt.Errorf("%w; changes without a label go by a commit or --since", err)
+			}
+			if err := t.report(cmd, did, string(verb), reply.Outcome, err); err != nil {
 				return err
 			}
 			return t.reportMissing(cmd, reply.Outcome)
 		},
 	}
 	commits.addFlags(cmd)
-	cmd.Flags().StringArrayVar(&paths, "path", nil, "take back only what is under this `path` (repeats)")
-	cmd.Flags().BoolVar(&list, "list", false, "list the latest commits instead")
+	cmd.Flags().StringArrayVar(&paths, "path", nil, "take only what is under this `path` (repeats)")
 	return t.addFlags(cmd)
 }
 
@@ -229,7 +289,7 @@ func listCommits(cmd *cobra.Command, t *target) error {
 func (t *target) report(cmd *cobra.Command, did, verb string, outcome fsguard.Outcome, err error) error {
 	out := cmd.OutOrStdout()
 	switch {
-	case err != nil:
+	case err != nil && len(outcome.Changed) == 0:
 		return err
 	case t.json:
 		result := map[string]any{
@@ -240,20 +300,31 @@ func (t *target) report(cmd *cobra.Command, did, verb string, outcome fsguard.Ou
 		if outcome.Incomplete != "" {
 			result["missing"] = append([]string{}, outcome.Missing...)
 		}
-		return printJSON(out, result)
+		if err != nil {
+			result["clashes"] = append([]string{}, outcome.Conflicts...)
+		}
+		return errors.Join(err, printJSON(out, result))
 	case len(outcome.Changed) == 0 && len(outcome.Notes) == 0 && outcome.Incomplete == "":
 		fmt.Fprintf(out, "Nothing to %s.\n", verb)
 	case len(outcome.Changed) > 0 && outcome.State != fsguard.SetAside:
-		fmt.Fprintf(out, "%s %s: %s\n", did, count(len(outcome.Changed), "path"), some(outcome.Changed, 10))
+		fmt.Fprintf(out, "%s %s: %s\n", did, count(len(outcome.Changed), "path"), some(sourceFirst(outcome.Changed), 10))
 	}
 	for _, note := range outcome.Notes {
 		fmt.Fprintln(out, safetext.Line(note))
 	}
-	if len(outcome.SetAside) > 0 {
+	if err == nil && len(outcome.SetAside) > 0 {
 		return fmt.Errorf("%s could not land, and stay set aside: %s", count(len(outcome.SetAside), "path"),
 			some(outcome.SetAside, 10))
 	}
-	return nil
+	return err
+}
+
+// sourceFirst folds the paths that are noise by their names alone.
+func sourceFirst(paths []string) []string {
+	if summary := review.Summarize(nil, "", paths); summary != nil {
+		return summary
+	}
+	return paths
 }
 
 // reportMissing lists all that an undo had to leave, and fails if it was not whole.
