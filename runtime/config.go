@@ -72,7 +72,7 @@ type Config struct {
 	Hosted bool
 	// StateDir holds the sandbox's own HOME and /tmp, which persist, and spooled output.
 	StateDir string
-	// Hide lists more host directories that must stay out of reach even where they
+	// Hide lists more host directories and files that must stay out of reach even where they
 	// lie inside something mounted. Folder, StateDir and the owner's home always do.
 	Hide []string
 	// ServeMount starts serving a new FUSE mount and returns once it answers. It owns

@@ -14,14 +14,11 @@ import (
 	"strings"
 
 	"github.com/towline-dev/towline/internal/disk/subpath"
-	"github.com/towline-dev/towline/runtime/internal/egress"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
 const (
 	hostname = "towline"
-	// trustDir is where the sandbox finds the owner's certificate authorities.
-	trustDir = "/etc/towline-ca"
 	// npmPrefix, in the private home, stands in for the owner's, which is read-only.
 	npmPrefix = "/.npm-global"
 )
@@ -54,12 +51,12 @@ type host struct {
 	// globalBin has what `npm install --global` installs. It leads the PATH, so that a command runs
 	// the version that it has installed and not the owner's.
 	globalBin string
-	// Variables, weakest first: the owner's, those that the sandbox needs, and --env.
-	user, chosen, options []string
+	// Variables, weakest first: the owner's, and those that the sandbox needs.
+	user, chosen []string
 }
 
-// environment merges the host's variables with an image's and the proxy's.
-func (h host) environment(shell string, image, proxy []string) environment {
+// environment merges the host's variables with an image's, the network's and the owner's options.
+func (h host) environment(shell string, image, network, options []string) environment {
 	common := h.user
 	if h.kind == Docker {
 		// The image's programs come before the owner's toolchains.
@@ -67,31 +64,23 @@ func (h host) environment(shell string, image, proxy []string) environment {
 		common = merge(common, image, []string{"PATH=" + path})
 	}
 	own := []string{"SHELL=" + shell, "PATH=" + h.globalBin + ":" + lookup(common, "PATH")}
-	common = merge(common, h.chosen, proxy, own)
+	common = merge(common, h.chosen, network, own)
 	return environment{
-		command:  merge(common, unattended, h.options),
-		terminal: merge(common, []string{"TERM=xterm-256color"}, h.options),
+		command:  merge(common, unattended, options),
+		terminal: merge(common, []string{"TERM=xterm-256color"}, options),
 	}
 }
 
 func surveyHost(c Config, dirs stateDirs) (h host, err error) {
-	owner := c.owner()
 	name := userName()
 	h = host{kind: c.Kind, globalBin: c.plainHome() + npmPrefix + "/bin"}
 	h.chosen = []string{
 		"HOME=" + c.home(), "USER=" + name, "LOGNAME=" + name, "GIT_OPTIONAL_LOCKS=0",
 		"NPM_CONFIG_PREFIX=" + c.plainHome() + npmPrefix,
 	}
-	for _, option := range c.Mounts {
-		m, err := owner.ParseMount(option)
-		if err != nil {
-			return h, err
-		}
-		home := toolchain.RealPath(owner.Getenv("HOME"))
-		if m.Source == home || m.Writable && subpath.Within(home, m.Source) {
-			return h, fmt.Errorf("--mount %q: it would open the whole home directory; mount a narrower one", option)
-		}
-		h.mounts = append(h.mounts, c.inEveryHome(mount{source: m.Source, target: m.Target, writable: m.Writable})...)
+	h.mounts, err = c.parseMounts()
+	if err != nil {
+		return h, err
 	}
 	h.tools, err = newTools(c, dirs, h.mounts)
 	if err != nil {
@@ -103,26 +92,7 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 	for target, source := range c.Dirs {
 		h.mounts = append(h.mounts, mount{source: toolchain.RealPath(source), target: filepath.Clean(target)})
 	}
-	if c.Network == NetworkHost || c.usesProxy() {
-		env, err := egress.Trust(owner, dirs.scratch+"/ca", trustDir)
-		if err != nil {
-			return h, err
-		}
-		h.chosen = append(h.chosen, env...)
-		if len(env) > 0 {
-			h.mounts = append(h.mounts, mount{source: dirs.scratch + "/ca", target: trustDir})
-		}
-	}
-	if c.Network == NetworkHost {
-		h.chosen = append(h.chosen, egress.DirectEnv(owner)...)
-	}
-	for _, option := range c.Env {
-		entry, err := owner.ParseEnv(option)
-		if err != nil {
-			return h, err
-		}
-		h.options = append(h.options, entry)
-	}
+	h.mounts = append(h.mounts, mount{source: dirs.access(), target: accessDir})
 
 	files := identityFiles(c, name)
 	maps.Copy(files, c.Files)
@@ -138,6 +108,22 @@ func surveyHost(c Config, dirs stateDirs) (h host, err error) {
 		h.mounts = append(h.mounts, c.inEveryHome(file)...)
 	}
 	return h, nil
+}
+
+func (c Config) parseMounts() (mounts []mount, err error) {
+	owner := c.owner()
+	for _, option := range c.Mounts {
+		m, err := owner.ParseMount(option)
+		if err != nil {
+			return nil, err
+		}
+		home := toolchain.RealPath(owner.Getenv("HOME"))
+		if m.Source == home || m.Writable && subpath.Within(home, m.Source) {
+			return nil, fmt.Errorf("--mount %q: it would open the whole home directory; mount a narrower one", option)
+		}
+		mounts = append(mounts, c.inEveryHome(mount{source: m.Source, target: m.Target, writable: m.Writable})...)
+	}
+	return mounts, nil
 }
 
 func userName() string {

@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/towline-dev/towline/runtime/internal/backend"
 	"github.com/towline-dev/towline/runtime/internal/guard"
@@ -22,9 +24,19 @@ type instance struct {
 	guard   guard.Guard
 	echoer  *echoer
 	shell   string
-	env     environment
-	// ownPorts are the sandbox's ports that lead out of it.
-	ownPorts []int
+	// imageEnv holds the variables of Docker's image, and proxyAddress is on the sandbox's loopback.
+	imageEnv     []string
+	proxyAddress string
+
+	// Sandbox.life guards these three.
+	env environment
+	// ownPorts holds the listeners that lead out of the sandbox, by port.
+	ownPorts map[int]net.Listener
+	// latestTag marks the command that started last.
+	latestTag helper.Tag
+
+	// lastUntrusting is what latestTag was when the first secret came.
+	lastUntrusting atomic.Uint64
 	// hostWaiters maps the helper.Tag of each running command to its Command.OnHostWait.
 	hostWaiters sync.Map
 
@@ -87,14 +99,15 @@ func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
 
 // furnish learns what the sandbox offers, and opens the ways out of it.
 func (s *Sandbox) furnish(box *instance) (err error) {
-	var inherited []string
-	box.shell, inherited, err = box.helper.Hello(s.limited())
+	box.shell, box.imageEnv, err = box.helper.Hello(s.limited())
 	if err != nil {
 		return err
 	}
-	proxyEnv, err := s.network.connect(box)
-	box.env = s.host.environment(box.shell, inherited, proxyEnv)
-	return err
+	if err := s.network.connect(box); err != nil {
+		return err
+	}
+	box.env = s.environment(box)
+	return nil
 }
 
 func (box *instance) close() {

@@ -166,7 +166,8 @@ func (s *Sandbox) makeMountPoints(mounts []mount) (needed []mount, err error) {
 		// The workspace is not mounted yet, and has its mount points already.
 		// So has a toolchain, for its own parts.
 		isOwn := subpath.Within(parent.source, s.config.StateDir) && !subpath.Within(parent.source, s.dirs.mountpoint)
-		if isOwn && !(parent.tool && m.tool) {
+		isToolsPart := parent.tool && m.tool
+		if isOwn && !isToolsPart {
 			err = makeMountPoint(parent.source, rest, subpath.Within(m.source, s.dirs.mountpoint) || isDir(m.source))
 		}
 		if err == nil && m.fixed && parent.source == s.dirs.etc() {

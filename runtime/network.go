@@ -4,6 +4,7 @@ package runtime
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -21,70 +22,125 @@ import (
 
 // network holds the ways out of a sandbox that is not on the host's network.
 type network struct {
-	// egress is nil on the host's network. proxied means that it serves more than ports.
-	egress  *egress.Proxy
-	proxied bool
+	// egress is nil on the host's network.
+	egress *egress.Proxy
+	// files are the registries' settings that the sandbox was built with.
+	files map[string][]byte
 	// lacking says what the latest sandbox's kernel or engine did not allow.
 	lacking *atomic.Value
 }
 
 func (c Config) usesProxy() bool {
-	return c.Network == NetworkNone && (len(c.AllowHosts) > 0 || c.AllowRegistries || c.AskHost != nil)
+	hasHosts := len(c.AllowHosts) > 0 || c.AllowRegistries || c.AskHost != nil || len(c.Secrets) > 0
+	return c.Network == NetworkNone && hasHosts
 }
 
-func openNetwork(ctx context.Context, c Config, onWait func(clientPort, proxyPort int) func()) (n network, err error) {
-	n.proxied = c.usesProxy()
-	if c.Network == NetworkHost {
+func (c Config) egress() egress.Config {
+	config := egress.Config{
+		Allow:         c.AllowHosts,
+		HostPorts:     c.HostPorts,
+		Registries:    c.AllowRegistries,
+		RequestAccess: c.RequestAccess,
+		Owner:         c.owner(),
+		Ask:           c.AskHost,
+		Guard:         c.OnPanic,
+	}
+	if !c.usesProxy() {
+		config.Owner.Environ = nil // the owner's proxy is not used, so a bad setting of it must not stop the start
+	}
+	for _, secret := range c.Secrets {
+		config.Secrets = append(config.Secrets,
+			egress.Secret{Name: secret.Name, Placeholder: c.placeholder(secret), Value: secret.Value, Hosts: secret.Hosts})
+	}
+	if c.OnSecretUse != nil {
+		config.OnUse = func(use egress.Use) { c.OnSecretUse(SecretUse(use)) }
+	}
+	return config
+}
+
+func (s *Sandbox) openNetwork(ctx context.Context) (n network, err error) {
+	if s.config.Network == NetworkHost {
 		return n, nil
 	}
+	config := s.config.egress()
+	config.OnWait = s.onHostWait
+	config.PredatesSecrets = s.predatesSecrets
+	n.egress, err = egress.New(ctx, config)
+	if err != nil {
+		return n, err
+	}
+	n.egress.SurveyRegistries(ctx, config.Owner)
+	n.files = n.egress.Files()
 	n.lacking = new(atomic.Value)
-	owner := c.owner()
-	if !n.proxied {
-		owner.Environ = nil // the owner's proxy is not used, so a bad setting of it must not stop the start
-	}
-	n.egress, err = egress.New(ctx, egress.Config{
-		Allow:      c.AllowHosts,
-		HostPorts:  c.HostPorts,
-		Registries: c.AllowRegistries,
-		Owner:      owner,
-		Ask:        c.AskHost,
-		OnWait:     onWait,
-		Guard:      c.OnPanic,
-	})
-	if err == nil {
-		n.egress.SurveyRegistries(ctx, owner)
-	}
-	return n, err
+	return n, nil
 }
 
-// connect serves the ways out on listeners inside a sandbox, for as long as it
-// lives, and returns the variables that name the proxy.
-func (n network) connect(box *instance) (env []string, err error) {
+// settings returns nil on the host's network.
+func (n network) settings() *egress.Settings {
 	if n.egress == nil {
-		return nil, nil
+		return nil
+	}
+	return n.egress.Settings()
+}
+
+// connect serves the ways out on listeners inside a sandbox, for as long as it lives. The proxy listens
+// even if no host is allowed, since one may be later.
+func (n network) connect(box *instance) error {
+	if n.egress == nil {
+		return nil
 	}
 	if err := n.egress.Attach(box.alive, box.helper); err != nil {
 		n.lacking.Store(fmt.Sprintf("In this sandbox, %s.", strings.ReplaceAll(err.Error(), "\n", ", and ")))
 	}
-	serve := func(port int, handle func(net.Listener)) (address string, err error) {
-		listener, err := box.helper.Listen(port)
+	box.ownPorts = map[int]net.Listener{}
+	if err := n.openPorts(box, n.settings()); err != nil {
+		return err
+	}
+	listener, err := box.serve(0, n.egress.Serve)
+	if err != nil {
+		return fmt.Errorf("listen for the proxy in the sandbox: %w", err)
+	}
+	box.proxyAddress = listener.Addr().String()
+	return nil
+}
+
+func (box *instance) serve(port int, handle func(net.Listener)) (net.Listener, error) {
+	listener, err := box.helper.Listen(port)
+	if err != nil {
+		return nil, err
+	}
+	box.ownPorts[listener.Addr().(*net.TCPAddr).Port] = listener
+	go box.using(listener, func() { handle(listener) })
+	return listener, nil
+}
+
+// openPorts listens on the forwarded ports of settings that are not open yet. They lead nowhere
+// until the settings are in force.
+func (n network) openPorts(box *instance, settings *egress.Settings) error {
+	for _, port := range settings.Ports() {
+		if open := box.ownPorts[port]; open != nil && open.Addr().String() != box.proxyAddress {
+			continue
+		}
+		_, err := box.serve(port, func(listener net.Listener) { n.egress.Forward(listener, port) })
+		if errors.Is(err, syscall.EADDRINUSE) {
+			return fmt.Errorf("a process in the sandbox has port %d, so it cannot lead to yours; stop that first", port)
+		}
 		if err != nil {
-			return "", fmt.Errorf("listen on the sandbox's port %d: %w", port, err)
-		}
-		box.ownPorts = append(box.ownPorts, listener.Addr().(*net.TCPAddr).Port)
-		go box.using(listener, func() { handle(listener) })
-		return listener.Addr().String(), nil
-	}
-	for _, port := range n.egress.Ports() {
-		if _, err := serve(port, func(l net.Listener) { n.egress.Forward(l, port) }); err != nil {
-			return nil, err
+			return fmt.Errorf("listen on the sandbox's port %d: %w", port, err)
 		}
 	}
-	if !n.proxied {
-		return nil, nil
+	return nil
+}
+
+// closeUnusedPorts closes the forwarded ports that are not in force, and so ends their connections.
+func (n network) closeUnusedPorts(box *instance) {
+	inForce := n.settings().Ports()
+	for port, listener := range box.ownPorts {
+		if !slices.Contains(inForce, port) && listener.Addr().String() != box.proxyAddress {
+			listener.Close()
+			delete(box.ownPorts, port)
+		}
 	}
-	address, err := serve(0, n.egress.Serve)
-	return n.egress.Env(address), err
 }
 
 // onHostWait tells the command that made a connection to the proxy that it has to wait.
@@ -143,7 +199,7 @@ func (n network) withFiles(c Config) Config {
 	if c.Kind == Docker {
 		files["/etc/resolv.conf"] = []byte("nameserver 127.0.0.1\n") // Docker would give the host's
 	}
-	for path, content := range n.egress.Files() {
+	for path, content := range n.files {
 		files[strings.Replace(path, "~", c.home(), 1)] = content
 	}
 	if c.Kind == Docker && files[c.home()+"/.m2/settings.xml"] != nil {
@@ -163,7 +219,7 @@ func (n network) close() {
 
 // AllowedHosts lists the patterns that the proxy allows. It is nil without a proxy.
 func (s *Sandbox) AllowedHosts() []string {
-	if !s.network.proxied {
+	if !s.access.Load().proxied {
 		return nil
 	}
 	return append([]string{}, s.network.egress.Allowed()...)
@@ -195,14 +251,15 @@ func (s *Sandbox) Dial(ctx context.Context, port int) (*net.TCPConn, error) {
 		return nil, fmt.Errorf("%w: there is no port %d", ErrInvalid, port)
 	}
 	var box *instance
+	var leadsOut bool
 	err := s.enter(ctx, func(live *instance) error {
-		box = live
+		box, leadsOut = live, live.ownPorts[port] != nil
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	if slices.Contains(box.ownPorts, port) {
+	if leadsOut {
 		return nil, fmt.Errorf("port %d leads out of the sandbox: %w", port, syscall.ECONNREFUSED)
 	}
 	type result struct {

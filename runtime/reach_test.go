@@ -70,7 +70,7 @@ func (f *fixture) serveWeb(site http.HandlerFunc) {
 		inside, _, _ := http.NewResponseController(w).Hijack()
 		defer inside.Close()
 		fmt.Fprint(inside, "HTTP/1.1 200 OK\r\n\r\n")
-		go io.Copy(outside, inside)
+		go func() { _, _ = io.Copy(outside, inside) }()
 		_, _ = io.Copy(inside, outside)
 	}))
 	f.Cleanup(proxy.Close)

@@ -31,6 +31,10 @@ type Sandbox struct {
 	dirs    stateDirs
 	host    host
 	network network
+	// access is stored under life.
+	access atomic.Pointer[access]
+	// updating lets one Update run at a time. It is taken before life.
+	updating sync.Mutex
 
 	// open ends when Close is called.
 	open  context.Context
@@ -65,16 +69,11 @@ func Start(ctx context.Context, config Config) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.network, err = openNetwork(ctx, config, s.onHostWait)
+	s.network, err = s.openNetwork(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s.host, err = surveyHost(s.network.withFiles(config), s.dirs)
-	if err != nil {
-		s.network.close()
-		return nil, err
-	}
-	box, err := s.launch(ctx)
+	box, err := s.firstLaunch(ctx)
 	if err != nil {
 		s.network.close()
 		return nil, err
@@ -82,6 +81,19 @@ func Start(ctx context.Context, config Config) (*Sandbox, error) {
 	s.current.Store(box)
 	s.open, s.close = context.WithCancel(context.Background())
 	return s, nil
+}
+
+func (s *Sandbox) firstLaunch(ctx context.Context) (*instance, error) {
+	granted, err := s.grant(s.config, s.network.settings(), false)
+	if err != nil {
+		return nil, err
+	}
+	s.access.Store(granted)
+	s.host, err = surveyHost(s.network.withFiles(s.config), s.dirs)
+	if err != nil {
+		return nil, err
+	}
+	return s.launch(ctx)
 }
 
 // Close kills every process in the sandbox and removes its mount. It releases the

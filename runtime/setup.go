@@ -18,27 +18,41 @@ import (
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
-// resolved checks the Config, and returns it with defaults and without symbolic links.
-func (c Config) resolved() (_ Config, err error) {
+func (c Config) withDefaults() Config {
 	c.Kind = cmp.Or(c.Kind, Bwrap)
 	c.Network = cmp.Or(c.Network, NetworkNone)
 	c.MaxRunning = cmp.Or(c.MaxRunning, DefaultMaxRunning)
+	return c
+}
+
+// checkOptions finds those that make no sense, alone or together.
+func (c Config) checkOptions() error {
 	switch {
-	case c.Folder == "" || c.StateDir == "" || c.ServeMount == nil:
-		return c, errors.New("a sandbox needs a Folder, a StateDir and ServeMount")
 	case c.Kind != Bwrap && c.Kind != Docker:
-		return c, fmt.Errorf("there is no runtime %q; use bwrap or docker", c.Kind)
+		return fmt.Errorf("there is no runtime %q; use bwrap or docker", c.Kind)
 	case c.Kind == Bwrap && c.Image != "":
-		return c, errors.New("--image needs --runtime docker")
+		return errors.New("--image needs --runtime docker")
 	case c.Network != NetworkNone && c.Network != NetworkHost:
-		return c, fmt.Errorf("there is no network %q; use none or host", c.Network)
+		return fmt.Errorf("there is no network %q; use none or host", c.Network)
 	case c.Network == NetworkHost && (len(c.AllowHosts) > 0 || c.AllowRegistries):
-		return c, errors.New("--net host reaches every host, so --allow-host and --allow-registries " +
+		return errors.New("--net host reaches every host, so --allow-host and --allow-registries " +
 			"would limit nothing; drop one or the other")
+	case c.Network == NetworkHost && len(c.Secrets) > 0:
+		return errors.New("--secret needs the sandbox's proxy, which --net host goes around; " +
+			"use --allow-host and --host-port instead of --net host")
 	case c.MaxRunning < 0:
-		return c, errors.New("the number of running commands cannot be negative")
+		return errors.New("the number of running commands cannot be negative")
 	}
-	if err := c.limits().Validate(); err != nil {
+	return c.limits().Validate()
+}
+
+// resolved checks the Config, and returns it with defaults and without symbolic links.
+func (c Config) resolved() (_ Config, err error) {
+	c = c.withDefaults()
+	if c.Folder == "" || c.StateDir == "" || c.ServeMount == nil {
+		return c, errors.New("a sandbox needs a Folder, a StateDir and ServeMount")
+	}
+	if err := c.checkOptions(); err != nil {
 		return c, err
 	}
 	if err := os.MkdirAll(c.StateDir, 0o700); err != nil {
@@ -101,6 +115,9 @@ type stateDirs struct {
 // etc is bubblewrap's /etc.
 func (d stateDirs) etc() string { return d.scratch + "/etc" }
 
+// access is shown as accessDir.
+func (d stateDirs) access() string { return d.scratch + "/access" }
+
 func makeStateDirs(root string) (stateDirs, error) {
 	d := stateDirs{
 		home:       root + "/home",
@@ -116,7 +133,7 @@ func makeStateDirs(root string) (stateDirs, error) {
 	if err := os.RemoveAll(d.scratch); err != nil {
 		return d, err
 	}
-	for _, dir := range []string{d.home, d.tmp, d.scratch, d.output, d.mountpoint, d.shm} {
+	for _, dir := range []string{d.home, d.tmp, d.scratch, d.access(), d.output, d.mountpoint, d.shm} {
 		// The mount point may hold a dead mount, which the backend clears.
 		err := os.Mkdir(dir, 0o700)
 		if err != nil && !errors.Is(err, fs.ErrExist) {

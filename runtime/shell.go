@@ -30,6 +30,9 @@ type Shell struct {
 	box     *instance
 	job     *helper.Job
 	control *os.File
+	// env is the sandbox's environment as the shell last had it, and own the variables that it was opened with.
+	env []string
+	own map[string]string
 	// reports carries the shell's status lines.
 	reports chan report
 	// turn has an element while a command runs.
@@ -107,6 +110,8 @@ func (sh *Shell) start(box *instance, c ProcessConfig) error {
 		return err
 	}
 	sh.box = box
+	sh.env, sh.own = box.env.command, c.Env
+	box.latestTag = sh.job.Tag
 	sh.control = pollable(pair[0])
 	sh.tags = []helper.Tag{sh.job.Tag}
 	return nil

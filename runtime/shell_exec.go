@@ -55,11 +55,14 @@ func (sh *Shell) Exec(ctx context.Context, cmd Command) (Exit, error) {
 			<-sh.turn
 		}()
 		var stage *helper.Stage
+		var catchUp string
 		err := sh.sandbox.enter(ctx, func(*instance) (err error) {
 			stage, err = sh.stage()
 			if err != nil {
 				return err
 			}
+			sh.box.latestTag = stage.Tag
+			catchUp = sh.catchUp()
 			sh.box.watchHostWaits(stage.Tag, cmd)
 			if cmd.OnStart != nil {
 				started := cmd.OnStart()
@@ -71,6 +74,9 @@ func (sh *Shell) Exec(ctx context.Context, cmd Command) (Exit, error) {
 			return nil, err
 		}
 		defer sh.box.hostWaiters.Delete(stage.Tag)
+		if catchUp != "" {
+			sh.send(catchUp)
+		}
 		return sh.run(ctx, cmd, stage)
 	})
 }
@@ -90,6 +96,25 @@ func (sh *Shell) stage() (*helper.Stage, error) {
 		return nil, errShellEnded
 	}
 	return nil, err
+}
+
+// catchUp returns the lines that give the shell what Update has changed in the environment since its last command.
+func (sh *Shell) catchUp() string {
+	before, now := sh.env, sh.box.env.command
+	sh.env = now
+	var lines strings.Builder
+	change := func(entries, unchanged []string, line func(name, value string) string) {
+		for _, entry := range entries {
+			name, value, _ := strings.Cut(entry, "=")
+			_, isOwn := sh.own[name]
+			if !isOwn && shellName.MatchString(name) && !slices.Contains(unchanged, entry) {
+				lines.WriteString(`\command ` + line(name, value) + "\n")
+			}
+		}
+	}
+	change(before, now, func(name, _ string) string { return "unset -v " + name })
+	change(now, before, func(name, value string) string { return "export " + name + "=" + shellescape.Quote(value) })
+	return lines.String()
 }
 
 func validateShellEnv(env map[string]string) error {

@@ -5,7 +5,6 @@ package secrets
 import (
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,36 +29,50 @@ func Parse(option string) (runtime.Secret, error) {
 	return secret, nil
 }
 
+// ErrNoValue marks a secret that neither the file nor the lookup has.
+var ErrNoValue = errors.New("it has no value")
+
 // Resolve returns the secrets that the --secret options name, and the --env options with the value of each
-// bare NAME that file holds. The file, which may be "", comes before this process's environment.
+// bare NAME that is known. The file, which may be "", comes before lookup, which is like os.LookupEnv.
 // Options that name one secret are merged.
-func Resolve(secretOptions, envOptions []string, file string) (found []runtime.Secret, env []string, err error) {
-	values, err := readFile(file)
+func Resolve(
+	secretOptions, envOptions []string, path string, lookup func(string) (string, bool),
+) (found []runtime.Secret, env []string, err error) {
+	file, err := readFile(path)
 	if err != nil {
-		return nil, nil, fmt.Errorf("--secrets-file %s: %w", file, err)
+		return nil, nil, fmt.Errorf("--secrets-file %s: %w", path, err)
 	}
-	for _, option := range secretOptions {
-		secret, err := Parse(option)
+	valueOf := func(name string) (string, bool, error) {
+		value, known, err := file.lookup(name)
+		if err != nil {
+			return "", false, fmt.Errorf("--secrets-file %s: %w", path, err)
+		}
+		if !known {
+			value, known = lookup(name)
+		}
+		return value, known, nil
+	}
+	found, err = parseAll(secretOptions)
+	if err != nil {
+		return nil, nil, err
+	}
+	for i, secret := range found {
+		value, known, err := valueOf(secret.Name)
 		if err != nil {
 			return nil, nil, err
 		}
-		earlier := slices.IndexFunc(found, func(other runtime.Secret) bool { return other.Name == secret.Name })
-		if earlier >= 0 {
-			found[earlier].Hosts = append(found[earlier].Hosts, secret.Hosts...)
-			continue
-		}
-		value, known := values[secret.Name]
 		if !known {
-			value, known = os.LookupEnv(secret.Name)
+			return nil, nil, fmt.Errorf("--secret %s: %w; export %[1]s, or put it in --secrets-file",
+				secret.Name, ErrNoValue)
 		}
-		if !known {
-			return nil, nil, errNoValue(secret.Name, file)
-		}
-		secret.Value = value
-		found = append(found, secret)
+		found[i].Value = value
 	}
 	for _, option := range envOptions {
-		if value, known := values[option]; known {
+		value, known, err := valueOf(option)
+		if err != nil {
+			return nil, nil, err
+		}
+		if known && variableName.MatchString(option) {
 			option += "=" + value
 		}
 		env = append(env, option)
@@ -67,10 +80,18 @@ func Resolve(secretOptions, envOptions []string, file string) (found []runtime.S
 	return found, env, nil
 }
 
-func errNoValue(name, file string) error {
-	if file == "" {
-		return fmt.Errorf("--secret %s: the daemon's environment has no such variable; export it before the "+
-			"daemon starts, or put it in a file and name that with --secrets-file", name)
+func parseAll(options []string) (secrets []runtime.Secret, err error) {
+	for _, option := range options {
+		secret, err := Parse(option)
+		if err != nil {
+			return nil, err
+		}
+		earlier := slices.IndexFunc(secrets, func(other runtime.Secret) bool { return other.Name == secret.Name })
+		if earlier < 0 {
+			secrets = append(secrets, secret)
+			continue
+		}
+		secrets[earlier].Hosts = append(secrets[earlier].Hosts, secret.Hosts...)
 	}
-	return fmt.Errorf("--secret %s: neither %s nor the daemon's environment has that variable", name, file)
+	return secrets, nil
 }

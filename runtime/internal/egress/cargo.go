@@ -162,7 +162,7 @@ func defaultCargoIndex(ctx context.Context, owner toolchain.Owner) (string, erro
 		}
 		w.WriteHeader(http.StatusForbidden)
 	})
-	go proxy.Serve(listener)
+	go func() { _ = proxy.Serve(listener) }() // it ends only with Close
 	defer proxy.Close()
 	env = append(env, "CARGO_HOME="+home, "CARGO_HTTP_PROXY=http://cargo:"+password+"@"+listener.Addr().String(),
 		"NO_PROXY=", "no_proxy=", "CARGO_NET_RETRY=0", "CARGO_NET_OFFLINE=false",

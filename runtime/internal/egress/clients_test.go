@@ -143,8 +143,10 @@ func TestRealClientsNeedNoHelp(t *testing.T) {
 		t.Fatalf("allowed %v, want %v; notes: %v", got, want, p.Notes())
 	}
 	certificates := t.TempDir()
-	env, err := Trust(owner, certificates, certificates)
-	check(t, err)
+	env, files := Trust(owner, nil, certificates)
+	for name, content := range files {
+		check(t, os.WriteFile(certificates+"/"+name, content, 0o644))
+	}
 	env = append(env, p.Env(serve(t, p))...)
 	if seen, _ := run(t, certificates, env, "env; cat *"); strings.Contains(seen+fmt.Sprint(p.Notes()), "CANARY") ||
 		strings.Contains(seen, "PRIVATE KEY") ||

@@ -45,7 +45,7 @@ func (p *Proxy) plan(ctx context.Context, scheme string, t target) (route, error
 	if err := p.admit(ctx, t); err != nil {
 		return route{}, err
 	}
-	upstream, err := p.upstreamFor(&url.URL{Scheme: scheme, Host: t.String()})
+	upstream, err := p.Settings().upstreamFor(&url.URL{Scheme: scheme, Host: t.String()})
 	if err != nil {
 		return route{}, errors.New("the owner's proxy setting is not valid")
 	}
@@ -65,7 +65,8 @@ func (p *Proxy) connect(ctx context.Context, r route) (net.Conn, error) {
 	}
 	direct := func(ctx context.Context, _, address string) (net.Conn, error) { return p.dial(ctx, address) }
 	// It is asked for the name and not the address, since proxies filter by name.
-	conn, err := tunnel.Dialer{Proxy: r.upstream, Roots: p.roots, Direct: direct}.Dial(ctx, r.target.String())
+	dialer := tunnel.Dialer{Proxy: r.upstream, Roots: p.Settings().roots, Direct: direct}
+	conn, err := dialer.Dial(ctx, r.target.String())
 	if err != nil {
 		return nil, fmt.Errorf("through the owner's own proxy: %w", err)
 	}

@@ -23,7 +23,7 @@ var requestLine = regexp.MustCompile(`^[A-Z]{3,20} /`)
 
 // allowsHost reports whether a host is allowed on any port.
 func (p *Proxy) allowsHost(host string) bool {
-	return slices.ContainsFunc(p.patterns, func(allowed pattern) bool {
+	return slices.ContainsFunc(p.Settings().reachable(), func(allowed pattern) bool {
 		return allowed.matches(target{host, allowed.port})
 	})
 }
@@ -31,12 +31,13 @@ func (p *Proxy) allowsHost(host string) bool {
 // directPorts lists where a host's stand-in listens. It cannot listen everywhere, since the
 // sandbox's own servers need their ports on every address.
 func (p *Proxy) directPorts(host string) []uint16 {
+	settings := p.Settings()
 	ports := []uint16{80, 443}
-	for _, allowed := range p.patterns {
+	for _, allowed := range settings.reachable() {
 		// A private address is often allowed with its port, beside a name that has none.
 		_, literal := allowed.addr()
 		meant := allowed.matches(target{host, allowed.port}) || literal && p.allows(target{host, allowed.port})
-		if allowed.port != 0 && meant && !slices.Contains(p.ports, int(allowed.port)) {
+		if allowed.port != 0 && meant && !slices.Contains(settings.ports, int(allowed.port)) {
 			ports = append(ports, allowed.port)
 		}
 	}
@@ -44,7 +45,7 @@ func (p *Proxy) directPorts(host string) []uint16 {
 }
 
 func (p *Proxy) refuseName(t target) {
-	if len(p.registries.hosts) > 0 {
+	if len(p.Settings().registries.hosts) > 0 {
 		_ = p.refuse(t, "ask the owner for --allow-host %s", t)
 		return
 	}
@@ -54,14 +55,19 @@ func (p *Proxy) refuseName(t target) {
 // serveDirect treats each connection on listener as a request to the proxy for t.
 func (p *Proxy) serveDirect(listener net.Listener, t target) {
 	p.serve(listener, func(ctx context.Context, listener net.Listener) {
-		p.acceptEach(ctx, listener, func(inside net.Conn) error { return p.direct(ctx, inside, t) })
+		p.acceptEach(ctx, listener, func(ctx context.Context, inside net.Conn) error {
+			return p.direct(ctx, inside, t)
+		})
 	})
 }
 
 func (p *Proxy) direct(ctx context.Context, inside net.Conn, t target) error {
+	if p.intercepts(portsOf(inside), t) && p.permitsTarget(ctx, t) {
+		return p.intercept(ctx, inside, t)
+	}
 	reader := bufio.NewReader(inside)
 	// The owner's proxy may tunnel only to port 443, so plain HTTP goes to it as requests.
-	upstream, _ := p.upstreamFor(&url.URL{Scheme: "http", Host: t.String()}) // plan reports a bad setting
+	upstream, _ := p.Settings().upstreamFor(&url.URL{Scheme: "http", Host: t.String()}) // plan reports a bad setting
 	if upstream != nil && t.port != 443 && speaksHTTP(inside, reader) {
 		p.relayDirect(ctx, withBuffered(inside, reader), t)
 		return nil
@@ -84,7 +90,7 @@ func (p *Proxy) direct(ctx context.Context, inside net.Conn, t target) error {
 
 func speaksHTTP(conn net.Conn, reader *bufio.Reader) bool {
 	_ = conn.SetReadDeadline(time.Now().Add(greetingWait)) // it fails only once conn is closed
-	defer conn.SetReadDeadline(time.Time{})
+	defer func() { _ = conn.SetReadDeadline(time.Time{}) }()
 	_, _ = reader.Peek(1) // nothing is buffered if that fails
 	start, _ := reader.Peek(reader.Buffered())
 	return requestLine.Match(start)
@@ -119,33 +125,4 @@ func (p *Proxy) relayDirect(ctx context.Context, conn net.Conn, t target) {
 		r.URL.Scheme = "http"
 		r.URL.Host = t.String()
 	})
-}
-
-// singleListener gives an HTTP server one connection, and closes when that has ended.
-type singleListener struct {
-	conn  net.Conn
-	ended <-chan struct{}
-	taken bool
-}
-
-func (l *singleListener) Accept() (net.Conn, error) {
-	if !l.taken {
-		l.taken = true
-		return l.conn, nil
-	}
-	<-l.ended
-	return nil, net.ErrClosed
-}
-
-func (l *singleListener) Close() error   { return l.conn.Close() }
-func (l *singleListener) Addr() net.Addr { return l.conn.LocalAddr() }
-
-type endingConn struct {
-	net.Conn
-	end func()
-}
-
-func (c *endingConn) Close() error {
-	c.end()
-	return c.Conn.Close()
 }

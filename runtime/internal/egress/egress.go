@@ -6,25 +6,26 @@
 // A program that ignores the proxy's variables gets there too: see [Proxy.Attach].
 //
 // Start with [New]. A name is looked up only once it is allowed, and the address
-// that was checked is the one dialled. The proxy does not look inside a tunnel:
-// an allowed host can be sent anything.
+// that was checked is the one dialled. The proxy looks inside TLS only for the hosts
+// of a [Secret]. Any allowed host can be sent anything.
+//
+// [Proxy.Prepare] and [Proxy.Apply] change the settings while it serves.
 package egress
 
 import (
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
 	"net"
 	"net/netip"
-	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/towline-dev/towline/internal/wire/tunnel"
 	"github.com/towline-dev/towline/runtime/internal/guard"
+	"github.com/towline-dev/towline/runtime/internal/scrub"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
@@ -42,6 +43,10 @@ type Config struct {
 	HostPorts []int
 	// Registries also allows the registries that the owner's package managers report.
 	Registries bool
+	// Secrets go to their own hosts, which are allowed too.
+	Secrets []Secret
+	// RequestAccess makes refusals mention the agent's request_access tool.
+	RequestAccess bool
 	// Owner supplies those programs, and the owner's own proxy and CA settings.
 	Owner toolchain.Owner
 	// Ask, if set, is called while connections to a blocked host:port wait. A nil
@@ -51,6 +56,11 @@ type Config struct {
 	// OnWait, if set, is called when a connection to the proxy starts to wait for Ask, with
 	// the ports of its two ends. done is called when it stops waiting.
 	OnWait func(clientPort, proxyPort int) (done func())
+	// OnUse, if set, is called before a request leaves with a secret.
+	OnUse func(Use)
+	// PredatesSecrets, if set, reports whether a connection, given as to OnWait, is from a process
+	// that does not trust [Proxy.Authority], since it started before there was a secret.
+	PredatesSecrets func(clientPort, proxyPort int) bool
 	// Guard is told of panics, each of which ends only its own connection or question.
 	Guard guard.Guard
 }
@@ -58,16 +68,14 @@ type Config struct {
 // Proxy enforces a [Config] for the life of a session, over any number of
 // sandboxes. It is safe for concurrent use.
 type Proxy struct {
-	ask          func(context.Context, string) error
-	onWait       func(clientPort, proxyPort int) (done func())
-	guard        guard.Guard
-	patterns     []pattern // fixed once it serves
-	stallTimeout time.Duration
-	upstreamFor  func(*url.URL) (*url.URL, error)
-	roots        *x509.CertPool // for an https upstream; nil means the system's
-	ports        []int
-	registries   registries
-	slots        chan struct{} // one for each open connection
+	settings        atomic.Pointer[Settings] // stored under mu
+	onWait          func(clientPort, proxyPort int) (done func())
+	onUse           func(Use)
+	predatesSecrets func(clientPort, proxyPort int) bool
+	guard           guard.Guard
+	authority       *authority
+	stallTimeout    time.Duration
+	slots           chan struct{} // one for each open connection
 
 	// The network, which tests replace.
 	lookup   func(ctx context.Context, host string) ([]netip.Addr, error)
@@ -80,8 +88,12 @@ type Proxy struct {
 
 	mu        sync.Mutex
 	questions map[target]*question
-	refusals  []recordedRefusal
-	mark      uint64
+	leases    map[*lease]bool
+	// values are those of the secrets so far, the latest first, and scrubber hides them.
+	values   []scrub.Pair
+	scrubber *scrub.Scrubber
+	refusals []recordedRefusal
+	mark     uint64
 	// failures is what the latest sandbox's kernel knows of connections that never reached the proxy.
 	failures interface{ settle() }
 }
@@ -89,14 +101,30 @@ type Proxy struct {
 // New checks config and, if it says so, asks the owner's tools for their
 // registries, which ctx bounds.
 func New(ctx context.Context, config Config) (*Proxy, error) {
+	settings, err := newSettings(ctx, config, registries{})
+	if err != nil {
+		return nil, err
+	}
+	authority, err := newAuthority()
+	if err != nil {
+		return nil, fmt.Errorf("make the proxy's certificate authority: %w", err)
+	}
+	p := newProxyWith(config, settings)
+	p.authority = authority
+	return p, nil
+}
+
+func newProxyWith(config Config, settings *Settings) *Proxy {
 	p := &Proxy{
-		ask:          config.Ask,
-		onWait:       config.OnWait,
-		guard:        config.Guard,
-		stallTimeout: stallTimeout,
-		questions:    map[target]*question{},
-		slots:        make(chan struct{}, maxConnections),
-		networks:     ownNetworks,
+		onWait:          config.OnWait,
+		onUse:           config.OnUse,
+		predatesSecrets: config.PredatesSecrets,
+		guard:           config.Guard,
+		stallTimeout:    stallTimeout,
+		questions:       map[target]*question{},
+		leases:          map[*lease]bool{},
+		slots:           make(chan struct{}, maxConnections),
+		networks:        ownNetworks,
 		lookup: func(ctx context.Context, host string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 		},
@@ -104,83 +132,17 @@ func New(ctx context.Context, config Config) (*Proxy, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},
 	}
-	var patterns []pattern
-	for _, option := range config.Allow {
-		allowed, err := parsePattern(option)
-		if err != nil {
-			return nil, err
-		}
-		patterns = append(patterns, allowed)
-	}
-	for _, port := range config.HostPorts {
-		if port < 1 || port > 65535 {
-			return nil, fmt.Errorf("--host-port %d: a port is a number from 1 to 65535", port)
-		}
-		patterns = append(patterns, pattern{target: target{"localhost", uint16(port)}})
-	}
-	if err := p.useUpstream(config.Owner); err != nil {
-		return nil, err
-	}
-	if config.Registries {
-		var err error
-		p.registries, err = findRegistries(ctx, config.Owner, config.Guard)
-		if err != nil {
-			return nil, fmt.Errorf("--allow-registries: %w", err)
-		}
-		for _, host := range p.registries.hosts {
-			patterns = append(patterns, pattern{target: host})
-		}
-	}
-	p.allow(patterns)
 	p.ctx, p.cancel = context.WithCancel(context.Background())
-	return p, nil
+	p.Apply(settings)
+	return p
 }
-
-// allow sets the patterns, without repeats. Clients never use a proxy for loopback, so a
-// port there is forwarded as well.
-func (p *Proxy) allow(patterns []pattern) {
-	seen := map[pattern]bool{}
-	forwarded := map[uint16]bool{}
-	for _, allowed := range patterns {
-		if seen[allowed] {
-			continue
-		}
-		seen[allowed] = true
-		p.patterns = append(p.patterns, allowed)
-		if allowed.isForwarded() && !allowed.subdomains && !forwarded[allowed.port] {
-			forwarded[allowed.port] = true
-			p.ports = append(p.ports, int(allowed.port))
-		}
-	}
-}
-
-func (p *Proxy) useUpstream(owner toolchain.Owner) error {
-	settings := upstreamSettings(owner)
-	for _, text := range []string{settings.HTTPProxy, settings.HTTPSProxy} {
-		if text == "" {
-			continue
-		}
-		upstream, err := tunnel.ParseProxy(text)
-		if err != nil {
-			return err
-		}
-		if upstream.Scheme == "https" && p.roots == nil {
-			p.roots = ownerRoots(owner)
-		}
-	}
-	p.upstreamFor = settings.ProxyFunc()
-	return nil
-}
-
-// Ports lists the ports that need a listener on the sandbox's 127.0.0.1, each to
-// be given to [Proxy.Forward].
-func (p *Proxy) Ports() []int { return slices.Clone(p.ports) }
 
 // Allowed lists the patterns in force, without the registries that will be refused.
 func (p *Proxy) Allowed() []string {
+	settings := p.Settings()
 	var list []string
-	for _, allowed := range p.patterns {
-		if allowed.subdomains || !slices.Contains(p.registries.refused, allowed.target) {
+	for _, allowed := range settings.reachable() {
+		if allowed.subdomains || !settings.isRefusedRegistry(allowed.target) {
 			list = append(list, allowed.String())
 		}
 	}
@@ -188,19 +150,37 @@ func (p *Proxy) Allowed() []string {
 }
 
 // Notes lists what the owner should know about the registries that were found.
-func (p *Proxy) Notes() []string { return slices.Clone(p.registries.notes) }
+func (p *Proxy) Notes() []string {
+	settings := p.Settings()
+	r := settings.registries
+	notes := slices.Clone(r.notes)
+	for i, host := range r.hosts {
+		if settings.isRefusedRegistry(host) && slices.Index(r.hosts, host) == i {
+			notes = append(notes, fmt.Sprintf("The registry at %s will be refused, since it leads to a local or "+
+				"private address. To allow that, add --allow-host %s.", host, r.private[host]))
+		}
+	}
+	return notes
+}
 
 // Files returns the registries' settings by their paths in the sandbox, where ~ is its home.
-func (p *Proxy) Files() map[string][]byte { return maps.Clone(p.registries.files) }
+func (p *Proxy) Files() map[string][]byte { return maps.Clone(p.Settings().registries.files) }
 
 // Forward joins each connection on listener to a port of the owner's loopback. It
 // returns, ending those connections, when the listener or the Proxy is closed.
 func (p *Proxy) Forward(listener net.Listener, port int) {
+	t := target{"localhost", uint16(port)}
 	p.serve(listener, func(ctx context.Context, listener net.Listener) {
-		p.acceptEach(ctx, listener, func(inside net.Conn) error {
-			outside, err := p.connect(ctx, route{addrs: loopbackAddrs(uint16(port))})
+		p.acceptEach(ctx, listener, func(ctx context.Context, inside net.Conn) error {
+			if err := p.admitPort(ctx, t); err != nil {
+				return err
+			}
+			if p.intercepts(portsOf(inside), t) {
+				return p.intercept(ctx, inside, t)
+			}
+			outside, err := p.connect(ctx, route{addrs: loopbackAddrs(t.port)})
 			if err != nil {
-				return p.record(fmt.Sprint("localhost:", port), "Port %d of the owner's machine is open to the "+
+				return p.record(t.String(), "Port %d of the owner's machine is open to the "+
 					"sandbox, but nothing answers there: ask the owner to start that service.", port)
 			}
 			p.join(ctx, inside, outside)
@@ -216,8 +196,8 @@ func loopbackAddrs(port uint16) []netip.AddrPort {
 	}
 }
 
-// acceptEach handles each connection on a goroutine of its own, and then closes it.
-func (p *Proxy) acceptEach(ctx context.Context, listener net.Listener, handle func(net.Conn) error) {
+// acceptEach handles each connection on a goroutine and a lease of its own, and then closes it.
+func (p *Proxy) acceptEach(ctx context.Context, listener net.Listener, handle func(context.Context, net.Conn) error) {
 	for {
 		inside, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) || ctx.Err() != nil && err != nil {
@@ -229,8 +209,10 @@ func (p *Proxy) acceptEach(ctx context.Context, listener net.Listener, handle fu
 		}
 		p.running.Go(func() {
 			defer inside.Close()
+			ctx, release := p.lease(ctx)
+			defer release()
 			// A client learns of a failure when its connection closes.
-			_ = p.guard.Run(func() error { return handle(inside) })
+			_ = p.guard.Run(func() error { return handle(ctx, inside) })
 		})
 	}
 }

@@ -3,12 +3,14 @@ package egress
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/towline-dev/towline/internal/wire/tunnel"
@@ -30,7 +32,7 @@ func (p *Proxy) Env(address string) []string {
 	env = append(env, bothCases("NO_PROXY", ownLoopback)...)
 	// Node's own fetch ignores the variables unless told.
 	env = append(env, "NODE_USE_ENV_PROXY=1")
-	return append(env, p.registries.env...)
+	return append(env, p.Settings().registries.env...)
 }
 
 // DirectEnv returns the owner's proxy variables without their credentials, for a
@@ -86,35 +88,53 @@ func (s bundleSetting) value(owner toolchain.Owner) string {
 	return found
 }
 
-// Trust copies the certificate authorities that the owner's settings name
-// into hostDir, and returns the variables that name them in a sandbox that shows
-// hostDir at dirInside.
-func Trust(owner toolchain.Owner, hostDir, dirInside string) ([]string, error) {
-	var env []string
-	copies := map[string]string{} // the owner's path to the name of its copy
-	for _, setting := range bundleSettings {
-		variable, source := setting.variable, setting.value(owner)
-		if _, done := copies[source]; !done {
-			copies[source] = ""
-			if bundle := readCertificates(owner, source); bundle != nil {
-				copies[source] = strings.ToLower(variable) + ".pem"
-				if err := saveBundle(filepath.Join(hostDir, copies[source]), bundle); err != nil {
-					return nil, fmt.Errorf("copy the certificates of %s: %w", variable, err)
-				}
-			}
-		}
-		if name := copies[source]; name != "" {
-			env = append(env, variable+"="+path.Join(dirInside, name))
-		}
-	}
-	return env, nil
+// authorityVariable names a file with the proxy's authority alone.
+const authorityVariable = "TOWLINE_CA_FILE"
+
+// systemBundles are where distributions keep their certificate authorities.
+var systemBundles = []string{
+	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
+	"/etc/ssl/cert.pem",
 }
 
-func saveBundle(file string, bundle []byte) error {
-	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
-		return err
+// Trust returns the files, by name, that hold the certificate authorities of the owner's settings, and the
+// variables that name them in dirInside. If authority is not nil, programs come to trust that one as well.
+func Trust(owner toolchain.Owner, authority []byte, dirInside string) (env []string, files map[string][]byte) {
+	files = map[string][]byte{}
+	add := func(variable string, bundle []byte) {
+		name := fmt.Sprintf("%.8x.pem", sha256.Sum256(bundle))
+		files[name] = bundle
+		env = append(env, variable+"="+path.Join(dirInside, name))
 	}
-	return os.WriteFile(file, bundle, 0o644)
+	var usual []byte
+	if authority != nil {
+		add(authorityVariable, authority)
+		usual = usualCertificates(owner)
+	}
+	for _, setting := range bundleSettings {
+		bundle := readCertificates(owner, setting.value(owner))
+		switch {
+		case bundle != nil:
+			add(setting.variable, slices.Concat(bundle, authority))
+		case authority == nil || setting.variable == "NPM_CONFIG_CAFILE": // without it, npm trusts what Node does
+		case setting.variable == "NODE_EXTRA_CA_CERTS": // the only one that adds to a program's own authorities
+			add(setting.variable, authority)
+		default:
+			add(setting.variable, slices.Concat(usual, authority))
+		}
+	}
+	return env, files
+}
+
+// usualCertificates returns what a program trusts that has no setting of its own.
+func usualCertificates(owner toolchain.Owner) []byte {
+	bundle := readCertificates(owner, owner.Getenv("SSL_CERT_FILE"))
+	for _, file := range systemBundles {
+		if system := readCertificates(owner, file); system != nil && !bytes.Equal(system, bundle) {
+			return append(bundle, system...)
+		}
+	}
+	return bundle
 }
 
 // readOwnersFile returns a file's text, or nil if it is unreadable or the agent

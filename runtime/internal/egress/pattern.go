@@ -1,11 +1,13 @@
 package egress
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,6 +51,11 @@ func (t target) isLoopback() bool {
 
 // isForwarded reports whether the sandbox has t under the same name, on its own loopback.
 func (t target) isForwarded() bool { return t.host == "localhost" || t.host == "127.0.0.1" }
+
+// isSame reports whether two targets are one, as both names of a forwarded port are.
+func (t target) isSame(other target) bool {
+	return t == other || t.isForwarded() && other.isForwarded() && t.port == other.port
+}
 
 // The last label starts with a letter, because resolvers read names such as
 // 0x7f.1 as addresses.
@@ -102,17 +109,29 @@ func (p pattern) matches(t target) bool {
 	if p.subdomains {
 		return strings.HasSuffix(t.host, "."+p.host)
 	}
-	return t.host == p.host
+	return t.host == p.host || p.isSame(t)
+}
+
+func matchesAny(patterns []pattern, t target) bool {
+	return slices.ContainsFunc(patterns, func(allowed pattern) bool { return allowed.matches(t) })
 }
 
 func parsePattern(option string) (pattern, error) {
-	fail := func(advice string) (pattern, error) {
-		return pattern{}, fmt.Errorf("--allow-host %q: %s", option, advice)
-	}
-	text, subdomains := strings.CutPrefix(strings.TrimSpace(option), "*.")
-	switch {
-	case strings.Contains(text, "@"):
+	if strings.Contains(option, "@") {
 		return pattern{}, errors.New("--allow-host takes a host, with no user name or password")
+	}
+	parsed, err := readPattern(option, 0)
+	if err != nil {
+		return parsed, fmt.Errorf("--allow-host %q: %w", option, err)
+	}
+	return parsed, nil
+}
+
+// readPattern quotes nothing in its errors.
+func readPattern(text string, defaultPort uint16) (pattern, error) {
+	fail := func(advice string) (pattern, error) { return pattern{}, errors.New(advice) }
+	text, subdomains := strings.CutPrefix(strings.TrimSpace(text), "*.")
+	switch {
 	case text == "*":
 		return fail("to allow every host, use --net host")
 	case strings.Contains(text, "/"):
@@ -125,14 +144,18 @@ func parsePattern(option string) (pattern, error) {
 	}
 	t, err := parseTarget(text, 0)
 	if err != nil {
-		return fail(err.Error())
+		return pattern{}, err
 	}
 	addr, literal := t.addr()
+	isLocal := addr.IsUnspecified() || t.isLoopback() && t.port == 0
 	switch {
 	case literal && subdomains:
 		return fail("an address has no subdomains")
-	case addr.IsUnspecified(), t.isLoopback() && t.port == 0:
+	case isLocal && defaultPort != 0:
+		return fail("name the port of this machine that is meant, as in localhost:8080")
+	case isLocal:
 		return fail("that would open every service on this machine; name one with --host-port PORT")
 	}
+	t.port = cmp.Or(t.port, defaultPort)
 	return pattern{t, subdomains}, nil
 }

@@ -92,3 +92,32 @@ func (c *limitedConn) Close() error {
 	c.release()
 	return c.Conn.Close()
 }
+
+// singleListener gives an HTTP server one connection, and closes when that has ended.
+type singleListener struct {
+	conn  net.Conn
+	ended <-chan struct{}
+	taken bool
+}
+
+func (l *singleListener) Accept() (net.Conn, error) {
+	if !l.taken {
+		l.taken = true
+		return l.conn, nil
+	}
+	<-l.ended
+	return nil, net.ErrClosed
+}
+
+func (l *singleListener) Close() error   { return l.conn.Close() }
+func (l *singleListener) Addr() net.Addr { return l.conn.LocalAddr() }
+
+type endingConn struct {
+	net.Conn
+	end func()
+}
+
+func (c *endingConn) Close() error {
+	c.end()
+	return c.Conn.Close()
+}

@@ -11,14 +11,20 @@ import (
 // maxQuestions bounds the hosts that wait for the owner at once.
 const maxQuestions = 16
 
-func (p *Proxy) allows(t target) bool {
-	return slices.ContainsFunc(p.patterns, func(allowed pattern) bool { return allowed.matches(t) })
+func (p *Proxy) allows(t target) bool { return p.Settings().allows(t) }
+
+// admitPort is admit for a forwarded port, which is open under either of loopback's names.
+func (p *Proxy) admitPort(ctx context.Context, t target) error {
+	if p.permits(ctx, func(s *Settings) bool { return slices.Contains(s.ports, int(t.port)) }) {
+		return nil
+	}
+	return p.refuse(t, "ask the owner for --host-port %d", t.port)
 }
 
 // admit decides whether the sandbox may reach t. It looks up no name, since a
 // lookup alone would carry data out to whoever serves the name.
 func (p *Proxy) admit(ctx context.Context, t target) error {
-	if p.allows(t) {
+	if p.permitsTarget(ctx, t) {
 		return nil
 	}
 	if t.isLoopback() {
@@ -26,11 +32,13 @@ func (p *Proxy) admit(ctx context.Context, t target) error {
 	}
 	// A local address is too sensitive to allow with one click, so it needs the option.
 	addr, literal := t.addr()
-	if p.ask == nil || literal && !isPublic(addr, nil) {
+	ask := p.Settings().ask
+	if ask == nil || literal && !isPublic(addr, nil) {
 		return p.refuse(t, "ask the owner for --allow-host %s", t)
 	}
-	err := p.askOwner(ctx, t)
-	if err != nil {
+	err := p.askOwner(ctx, t, ask)
+	// The owner may have answered by changing the settings.
+	if err != nil && !p.allows(t) {
 		return p.refuse(t, "the owner has not allowed it (%v); the option is --allow-host %s", err, t)
 	}
 	return nil
@@ -46,8 +54,8 @@ type question struct {
 
 var errNoAnswer = errors.New("the connection ended before an answer came")
 
-func (p *Proxy) askOwner(ctx context.Context, t target) error {
-	q, err := p.joinQuestion(t)
+func (p *Proxy) askOwner(ctx context.Context, t target, ask func(context.Context, string) error) error {
+	q, err := p.joinQuestion(t, ask)
 	if err != nil {
 		return err
 	}
@@ -73,7 +81,7 @@ func (p *Proxy) askOwner(ctx context.Context, t target) error {
 	}
 }
 
-func (p *Proxy) joinQuestion(t target) (*question, error) {
+func (p *Proxy) joinQuestion(t target, ask func(context.Context, string) error) (*question, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if q := p.questions[t]; q != nil {
@@ -87,7 +95,7 @@ func (p *Proxy) joinQuestion(t target) (*question, error) {
 	q := &question{answered: make(chan struct{}), waiting: 1, withdraw: withdraw}
 	p.questions[t] = q
 	p.running.Go(func() {
-		err := p.guard.Run(func() error { return p.ask(ctx, t.String()) })
+		err := p.guard.Run(func() error { return ask(ctx, t.String()) })
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.dropQuestionLocked(t, q)
@@ -121,7 +129,7 @@ func (p *Proxy) vet(ctx context.Context, t target) ([]netip.AddrPort, error) {
 	var vetted []netip.AddrPort
 	for _, addr := range found {
 		addr = addr.Unmap()
-		if isPublic(addr, networks) || p.allows(target{addr.String(), t.port}) {
+		if isPublic(addr, networks) || p.permitsTarget(ctx, target{addr.String(), t.port}) {
 			vetted = append(vetted, netip.AddrPortFrom(addr, t.port))
 		}
 	}

@@ -80,6 +80,10 @@ func (p *Proxy) refuse(t target, format string, args ...any) *refusedError {
 // record replaces what was last said of a host.
 func (p *Proxy) record(host, format string, args ...any) *refusedError {
 	refusal := Refusal{host, fmt.Sprintf(format, args...)}
+	namesOption := strings.Contains(refusal.Message, "--allow-host") || strings.Contains(refusal.Message, "--host-port")
+	if namesOption && p.Settings().requestAccess {
+		refusal.Message += " The request_access tool asks for it, with no restart."
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.forgetLocked(host)

@@ -34,8 +34,8 @@ type registries struct {
 	files map[string][]byte
 	// cargoIndexes are the URLs of sparse indexes, each of which names a host for its crates.
 	cargoIndexes []string
-	// refused are the hosts that led to a private address at the start.
-	refused []target
+	// private maps the hosts that led to a private address, when they were first allowed, to that address.
+	private map[target]target
 	// withCredentials holds the hosts that have a note about theirs.
 	withCredentials map[target]bool
 }

@@ -125,7 +125,7 @@ func (r *resolver) resolve(name string) (addr netip.Addr, known bool) {
 	}
 	// Programs look up the machine's own name, which has no dot, with no wish to connect.
 	qualified := strings.Contains(t.host, ".")
-	if r.proxy.allowsHost(t.host) || qualified && r.proxy.ask != nil {
+	if r.proxy.allowsHost(t.host) || qualified && r.proxy.Settings().ask != nil {
 		return r.standInFor(t.host), true
 	}
 	if qualified {

@@ -45,8 +45,19 @@ func (p *Proxy) serveHTTP(ctx context.Context, listener net.Listener, complete f
 		ErrorLog:       silent,
 		ErrorHandler:   func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },
 	}
+	p.serveRequests(ctx, listener, func(w patientWriter, r *http.Request) {
+		complete(r)
+		if r.Method == http.MethodConnect {
+			p.tunnel(ctx, w, r)
+		} else {
+			p.relay(relay, w, r)
+		}
+	})
+}
+
+func (p *Proxy) serveRequests(ctx context.Context, listener net.Listener, handle func(patientWriter, *http.Request)) {
 	server := &http.Server{
-		Handler:           p.handler(ctx, relay, complete),
+		Handler:           p.handler(handle),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ConnContext:       withPorts,
 		MaxHeaderBytes:    maxHeaderBytes,
@@ -61,7 +72,7 @@ func (p *Proxy) serveHTTP(ctx context.Context, listener net.Listener, complete f
 	_ = server.Serve(listener) // it ends only with the listener
 }
 
-func (p *Proxy) handler(serving context.Context, relay http.Handler, complete func(*http.Request)) http.HandlerFunc {
+func (p *Proxy) handler(handle func(patientWriter, *http.Request)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if !p.begin() {
 			panic(http.ErrAbortHandler)
@@ -70,12 +81,7 @@ func (p *Proxy) handler(serving context.Context, relay http.Handler, complete fu
 		defer p.reportPanic()
 		patient := patientWriter{w, p.stallTimeout}
 		defer patient.extend() // for what the server writes after the handler
-		complete(r)
-		if r.Method == http.MethodConnect {
-			p.tunnel(serving, patient, r)
-		} else {
-			p.relay(relay, patient, r)
-		}
+		handle(patient, r)
 	}
 }
 
@@ -97,9 +103,13 @@ type connectionPorts struct{ client, proxy int }
 type portsKey struct{}
 
 func withPorts(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, portsKey{}, portsOf(conn))
+}
+
+func portsOf(conn net.Conn) connectionPorts {
 	client, _ := netip.ParseAddrPort(conn.RemoteAddr().String()) // the listener is TCP
 	proxy, _ := netip.ParseAddrPort(conn.LocalAddr().String())
-	return context.WithValue(ctx, portsKey{}, connectionPorts{int(client.Port()), int(proxy.Port())})
+	return connectionPorts{int(client.Port()), int(proxy.Port())}
 }
 
 // tunnel answers CONNECT. The tunnel lasts as long as serving does, whereas the
@@ -110,24 +120,37 @@ func (p *Proxy) tunnel(serving context.Context, w http.ResponseWriter, r *http.R
 		http.Error(w, "CONNECT needs host:port: "+err.Error(), http.StatusBadRequest)
 		return
 	}
-	way, err := p.plan(r.Context(), "https", t)
+	leased, release := p.lease(serving)
+	defer release()
+	ports, _ := r.Context().Value(portsKey{}).(connectionPorts)
+	opening, cancel := context.WithCancel(context.WithValue(leased, portsKey{}, ports))
+	defer cancel()
+	context.AfterFunc(r.Context(), cancel)
+	way, err := p.plan(opening, "https", t)
+	intercepted := err == nil && p.intercepts(ports, t)
+	var outside net.Conn
+	if err == nil && !intercepted {
+		outside, err = p.connect(opening, way)
+	}
 	if err != nil {
 		fail(w, err)
 		return
 	}
-	outside, err := p.connect(r.Context(), way)
-	if err != nil {
-		fail(w, err)
-		return
+	if outside != nil {
+		defer outside.Close()
 	}
 	inside, buffer, err := http.NewResponseController(w).Hijack()
 	if err != nil {
-		outside.Close()
 		return
 	}
-	// If this write fails, so does join's first read.
+	defer inside.Close()
+	// If this write fails, so does the first read.
 	_, _ = io.WriteString(inside, "HTTP/1.1 200 Connection established\r\n\r\n")
-	p.join(serving, withBuffered(inside, buffer.Reader), outside)
+	if intercepted {
+		_ = p.intercept(leased, withBuffered(inside, buffer.Reader), t) // the client sees its connection close
+		return
+	}
+	p.join(leased, withBuffered(inside, buffer.Reader), outside)
 }
 
 type routeKey struct{}
@@ -151,12 +174,21 @@ func (p *Proxy) relay(relay http.Handler, w patientWriter, r *http.Request) {
 		http.Error(w, "The sandbox's proxy does not pass on TRACE.", http.StatusMethodNotAllowed)
 		return
 	}
-	way, err := p.plan(r.Context(), "http", t)
+	if t.isLoopback() && p.Settings().hasSecretFor(t) {
+		transport := p.newSecretTransport()
+		defer transport.CloseIdleConnections()
+		p.relayWithSecrets(transport, w, r, t, false)
+		return
+	}
+	ctx, release := p.lease(r.Context())
+	defer release()
+	way, err := p.plan(ctx, "http", t)
 	if err != nil {
 		fail(w, err)
 		return
 	}
-	routed := r.WithContext(context.WithValue(r.Context(), routeKey{}, way))
+	p.noteStrayPlaceholders(r, t)
+	routed := r.WithContext(context.WithValue(ctx, routeKey{}, way))
 	routed.Body = &patientBody{ReadCloser: r.Body, writer: w}
 	relay.ServeHTTP(w, routed)
 }
@@ -172,7 +204,7 @@ func (p *Proxy) newTransport() *http.Transport {
 			}
 			return p.dial(ctx, address) // the owner's proxy
 		},
-		TLSClientConfig:        &tls.Config{RootCAs: p.roots},
+		TLSClientConfig:        &tls.Config{RootCAs: p.Settings().roots},
 		TLSHandshakeTimeout:    dialTimeout,
 		DisableCompression:     true,
 		MaxIdleConns:           64,

@@ -153,7 +153,7 @@ func TestHostPortIsForwardedUpToALimit(t *testing.T) {
 	network := &fakeNetwork{servers: map[string]string{"[::1]:5432": startShouter(t)}}
 	p := newProxy(t, Config{HostPorts: []int{5432, 5432}, Allow: []string{"127.0.0.1:6379", "example.test:80"}},
 		network)
-	if got := p.Ports(); !slices.Equal(got, []int{6379, 5432}) {
+	if got := p.Settings().Ports(); !slices.Equal(got, []int{6379, 5432}) {
 		t.Errorf("ports are %v", got)
 	}
 	p.slots = make(chan struct{}, 1)

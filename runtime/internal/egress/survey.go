@@ -30,7 +30,7 @@ func (p *Proxy) SurveyRegistries(ctx context.Context, owner toolchain.Owner) {
 	p.allowCrateHosts(ctx, owner)
 	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
-	r := &p.registries
+	r := &p.Settings().registries
 	failures := make([]error, len(r.hosts))
 	var looking sync.WaitGroup
 	for i, host := range r.hosts {
@@ -39,11 +39,10 @@ func (p *Proxy) SurveyRegistries(ctx context.Context, owner toolchain.Owner) {
 		}
 	}
 	looking.Wait()
+	r.private = map[target]target{}
 	for i, err := range failures {
 		if refused, ok := errors.AsType[*refusedError](err); ok {
-			r.refused = append(r.refused, r.hosts[i])
-			r.notes = append(r.notes, fmt.Sprintf("The registry at %s will be refused, since it leads to a local or "+
-				"private address. To allow that, add --allow-host %s.", r.hosts[i], refused.private))
+			r.private[r.hosts[i]] = refused.private
 		}
 	}
 }
@@ -51,7 +50,7 @@ func (p *Proxy) SurveyRegistries(ctx context.Context, owner toolchain.Owner) {
 func (p *Proxy) allowCrateHosts(ctx context.Context, owner toolchain.Owner) {
 	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
-	r := &p.registries
+	r := &p.Settings().registries
 	for _, index := range r.cargoIndexes {
 		host, err := p.crateHost(ctx, owner, index)
 		if _, refused := errors.AsType[*refusedError](err); refused {
@@ -70,7 +69,7 @@ func (p *Proxy) allowCrateHosts(ctx context.Context, owner toolchain.Owner) {
 		}
 		r.hosts = append(r.hosts, host)
 		if !p.allows(host) {
-			p.patterns = append(p.patterns, pattern{target: host})
+			p.Settings().allow(pattern{target: host})
 		}
 	}
 }
