@@ -16,6 +16,8 @@ const (
 	ApproveWrites ApprovalKind = "writes"
 	// ApproveHosts holds a connection to a host that would otherwise be refused.
 	ApproveHosts ApprovalKind = "hosts"
+	// ApproveAccess is the kind of an agent's request for access. Config.AccessRequests turns it on.
+	ApproveAccess ApprovalKind = "access"
 )
 
 // Approval is something that waits for the owner. All of its text but Scope is
@@ -46,6 +48,8 @@ type Decision struct {
 	Allow bool `json:"allow"`
 	// Always allows all in the approval's Scope from now on, until the pairing is revoked.
 	Always bool `json:"always,omitzero"`
+	// Run allows a request for access until the daemon stops.
+	Run bool `json:"run,omitzero"`
 	// Reason tells the agent why it was denied.
 	Reason string `json:"reason,omitzero"`
 }

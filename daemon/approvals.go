@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/daemon/internal/approvals"
+	"github.com/towline-dev/towline/daemon/internal/clock"
 	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/protocol"
@@ -17,14 +18,20 @@ import (
 const defaultApprovalTimeout = 10 * time.Minute
 
 func (d *Daemon) openApprovals() (err error) {
-	for _, kind := range d.config.Approve {
+	if err := checkApprovals(d.config.Approve); err != nil {
+		return err
+	}
+	d.approvals, err = approvals.Open(d.session, &d.gate, cmp.Or(d.config.ApprovalTimeout, defaultApprovalTimeout))
+	return err
+}
+
+func checkApprovals(kinds []ApprovalKind) error {
+	for _, kind := range kinds {
 		if kind != ApproveCommands && kind != ApproveWrites && kind != ApproveHosts {
 			return fmt.Errorf("%q cannot be approved; the choices are commands, writes and hosts", kind)
 		}
-		d.approved = append(d.approved, approvals.Kind(kind))
 	}
-	d.approvals, err = approvals.Open(d.session, cmp.Or(d.config.ApprovalTimeout, defaultApprovalTimeout))
-	return err
+	return nil
 }
 
 // Approvals returns what waits for the owner, the oldest first.
@@ -45,7 +52,7 @@ func (d *Daemon) Approvals() []Approval {
 
 // Decide answers the approval with the given ID.
 func (d *Daemon) Decide(id int64, decision Decision) error {
-	answer := approvals.Answer{Always: decision.Always}
+	answer := approvals.Answer{Always: decision.Always, Run: decision.Run, Refused: !decision.Allow}
 	if !decision.Allow {
 		reason := family.Cut(cmp.Or(decision.Reason, "no reason was given"), protocol.MaxPath)
 		answer.Err = protocol.Errorf(protocol.Denied, "the owner denied this: %s", reason)
@@ -56,7 +63,7 @@ func (d *Daemon) Decide(id int64, decision Decision) error {
 // approve returns once the owner has allowed the request, if they asked to see
 // its kind. It returns what they were shown, or nil.
 func (d *Daemon) approve(ctx context.Context, c *family.Call, handler family.Handler) (*approvals.Question, error) {
-	kind, asked := approvals.KindOf(ops.Of(c.Type), d.approved)
+	kind, asked := approvals.KindOf(ops.Of(c.Type), d.current().Approve)
 	if !asked {
 		return nil, nil
 	}
@@ -84,11 +91,14 @@ func (d *Daemon) approveHost(ctx context.Context, host string) error {
 }
 
 // ask waits for the owner, and returns nil if they allow it.
-func (d *Daemon) ask(ctx context.Context, q *approvals.Question) error {
+func (d *Daemon) ask(ctx context.Context, q *approvals.Question) error { return d.answerTo(ctx, q).Err }
+
+func (d *Daemon) answerTo(ctx context.Context, q *approvals.Question) approvals.Answer {
 	wait := d.approvals.Ask(q)
 	if wait == nil {
-		return nil
+		return approvals.Answer{Always: true}
 	}
+	defer clock.Asking(ctx)()
 	event := Event{Kind: EventApproval, Approval: q.ID, Request: q.Request, Op: q.Op, Subject: q.Subject}
 	d.emit(event)
 
@@ -101,9 +111,11 @@ func (d *Daemon) ask(ctx context.Context, q *approvals.Question) error {
 		event.Message = failure.Message
 	case answer.Always:
 		event.Message = "allowed always, for " + q.Scope
+	case answer.Run:
+		event.Message = "allowed for this run"
 	default:
 		event.Message = "allowed once"
 	}
 	d.emit(event)
-	return answer.Err
+	return answer
 }

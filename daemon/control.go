@@ -12,6 +12,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/state/owner"
+	"github.com/towline-dev/towline/internal/state/settings"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )
@@ -42,6 +43,8 @@ type Status struct {
 	Requests  int64              `json:"requests"`
 	Processes []protocol.Process `json:"processes"`
 	Approvals []Approval         `json:"approvals"`
+	// Settings are those of [Daemon.Settings].
+	Settings []settings.Option `json:"settings,omitzero"`
 }
 
 // Status returns how the daemon stands now.
@@ -50,6 +53,7 @@ func (d *Daemon) Status() Status {
 		Hello: *d.describe(), Name: d.session.Name, Preset: d.workspace.Rules().Preset(),
 		PID: os.Getpid(), Started: d.started, Paused: d.gate.Paused(),
 		Requests: d.requests.count.Load(), Processes: d.processes.List(), Approvals: d.Approvals(),
+		Settings: d.Settings(),
 	}
 	if err := d.Err(); err != nil {
 		status.Fault = err.Error()
@@ -174,7 +178,9 @@ func (d *Daemon) control(req owner.Request) (reply owner.Reply, err error) {
 	case owner.Resume:
 		err = d.Resume()
 	case owner.Decide:
-		err = d.Decide(req.Approval, Decision{Allow: req.Allow, Always: req.Always, Reason: req.Reason})
+		err = d.Decide(req.Approval, Decision{Allow: req.Allow, Always: req.Always, Run: req.Run, Reason: req.Reason})
+	case owner.Settings:
+		reply.Settings, err = d.changeSettingsAsJSON(req.Settings)
 	default:
 		reply, err = owner.Run(d.workspace, req)
 		if err == nil {

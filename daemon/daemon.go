@@ -60,6 +60,8 @@ type Config struct {
 	// SettingsFiles name the files that this configuration came from. The agent
 	// can never write them, so that it cannot loosen its next session.
 	SettingsFiles []string
+	// SecretsFiles name the files that hold the values of Sandbox.Secrets. The agent can never read them.
+	SecretsFiles []string
 	// Commit says when changes reach the folder. Empty means as at the session's
 	// last start, so that leaving it out cannot land what waits for review.
 	Commit CommitMode
@@ -71,7 +73,7 @@ type Config struct {
 	HistoryAge  time.Duration
 
 	// Sandbox describes where commands run. The daemon fills in its Folder,
-	// StateDir, ServeMount, AskHost, OnPanic and Hosted.
+	// StateDir, ServeMount, AskHost, RequestAccess, OnSecretUse, OnPanic and Hosted.
 	Sandbox runtime.Config
 	// Lazy starts the sandbox with the first command rather than with the daemon.
 	Lazy bool
@@ -84,6 +86,11 @@ type Config struct {
 	Approve []ApprovalKind
 	// ApprovalTimeout is how long that waits before it is denied. Zero means ten minutes.
 	ApprovalTimeout time.Duration
+	// AccessRequests lets the agent ask for a host, a port or a path, which then waits for [Daemon.Decide].
+	AccessRequests bool
+
+	// Options, if set, let the owner's commands and console change this Config while the daemon runs.
+	Options Options
 
 	// OnEvent hears of all that happens. It is called concurrently, on the path
 	// of the agent's requests, so it must not block or call the daemon.
@@ -101,6 +108,7 @@ const (
 
 // Daemon is one running session. It is safe for concurrent use.
 type Daemon struct {
+	// config is as at the start. What the owner can change since is in inForce.
 	config     Config
 	session    session.Session
 	started    time.Time
@@ -114,13 +122,18 @@ type Daemon struct {
 	link      linkSlot
 	gate      clock.Gate
 	approvals *approvals.Queue
-	approved  []approvals.Kind
 	requests  requests
 	record    record
 
 	families  []family.Family
 	handlers  family.Handlers
 	processes *processes.Family
+
+	// changing orders changes of settings, and guards the two fields after inForce.
+	changing      sync.Mutex
+	inForce       atomic.Pointer[inForce]
+	policyInForce session.Policy
+	awaitsQuiet   bool
 
 	pausing     sync.Mutex
 	lock        io.Closer
@@ -141,7 +154,10 @@ type Daemon struct {
 // paused starts paused, as [Daemon.Status] shows.
 func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	d := &Daemon{config: config, started: time.Now(), inspected: make(chan struct{})}
-	d.sandbox = &sandbox.Lazy{Config: d.sandboxConfig, Gate: &d.gate, Warn: d.warn}
+	d.sandbox = &sandbox.Lazy{Gate: &d.gate, Warn: d.warn, Replaced: func() {
+		d.tellAgent("The sandbox was replaced, since the owner changed its mounts, limits or kind. " +
+			"Its shells and background processes are gone, and its files are as they were")
+	}}
 	d.session, err = session.Locate(config.StateDir, config.Folder, config.Name)
 	if err != nil {
 		return nil, err
@@ -150,7 +166,14 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	if err != nil {
 		return nil, err
 	}
-	policy, err := d.policy()
+	var gitDir string
+	if !config.Hosted {
+		gitDir, err = d.session.GitDirToShare(config.ShareGitDir)
+		if err != nil {
+			return nil, err
+		}
+	}
+	policy, err := d.policy(&d.config, gitDir)
 	if err != nil {
 		return nil, err
 	}
@@ -185,6 +208,20 @@ func (d *Daemon) open(ctx context.Context, policy session.Policy, workspace fsgu
 		}
 		d.gate.SetPaused(paused)
 	}
+	first := &inForce{config: d.config}
+	granted, err := d.session.Grants()
+	if err != nil {
+		return err
+	}
+	for _, g := range granted {
+		first.grants = append(first.grants, &grant{Grant: g, lasts: grantedAlways})
+	}
+	d.inForce.Store(first)
+	d.policyInForce = policy
+	workspace.Rules, err = first.ruleSet(policy)
+	if err != nil {
+		return err
+	}
 	workspace.MaxDelta = d.config.MaxDelta
 	workspace.Exclusive = d.config.Hosted
 	workspace.Background = d.sandbox.Active
@@ -198,8 +235,11 @@ func (d *Daemon) open(ctx context.Context, policy session.Policy, workspace fsgu
 	}
 	d.mountGitDir(policy.GitDir)
 	d.git = gitsettings.Open(d.sandboxConfig(), d.session.Path("git"), d.warn)
-	d.sandbox.Config = func() runtime.Config { return d.git.Furnish(d.sandboxConfig()) }
+	d.sandbox.Configure(d.git.Furnish(d.sandboxConfig()))
 	d.openFamilies()
+	asking := &accessFamily{Daemon: d}
+	asking.Register(d.handlers)
+	d.families = append(d.families, asking)
 	if !d.config.Lazy {
 		if _, err := d.sandbox.Start(ctx); err != nil {
 			return err
@@ -253,34 +293,37 @@ func commitMode(given CommitMode, s session.Session) (CommitMode, error) {
 	return CommitAuto, nil
 }
 
-func (d *Daemon) policy() (session.Policy, error) {
-	policy := session.Policy{
-		Preset: d.config.Preset, Rules: d.config.Rules, Write: d.config.Write,
-		Review: d.config.Commit == CommitReview,
+func (d *Daemon) policy(config *Config, gitDir string) (policy session.Policy, err error) {
+	policy = session.Policy{
+		Preset: config.Preset, Rules: config.Rules, Write: config.Write,
+		Review: config.Commit == CommitReview, GitDir: gitDir,
 	}
-	if !d.config.Hosted {
-		gitDir, err := d.session.GitDirToShare(d.config.ShareGitDir)
-		if err != nil {
-			return policy, err
-		}
-		policy.GitDir = gitDir
-	}
-	settings := append([]string{}, d.config.SettingsFiles...)
+	settings := append([]string{}, config.SettingsFiles...)
 	if dir, err := statefile.SettingsDir(); err == nil {
 		settings = append(settings, dir)
 	}
-	for _, path := range settings {
+	policy.Settings, err = d.routesInside(settings)
+	if err != nil {
+		return policy, err
+	}
+	policy.Secrets, err = d.routesInside(config.SecretsFiles)
+	return policy, err
+}
+
+// routesInside returns the names in the folder by which the given files are reached.
+func (d *Daemon) routesInside(files []string) (paths []string, err error) {
+	for _, path := range files {
 		names, err := session.Routes(path)
 		if err != nil {
-			return policy, err
+			return nil, err
 		}
 		for _, name := range names {
 			if inside, ok := subpath.Relative(name, d.session.Folder); ok {
-				policy.Settings = append(policy.Settings, inside)
+				paths = append(paths, inside)
 			}
 		}
 	}
-	return policy, nil
+	return paths, nil
 }
 
 // Do runs a request for a caller in this process, and never returns nil. If ctx

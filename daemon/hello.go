@@ -20,9 +20,14 @@ func (d *Daemon) hello(_ context.Context, c *family.Call) error {
 
 func (d *Daemon) describe() *protocol.Hello {
 	sandbox := d.sandboxConfig()
+	// What waits for a new sandbox is not in force yet.
+	if built := d.sandbox.Built(); built != nil {
+		sandbox.Kind, sandbox.Network, sandbox.MaxRunning = built.Kind, built.Network, built.MaxRunning
+		sandbox.Memory, sandbox.Pids, sandbox.CPUs = built.Memory, built.Pids, built.CPUs
+	}
 	hello := &protocol.Hello{
 		Protocol: protocol.Version, Daemon: version.String(), OS: goruntime.GOOS, Arch: goruntime.GOARCH,
-		Runtime: string(sandbox.Kind), Folder: d.session.Folder, CommitMode: string(d.config.Commit),
+		Runtime: string(sandbox.Kind), Folder: d.session.Folder, CommitMode: string(d.current().Commit),
 		Network: string(sandbox.Network), AllowedHosts: sandbox.AllowHosts, Operations: protocol.Operations(),
 		Features: []string{"charset"},
 		Limits: map[string]int64{
@@ -37,13 +42,16 @@ func (d *Daemon) describe() *protocol.Hello {
 			hello.TaskSelects = append(hello.TaskSelects, name)
 		}
 	}
+	if sandbox.RequestAccess {
+		hello.Features = append(hello.Features, "access")
+	}
 	if d.config.Hosted {
 		hello.Folder = protocol.Workspace
 	}
 	if running := d.sandbox.Current(); running != nil {
 		hello.AllowedHosts = running.AllowedHosts()
 	}
-	someHosts := len(sandbox.AllowHosts) > 0 || sandbox.AllowRegistries || sandbox.AskHost != nil
+	someHosts := len(sandbox.AllowHosts)+len(sandbox.Secrets) > 0 || sandbox.AllowRegistries || sandbox.AskHost != nil
 	if sandbox.Network == runtime.NetworkNone && someHosts {
 		hello.Network = "proxy"
 	}

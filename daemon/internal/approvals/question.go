@@ -21,13 +21,15 @@ const (
 	Commands Kind = "commands"
 	Writes   Kind = "writes"
 	Hosts    Kind = "hosts"
+	// Access is a request for access. Whoever asks it keeps an answer that lasts.
+	Access Kind = "access"
 )
 
 // KindOf says whether an owner who approves the given kinds is asked about an
 // operation, and under which kind.
-func KindOf(op ops.Op, approved []Kind) (kind Kind, asked bool) {
-	writes := slices.Contains(approved, Writes)
-	either := writes || slices.Contains(approved, Commands)
+func KindOf[K ~string](op ops.Op, approved []K) (kind Kind, asked bool) {
+	writes := slices.Contains(approved, K(Writes))
+	either := writes || slices.Contains(approved, K(Commands))
 	switch op.Approval {
 	case ops.Never:
 		return "", false

@@ -18,15 +18,24 @@ import (
 
 // Lazy is a sandbox that may not have started yet. It is safe for concurrent use.
 type Lazy struct {
-	// Config is called when the sandbox starts.
-	Config func() runtime.Config
 	// Gate says whether it must start frozen.
 	Gate *clock.Gate
 	// Warn gets what the owner should know of a sandbox that has started.
 	Warn func(note string)
+	// Replaced hears that a sandbox was closed, to make room for one with other settings.
+	Replaced func()
 
+	// starting guards the next two fields, and changes to the two after them.
 	starting sync.Mutex
-	current  atomic.Pointer[runtime.Sandbox]
+	wanted   runtime.Config
+	// failed means that no sandbox could be started with wanted.
+	failed  bool
+	current atomic.Pointer[runtime.Sandbox]
+	built   atomic.Pointer[built]
+
+	// using guards users, and is taken after starting.
+	using sync.Mutex
+	users int
 	// restartsTold counts the replacements that the agent has heard of.
 	restartsTold atomic.Int64
 }
@@ -73,10 +82,15 @@ func (l *Lazy) Start(ctx context.Context) (*runtime.Sandbox, error) {
 	if box := l.Current(); box != nil {
 		return box, nil
 	}
-	box, err := runtime.Start(ctx, l.Config())
+	return l.startLocked(ctx, l.wanted)
+}
+
+func (l *Lazy) startLocked(ctx context.Context, config runtime.Config) (*runtime.Sandbox, error) {
+	box, err := runtime.Start(ctx, config)
 	if err != nil {
 		return nil, err
 	}
+	l.built.Store(&built{config: config})
 	l.current.Store(box)
 	for _, note := range box.Notes() {
 		l.Warn(note)
@@ -95,6 +109,8 @@ type Run func(context.Context, *family.Call, *runtime.Sandbox) error
 // once, if the sandbox has died and been replaced.
 func (l *Lazy) With(run Run) func(context.Context, *family.Call) error {
 	return func(ctx context.Context, c *family.Call) error {
+		done := l.use()
+		defer done()
 		box, err := l.Start(ctx)
 		if err != nil && ctx.Err() == nil {
 			return protocol.Errorf(protocol.Unavailable,

@@ -31,6 +31,12 @@ type Setting struct {
 	Source string
 }
 
+// Typed reports whether the setting came from the command line.
+func (s Setting) Typed() bool { return s.Source == "--"+s.Name }
+
+// FromFile reports whether a setting that [Apply] returned came from the config file.
+func (s Setting) FromFile() bool { return !s.Typed() && s.Source != Variable(s.Name) }
+
 // Settings are the values that were given, the weakest first.
 type Settings []Setting
 
@@ -93,7 +99,7 @@ func Apply(flags *pflag.FlagSet, lookupEnv func(string) (string, bool)) (Setting
 				return nil, fmt.Errorf("%s: %w", s.Source, err)
 			}
 		}
-		if err := set(flag, s.Value); err != nil {
+		if err := Set(flag, s.Value); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Source, err)
 		}
 	}
@@ -182,7 +188,8 @@ func splitVariable(flag *pflag.Flag, text string) (values []string) {
 	return values
 }
 
-func set(flag *pflag.Flag, value string) error {
+// Set gives a flag a value, and explains a bad one in plain words.
+func Set(flag *pflag.Flag, value string) error {
 	kind := flag.Value.Type()
 	if kind == "bool" {
 		switch strings.ToLower(value) {

@@ -13,11 +13,11 @@ import (
 	"github.com/towline-dev/towline/internal/wire/pairing"
 )
 
-// policyVersion is that of a policy with Write or GitDir, which a reader of version 1
+// policyVersion is that of a policy with Write, Secrets or GitDir, which a reader of version 1
 // would drop in silence. Any other policy is still saved as version 1.
 const policyVersion = 2
 
-// Policy is what the owner allowed when the session last started. The owner's
+// Policy is what the owner allowed when the session last ran. The owner's
 // commands work under it while no daemon runs.
 type Policy struct {
 	Version int `json:"version"`
@@ -29,7 +29,9 @@ type Policy struct {
 	Write []string `json:"write,omitempty"`
 	// Settings are Towline's own settings inside the folder, which are never writable.
 	Settings []string `json:"settings,omitempty"`
-	Review   bool     `json:"review,omitzero"`
+	// Secrets are files of secrets inside the folder, which are always hidden.
+	Secrets []string `json:"secrets,omitempty"`
+	Review  bool     `json:"review,omitzero"`
 	// GitDir is the git directory outside the folder that is shared with it, if any.
 	GitDir string `json:"git_dir,omitzero"`
 }
@@ -44,7 +46,16 @@ func (p Policy) RuleSet() (*rules.Set, error) {
 	for _, path := range p.Settings {
 		set = set.ReadOnly(path, "because it configures Towline")
 	}
+	for _, path := range p.Secrets {
+		set = set.Hiding(path, "because --secrets-file names it")
+	}
 	return set, nil
+}
+
+// Paths returns the part of the policy that decides the levels of paths.
+func (p Policy) Paths() Policy {
+	p.Review = false
+	return p
 }
 
 // Policy returns the saved policy, or an error that is fs.ErrNotExist.
@@ -57,7 +68,7 @@ func (s Session) Policy() (Policy, error) {
 // SavePolicy records p.
 func (s Session) SavePolicy(p Policy) error {
 	p.Version, p.Folder = layoutVersion, s.Folder
-	if len(p.Write) > 0 || p.GitDir != "" {
+	if len(p.Write)+len(p.Secrets) > 0 || p.GitDir != "" {
 		p.Version = policyVersion
 	}
 	return save(s.Path("policy.json"), p)
@@ -113,7 +124,7 @@ func (s Session) Revoke(p pairing.Pairing) (pairing.Pairing, error) {
 	}
 	p.Secret = pairing.NewSecret()
 	link.Pairing = p.Encode()
-	return p, errors.Join(s.SaveLink(link), s.SaveAllowed(nil))
+	return p, errors.Join(s.SaveLink(link), s.ForgetAllowed())
 }
 
 type allowed struct {

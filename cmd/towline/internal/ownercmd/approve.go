@@ -19,6 +19,8 @@ func approveCommand() *cobra.Command {
 	req := owner.Request{Verb: owner.Decide, Allow: true}
 	cmd := decideCommand("approve [ID]", "Allow a request that waits for you, or list those that do", "Allowed", &req)
 	cmd.Flags().BoolVar(&req.Always, "always", false, "allow its like from now on, until the pairing is revoked")
+	cmd.Flags().BoolVar(&req.Run, "run", false, "allow a request for access until the daemon stops")
+	cmd.MarkFlagsMutuallyExclusive("always", "run")
 	return cmd
 }
 
@@ -46,7 +48,7 @@ func decideCommand(use, short, done string, req *owner.Request) *cobra.Command {
 				return err
 			}
 			if len(args) == 0 {
-				if req.Always || req.Reason != "" {
+				if req.Always || req.Run || req.Reason != "" {
 					return errors.New("give the approval's ID too; `towline approve` lists them")
 				}
 				return listApprovals(cmd, status.Approvals, t.json)
@@ -61,7 +63,7 @@ func decideCommand(use, short, done string, req *owner.Request) *cobra.Command {
 			}
 			approval := status.Approvals[i]
 			if t.json {
-				decision := daemon.Decision{Allow: req.Allow, Always: req.Always, Reason: req.Reason}
+				decision := daemon.Decision{Allow: req.Allow, Always: req.Always, Run: req.Run, Reason: req.Reason}
 				return printJSON(cmd.OutOrStdout(), map[string]any{"approval": approval, "decision": decision})
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", done, safetext.Short(approval.Subject, 160))
@@ -83,8 +85,12 @@ func listApprovals(cmd *cobra.Command, waiting []daemon.Approval, asJSON bool) e
 	if len(waiting) == 0 {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Nothing waits for your approval.")
 	} else if !asJSON {
-		fmt.Fprintln(cmd.ErrOrStderr(),
-			"Answer with `towline approve ID [--always]` or `towline deny ID [--reason TEXT]`.")
+		longer := "--always"
+		if slices.ContainsFunc(waiting, func(a daemon.Approval) bool { return a.Kind == daemon.ApproveAccess }) {
+			longer = "--run | --always"
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(),
+			"Answer with `towline approve ID [%s]` or `towline deny ID [--reason TEXT]`.\n", longer)
 	}
 	return nil
 }

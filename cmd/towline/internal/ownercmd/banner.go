@@ -5,11 +5,13 @@ package ownercmd
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/disk/git"
+	"github.com/towline-dev/towline/internal/state/settings"
 	"github.com/towline-dev/towline/internal/text/safetext"
 )
 
@@ -80,12 +82,18 @@ func (r ready) printText(out io.Writer) {
 		row("Waiting", count(len(waiting), "change")+" from before; see towline diff")
 	}
 	row("Sandbox", status.Runtime+", "+r.describeNetwork(status))
+	var secrets []string
+	for _, secret := range r.config.Sandbox.Secrets {
+		secrets = append(secrets, secret.String())
+	}
+	row("Secrets", some(secrets, 5))
 	row("Mounts", some(r.config.Sandbox.Mounts, 5))
 	var asked []string
 	for _, kind := range r.config.Approve {
 		asked = append(asked, string(kind))
 	}
 	row("Approvals", strings.Join(asked, ", "))
+	row("Set", describeSet(status.Settings))
 	row("Link", r.describeLink())
 	if r.hideConsole {
 		r.console = "towline status --show console prints its link"
@@ -108,6 +116,23 @@ func (r ready) printText(out io.Writer) {
 		fmt.Fprintf(out, "\n  export TOWLINE_PAIRING=%s\n  towline exec -- ls\n", p.Encode())
 	}
 	fmt.Fprint(out, "\n", colours.paint(faint, "Requests appear below. Ctrl-C stops sharing."), "\n")
+}
+
+// describeSet names what the session remembers, which the command line does not show.
+func describeSet(options []settings.Option) string {
+	var names []string
+	for _, option := range options {
+		remembered := func(v settings.Value) bool {
+			return v.Unset || v.Source == settings.BySet || strings.HasPrefix(v.Source, "granted")
+		}
+		if slices.ContainsFunc(option.Values, remembered) {
+			names = append(names, "--"+option.Name)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return strings.Join(names, ", ") + " as you set or granted before; see towline status"
 }
 
 func (r ready) describeRules(preset string) string {

@@ -6,10 +6,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,7 +21,9 @@ import (
 	"github.com/towline-dev/towline/internal/disk/statefile"
 	"github.com/towline-dev/towline/internal/disk/subpath"
 	"github.com/towline-dev/towline/internal/state/config"
+	"github.com/towline-dev/towline/internal/state/secrets"
 	"github.com/towline-dev/towline/internal/state/session"
+	"github.com/towline-dev/towline/internal/state/settings"
 	"github.com/towline-dev/towline/runtime"
 )
 
@@ -41,10 +43,15 @@ type upOptions struct {
 	shareGitDir                      bool
 	historySize                      int64
 	historyAge                       time.Duration
+	secrets                          []string
+	secretsFile, notify              string
+	accessRequests                   bool
 
 	// dir is the folder as the owner named it, perhaps through a link.
 	dir string
 
+	// flags are the command's, which gave these options.
+	flags *pflag.FlagSet
 	// given holds the options that were typed on the command line.
 	given map[string]bool
 }
@@ -58,25 +65,57 @@ func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.StringVar(&o.name, "name", "", "the `session`'s name, for several on one folder")
 	flags.StringVar(&o.configFile, "config", o.configFile, "a TOML `file` with any of these options")
+	flags.BoolVar(&o.shareGitDir, "share-git-dir", false,
+		"in a linked worktree or submodule, share its git directory in a session that began without it")
+	settable(flags, settings.AtOnce, o.addLiveFlags)
+	settable(flags, settings.WhenQuiet, o.addSandboxFlags)
+	settable(flags, settings.AtStart, func(flags *pflag.FlagSet) {
+		flags.Var(config.Size(&o.maxDelta), "max-delta", "the most that may wait uncommitted; 0 is no limit")
+	})
+	o.link.addFlags(flags)
+	flags.BoolVar(&o.json, "json", false, "print JSON")
+	o.page.addFlags(flags)
+}
+
+func (o *upOptions) addLiveFlags(flags *pflag.FlagSet) {
+	box := &o.sandbox
 	flags.Var(config.Choice(&o.preset, rules.Presets()...), "preset", "the rules to start from")
 	flags.StringArray("rule", nil,
 		"a rule as `LEVEL:GLOB`, where LEVEL is none, view, read or write; the last match wins (repeats)")
 	flags.StringArray("write", nil, "let only this `path` change; the rest stays readable or hidden (repeats)")
 	flags.Var(config.Choice(&o.commit, "auto", "review"), "commit",
 		"whether changes land by themselves or wait for towline apply; the session remembers it")
-	flags.Var(config.Size(&o.maxDelta), "max-delta", "the most that may wait uncommitted; 0 is no limit")
+	flags.StringSliceVar(&box.AllowHosts, "allow-host", nil,
+		"let commands reach this `host`, such as example.com or *.example.com (repeats)")
+	flags.BoolVar(&box.AllowRegistries, "allow-registries", false,
+		"let commands reach the registries that your npm, go, pip, cargo and Maven use")
+	flags.IntSliceVar(&box.HostPorts, "host-port", nil, "let commands reach this `port` of your machine (repeats)")
+	flags.StringArrayVar(&o.secrets, "secret", nil,
+		"let commands use a secret without seeing it, as `NAME@HOST`[,HOST], where NAME is a variable (repeats)")
+	flags.StringVar(&o.secretsFile, "secrets-file", "",
+		"a dotenv `file` with the values for --secret and --env NAME; the agent cannot read it")
+	flags.StringArrayVar(&box.Env, "env", nil,
+		"give commands a `variable`, as NAME=value or as NAME for your own value (repeats)")
+	flags.StringSliceVar(&o.approve, "approve", nil,
+		"ask before `commands`, writes (and commands) or hosts that are not allowed (repeats)")
+	flags.DurationVar(&o.approvalTimeout, "approval-timeout", 10*time.Minute, "deny what you have not answered by then")
+	flags.BoolVar(&o.accessRequests, "access-requests", true, "let the agent ask you for a host, a port or a path")
+	flags.StringVar(&o.notify, "notify", notifyAuto,
+		"how you learn that something waits: auto for the desktop, off, or a `command`")
 	flags.Var(config.Size(&o.historySize), "history-size",
 		"disk that undo may use, such as 5G; your own files' only copies are kept even past it "+
 			"(remembered; at first 1G)")
 	flags.Var(config.Age(&o.historyAge), "history-age",
 		"how long a commit can be undone, such as 30d or 12h (remembered; at first 14d)")
-	flags.BoolVar(&o.shareGitDir, "share-git-dir", false,
-		"in a linked worktree or submodule, share its git directory in a session that began without it")
-	flags.StringSliceVar(&o.approve, "approve", nil,
-		"ask before `commands`, writes (and commands) or hosts that are not allowed (repeats)")
-	flags.DurationVar(&o.approvalTimeout, "approval-timeout", 10*time.Minute, "deny what you have not answered by then")
+}
 
+func (o *upOptions) addSandboxFlags(flags *pflag.FlagSet) {
 	box := &o.sandbox
+	flags.StringArrayVar(&box.Mounts, "mount", nil,
+		"show commands another `path`, as SOURCE[:TARGET][:ro|rw] (repeats)")
+	flags.BoolVar(&box.ShareCaches, "share-caches", false,
+		"let commands read the dependencies that you have downloaded, for any project")
+	flags.Var(config.Choice(&o.network, "none", "host"), "net", "the sandbox's network")
 	flags.Var(config.Choice(&o.kind, "bwrap", "docker"), "runtime", "what isolates commands")
 	flags.StringVar(&box.Image, "image", "", "the `image` for --runtime docker")
 	flags.Var(config.Size(&box.Memory), "memory", "limit the sandbox's memory, such as 2G")
@@ -84,22 +123,28 @@ func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&box.Pids, "pids", 0, "limit the sandbox to this `number` of processes and threads")
 	flags.IntVar(&box.MaxRunning, "max-commands", runtime.DefaultMaxRunning,
 		"answer busy past this `number` of running commands")
-	flags.Var(config.Choice(&o.network, "none", "host"), "net", "the sandbox's network")
-	flags.StringSliceVar(&box.AllowHosts, "allow-host", nil,
-		"let commands reach this `host`, such as example.com or *.example.com (repeats)")
-	flags.BoolVar(&box.AllowRegistries, "allow-registries", false,
-		"let commands reach the registries that your npm, go, pip, cargo and Maven use")
-	flags.IntSliceVar(&box.HostPorts, "host-port", nil, "let commands reach this `port` of your machine (repeats)")
-	flags.StringArrayVar(&box.Mounts, "mount", nil,
-		"show commands another `path`, as SOURCE[:TARGET][:ro|rw] (repeats)")
-	flags.BoolVar(&box.ShareCaches, "share-caches", false,
-		"let commands read the dependencies that you have downloaded, for any project")
-	flags.StringArrayVar(&box.Env, "env", nil,
-		"give commands a `variable`, as NAME=value or as NAME for your own value (repeats)")
+}
 
-	o.link.addFlags(flags)
-	flags.BoolVar(&o.json, "json", false, "print JSON")
-	o.page.addFlags(flags)
+// with returns the options that the settings give, for the same folder.
+func (o *upOptions) with(all config.Settings) (*upOptions, error) {
+	next := &upOptions{dir: o.dir}
+	flags := upFlags(next)
+	for _, s := range all {
+		flag := flags.Lookup(s.Name)
+		if flag == nil {
+			continue // it is the command's own
+		}
+		if err := config.Set(flag, s.Value); err != nil {
+			return nil, fmt.Errorf("%s: %w", s.Source, err)
+		}
+	}
+	if inHome, ok := strings.CutPrefix(next.secretsFile, "~/"); ok {
+		next.secretsFile = filepath.Join(os.Getenv("HOME"), inHome) // a config file has no shell to expand it
+	}
+	if word := strings.ToLower(strings.TrimSpace(next.notify)); word == notifyAuto || word == notifyOff {
+		next.notify = word
+	}
+	return next, nil
 }
 
 func hideAllBut(flags *pflag.FlagSet, shown ...string) {
@@ -108,6 +153,7 @@ func hideAllBut(flags *pflag.FlagSet, shown ...string) {
 
 // load completes the options from the variables and the config file.
 func (o *upOptions) load(cmd *cobra.Command) (config.Settings, error) {
+	o.flags = cmd.Flags()
 	o.given = map[string]bool{}
 	o.dir, _ = cmd.Flags().GetString("dir") // every command with these options has it
 	o.dir = folderArgument(cmd.Flags().Args(), o.dir)
@@ -125,34 +171,38 @@ func LocalConfig(dir string, options []string) (c daemon.Config, warnings []stri
 				return err
 			}
 			o.dir = dir
-			c, warnings, err = o.daemonConfig(s, settings)
+			live, err := openOptions(s, o, settings)
 			if err != nil {
 				return err
 			}
-			// With nobody to ask about a host, it is refused.
-			c.Approve = slices.DeleteFunc(c.Approve, func(kind daemon.ApprovalKind) bool {
-				return kind == daemon.ApproveHosts
-			})
-			if len(c.Approve) > 0 {
-				return fmt.Errorf("%s asks for approvals, and --local has nobody to ask; "+
-					"run `towline up`, and use its pairing", settings.Source("approve"))
-			}
-			return nil
+			live.adjust = withNobodyToAsk
+			c, warnings, err = live.start()
+			return err
 		})
 	cmd.SetArgs(append([]string{}, options...)) // nil would mean this process's own
 	err = cmd.Execute()
 	return c, warnings, err
 }
 
-// daemonConfig also returns what the owner should know about how it differs
-// from the session's last start.
+// withNobodyToAsk has hosts and requests for access refused.
+func withNobodyToAsk(c *daemon.Config, settings config.Settings) error {
+	c.AccessRequests = false
+	c.Approve = slices.DeleteFunc(c.Approve, func(kind daemon.ApprovalKind) bool { return kind == daemon.ApproveHosts })
+	if len(c.Approve) > 0 {
+		return fmt.Errorf("%s asks for approvals, and --local has nobody to ask; "+
+			"run `towline up`, and use its pairing", settings.Source("approve"))
+	}
+	return nil
+}
+
+// daemonConfig also returns what the owner should know of it. Lookup finds their variables.
 func (o *upOptions) daemonConfig(
-	s session.Session, settings config.Settings,
+	s session.Session, settings config.Settings, lookup func(string) (string, bool),
 ) (_ daemon.Config, warnings []string, err error) {
 	c := daemon.Config{
 		Folder: s.Folder, Name: s.Name, Preset: o.preset, MaxDelta: o.maxDelta,
 		Sandbox: o.sandbox, ApprovalTimeout: o.approvalTimeout, ShareGitDir: o.shareGitDir,
-		HistorySize: o.historySize, HistoryAge: o.historyAge,
+		HistorySize: o.historySize, HistoryAge: o.historyAge, AccessRequests: o.accessRequests,
 	}
 	if settings.Source("history-size") != "" && o.historySize <= 0 {
 		return c, nil, fmt.Errorf("%s: it must be above zero", settings.Source("history-size"))
@@ -171,6 +221,17 @@ func (o *upOptions) daemonConfig(
 			return c, nil, fmt.Errorf("%s: %w", settings.Source("approve"), err)
 		}
 		c.Approve = append(c.Approve, daemon.ApprovalKind(checked))
+	}
+	c.Sandbox.Secrets, c.Sandbox.Env, err = secrets.Resolve(o.secrets, o.sandbox.Env, o.secretsFile, lookup)
+	if err != nil {
+		return c, nil, err
+	}
+	if o.secretsFile != "" {
+		file, err := filepath.Abs(o.secretsFile)
+		if err != nil {
+			return c, nil, err
+		}
+		c.SecretsFiles = []string{file}
 	}
 	c.Rules, err = settings.Rules()
 	if err != nil {
@@ -195,15 +256,7 @@ func (o *upOptions) daemonConfig(
 			return c, nil, fmt.Errorf("%s holds your login and is inside the shared folder; move it out", file)
 		}
 	}
-
-	last, err := s.Policy()
-	if errors.Is(err, fs.ErrNotExist) {
-		return c, warnings, nil
-	}
-	if err != nil {
-		return c, nil, err
-	}
-	return c, append(warnings, forgotten(last, c, settings)...), nil
+	return c, warnings, nil
 }
 
 // aliasesOf returns the name that the owner gave the folder, if it leads through a link. A relative

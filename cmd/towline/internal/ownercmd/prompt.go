@@ -77,13 +77,18 @@ func (p *prompter) ask(ctx context.Context, approval daemon.Approval) {
 	if err := unix.IoctlSetInt(p.in, unix.TCFLSH, unix.TCIFLUSH); err != nil {
 		return
 	}
+	isAccess := approval.Kind == daemon.ApproveAccess
+	choices := "y allows once, a allows always, n [REASON] denies: "
+	if isAccess {
+		choices = "y allows once, r for this run, a always, n [REASON] denies: "
+	}
 	for {
-		fmt.Fprint(p.out, paletteFor(p.out).paint(bold, "y allows once, a allows always, n [REASON] denies: "))
+		fmt.Fprint(p.out, paletteFor(p.out).paint(bold, choices))
 		line, ok := p.readLine(stands)
 		if !ok {
 			return
 		}
-		if decision, ok := parseAnswer(line); ok {
+		if decision, ok := parseAnswer(line); ok && (isAccess || !decision.Run) {
 			if err := p.daemon.Decide(approval.ID, decision); err != nil {
 				fmt.Fprintln(p.out, err)
 			}
@@ -118,6 +123,8 @@ func parseAnswer(line string) (decision daemon.Decision, ok bool) {
 	switch strings.TrimRight(strings.ToLower(word), ",:") {
 	case "y", "yes":
 		return daemon.Decision{Allow: true}, rest == ""
+	case "r", "run":
+		return daemon.Decision{Allow: true, Run: true}, rest == ""
 	case "a", "always":
 		return daemon.Decision{Allow: true, Always: true}, rest == ""
 	case "n", "no":
@@ -143,9 +150,12 @@ func printApproval(out io.Writer, approval daemon.Approval) {
 			}
 		}
 	}
-	what := approval.Op
-	if approval.Kind == daemon.ApproveHosts {
+	what, covers := approval.Op, "Always covers"
+	switch approval.Kind {
+	case daemon.ApproveHosts:
 		what = "a connection to this host"
+	case daemon.ApproveAccess:
+		what, covers = "the agent asks for access", "Allowing it covers"
 	}
 	fmt.Fprintln(&text, colours.paint(yellow, fmt.Sprintf("Approval %d: %s", approval.ID, what)))
 	quote(shown.Subject)
@@ -153,7 +163,7 @@ func printApproval(out io.Writer, approval daemon.Approval) {
 		fmt.Fprintf(&text, "  %s\n", detail.Name)
 		quote(detail.Value)
 	}
-	fmt.Fprintf(&text, "  That is %s. Always covers %s. It expires at %s.\n", console.Measure(approval), approval.Scope,
+	fmt.Fprintf(&text, "  That is %s. %s %s. It expires at %s.\n", console.Measure(approval), covers, approval.Scope,
 		approval.Expires.Local().Format(time.TimeOnly))
 	fmt.Fprint(out, text.String())
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/towline-dev/towline/internal/disk/statefile"
 	"github.com/towline-dev/towline/internal/disk/subpath"
 	"github.com/towline-dev/towline/internal/state/config"
+	"github.com/towline-dev/towline/internal/state/secrets"
 	"github.com/towline-dev/towline/internal/state/session"
 )
 
@@ -42,10 +43,11 @@ func installCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if _, _, err := o.daemonConfig(s, settings); err != nil {
+		fromShell, err := checkForService(s, o, settings)
+		if err != nil {
 			return err
 		}
-		variables, err := collectVariables(os.Environ(), o.sandbox.Env)
+		variables, err := collectVariables(os.Environ(), fromShell)
 		if err != nil {
 			return err
 		}
@@ -73,6 +75,21 @@ Then, in the folder, "towline status --show pairing" prints the pairing, and "--
 `, unit)
 		return err
 	})
+}
+
+// checkForService checks the options, and returns those of --env, with the values that the secrets file gives.
+func checkForService(s session.Session, started *upOptions, settings config.Settings) ([]string, error) {
+	o, err := started.with(settings)
+	if err != nil {
+		return nil, err
+	}
+	noShell := func(string) (string, bool) { return "", false }
+	c, _, err := o.daemonConfig(s, settings, noShell)
+	if errors.Is(err, secrets.ErrNoValue) {
+		return nil, errors.New("a service takes the value of each --secret from --secrets-file, since Towline " +
+			"stores no secret; put them all in a dotenv file, and name it")
+	}
+	return c.Sandbox.Env, err
 }
 
 func folderArgument(args []string, otherwise string) string {
@@ -147,15 +164,10 @@ func serviceArguments(folder string, settings config.Settings) ([]string, error)
 	here, err := os.Getwd()
 	args := []string{"up", folder, "--no-secrets"}
 	for _, s := range settings {
-		fromFile := s.Source != "--"+s.Name && s.Source != config.Variable(s.Name)
-		if fromFile || slices.Contains([]string{"dir", "pair", "json", "no-secrets"}, s.Name) {
+		if s.FromFile() || slices.Contains([]string{"dir", "pair", "json", "no-secrets"}, s.Name) {
 			continue
 		}
-		isPath := slices.Contains([]string{"config", "ca-file", "refresh-token-file", "mount"}, s.Name)
-		if isPath && s.Value != "" && !strings.ContainsAny(s.Value[:1], "/~") {
-			s.Value = here + "/" + s.Value
-		}
-		args = append(args, "--"+s.Name+"="+s.Value)
+		args = append(args, "--"+s.Name+"="+absolute(s.Name, s.Value, here))
 	}
 	return args, err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -78,7 +79,11 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 	if err != nil {
 		return err
 	}
-	daemonConfig, warnings, err := o.daemonConfig(s, settings)
+	live, err := openOptions(s, o, settings)
+	if err != nil {
+		return err
+	}
+	daemonConfig, warnings, err := live.start()
 	if err != nil {
 		return err
 	}
@@ -101,11 +106,17 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 	if page != nil {
 		defer page.Close()
 	}
+	notifier := newNotifier(s.Folder, func() string { return live.current().options.notify }, printer.warn)
+	var notifying sync.WaitGroup
+	notifying.Go(func() { notifier.run(ctx) })
+	defer notifying.Wait()
+	defer stop()
 	daemonConfig.OnEvent = func(event daemon.Event) {
 		if page != nil {
 			page.Record(event)
 		}
 		printer.add(event)
+		notifier.add(event)
 		if event.Kind == daemon.EventUnpaired {
 			stop()
 		}
@@ -126,6 +137,9 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 		}
 	}()
 
+	if err := live.forgetOverridden(); err != nil {
+		return err
+	}
 	if page != nil {
 		page.Serve(d)
 		defer page.Close() // before the daemon that it calls

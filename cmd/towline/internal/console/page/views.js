@@ -2,3 +2,4 @@
 import "./timeline.js";
 import "./changes-view.js";
 import "./files-view.js";
+import "./settings.js";
