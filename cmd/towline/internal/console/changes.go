@@ -3,182 +3,117 @@
 package console
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
-	"fmt"
-	"strings"
+	"sync"
 	"time"
+	"weak"
 
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/internal/state/review"
 	"github.com/towline-dev/towline/internal/text/safetext"
 )
 
-const listedCommits = 50
-
-// reviewArguments are what the calls of the Changes and Files views take. Paths are
-// bytes, so base64 in JSON, which keeps a name that is not UTF-8 exact.
-type reviewArguments struct {
-	Commit  string      `json:"commit"`
-	Path    []byte      `json:"path"`
-	Changes []changeKey `json:"changes"`
+func init() {
+	addCall("tasks", listTasks)
+	addCall("review", openReview)
+	addCall("diff", readDiff)
 }
 
-// reviewCalls returns the calls of the Changes and Files views.
-func (c *Console) reviewCalls() map[string]call {
-	return map[string]call{
-		"changes": listChanges, "commits": listCommits, "commit": listCommit, "diff": diff,
-		"apply": apply, "discard": discard, "undo": undo,
-		"files": c.listFiles,
-	}
+func sourceOf(d *daemon.Daemon) review.Source {
+	return review.Source{Ledger: d.Workspace().Owner(), Log: d.LogDir()}
 }
 
-// changeKey names one version of one change. The page hands back the keys that
-// it was given, so that it acts on what it showed or on nothing.
-type changeKey struct {
-	Path        []byte        `json:"path"`
-	State       fsguard.State `json:"state"`
-	Group       string        `json:"group,omitzero"`
-	Fingerprint string        `json:"fingerprint,omitzero"`
-}
-
-// UnmarshalJSON stops a call at its first key without a path and a state. Were
-// "{}" a key, a list of them would take thirty times the memory of its text.
-func (k *changeKey) UnmarshalJSON(text []byte) error {
-	type plain changeKey
-	if err := json.Unmarshal(text, (*plain)(k)); err != nil {
-		return err
-	}
-	if len(k.Path) == 0 || k.State == "" {
-		return errors.New("a change lacks its path or its state")
-	}
-	return nil
-}
-
-type shownChange struct {
-	Key    changeKey    `json:"key"`
-	Name   string       `json:"name"`
-	Kind   fsguard.Kind `json:"kind"`
-	IsDir  bool         `json:"is_dir,omitzero"`
-	Reason string       `json:"reason,omitzero"`
-}
-
-func showChanges(changes []fsguard.Change) []shownChange {
-	shown := make([]shownChange, len(changes))
-	for i, c := range changes {
-		key := changeKey{[]byte(c.Path), c.State, c.Group, c.Fingerprint}
-		shown[i] = shownChange{key, safetext.Line(c.Path), c.Kind, c.IsDir, safetext.Line(c.Reason)}
-	}
-	return shown
-}
-
-func (a arguments) changes() (changes []fsguard.Change, err error) {
-	if len(a.Changes) == 0 {
-		return nil, errors.New("the call names no change")
-	}
-	for _, key := range a.Changes {
-		// The workspace would take a missing fingerprint to mean whatever is there.
-		if key.Fingerprint == "" && key.State != fsguard.Committed {
-			return nil, errors.New("a change lacks its fingerprint; reload the page")
-		}
-		changes = append(changes, fsguard.Change{
-			Path: string(key.Path), State: key.State, Group: key.Group, Fingerprint: key.Fingerprint,
-		})
-	}
-	return changes, nil
-}
-
-func listChanges(d *daemon.Daemon, _ arguments) (any, error) {
-	changes, err := d.Workspace().Owner().Changes()
-	return showChanges(changes), err
-}
-
-type shownCommit struct {
-	ID      string    `json:"id"`
+type shownTask struct {
+	// Label names the task in calls, and Name is for showing.
+	Label   string    `json:"label"`
+	Name    string    `json:"name"`
 	Time    time.Time `json:"time"`
-	Task    string    `json:"task,omitzero"`
-	Summary string    `json:"summary"`
-	Paths   int       `json:"paths"`
-	Undone  bool      `json:"undone,omitzero"`
+	State   string    `json:"state"`
+	Waiting bool      `json:"waiting,omitzero"`
+	Files   int       `json:"files"`
+	Added   int       `json:"added,omitzero"`
+	Deleted int       `json:"deleted,omitzero"`
 }
 
-func listCommits(d *daemon.Daemon, _ arguments) (any, error) {
-	commits, err := d.Workspace().Owner().Commits(listedCommits)
-	shown := make([]shownCommit, len(commits))
-	for i, c := range commits {
-		shown[i] = shownCommit{
-			ID: c.ID, Time: c.Time, Task: safetext.Short(c.Task, 80), Summary: safetext.Short(c.Summary, 200),
-			Paths: len(c.Changes), Undone: c.Undone,
+var taskStates = map[fsguard.State]string{
+	fsguard.Held: "held", fsguard.Pending: "to review", fsguard.SetAside: "set aside", fsguard.Conflict: "conflict",
+	fsguard.Committed: "applied", review.Undone: "undone",
+}
+
+func listTasks(d *daemon.Daemon, a struct{ Limit int }) (any, error) {
+	tasks, more, err := sourceOf(d).Tasks(max(a.Limit, 1))
+	shown := make([]shownTask, len(tasks))
+	for i, task := range tasks {
+		shown[i] = shownTask{
+			Label: task.Label, Name: safetext.Line(task.Label), Time: task.Updated,
+			State:   cmp.Or(taskStates[task.State], string(task.State)),
+			Waiting: task.State != fsguard.Committed && task.State != review.Undone,
+			Files:   task.Files, Added: task.Added, Deleted: task.Removed,
 		}
 	}
-	return shown, err
+	return map[string]any{"tasks": shown, "more": more}, err
 }
 
-// An empty selection would mean the latest commit, which need not be the one shown.
-var errNoCommit = errors.New("the call names no commit")
+// latestReviews has each daemon's latest review for a while, so that reading a
+// file's diff seldom means working the whole task out again.
+var latestReviews sync.Map
 
-func listCommit(d *daemon.Daemon, a arguments) (any, error) {
-	if a.Commit == "" {
-		return nil, errNoCommit
-	}
-	commits, err := d.Workspace().Owner().Select(fsguard.Selection{Commit: a.Commit})
-	if err != nil || len(commits) == 0 {
-		return []shownChange{}, err
-	}
-	return showChanges(commits[0].Changes), nil
-}
+const reviewKept = time.Minute
 
-func diff(d *daemon.Daemon, a arguments) (any, error) {
-	changes, err := a.changes()
+var errNoTask = errors.New("the call names no task")
+
+func load(d *daemon.Daemon, task string) (*shownReview, error) {
+	if task == "" {
+		return nil, errNoTask
+	}
+	opened, err := sourceOf(d).Open(review.Query{Task: task})
+	// The page stays on a task whose last change has just been discarded.
+	if _, isGone := errors.AsType[*review.NotFoundError](err); isGone {
+		opened, err = &review.Review{}, nil
+	}
 	if err != nil {
 		return nil, err
 	}
-	text, err := d.Workspace().Owner().Diff(changes)
-	return safetext.Block(text), err
+	shown := showReview(task, opened)
+	latestReviews.Store(d, shown)
+	// The timer holds only a weak pointer, so that a review which is replaced is freed at once.
+	mine := weak.Make(shown)
+	time.AfterFunc(reviewKept, func() { latestReviews.CompareAndDelete(d, mine.Value()) })
+	return shown, nil
 }
 
-func apply(d *daemon.Daemon, a arguments) (any, error) {
-	changes, err := a.changes()
-	if err != nil {
-		return nil, err
-	}
-	return showOutcome(d.Apply(changes))
-}
+func openReview(d *daemon.Daemon, a struct{ Task string }) (any, error) { return load(d, a.Task) }
 
-func discard(d *daemon.Daemon, a arguments) (any, error) {
-	changes, err := a.changes()
-	if err != nil {
-		return nil, err
+// readDiff returns the lines of one version of a row.
+func readDiff(d *daemon.Daemon, a struct{ Task, Version string }) (any, error) {
+	var row *shownRow
+	if latest, kept := latestReviews.Load(d); kept {
+		row = latest.(*shownReview).find(a.Version)
 	}
-	return nil, d.Discard(changes)
-}
-
-func undo(d *daemon.Daemon, a arguments) (any, error) {
-	if a.Commit == "" {
-		return nil, errNoCommit
-	}
-	selection := fsguard.Selection{Commit: a.Commit}
-	if len(a.Path) > 0 {
-		selection.Paths = []string{string(a.Path)}
-	}
-	outcome, err := d.Undo(selection)
-	if err == nil && outcome.Incomplete != "" {
-		err = fmt.Errorf("%s; paths restored: %d", outcome.Incomplete, len(outcome.Changed))
-	}
-	if len(outcome.Changed) > 0 {
-		const shown = 3
-		restored := strings.Join(outcome.Changed[:min(len(outcome.Changed), shown)], ", ")
-		if len(outcome.Changed) > shown {
-			restored += fmt.Sprintf(" and %d more", len(outcome.Changed)-shown)
+	if row == nil {
+		opened, err := load(d, a.Task)
+		if err != nil {
+			return nil, err
 		}
-		outcome.Notes = append(outcome.Notes, "Restored "+restored+".")
+		row = opened.find(a.Version)
 	}
-	return showOutcome(outcome, err)
-}
-
-func showOutcome(outcome fsguard.Outcome, err error) (any, error) {
-	return struct {
-		Commit string   `json:"commit"`
-		Notes  []string `json:"notes,omitzero"`
-	}{outcome.Commit, lines(outcome.Notes)}, err
+	switch {
+	case row == nil:
+		return nil, errors.New("this file has changed since it was listed; refresh to see it")
+	case row.sides != nil && row.State == fsguard.Conflict:
+		return showDiff(row.sides.Yours), nil
+	case row.sides != nil:
+		shown, mine := showDiff(row.sides.Agents), showDiff(row.sides.Yours)
+		shown.Mine = &mine
+		return shown, nil
+	}
+	files := []review.File{*row.file}
+	if row.file.Unread {
+		if err := sourceOf(d).Read(files); err != nil {
+			return nil, err
+		}
+	}
+	return showDiff(files[0].Diff), nil
 }

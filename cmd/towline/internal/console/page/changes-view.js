@@ -1,31 +1,157 @@
-// The tab and the panel of the Changes view.
-import { el } from "./ui.js";
+// The Changes view: the list of tasks, and which version of each review is on show.
+// A review never moves by itself, since Apply takes the versions in it.
+import { button, call, count, el, marked, number, onPress, toast } from "./ui.js";
 import { onUpdate } from "./feed.js";
 import { addView } from "./tabs.js";
+import { describe } from "./review-actions.js";
+import { drawLineCounts } from "./review-card.js";
+import * as page from "./review-page.js";
+import { chosenChanges, chosenPaths, differs, follow, take, waits } from "./snapshot.js";
+import { keepingFocus, walkWithArrows, when } from "./widgets.js";
 
-const named = (id, node, more) => Object.assign(node, { id }, more);
-const { tab, panel } = addView({
-  name: "changes",
-  title: "Changes",
-  stylesheet: "review.css",
-  show: () => changes.show(),
-});
-tab.append(" ", named("waiting", el("span.count"), { hidden: true }));
-panel.append(
-  el("div.tools", named("freshness", el("span.quiet"), { role: "status" }), named("refresh", el("button", "Refresh"))),
-  el(
-    "div.scroll",
-    el(
-      "div.column",
-      named("groups", el("div")),
-      named("history", el("h2", "Committed to your folder"), { hidden: true }),
-      named("commits", el("div.card")),
-    ),
-  ),
+const { tab, panel } = addView({ name: "changes", title: "Changes", stylesheet: "review.css", show });
+const badge = Object.assign(el("span.count"), { id: "waiting", hidden: true });
+const taskList = Object.assign(el("div"), { id: "tasks" });
+const taskCount = el("span.count");
+const taskBox = el("details.tasks", el("summary", el("h2", "Tasks"), taskCount), taskList);
+const empty = el(
+  "div.empty",
+  el("h2", "Nothing to review yet"),
+  el("p", "Each task that changes your folder appears here, as a pull request would."),
 );
+taskBox.open = page.isWide();
+tab.append(" ", badge);
+panel.append(empty, page.build(taskBox, act));
+walkWithArrows(taskList, ".node");
+onPress(page.refreshButton, refresh);
 
-const changes = await import("./changes.js");
+// The snapshots of the tasks that were opened since the last refresh, by label.
+const snapshots = new Map();
+const tasksAtOnce = 30;
+let limit = tasksAtOnce;
+let listing = { tasks: [] };
+let current;
+// Each choice of the owner's makes what was being fetched before it obsolete.
+let turn = 0;
+
+const fetchTasks = () => call("tasks", { limit });
+
+function show() {
+  if (!current) refresh().catch((error) => toast(error.message, true));
+  else changed();
+}
+
+async function refresh() {
+  const mine = ++turn;
+  const listed = await fetchTasks();
+  if (mine !== turn) return;
+  drawTasks(listed);
+  const { tasks } = listed;
+  const wanted =
+    tasks.find(({ label }) => label === current?.label) ?? tasks.find(({ waiting }) => waiting) ?? tasks[0];
+  snapshots.clear();
+  if (wanted) await open(wanted.label);
+  else present(undefined);
+}
+
+async function open(label) {
+  const mine = ++turn;
+  const known = snapshots.get(label);
+  const snapshot = known ?? take(await call("review", { task: label }));
+  await page.prepare(snapshot);
+  if (mine !== turn) return;
+  present(snapshot);
+  if (known) changed();
+}
+
+function present(snapshot, notes) {
+  current = snapshot;
+  empty.hidden = !!snapshot;
+  if (snapshot) snapshots.set(snapshot.label, snapshot);
+  page.draw(snapshot, notes);
+  drawTasks(listing);
+}
+
+function drawTasks(listed) {
+  listing = listed;
+  const { tasks, more } = listed;
+  const waiting = tasks.filter((task) => task.waiting).length;
+  Object.assign(badge, { textContent: number(waiting), hidden: !waiting, title: `${count(waiting, "task")} to review` });
+  taskCount.textContent = number(tasks.length + (more ?? 0));
+  const older = button(".more", `Show older (${count(more ?? 0, "task")})`, async () => {
+    limit += Math.max(tasksAtOnce, limit);
+    drawTasks(await fetchTasks());
+  });
+  keepingFocus(taskList, () => taskList.replaceChildren(...tasks.map(drawTask), ...(more ? [older] : [])));
+}
+
+function drawTask(task) {
+  const node = el(
+    "button.node.task",
+    el("span.label", marked(task.name)),
+    el(`span.tag.${task.waiting ? "yellow" : "grey"}`, task.state),
+    el("span.quiet.about", `${when(task.time)} · ${count(task.files, "file")}`),
+    drawLineCounts(task),
+  );
+  Object.assign(node, { title: task.name, ariaCurrent: task.label === current?.label });
+  node.dataset.key = `task ${task.label}`;
+  return onPress(node, async () => {
+    await open(task.label);
+    taskBox.open = page.isWide();
+  });
+}
+
+// act carries out a verb on some rows. directory is given if they are all that it holds, and "" is the whole task.
+async function act(verb, rows, done, directory) {
+  const snapshot = current;
+  const task = snapshot.label;
+  const hasLanded = verb === "undo" || verb === "redo";
+  const chosen = hasLanded ? { task, paths: chosenPaths(rows, directory) } : { changes: chosenChanges(snapshot, rows) };
+  const outcome = await call(verb, chosen).catch((error) => ({ error }));
+  const mine = ++turn;
+  const [listed, fresh] = await Promise.all([fetchTasks(), call("review", { task })]);
+  const next = follow(snapshot, fresh, outcome.error || outcome.shortfall ? [] : rows);
+  snapshots.set(task, next);
+  await page.prepare(next);
+  drawTasks(listed);
+  if (mine === turn && current.label === task) present(next, [outcome.shortfall, ...(outcome.notes ?? [])].filter(Boolean));
+  if (outcome.error) throw outcome.error;
+  const left = verb === "apply" && rows.length > 1 ? next.rows.filter(waits) : [];
+  const rest = left.length > 0 ? ` Still waiting: ${describe(left)}.` : "";
+  toast(outcome.shortfall ?? `${done} ${describe(rows)}.${rest}`, !!outcome.shortfall);
+}
+
+let news = false;
+let checking = false;
+
+// changed hears that there may be news. Listing holds the workspace for a moment,
+// so it is given a tenth of the time at most.
+async function changed() {
+  news = true;
+  if (checking) return;
+  for (checking = true; news && !document.hidden; ) {
+    news = false;
+    const began = performance.now();
+    await check().catch(() => {}); // the header says if Towline is not answering
+    await new Promise((resume) => setTimeout(resume, Math.max(1000, 10 * (performance.now() - began))));
+  }
+  checking = false;
+}
+
+async function check() {
+  const mine = turn;
+  const listed = await fetchTasks();
+  if (mine !== turn) return;
+  drawTasks(listed);
+  if (panel.hidden) return;
+  if (!current) return listed.tasks.length > 0 && refresh();
+  const fresh = await call("review", { task: current.label });
+  if (mine === turn) page.showFreshness(differs(current, fresh));
+}
+
 onUpdate(({ missed, events }) => {
-  if (missed || events?.some((event) => event.changes || event.held)) changes.changed();
+  if (missed || events?.some((event) => event.changes || event.held)) changed();
 });
-changes.changed();
+document.addEventListener("visibilitychange", () => news && changed());
+// A page that opens on this view lists the tasks anyway.
+if (location.hash !== "#changes") changed();

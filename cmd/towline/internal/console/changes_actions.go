@@ -1,0 +1,110 @@
+//go:build linux
+
+package console
+
+import (
+	"encoding/json"
+	"errors"
+
+	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/internal/text/safetext"
+)
+
+func init() {
+	addCall("apply", onChanges((*daemon.Daemon).Apply))
+	addCall("overwrite", onChanges((*daemon.Daemon).Overwrite))
+	addCall("discard", onChanges((*daemon.Daemon).Drop))
+	addCall("undo", func(d *daemon.Daemon, a taskPaths) (any, error) { return takeBack(d, a, false) })
+	addCall("redo", func(d *daemon.Daemon, a taskPaths) (any, error) { return takeBack(d, a, true) })
+}
+
+// changeKey names one version of one change. The page hands back the keys that it was
+// given, so that it acts on what it showed or on nothing. Paths are bytes, so base64 in
+// JSON, which keeps a name that is not UTF-8 exact.
+type changeKey struct {
+	Path        []byte        `json:"path"`
+	State       fsguard.State `json:"state"`
+	Group       string        `json:"group,omitzero"`
+	Fingerprint string        `json:"fingerprint"`
+}
+
+func keyOf(c fsguard.Change) changeKey {
+	return changeKey{[]byte(c.Path), c.State, c.Group, c.Fingerprint}
+}
+
+// UnmarshalJSON stops a call at its first key without a path and a state. Were
+// "{}" a key, a list of them would take thirty times the memory of its text.
+func (k *changeKey) UnmarshalJSON(text []byte) error {
+	type plain changeKey
+	if err := json.Unmarshal(text, (*plain)(k)); err != nil {
+		return err
+	}
+	if len(k.Path) == 0 || k.State == "" {
+		return errors.New("a change lacks its path or its state")
+	}
+	return nil
+}
+
+type chosenChanges struct{ Changes []changeKey }
+
+func onChanges(
+	do func(*daemon.Daemon, []fsguard.Change) (fsguard.Outcome, error),
+) func(*daemon.Daemon, chosenChanges) (any, error) {
+	return func(d *daemon.Daemon, a chosenChanges) (any, error) {
+		if len(a.Changes) == 0 {
+			return nil, errors.New("the call names no change")
+		}
+		changes := make([]fsguard.Change, len(a.Changes))
+		for i, key := range a.Changes {
+			// The workspace would take a missing fingerprint to mean whatever is there.
+			if key.Fingerprint == "" {
+				return nil, errors.New("a change lacks its fingerprint; reload the page")
+			}
+			changes[i] = fsguard.Change{
+				Path: string(key.Path), State: key.State, Group: key.Group, Fingerprint: key.Fingerprint,
+			}
+		}
+		return showOutcome(do(d, changes))
+	}
+}
+
+// taskPaths picks what a task changed at some paths, or all of it.
+type taskPaths struct {
+	Task  string
+	Paths [][]byte
+}
+
+func takeBack(d *daemon.Daemon, a taskPaths, redo bool) (any, error) {
+	// An empty selection would mean the latest commit, which need not be the one shown.
+	if a.Task == "" {
+		return nil, errNoTask
+	}
+	selection, do := fsguard.Selection{Task: a.Task}, d.Undo
+	if redo {
+		do = d.Redo
+	}
+	for _, path := range a.Paths {
+		selection.Paths = append(selection.Paths, string(path))
+	}
+	return showOutcome(do(selection))
+}
+
+type shownOutcome struct {
+	Notes []string `json:"notes,omitzero"`
+	// Shortfall says why only a part of what was asked for was done.
+	Shortfall string `json:"shortfall,omitzero"`
+}
+
+func showOutcome(outcome fsguard.Outcome, err error) (any, error) {
+	shown := shownOutcome{Notes: lines(outcome.Notes), Shortfall: safetext.Line(outcome.Incomplete)}
+	switch {
+	case err != nil && len(outcome.Changed) == 0:
+		return nil, err
+	case err != nil:
+		shown.Shortfall = "Only a part was done: " + safetext.Line(err.Error())
+	case len(outcome.Changed) == 0:
+		shown.Notes = append(shown.Notes, "Nothing in your folder had to change.")
+	}
+	return shown, nil
+}

@@ -1,0 +1,240 @@
+//go:build linux
+
+package console
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/internal/state/review"
+	"github.com/towline-dev/towline/internal/text/safetext"
+	"github.com/towline-dev/towline/protocol"
+)
+
+// shownReview is a review as the page draws it: one list of rows, whose text is escaped.
+type shownReview struct {
+	Label string      `json:"label"`
+	Name  string      `json:"name"`
+	Rows  []*shownRow `json:"rows"`
+	// Directories wait with no row of their own. Each goes with the last of the rows in it.
+	Directories []changeKey    `json:"directories,omitzero"`
+	Commands    []shownCommand `json:"commands,omitzero"`
+}
+
+// shownRow is a file, a folded directory, which has Files, or a repository, which has Git.
+type shownRow struct {
+	// ID stays the same while the row's Version changes.
+	ID      string `json:"id"`
+	Version string `json:"version"`
+	Name    string `json:"name"`
+	From    string `json:"from,omitzero"`
+	// Paths are what undo and redo take.
+	Paths   [][]byte      `json:"paths"`
+	Kind    fsguard.Kind  `json:"kind,omitzero"`
+	State   fsguard.State `json:"state"`
+	Reason  string        `json:"reason,omitzero"`
+	Changes []changeKey   `json:"changes,omitzero"`
+
+	Added     int      `json:"added,omitzero"`
+	Deleted   int      `json:"deleted,omitzero"`
+	Generated bool     `json:"generated,omitzero"`
+	Warnings  []string `json:"warnings,omitzero"`
+
+	// Clash says why the row cannot be applied.
+	Clash        string `json:"clash,omitzero"`
+	CanOverwrite bool   `json:"can_overwrite,omitzero"`
+	// Group is the set-aside group, and Command what made it.
+	Group   string `json:"group,omitzero"`
+	Command string `json:"command,omitzero"`
+
+	Fold  string      `json:"fold,omitzero"`
+	Files []*shownRow `json:"files,omitzero"`
+	Git   *shownGit   `json:"git,omitzero"`
+
+	file  *review.File
+	sides *review.Clash
+}
+
+type shownCommand struct {
+	Time    time.Time `json:"time"`
+	Text    string    `json:"text"`
+	Failure string    `json:"failure,omitzero"`
+}
+
+// find returns the file that has a version, or nil.
+func (r *shownReview) find(version string) *shownRow {
+	isIt := func(row *shownRow) bool { return row.Version == version && (row.file != nil || row.sides != nil) }
+	for _, row := range r.Rows {
+		if isIt(row) {
+			return row
+		} else if i := slices.IndexFunc(row.Files, isIt); i >= 0 {
+			return row.Files[i]
+		}
+	}
+	return nil
+}
+
+func showReview(task string, opened *review.Review) *shownReview {
+	shown := &shownReview{Label: task, Name: safetext.Line(task), Rows: []*shownRow{}}
+	shown.addPart(opened.Part, "")
+	for _, aside := range opened.SetAside {
+		for _, row := range shown.addPart(aside.Part, aside.Group) {
+			row.Reason, row.Command = safetext.Line(aside.Reason), reveal(shorten(commandOf(aside.Request)))
+		}
+	}
+	shown.addClashes(opened.Clashes)
+	for _, command := range opened.Commands {
+		failure := strings.ReplaceAll(command.Error, "_", " ")
+		if failure == "" && command.ExitCode != nil && *command.ExitCode != 0 {
+			failure = fmt.Sprint("exit ", *command.ExitCode)
+		}
+		shown.Commands = append(shown.Commands, shownCommand{command.Time, reveal(shorten(command.Text)), failure})
+	}
+	return shown
+}
+
+func commandOf(request string) string { return strings.TrimPrefix(request, protocol.OpExec+" ") }
+
+// addPart adds the rows of the workspace or of a set-aside group, and returns them.
+func (r *shownReview) addPart(part review.Part, group string) (rows []*shownRow) {
+	for _, files := range [][]review.File{part.Files, part.Held} {
+		for i := range files {
+			rows = append(rows, showFile(&files[i], group))
+		}
+	}
+	for _, fold := range part.Folds {
+		fold.Waiting = nil // its files have them
+		row := showRow(fold.Row, group, "/")
+		row.Fold = fold.Why
+		for i := range fold.Files {
+			row.Files = append(row.Files, showFile(&fold.Files[i], group))
+		}
+		rows = append(rows, row)
+	}
+	for _, repository := range part.Git {
+		row := showRow(repository.Row, group, "")
+		row.Git = showGit(repository)
+		rows = append(rows, row)
+	}
+	for _, change := range part.Waiting {
+		if change.IsDir {
+			r.Directories = append(r.Directories, keyOf(change))
+		}
+	}
+	r.Rows = append(r.Rows, rows...)
+	return rows
+}
+
+func showRow(row review.Row, group, suffix string) *shownRow {
+	shown := &shownRow{
+		ID: digest(group, row.Path, suffix), Version: digest(group, row.Path, row.Version),
+		Name: safetext.Line(row.Path) + suffix, Paths: [][]byte{[]byte(row.Path)},
+		State: row.State, Reason: safetext.Line(row.Reason), Clash: safetext.Line(row.Clash), Group: group,
+	}
+	for _, change := range row.Waiting {
+		shown.Changes = append(shown.Changes, keyOf(change))
+	}
+	return shown
+}
+
+func showFile(file *review.File, group string) *shownRow {
+	suffix := ""
+	if file.IsDir() {
+		suffix = "/"
+	}
+	row := showRow(file.Row, group, suffix)
+	row.Kind, row.Added, row.Deleted, row.Generated, row.file = file.Kind, file.Added, file.Removed, file.Generated, file
+	if file.From != "" {
+		row.From, row.Paths = safetext.Line(file.From), append(row.Paths, []byte(file.From))
+	}
+	if file.Within != "" {
+		row.Warnings = append(row.Warnings, "Shown apart from the rest of "+safetext.Line(file.Within)+"/, which is folded.")
+	}
+	if len(file.SharedWith) > 0 {
+		others := safetext.Line(strings.Join(file.SharedWith, ", "))
+		row.Warnings = append(row.Warnings, "It also has edits by "+others+", which go with it.")
+	}
+	return row
+}
+
+// addClashes gives each file that clashes both its sides, and adds a row for each conflict copy.
+func (r *shownReview) addClashes(clashes []review.Clash) {
+	byID := map[string]*shownRow{}
+	for _, row := range r.Rows {
+		byID[row.ID] = row
+	}
+	for i, clash := range clashes {
+		if len(clash.Waiting) == 0 {
+			continue
+		}
+		first := clash.Waiting[0]
+		if clash.State == fsguard.Conflict {
+			row := showRow(clash.Row, first.Group, "")
+			row.Clash, row.Added, row.Deleted, row.sides = "", clash.Yours.Added, clash.Yours.Removed, &clashes[i]
+			r.Rows = append(r.Rows, row)
+		} else if row := byID[digest(first.Group, clash.Path, "")]; row != nil && row.file != nil {
+			// This fingerprint covers the owner's side too, so that overwriting replaces no other.
+			row.Changes = slices.DeleteFunc(row.Changes, func(k changeKey) bool { return string(k.Path) == first.Path })
+			row.Changes = append(row.Changes, keyOf(first))
+			row.Version, row.sides = digest(row.Version, first.Fingerprint), &clashes[i]
+			row.CanOverwrite = clash.CanOverwrite
+		}
+	}
+}
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return base64.RawURLEncoding.EncodeToString(sum[:12])
+}
+
+type shownGit struct {
+	Refs    []shownRef    `json:"refs,omitzero"`
+	Commits []shownCommit `json:"commits,omitzero"`
+	Notes   []string      `json:"notes,omitzero"`
+}
+
+type shownRef struct {
+	Name string `json:"name"`
+	Move string `json:"move"`
+}
+
+type shownCommit struct {
+	ID      string `json:"id"`
+	Author  string `json:"author"`
+	Message string `json:"message"`
+}
+
+func showGit(repository review.Repository) *shownGit {
+	shown := &shownGit{Notes: lines(repository.Notes)}
+	for _, ref := range repository.Refs {
+		from, to := shortRef(ref.From), shortRef(ref.To)
+		move := fmt.Sprintf("moves from %s to %s", from, to)
+		if from == "" {
+			move = "is new, at " + to
+		} else if to == "" {
+			move = "is deleted, and was at " + from
+		}
+		shown.Refs = append(shown.Refs, shownRef{shortRef(ref.Name), move})
+	}
+	for _, commit := range repository.Commits {
+		author, _, _ := strings.Cut(commit.Author, " <")
+		shown.Commits = append(shown.Commits, shownCommit{
+			ID: shortRef(commit.ID), Author: safetext.Short(author, 60), Message: reveal(shorten(commit.Message)),
+		})
+	}
+	return shown
+}
+
+// shortRef gives an object's id or a ref's name as git's own output does.
+func shortRef(name string) string {
+	const fullID, shortID = 40, 7
+	if len(name) >= fullID && strings.Trim(name, "0123456789abcdef") == "" {
+		return name[:shortID]
+	}
+	return safetext.Short(strings.TrimPrefix(strings.TrimPrefix(name, "refs/heads/"), "refs/"), 200)
+}

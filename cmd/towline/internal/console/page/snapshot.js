@@ -1,0 +1,94 @@
+// A task's review as the owner last chose to see it. Every action names the versions
+// in it, and no other version gets in until they refresh.
+
+export const waits = (row) => !["committed", "undone"].includes(row.state);
+
+// changesOf returns the versions that a row stands for, with those folded into it.
+export const changesOf = (row) => [...(row.changes ?? []), ...(row.files ?? []).flatMap(changesOf)];
+
+// What follows a "+" in a fingerprint stands for the owner's own file, which is always shown as it is now.
+const keyOf = ({ path, group, fingerprint }) => `${path} ${group} ${fingerprint.split("+")[0]}`;
+
+export function take(review) {
+  const changes = [...review.rows.flatMap(changesOf), ...(review.directories ?? [])];
+  return { ...review, listed: new Set(changes.map(keyOf)), diffs: new Map() };
+}
+
+// chosenChanges returns what Apply or Discard takes for some rows: their changes, and the
+// directories in which they leave nothing else waiting.
+export function chosenChanges(snapshot, rows) {
+  const chosen = new Map(rows.flatMap(changesOf).map((change) => [keyOf(change), change]));
+  const others = snapshot.rows.flatMap(changesOf).filter((change) => !chosen.has(keyOf(change)));
+  const [entered, shared] = [parentsOf(chosen.values()), parentsOf(others)];
+  for (const directory of snapshot.directories ?? []) {
+    const place = placeOf(directory);
+    if (entered.has(place) && !shared.has(place)) chosen.set(keyOf(directory), directory);
+  }
+  return [...chosen.values()];
+}
+
+const placeOf = ({ group = "", path }) => `${group}/${atob(path)}`;
+
+function parentsOf(changes) {
+  const parents = new Set();
+  for (const change of changes) {
+    let place = placeOf(change);
+    while (place.includes("/")) {
+      place = place.slice(0, place.lastIndexOf("/"));
+      if (parents.has(place)) break;
+      parents.add(place);
+    }
+  }
+  return parents;
+}
+
+// chosenPaths returns what Undo or Redo takes for some rows. Naming a whole directory, or
+// with no path the whole task, takes in the directories that were made or removed too.
+export function chosenPaths(rows, directory) {
+  const pathsOf = (row) => (row.files && (row.partial || row.name === "./") ? row.files.flatMap(pathsOf) : row.paths);
+  const paths = rows.flatMap(pathsOf);
+  if (directory === undefined) return paths;
+  const depth = directory.split("/").length - 1;
+  return depth === 0 ? [] : [btoa(atob(rows[0].paths[0]).split("/").slice(0, depth).join("/")), ...paths];
+}
+
+// follow brings a snapshot up to date after an action on the rows in done. What has landed
+// is taken from the fresh review. What waits is taken only in the version that was listed.
+export function follow(snapshot, fresh, done) {
+  const isListed = (row) => changesOf(row).every((change) => snapshot.listed.has(keyOf(change)));
+  const gone = new Set(done.flatMap(changesOf).map(keyOf));
+  const remains = (row) => !changesOf(row).some((change) => gone.has(keyOf(change)));
+  const before = new Map(snapshot.rows.filter(waits).map((row) => [row.id, row]));
+  const rows = fresh.rows.flatMap((row) => {
+    // A conflict copy is the owner's own file, and never changes.
+    if (!waits(row) || row.state === "conflict" || isListed(row)) return [row];
+    const old = before.get(row.id);
+    if (!old) return [];
+    if (old.files) return [{ ...old, files: old.files.filter(remains), stale: true }];
+    return remains(old) ? [{ ...old, stale: true }] : [];
+  });
+  const shown = rows.filter((row) => row.files?.length !== 0);
+  const behind = shown.length < fresh.rows.length || shown.some((row) => row.stale);
+  const directories = fresh.directories?.filter((change) => snapshot.listed.has(keyOf(change)));
+  return { ...fresh, rows: shown, directories, listed: snapshot.listed, diffs: snapshot.diffs, behind };
+}
+
+// differs reports whether a refresh would show anything else.
+export function differs(snapshot, fresh) {
+  const digest = ({ rows }) => rows.map((row) => `${row.version} ${row.state} ${row.clash} ${row.changes?.map(keyOf)}`).join();
+  return digest(snapshot) !== digest(fresh);
+}
+
+// A mark is kept by version, so it clears when the file changes. The browser keeps the latest few thousand.
+const keptMarks = 5000;
+const storedMarks = () => new Set(localStorage.getItem("viewed")?.split(" "));
+let marks = storedMarks();
+
+export const isViewed = (row) => marks.has(row.version);
+
+export function setViewed(row, viewed) {
+  marks = storedMarks(); // another window may have added some
+  if (viewed) marks.add(row.version);
+  else marks.delete(row.version);
+  localStorage.setItem("viewed", [...marks].slice(-keptMarks).join(" "));
+}
