@@ -32,7 +32,8 @@ func Init() { daemon.Init() }
 func Commands() []*cobra.Command {
 	commands := []*cobra.Command{
 		upCommand(), statusCommand(), logCommand(),
-		diffCommand(), applyCommand(), discardCommand(), undoCommand(), explainCommand(),
+		tasksCommand(), reviewCommand(), diffCommand(),
+		applyCommand(), discardCommand(), undoCommand(), redoCommand(), explainCommand(),
 		approveCommand(), denyCommand(), pauseCommand(), resumeCommand(), revokeCommand(),
 		serviceCommand(), doctorCommand(),
 	}

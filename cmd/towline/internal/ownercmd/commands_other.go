@@ -29,6 +29,7 @@ func Commands() []*cobra.Command {
 	names := []string{
 		"up", "diff", "apply", "discard", "undo", "explain", "status", "log",
 		"approve", "deny", "pause", "resume", "revoke", "service", "doctor",
+		"tasks", "review", "redo", "set", "unset", "reload", "ls", "stop", "gc", "forget", "adopt",
 	}
 	for _, name := range names {
 		commands = append(commands, &cobra.Command{
