@@ -55,15 +55,16 @@ func changeOf(path string, before, after uint32, state State, group string) Chan
 // Changes lists what is not in the folder: the pending and held changes, then the
 // set-aside groups from oldest to newest, then the conflict copies.
 func (l Ledger) Changes() (changes []Change, err error) {
-	steps, err := l.Waiting()
+	steps, err := l.Waiting(true)
 	for _, step := range steps {
 		changes = append(changes, step.Change)
 	}
 	return changes, err
 }
 
-// Waiting is [Ledger.Changes], with who made each change.
-func (l Ledger) Waiting() ([]Step, error) {
+// Waiting is [Ledger.Changes], with who made each change. Fingerprints cost a reading of every
+// file, which a caller that will neither apply nor discard can do without.
+func (l Ledger) Waiting(fingerprints bool) ([]Step, error) {
 	w := l.w
 	w.tree.Flush()
 	tx, err := w.tree.Begin()
@@ -73,7 +74,7 @@ func (l Ledger) Waiting() ([]Step, error) {
 	defer w.end(tx)
 
 	paths := slices.DeleteFunc(w.delta.Paths(), w.isLock)
-	changes, err := l.list(w.delta, paths, Pending)
+	changes, err := l.list(w.delta, paths, Pending, fingerprints)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +84,7 @@ func (l Ledger) Waiting() ([]Step, error) {
 			changes[i].State, changes[i].Reason = Held, reason
 		}
 	}
-	aside, err := l.setAside()
+	aside, err := l.setAside(fingerprints)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +92,7 @@ func (l Ledger) Waiting() ([]Step, error) {
 	return slices.Concat(changes, aside, conflicts), err
 }
 
-func (l Ledger) list(d *delta.Delta, paths []string, state State) (changes []Step, err error) {
+func (l Ledger) list(d *delta.Delta, paths []string, state State, fingerprints bool) (changes []Step, err error) {
 	for _, path := range paths {
 		e := d.Get(path)
 		if !l.shows(path, e.Base.Mode, e.Mode) {
@@ -99,7 +100,9 @@ func (l Ledger) list(d *delta.Delta, paths []string, state State) (changes []Ste
 		}
 		c := changeOf(path, e.Base.Mode, e.Mode, state, d.About.ID)
 		c.Reason = d.About.Reason
-		c.Fingerprint, err = fingerprint(d, e)
+		if fingerprints {
+			c.Fingerprint, err = fingerprint(d, e)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -113,7 +116,7 @@ func (l Ledger) list(d *delta.Delta, paths []string, state State) (changes []Ste
 	return changes, nil
 }
 
-func (l Ledger) setAside() (changes []Step, err error) {
+func (l Ledger) setAside(fingerprints bool) (changes []Step, err error) {
 	ids, err := l.w.groupIDs()
 	if err != nil {
 		return nil, err
@@ -121,7 +124,7 @@ func (l Ledger) setAside() (changes []Step, err error) {
 	made := map[string]int64{}
 	for _, id := range ids {
 		err := l.w.inGroup(id, func(group *delta.Delta) error {
-			list, err := l.list(group, group.Paths(), SetAside)
+			list, err := l.list(group, group.Paths(), SetAside, fingerprints)
 			changes = append(changes, list...)
 			made[id] = group.About.Time.UnixNano()
 			return err

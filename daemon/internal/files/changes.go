@@ -28,7 +28,7 @@ func (f *Family) registerChanges(handlers family.Handlers) {
 
 func (f *Family) listChanges(_ context.Context, c *family.Call) error {
 	ledger := f.workspace.Agent()
-	steps, err := ledger.Waiting()
+	steps, err := ledger.Waiting(false)
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func plainDiff(ledger fsguard.Ledger, selection fsguard.Selection) (diff string,
 
 // foldedDiff returns the review that the owner would see.
 func foldedDiff(ledger fsguard.Ledger, s fsguard.Selection) (string, error) {
-	query := review.Query{Task: s.Task, Commit: s.Commit, Waiting: s.Task+s.Commit == "", Paths: s.Paths}
+	query := review.Query{Task: s.Task, Commit: s.Commit, Waiting: s.Task+s.Commit == "", Paths: s.Paths, ReadOnly: true}
 	opened, err := review.Source{Ledger: ledger}.Open(query)
 	if _, missing := errors.AsType[*review.NotFoundError](err); missing {
 		return plainDiff(ledger, s) // which also shows an undo

@@ -14,9 +14,14 @@ import (
 // show answers Review. It sends text, since the model of a large change is many times that size.
 func show(source review.Source, req Request) (reply Reply, err error) {
 	s := req.Selection
-	opened, err := source.Open(review.Query{Task: s.Task, Commit: s.Commit, Paths: s.Paths})
+	opened, err := source.Open(review.Query{Task: s.Task, Commit: s.Commit, Paths: s.Paths, ReadOnly: !req.JSON})
+	if err != nil {
+		return reply, err
+	}
+	if s.Task == "" && s.Commit == "" {
+		reply.Others = opened.Others
+	}
 	switch {
-	case err != nil:
 	case req.JSON:
 		reply.Review, err = opened.JSON()
 	case opened.Task.State != "" || len(opened.Commands) > 0 && len(s.Paths) == 0:
@@ -72,7 +77,7 @@ func stillWaiting(ledger fsguard.Ledger, changes []fsguard.Change) ([]fsguard.Ch
 
 // pickEach picks the waiting changes for a command that must not pass over a mistyped name.
 func pickEach(ledger fsguard.Ledger, req Request) (reply Reply, err error) {
-	steps, err := review.Waiting(ledger)
+	steps, err := review.Waiting(ledger, true)
 	if err != nil {
 		return reply, err
 	}

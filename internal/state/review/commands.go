@@ -26,6 +26,8 @@ type request struct {
 	ExitCode *int      `json:"exit_code"`
 	Error    string    `json:"error"`
 	Changed  []string  `json:"changed"`
+	// Summary has the hand edits that come too late in a long list to be in Changed.
+	Summary []string `json:"changed_summary"`
 }
 
 // readLog returns the requests of some tasks, each joined with its result.

@@ -24,7 +24,8 @@ type Source struct {
 	Log string
 }
 
-// Query says what to review. The zero Query is all that waits for the owner, or else the latest task.
+// Query says what to review. The zero Query is all that waits, if anything is pending or held, or else
+// the latest task.
 type Query struct {
 	// Task takes a task's changes, landed or not, and Commit those of one commit.
 	Task, Commit string
@@ -32,6 +33,9 @@ type Query struct {
 	Waiting bool
 	// Paths narrow the review. A folded directory that is named, or named into, is unfolded.
 	Paths []string
+	// ReadOnly saves reading what is folded, for a review that is only printed. Its changes then have no
+	// fingerprints, and its unread rows no sound Version.
+	ReadOnly bool
 }
 
 // Task sums up a review.
@@ -62,6 +66,8 @@ type Review struct {
 	Clashes  []Clash   `json:"clashes"`
 	SetAside []Aside   `json:"set_aside"`
 	Commands []Command `json:"commands"`
+	// Others are the waiting changes of other tasks.
+	Others []fsguard.Change `json:"-"`
 }
 
 // Part is changes that apply together: those of the workspace, or a set-aside group.

@@ -121,7 +121,7 @@ func handEdits(steps []fsguard.Step, requests []request) map[string]bool {
 		markHandEdits(byHand, author.Summary, paths)
 	}
 	for _, r := range requests {
-		markHandEdits(byHand, r.Op+" "+r.Subject, r.Changed)
+		markHandEdits(byHand, r.Op+" "+r.Subject, slices.Concat(r.Summary, r.Changed))
 	}
 	return byHand
 }
@@ -131,7 +131,8 @@ func handEdits(steps []fsguard.Step, requests []request) map[string]bool {
 func markHandEdits(byHand map[string]bool, request string, paths []string) {
 	op, subject, _ := strings.Cut(request, " ")
 	named := map[string]bool{}
-	for word := range strings.FieldsFuncSeq(subject, func(r rune) bool { return strings.ContainsRune(" \t\n'\"<>|;&()=,", r) }) {
+	partsWords := func(r rune) bool { return strings.ContainsRune(" \t\n'\"<>|;&()=,", r) }
+	for word := range strings.FieldsFuncSeq(subject, partsWords) {
 		named[strings.TrimPrefix(path.Clean(word), protocol.Workspace+"/")] = true
 	}
 	var patches []string
@@ -169,6 +170,7 @@ func isInstalled(name string) bool {
 		return false
 	}
 	inner := name[len(dir):]
-	isCache := strings.HasPrefix(inner, "/.") && !strings.HasPrefix(inner, "/.pnpm/") && !strings.HasPrefix(inner, "/.bin/")
+	first, _, _ := strings.Cut(strings.TrimPrefix(inner, "/"), "/")
+	isCache := strings.HasPrefix(first, ".") && first != ".pnpm" && first != ".bin"
 	return !isCache && !strings.Contains(inner, "/__pycache__/")
 }

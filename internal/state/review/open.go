@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/disk/subpath"
@@ -14,12 +15,18 @@ import (
 
 // Open returns the net change that q asks for. A task or commit with no changes gives a *[NotFoundError].
 func (s Source) Open(q Query) (*Review, error) {
-	waiting, err := Waiting(s.Ledger)
+	waiting, err := Waiting(s.Ledger, !q.ReadOnly)
 	if err != nil {
 		return nil, err
 	}
-	if q.Task == "" && q.Commit == "" {
-		q.Waiting = q.Waiting || len(waiting) > 0
+	if q.Task == "" && q.Commit == "" && !q.Waiting {
+		q.Waiting = slices.ContainsFunc(waiting, isLive)
+		if !q.Waiting {
+			q.Task, err = s.latestTask(waiting)
+		}
+	}
+	if err != nil {
+		return nil, err
 	}
 	var steps []fsguard.Step
 	if !q.Waiting {
@@ -27,16 +34,18 @@ func (s Source) Open(q Query) (*Review, error) {
 			if q.Commit != "" {
 				return c.ID == q.Commit
 			}
-			q.Task = cmp.Or(q.Task, labelOf(c.Task)) // the latest is asked about first
 			return labelOf(c.Task) == q.Task
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
+	var others []fsguard.Change
 	for _, step := range waiting {
 		if q.Commit == "" && (q.Task == "" || InTask(step, q.Task)) {
 			steps = append(steps, step)
+		} else {
+			others = append(others, step.Change)
 		}
 	}
 	tasks := tasksOf(steps)
@@ -50,7 +59,35 @@ func (s Source) Open(q Query) (*Review, error) {
 	if len(steps) == 0 && len(log[q.Task]) == 0 && cmp.Or(q.Task, q.Commit) != "" {
 		return nil, &NotFoundError{q}
 	}
-	return s.build(q, tasks, steps, log)
+	review, err := s.build(q, tasks, steps, log)
+	if err != nil {
+		return nil, err
+	}
+	review.Others = others
+	return review, nil
+}
+
+// isLive reports whether a waiting change is in the workspace. The others may lie there for weeks.
+func isLive(step fsguard.Step) bool {
+	return step.State == fsguard.Pending || step.State == fsguard.Held
+}
+
+// latestTask returns the task of the latest commit or waiting change, or "" if there is none.
+func (s Source) latestTask(waiting []fsguard.Step) (label string, err error) {
+	var latest time.Time
+	consider := func(task string, at time.Time) {
+		if at.After(latest) {
+			label, latest = labelOf(task), at
+		}
+	}
+	for _, step := range waiting {
+		consider(step.By[0].Task, step.By[0].Time)
+	}
+	_, err = s.Ledger.Landed(func(c fsguard.Commit) bool {
+		consider(c.Task, c.Time)
+		return false
+	})
+	return label, err
 }
 
 // NotFoundError means that nothing is kept of the task or commit that a query names.
@@ -66,7 +103,7 @@ func (e *NotFoundError) Error() string {
 // Tasks sums up the tasks that have changed anything, the latest first. With a limit, it leaves out
 // the older ones unless something of theirs waits, and more counts them.
 func (s Source) Tasks(limit int) (tasks []Task, more int, err error) {
-	waiting, err := Waiting(s.Ledger)
+	waiting, err := Waiting(s.Ledger, false)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -109,8 +146,8 @@ func (s Source) Tasks(limit int) (tasks []Task, more int, err error) {
 }
 
 // Waiting returns what is not in the folder. A conflict copy belongs to the task of the commit that made it.
-func Waiting(ledger fsguard.Ledger) ([]fsguard.Step, error) {
-	steps, err := ledger.Waiting()
+func Waiting(ledger fsguard.Ledger, fingerprints bool) ([]fsguard.Step, error) {
+	steps, err := ledger.Waiting(fingerprints)
 	isCopy := func(step fsguard.Step) bool { return step.State == fsguard.Conflict }
 	if err != nil || !slices.ContainsFunc(steps, isCopy) {
 		return steps, err

@@ -45,7 +45,7 @@ type printer struct {
 
 // Text returns the review for a terminal or a model: an overview, and then the diffs. It is safe to print.
 func (r *Review) Text(style Style) string {
-	p := &printer{Style: style, state: r.Task.State}
+	p := &printer{Style: style, state: cmp.Or(r.state(), r.Task.State)}
 	if p.state == fsguard.Held {
 		p.state = fsguard.Pending
 	}
@@ -69,6 +69,19 @@ func (r *Review) Text(style Style) string {
 		p.diffs(aside.Part, ", set aside as "+aside.Group)
 	}
 	return p.String()
+}
+
+func (p Part) state() (state fsguard.State) {
+	for _, file := range slices.Concat(p.Files, p.Held) {
+		state = moreUrgent(state, file.State)
+	}
+	for _, fold := range p.Folds {
+		state = moreUrgent(state, fold.State)
+	}
+	for _, repository := range p.Git {
+		state = moreUrgent(state, repository.State)
+	}
+	return state
 }
 
 // line adds text, which is escaped already.
@@ -109,6 +122,9 @@ func (p *printer) title(r *Review) {
 	}
 	if len(r.Clashes) > 0 {
 		facts = append(facts, p.paint(red, fmt.Sprint(len(r.Clashes), " clashing")))
+	}
+	if len(r.SetAside) > 0 {
+		facts = append(facts, p.paint(yellow, "some set aside"))
 	}
 	if r.Task.Folded > 0 {
 		facts = append(facts, fmt.Sprint(r.Task.Folded, " more folded"))

@@ -56,6 +56,7 @@ func reviewCommand() *cobra.Command {
 			default:
 				_, err = out.Write(reply.Review)
 			}
+			mentionOthers(cmd.ErrOrStderr(), reply.Others)
 			return err
 		},
 	}
