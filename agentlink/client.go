@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/towline-dev/towline/agentlink/internal/news"
 	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/internal/wire/channel"
 	"github.com/towline-dev/towline/protocol"
@@ -58,6 +59,7 @@ func (c *Client) Do(ctx context.Context, req *protocol.Request) (*protocol.Resul
 	if err != nil && !errors.Is(err, protocol.UnknownType) {
 		return protocol.Failure(req.ID, err), err
 	}
+	collectNews := news.Ask(ctx, req)
 	var result *protocol.Result
 	err = c.checkFeatures(ctx, req)
 	if err == nil {
@@ -69,6 +71,7 @@ func (c *Client) Do(ctx context.Context, req *protocol.Request) (*protocol.Resul
 	if err != nil {
 		return nil, err
 	}
+	collectNews(result)
 	return result, result.Err()
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/daemon/internal/family"
+	"github.com/towline-dev/towline/daemon/internal/processes"
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/internal/state/owner"
@@ -45,8 +46,11 @@ func requestEvent(number int64, req *protocol.Request) Event {
 }
 
 // resultEvent completes the event that announced a request.
-func resultEvent(event Event, res *protocol.Result, took time.Duration) Event {
-	event.Kind, event.Seconds = EventResult, took.Seconds()
+func resultEvent(event Event, res *protocol.Result) Event {
+	event.Kind, event.Paused = EventResult, false
+	if event.Op == protocol.OpProcStart {
+		event.Proc = res.Proc
+	}
 	event.Error, event.ExitCode, event.Effects = res.Error, res.ExitCode, res.Effects
 	event.Message = strings.TrimSpace(res.Message + " " + res.Notice)
 	if res.Error == protocol.NoMatch || res.Error == protocol.Ambiguous {
@@ -60,7 +64,7 @@ func (d *Daemon) reportRefused(req *protocol.Request, res *protocol.Result) {
 	event := requestEvent(d.requests.count.Add(1), req)
 	event.Op = family.Cut(event.Op, protocol.MaxName)
 	event.Task = family.Cut(event.Task, protocol.MaxName)
-	d.emit(resultEvent(event, res, 0))
+	d.emit(resultEvent(event, res))
 }
 
 func (d *Daemon) workspaceEvent(event fsguard.Event) {
@@ -80,4 +84,25 @@ func (d *Daemon) reportChanges(why string, outcome fsguard.Outcome) {
 		notes := strings.Join(outcome.Notes, " ")
 		d.emit(Event{Kind: EventChanges, Op: why, Effects: owner.Effects(outcome), Message: notes})
 	}
+	if err := owner.TellAgent(d.record.notices, d.workspace, owner.Verb(why), outcome); err != nil {
+		d.warn(err.Error())
+	}
+}
+
+func (d *Daemon) reportProcess(change processes.Change) {
+	defer d.contain()
+	event := Event{
+		Kind: EventKind(change.Kind), Proc: change.Handle, Subject: change.Script, Task: change.Task,
+		Message: change.Programs, Seconds: change.Took.Seconds(),
+	}
+	if change.Exit != nil {
+		event.ExitCode = &change.Exit.Code
+	}
+	switch {
+	case d.closed.Load():
+		event.Error = protocol.Interrupted
+	case change.Stopped:
+		event.Error = protocol.Canceled
+	}
+	d.emit(event)
 }

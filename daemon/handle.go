@@ -12,6 +12,7 @@ import (
 	"github.com/towline-dev/towline/daemon/internal/files"
 	"github.com/towline-dev/towline/daemon/internal/network"
 	"github.com/towline-dev/towline/daemon/internal/processes"
+	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -19,6 +20,7 @@ import (
 func (d *Daemon) openFamilies() {
 	d.processes = processes.New(processes.Config{
 		Workspace: d.workspace, Sandbox: d.sandbox, Gate: &d.gate, ApprovalTimeout: d.approvals.Timeout(),
+		Report: d.reportProcess,
 	})
 	d.families = []family.Family{
 		network.New(d.sandbox),
@@ -43,6 +45,7 @@ func (d *Daemon) openFamilies() {
 func (d *Daemon) handle(ctx context.Context, req *protocol.Request) *protocol.Result {
 	c := &family.Call{Request: req}
 	d.serve(ctx, c)
+	d.deliverNotices(ctx, c)
 	return c.Result
 }
 
@@ -51,9 +54,13 @@ func (d *Daemon) batch(ctx context.Context, c *family.Call) error { return batch
 // serve is the one way in, for a batch's steps too, so that nothing gets around
 // the owner's pause, approvals or record. It sets the call's number and result.
 func (d *Daemon) serve(ctx context.Context, c *family.Call) {
+	c.Request = d.requests.unlabelled.labelled(c.Request, time.Now())
+	c.Ledger = d.workspace.Agent()
+	began := time.Now()
+	ctx, wait := d.gate.NewWait(ctx)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	c.Number = d.requests.add(cancel)
+	c.Number = d.requests.add(cancel, wait)
 	defer d.requests.remove(c.Number)
 	c.Result = &protocol.Result{ID: c.ID, OK: true}
 	defer func() {
@@ -61,8 +68,8 @@ func (d *Daemon) serve(ctx context.Context, c *family.Call) {
 			c.Cleanup()
 		}
 	}()
-	began := time.Now()
 	event := requestEvent(c.Number, c.Request)
+	event.Paused = d.gate.Paused() && c.Type != protocol.OpHello
 	d.emit(event)
 
 	if err := d.run(ctx, c); err != nil {
@@ -74,7 +81,13 @@ func (d *Daemon) serve(ctx context.Context, c *family.Call) {
 		c.Result.Error = failure.Code
 		c.Result.Message = failure.Message
 	}
-	d.emit(resultEvent(event, c.Result, time.Since(began)))
+	if c.Result.OK && ops.Of(c.Type).Screenshot && d.config.OnEvent != nil && !d.config.Hosted {
+		d.record.screenshots.add(c.Number, c.Result.Content)
+	}
+	waited := wait.Total()
+	event.Seconds = (time.Since(began) - waited).Seconds()
+	event.WaitedSeconds = waited.Seconds()
+	d.emit(resultEvent(event, c.Result))
 }
 
 func (d *Daemon) run(ctx context.Context, c *family.Call) error {

@@ -10,12 +10,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/towline-dev/towline/daemon/internal/clock"
 )
 
 // requests are the running requests, so that the owner can stop them.
 type requests struct {
 	// count is the number of the latest request.
-	count atomic.Int64
+	count      atomic.Int64
+	unlabelled unlabelled
 
 	mu      sync.Mutex
 	running map[int64]runningRequest
@@ -23,18 +26,19 @@ type requests struct {
 
 type runningRequest struct {
 	cancel context.CancelCauseFunc
+	wait   *clock.Wait
 	// ended is closed by remove.
 	ended chan struct{}
 }
 
-func (r *requests) add(cancel context.CancelCauseFunc) (number int64) {
+func (r *requests) add(cancel context.CancelCauseFunc, wait *clock.Wait) (number int64) {
 	number = r.count.Add(1)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.running == nil {
 		r.running = map[int64]runningRequest{}
 	}
-	r.running[number] = runningRequest{cancel, make(chan struct{})}
+	r.running[number] = runningRequest{cancel, wait, make(chan struct{})}
 	return number
 }
 
@@ -43,6 +47,21 @@ func (r *requests) remove(number int64) {
 	defer r.mu.Unlock()
 	close(r.running[number].ended)
 	delete(r.running, number)
+}
+
+// Waiting returns the numbers of the requests that wait for the owner's answer, in order. Among
+// them is a command that has started, and whose connection to a host waits.
+func (d *Daemon) Waiting() []int64 {
+	d.requests.mu.Lock()
+	defer d.requests.mu.Unlock()
+	var numbers []int64
+	for number, request := range d.requests.running {
+		if request.wait.Asking() {
+			numbers = append(numbers, number)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers
 }
 
 // cancel reports whether the request was running.

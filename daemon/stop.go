@@ -61,6 +61,7 @@ func (d *Daemon) Close() error {
 	if d.workspace != nil {
 		errs = append(errs, d.workspace.Close())
 	}
+	d.log(Event{Kind: EventStopped})
 	errs = append(errs, d.audit.Close())
 	errs = append(errs, d.lock.Close())
 	return errors.Join(errs...)

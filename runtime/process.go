@@ -39,6 +39,9 @@ type ProcessConfig struct {
 	Restart bool
 	// OnStart is as in [Command], and is called for each run.
 	OnStart func() (started func(mark uint64))
+	// OnExit, if set, is called after each run that fails and is to be restarted, and when the
+	// process has ended for good. Its Status tells which. stopped means that it had been told to end.
+	OnExit func(process *Process, exit Exit, stopped bool)
 	// OnHostWait is as in [Command].
 	OnHostWait func() (done func())
 	// Socket, if set, becomes its descriptor 3. The caller closes its own copy once Spawn has returned,
@@ -54,6 +57,8 @@ type ProcessStatus struct {
 	// Running stays true while it waits to restart.
 	Running  bool
 	Restarts int
+	// Restarting means that it waits to restart.
+	Restarting bool
 	// Exit is nil while it is running.
 	Exit *Exit
 }
@@ -76,6 +81,8 @@ type Process struct {
 	config   ProcessConfig
 	run      *run
 	restarts int
+	// failed means that run has failed, and is to be followed by another.
+	failed bool
 }
 
 // Spawn starts a background process, which outlives ctx. Ended ones are kept with
@@ -180,6 +187,7 @@ func (p *Process) startIn(box *instance) error {
 		p.restarts++
 	}
 	p.run = r
+	p.failed = false
 	return nil
 }
 
@@ -187,9 +195,10 @@ func (p *Process) startIn(box *instance) error {
 func (p *Process) supervise() {
 	exit := exitOf(syscall.WaitStatus(unix.SIGKILL)) // stands only after a panic
 	defer func() {
+		defer close(p.done)
+		defer p.stopRestarting()
 		p.output.finish(exit)
-		p.stopRestarting()
-		close(p.done)
+		p.reportExit(*exit)
 	}()
 	delay := firstRestartDelay
 	for {
@@ -203,7 +212,7 @@ func (p *Process) supervise() {
 		if time.Since(began) >= lastRestartDelay {
 			delay = firstRestartDelay
 		}
-		restarted := p.restart(r, delay)
+		restarted := p.restart(r, *exit, delay)
 		if !restarted {
 			return
 		}
@@ -211,9 +220,16 @@ func (p *Process) supervise() {
 	}
 }
 
-func (p *Process) restart(failed *run, delay time.Duration) bool {
+func (p *Process) restart(failed *run, exit Exit, delay time.Duration) bool {
 	// What the failed run left behind may hold the port that the next one needs.
 	_ = failed.box.helper.Kill(unix.SIGKILL, 0, failed.job.Tag)
+	if p.mayRestart.Err() != nil {
+		return false
+	}
+	p.mu.Lock()
+	p.failed = true
+	p.mu.Unlock()
+	p.reportExit(exit)
 	select {
 	case <-time.After(delay):
 	case <-p.mayRestart.Done():
@@ -224,6 +240,13 @@ func (p *Process) restart(failed *run, delay time.Duration) bool {
 		p.output.write(stderr, fmt.Appendf(nil, "towline: not restarted: %v\n", err))
 	}
 	return err == nil
+}
+
+func (p *Process) reportExit(exit Exit) {
+	_, config := p.current()
+	if config.OnExit != nil {
+		config.OnExit(p, exit, p.mayRestart.Err() != nil)
+	}
 }
 
 func (p *Process) current() (*run, ProcessConfig) {
@@ -256,6 +279,8 @@ func (p *Process) Status() ProcessStatus {
 		Running:  exit == nil,
 		Restarts: p.restarts,
 		Exit:     exit,
+
+		Restarting: p.failed && exit == nil,
 	}
 }
 

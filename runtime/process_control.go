@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -60,9 +59,9 @@ func (p *Process) CloseStdin() error {
 // Signal sends a signal, named like "TERM" or "SIGINT", to the process's group.
 // TERM and KILL go to all that it started, even after it has ended.
 func (p *Process) Signal(name string) error {
-	signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG"))
-	if signal == 0 {
-		return fmt.Errorf("%w: %.40q is not a signal; try TERM, INT, HUP or KILL", ErrInvalid, name)
+	signal, err := p.sandbox.signalNamed(name)
+	if err != nil {
+		return err
 	}
 	ends := signal == unix.SIGTERM || signal == unix.SIGKILL
 	if ends || signal == unix.SIGINT {
@@ -72,10 +71,7 @@ func (p *Process) Signal(name string) error {
 	if ends {
 		return p.sandbox.unlessGone(r.box.helper.Kill(signal, 0, r.job.Tag))
 	}
-	if signal == unix.SIGCONT && p.sandbox.paused() {
-		return fmt.Errorf("%w: it is paused", ErrBusy)
-	}
-	err := r.box.helper.Signal(r.job, signal, true)
+	err = r.box.helper.Signal(r.job, signal, true)
 	if errors.Is(err, unix.ESRCH) || errors.Is(err, helper.ErrGone) {
 		return fmt.Errorf("the process is %w", ErrEnded)
 	}

@@ -58,8 +58,10 @@ func (f *Family) exec(ctx context.Context, c *family.Call, box *runtime.Sandbox)
 	c.Cleanup = func() { f.commands.finish(live, c.Stream || c.Result.Truncated) }
 
 	changes := f.workspace.Begin(c.Label())
-	command.OnStart = changes.Starting
+	onStart, ended := f.jobs.follow(box, originOf(c), changes.Starting)
+	command.OnStart = onStart
 	exit, err := run(ctx, command)
+	ended()
 	if live.output.Exit() == nil {
 		shell = nil // the command never ran in it
 	}

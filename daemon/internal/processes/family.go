@@ -20,6 +20,8 @@ type Config struct {
 	Gate      *clock.Gate
 	// ApprovalTimeout is how long a command may wait for the owner before it starts.
 	ApprovalTimeout time.Duration
+	// Report hears of background processes and jobs. It must not panic.
+	Report func(Change)
 }
 
 // Family implements [family.Family].
@@ -29,11 +31,15 @@ type Family struct {
 	sandbox   *sandbox.Lazy
 	commands  commands
 	shells    shells
+	jobs      jobs
 }
 
 // New returns the family.
 func New(config Config) *Family {
-	return &Family{config: config, workspace: config.Workspace, sandbox: config.Sandbox}
+	return &Family{
+		config: config, workspace: config.Workspace, sandbox: config.Sandbox,
+		jobs: jobs{report: config.Report, origins: map[uint64]origin{}},
+	}
 }
 
 // Register adds the family's handlers.
@@ -47,6 +53,9 @@ func (f *Family) Register(handlers family.Handlers) {
 // and drops the output of finished commands.
 func (f *Family) Stop(error) error {
 	err := f.sandbox.KillAll()
+	if box := f.sandbox.Current(); box != nil {
+		f.jobs.allKilled(box)
+	}
 	f.shells.forgetAll()
 	f.commands.releaseKept()
 	return err

@@ -22,10 +22,15 @@ func (f *Family) registerProcesses(handlers family.Handlers) {
 
 func (f *Family) startProcess(ctx context.Context, c *family.Call, box *runtime.Sandbox) error {
 	f.workspace.Refresh()
-	label := c.Label()
+	label, from := c.Label(), originOf(c)
+	onStart, ended := f.jobs.follow(box, from, func() func(uint64) { return f.workspace.StartingBackground(label) })
 	process, err := box.Spawn(ctx, runtime.ProcessConfig{
 		Script: c.Cmd, Dir: c.Cwd, Env: c.Env, PTY: c.PTY, Rows: c.Rows, Cols: c.Cols, Restart: c.Restart,
-		OnStart: func() func(uint64) { return f.workspace.StartingBackground(label) },
+		OnStart: onStart,
+		OnExit: func(process *runtime.Process, exit runtime.Exit, stopped bool) {
+			ended()
+			f.reportExit(process, from, exit, stopped)
+		},
 	})
 	if err == nil {
 		c.Result.Proc = process.ID()
@@ -57,6 +62,10 @@ func (f *Family) outputFor(ctx context.Context, c *family.Call) (*runtime.Output
 	command, _ := f.commands.find(func(l *liveCommand) bool { return l.handle == c.Proc })
 	if command != nil {
 		return command.output, nil
+	}
+	if job, found := f.jobs.find(c.Proc); found {
+		c.Notice("The output of a job that a command left running is not kept. Redirect it, or use proc.start.")
+		return job.output, nil
 	}
 	process, err := f.Process(c.Proc)
 	if err != nil {
@@ -163,11 +172,15 @@ func (f *Family) writeCommand(ctx context.Context, c *family.Call) error {
 }
 
 func (f *Family) signalProcess(_ context.Context, c *family.Call) error {
+	signal := cmp.Or(c.Signal, "TERM")
+	if job, found := f.jobs.find(c.Proc); found {
+		return f.jobs.signal(job, signal)
+	}
 	process, err := f.Process(c.Proc)
 	if err != nil {
 		return err
 	}
-	return process.Signal(cmp.Or(c.Signal, "TERM"))
+	return process.Signal(signal)
 }
 
 func (f *Family) resizeProcess(_ context.Context, c *family.Call) error {
@@ -179,12 +192,15 @@ func (f *Family) resizeProcess(_ context.Context, c *family.Call) error {
 }
 
 func (f *Family) listProcesses(_ context.Context, c *family.Call) error {
-	c.Result.Procs = f.List()
+	if box := f.sandbox.Current(); box != nil {
+		f.jobs.look(box)
+	}
+	c.Result.Procs = f.background()
 	return nil
 }
 
-// List describes the background processes.
-func (f *Family) List() []protocol.Process {
+// background describes the background processes, and then the jobs that commands have left running.
+func (f *Family) background() []protocol.Process {
 	described := []protocol.Process{}
 	box := f.sandbox.Current()
 	if box == nil {
@@ -194,12 +210,12 @@ func (f *Family) List() []protocol.Process {
 		status := process.Status()
 		p := protocol.Process{
 			Proc: process.ID(), Cmd: family.Cut(status.Script, protocol.MaxPath), Started: status.Started,
-			PTY: status.PTY, Running: status.Running, Restarts: status.Restarts,
+			PTY: status.PTY, Running: status.Running, Restarts: status.Restarts, Restarting: status.Restarting,
 		}
 		if status.Exit != nil {
 			p.ExitCode, p.Signal = &status.Exit.Code, status.Exit.Signal
 		}
 		described = append(described, p)
 	}
-	return described
+	return append(described, f.jobs.list()...)
 }

@@ -5,13 +5,18 @@ package processes
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )
+
+// shellName stands for a shell where a process has its command.
+const shellName = "(an open shell)"
 
 func (f *Family) registerShells(handlers family.Handlers) {
 	handlers[protocol.OpShellOpen] = family.Handler{Run: f.sandbox.With(f.openShell), Describe: describeShell}
@@ -23,7 +28,7 @@ func (f *Family) openShell(ctx context.Context, c *family.Call, box *runtime.San
 	if err != nil {
 		return err
 	}
-	c.Result.Shell = f.shells.add(&shell{Shell: opened})
+	c.Result.Shell = f.shells.add(&shell{Shell: opened, opened: time.Now()})
 	return nil
 }
 
@@ -32,7 +37,11 @@ func (f *Family) closeShell(_ context.Context, c *family.Call) error {
 	if err != nil {
 		return err
 	}
-	f.shells.forget(c.Shell)
+	return f.endShell(c.Shell, shell)
+}
+
+func (f *Family) endShell(handle string, shell *shell) error {
+	f.shells.forget(handle)
 	defer shell.setAsideSuspended()
 	return shell.Close()
 }
@@ -41,6 +50,7 @@ func (f *Family) closeShell(_ context.Context, c *family.Call) error {
 // work lands with the shell's next command, or is set aside when the shell ends.
 type shell struct {
 	*runtime.Shell
+	opened time.Time
 
 	mu        sync.Mutex
 	suspended *fsguard.Command
@@ -114,6 +124,19 @@ func (s *shells) find(handle string) (*shell, error) {
 			"the shell %q has ended, was closed when idle, or never existed; open another with shell.open", handle)
 	}
 	return shell, nil
+}
+
+func (s *shells) list() (described []protocol.Process) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for handle, shell := range s.open {
+		if !ended(shell) {
+			process := protocol.Process{Proc: handle, Cmd: shellName, Started: shell.opened, Running: true}
+			described = append(described, process)
+		}
+	}
+	slices.SortFunc(described, func(a, b protocol.Process) int { return a.Started.Compare(b.Started) })
+	return described
 }
 
 func (s *shells) forget(handle string) {

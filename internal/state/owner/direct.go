@@ -9,6 +9,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/state/audit"
+	"github.com/towline-dev/towline/internal/state/notices"
 	"github.com/towline-dev/towline/internal/state/session"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/protocol"
@@ -36,6 +37,7 @@ func direct(s session.Session, req Request) (Reply, error) {
 	reply, err := Run(workspace, req)
 	if reply.Outcome.State != "" {
 		err = errors.Join(err, record(s, "changes", req.Verb, Effects(reply.Outcome)))
+		err = errors.Join(err, TellAgent(notices.Of(s), workspace, req.Verb, reply.Outcome))
 	}
 	return reply, errors.Join(err, workspace.Close())
 }

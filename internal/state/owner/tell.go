@@ -40,7 +40,7 @@ func TellAgent(box *notices.Box, workspace *fsguard.Workspace, verb Verb, outcom
 // summarize names the paths one by one, except that a top directory with many stands for them all.
 // Those directories come last, so that a source file is not crowded out by node_modules.
 func summarize(paths []string) []string {
-	const many = 6
+	const many = 9
 	byTop := map[string][]string{}
 	for _, path := range paths {
 		top, _, _ := strings.Cut(path, "/")

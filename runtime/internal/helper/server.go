@@ -54,7 +54,9 @@ type server struct {
 	mu      sync.Mutex
 	limited bool
 	tags    tagger
-	jobs    map[int]uint64 // the request that started each running job, by pid
+	jobs    map[int]job // by pid
+	// running has the first tag of each job, and the tag of each command that a shell is running.
+	running map[Tag]bool
 }
 
 func run(socket string) error {
@@ -77,7 +79,10 @@ func run(socket string) error {
 			unix.CloseOnExec(fd)
 		}
 	}
-	s := &server{wire: newWire(conn, maxReply, maxRequest), forked: make(chan struct{}, 1), jobs: map[int]uint64{}}
+	s := &server{
+		wire: newWire(conn, maxReply, maxRequest), forked: make(chan struct{}, 1),
+		jobs: map[int]job{}, running: map[Tag]bool{},
+	}
 	s.tags, err = newTagger()
 	if err != nil {
 		return err
@@ -151,10 +156,12 @@ func (s *server) answer(req request) {
 		r.Active = len(processes()) > 0
 	case opHasChildren:
 		r.Active = hasChildren()
+	case opLeftovers:
+		r.Leftovers = s.leftovers()
 	case opStage:
 		r, err = s.stage(req.Pid)
 	case opUnstage:
-		unstage(req.Tags[0])
+		s.unstage(req.Tags[0])
 	case opListen:
 		r.fds, err = listen(req.Port)
 	case opDial:

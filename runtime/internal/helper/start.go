@@ -12,6 +12,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// job is a running program that the client started.
+type job struct {
+	request uint64
+	tag     Tag
+}
+
 // start holds the lock until it has answered, so that reap cannot report the exit first.
 func (s *server) start(req request, fds []int) {
 	s.mu.Lock()
@@ -19,7 +25,8 @@ func (s *server) start(req request, fds []int) {
 	s.reply(req.ID, reply{Step: accepted}, nil)
 	r, err := s.forkLocked(req.Program, fds)
 	if err == nil {
-		s.jobs[r.Pid] = req.ID
+		s.jobs[r.Pid] = job{request: req.ID, tag: r.Tag}
+		s.running[r.Tag] = true
 		select {
 		case s.forked <- struct{}{}:
 		default:
@@ -73,11 +80,12 @@ func (s *server) reap() {
 			<-s.forked
 		}
 		s.mu.Lock()
-		id, isJob := s.jobs[pid]
+		ended, isJob := s.jobs[pid]
 		delete(s.jobs, pid)
+		delete(s.running, ended.tag)
 		s.mu.Unlock()
 		if isJob {
-			s.reply(id, reply{Step: exited, Status: status}, nil)
+			s.reply(ended.request, reply{Step: exited, Status: status}, nil)
 		}
 	}
 }
@@ -136,9 +144,12 @@ func (s *server) stage(shell int) (r reply, err error) {
 	defer func() {
 		r.fds = append(r.fds, slaves...)
 		if err != nil {
-			unstage(r.Tag)
+			s.unstage(r.Tag)
 		}
 	}()
+	s.mu.Lock()
+	s.running[r.Tag] = true
+	s.mu.Unlock()
 	r.Paths = stagePaths(r.Tag)
 	if err := unix.Mkfifo(r.Paths[1], 0o600); err != nil {
 		return r, fmt.Errorf("create %s: %w", r.Paths[1], err)
@@ -175,7 +186,10 @@ func passBytesUnchanged(terminal int) error {
 	return unix.IoctlSetTermios(terminal, unix.TCSETS, modes)
 }
 
-func unstage(tag Tag) {
+func (s *server) unstage(tag Tag) {
+	s.mu.Lock()
+	delete(s.running, tag)
+	s.mu.Unlock()
 	for _, path := range stagePaths(tag) {
 		os.Remove(path)
 	}

@@ -38,6 +38,7 @@ const (
 	opProcNet
 	opEcho
 	opHasChildren
+	opLeftovers
 	opPorts
 )
 
@@ -82,7 +83,9 @@ type reply struct {
 	Shell  string
 	Paths  []string
 	Env    []string
-	Ports  []int
+
+	Leftovers []Leftover
+	Ports     []int
 
 	fds []int
 }

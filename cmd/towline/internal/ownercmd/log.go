@@ -77,7 +77,7 @@ func logCommand() *cobra.Command {
 
 func printLogged(out io.Writer, event daemon.Event, colours palette) {
 	line := describeEvent(event, colours)
-	if line == "" || event.Routine && event.Error == "" {
+	if line == "" || event.Minor() {
 		return
 	}
 	if event.Commit != "" {

@@ -4,19 +4,15 @@ package ownercmd
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/towline-dev/towline/daemon"
-	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/internal/text/safetext"
-	"github.com/towline-dev/towline/protocol"
 )
 
 // A stalled terminal can fall this far behind before events are skipped. Waiting
@@ -33,6 +29,7 @@ const printPause = 20 * time.Millisecond
 type printer struct {
 	out     io.Writer
 	json    bool
+	banner  ready
 	events  chan daemon.Event
 	bytes   atomic.Int64
 	skipped atomic.Int64
@@ -52,7 +49,7 @@ func newPrinter(out io.Writer, json bool) *printer {
 }
 
 func (p *printer) add(event daemon.Event) {
-	if event.Routine && event.Error == "" {
+	if event.Minor() {
 		return
 	}
 	if p.bytes.Add(sizeOf(event)) <= queuedBytes {
@@ -102,6 +99,7 @@ func warningEvent(message string) daemon.Event {
 }
 
 func (p *printer) start(r ready) {
+	p.banner = r
 	if p.json {
 		r.printJSON(p.out)
 	} else {
@@ -138,6 +136,9 @@ func (p *printer) printFrom(first daemon.Event) {
 		} else if line := describeEvent(event, colours); line != "" {
 			fmt.Fprintln(&text, colours.paint(faint, event.Time.Format(time.TimeOnly)), line)
 		}
+		if event.Kind == daemon.EventRevoked {
+			p.printNewPairing(&text)
+		}
 	}
 	p.printing.Lock()
 	_, _ = text.WriteTo(p.out) // nobody is reading if this fails
@@ -152,6 +153,16 @@ func (p *printer) printFrom(first daemon.Event) {
 	}
 }
 
+// printNewPairing follows a revoke where the banner has shown the pairing that no longer works.
+func (p *printer) printNewPairing(out io.Writer) {
+	if p.json || p.banner.noSecrets || p.banner.connection.saved.Given {
+		return
+	}
+	if pairing, err := p.banner.daemon.Pairing(); err == nil {
+		fmt.Fprintf(out, "\nThe pairing above no longer works. The new one:\n\n  export TOWLINE_PAIRING=%s\n\n", pairing)
+	}
+}
+
 // close prints what is queued, unless the output has stalled.
 func (p *printer) close() {
 	close(p.stop)
@@ -161,85 +172,4 @@ func (p *printer) close() {
 		case <-time.After(2 * time.Second):
 		}
 	}
-}
-
-// describeEvent returns an event as one line, or "" if another says it all.
-func describeEvent(e daemon.Event, colours palette) string {
-	const subjectWidth = 160
-	subject := safetext.Short(e.Subject, subjectWidth)
-	request := fmt.Sprintf("#%-3d %-11s %s", e.Request, safetext.Short(e.Op, 40), subject)
-	message := safetext.Line(e.Message)
-	switch e.Kind {
-	case daemon.EventRequest:
-		// Only a command runs long enough to need a line before its result.
-		if ops.Of(e.Op).Lasts {
-			return colours.paint(cyan, "▸ ") + request
-		}
-	case daemon.EventResult:
-		mark, outcome := colours.paint(green, "✓ "), []string{took(e.Seconds)}
-		if e.ExitCode != nil && *e.ExitCode != 0 {
-			mark, outcome = colours.paint(yellow, "! "), append(outcome, fmt.Sprint("exit ", *e.ExitCode))
-		}
-		if e.Error != "" {
-			mark, outcome = colours.paint(red, "✗ "), append(outcome, string(e.Error))
-		}
-		outcome = append(outcome, describeEffects(e.Effects)...)
-		switch e.Error {
-		case "", protocol.BadRequest, protocol.Internal, protocol.Unavailable: // any other code says enough
-			outcome = append(outcome, safetext.Short(e.Message, 400))
-		}
-		return mark + request + "  " + colours.paint(faint, joined(outcome))
-	case daemon.EventChanges:
-		return "• " + e.Op + ": " + joined(append(describeEffects(e.Effects), message))
-	case daemon.EventRefused:
-		return colours.paint(red, "✗ ") + "the rules kept a command from " + subject
-	case daemon.EventWarning:
-		return colours.paint(bold+";"+yellow, "warning: ") + colours.paint(yellow, message)
-	case daemon.EventOnline:
-		return colours.paint(green, "● ") + "online"
-	case daemon.EventOffline:
-		return colours.paint(yellow, "○ ") + "offline, and trying again: " + message
-	case daemon.EventApproval:
-		what := cmp.Or(e.Op, "host")
-		return colours.paint(yellow, "? ") + fmt.Sprintf("approval %d waits for you: %s %s", e.Approval, what, subject)
-	case daemon.EventDecision:
-		return fmt.Sprintf("• approval %d: %s", e.Approval, message)
-	case daemon.EventKilled:
-		return "• you killed " + subject
-	case daemon.EventRevoked:
-		return "• the pairing was revoked"
-	case daemon.EventUnpaired:
-		return "• the agent's server ended the pairing, so sharing stops"
-	default:
-		return "• " + joined([]string{string(e.Kind), subject, message})
-	}
-	return ""
-}
-
-func describeEffects(e protocol.Effects) (parts []string) {
-	e.Changes = strings.ReplaceAll(e.Changes, "_", " ")
-	switch {
-	case e.ChangedCount > 3:
-		parts = append(parts, e.Changes+" "+count(e.ChangedCount, "path"))
-	case e.ChangedCount > 0:
-		parts = append(parts, e.Changes+" "+some(e.Changed, 3))
-	}
-	if len(e.Held) > 0 {
-		parts = append(parts, "held for towline apply: "+some(e.Held, 3))
-	}
-	if len(e.Conflicts) > 0 {
-		parts = append(parts, "you changed "+some(e.Conflicts, 3)+" too; see towline diff --conflicts")
-	}
-	return parts
-}
-
-func joined(parts []string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
-}
-
-func took(seconds float64) string {
-	if seconds < 1 {
-		return fmt.Sprintf("%.1f ms", seconds*1000)
-	}
-	return fmt.Sprintf("%.1f s", seconds)
 }
