@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gorilla/websocket"
+
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
@@ -70,9 +72,9 @@ func TestItListensOnlyOnLoopback(t *testing.T) {
 
 func TestAStalledPageHoldsNothingUp(t *testing.T) {
 	r := start(t, daemon.Config{}, nil)
-	res, err := http.Get(r.console.Link() + "api/feed")
+	conn, _, err := websocket.DefaultDialer.Dial("ws"+strings.TrimPrefix(r.console.Link(), "http")+"api/feed", nil)
 	must(t, err)
-	defer res.Body.Close() // never read
+	defer conn.Close() // never read
 
 	running := daemon.Event{Kind: daemon.EventRequest, Request: -1, Op: protocol.OpExec, Subject: "make"}
 	r.console.Record(running)

@@ -49,8 +49,8 @@ type feed struct {
 	// The ring holds the records after dropped, up to last.
 	dropped, last int64
 	bytes         int
-	// commands are those that run, by request. They may outlast the ring.
-	commands map[int64]*record
+	// open are the requests that have not ended, by number. They may outlast the ring.
+	open map[int64]*record
 	// warnings outlast the ring too. The first are kept, since those of the start
 	// say how the folder stands.
 	warnings []string
@@ -58,17 +58,35 @@ type feed struct {
 
 // Record notes an event for the page. It is for [daemon.Config.OnEvent], and never blocks.
 func (c *Console) Record(event daemon.Event) {
-	if event.Routine && event.Error == "" {
+	if event.Minor() {
 		return
 	}
-	r := &record{event: event}
-	r.event.Subject, r.event.Message = shorten(event.Subject), shorten(event.Message)
-	if d := c.daemon.Load(); d != nil && event.Kind == daemon.EventResult && ops.Of(event.Op).Lasts {
-		if view, ok := d.Output(event.Request, shownOutput); ok {
-			r.output = &view
-		}
+	r := newRecord(event)
+	if d := c.daemon.Load(); d != nil {
+		r.output = finalOutput(d, event)
 	}
 	c.feed.add(r)
+}
+
+func newRecord(event daemon.Event) *record {
+	event.Subject, event.Message = shorten(event.Subject), shorten(event.Message)
+	return &record{event: event}
+}
+
+// finalOutput returns the output of what an event reports the end of, or nil.
+func finalOutput(d *daemon.Daemon, event daemon.Event) *runtime.View {
+	var view runtime.View
+	var found bool
+	switch {
+	case event.Kind == daemon.EventResult && ops.Of(event.Op).Lasts:
+		view, found = d.Output(event.Request, shownOutput)
+	case event.Kind == daemon.EventEnded || event.Kind == daemon.EventRestarting:
+		view, found = d.ProcessOutput(event.Proc, shownOutput)
+	}
+	if !found {
+		return nil
+	}
+	return &view
 }
 
 func (f *feed) add(r *record) {
@@ -85,15 +103,12 @@ func (f *feed) add(r *record) {
 	r.number, f.ring[f.last%feedEvents] = f.last, r
 	switch r.event.Kind {
 	case daemon.EventRequest:
-		if !ops.Of(r.event.Op).Lasts {
-			return
+		if f.open == nil {
+			f.open = map[int64]*record{}
 		}
-		if f.commands == nil {
-			f.commands = map[int64]*record{}
-		}
-		f.commands[r.event.Request] = r
+		f.open[r.event.Request] = r
 	case daemon.EventResult:
-		delete(f.commands, r.event.Request)
+		delete(f.open, r.event.Request)
 	case daemon.EventWarning:
 		if len(f.warnings) < keptWarnings && !slices.Contains(f.warnings, r.event.Message) {
 			f.warnings = append(f.warnings, r.event.Message)
@@ -106,7 +121,7 @@ type news struct {
 	records []*record
 	// missed counts the records that are no longer kept.
 	missed, last int64
-	// running names the requests whose commands run.
+	// running names the requests that have not ended.
 	running []int64
 	// warnings are all that are kept, old and new.
 	warnings []string
@@ -117,10 +132,10 @@ func (f *feed) since(number int64) news {
 	defer f.mu.Unlock()
 	n := news{
 		missed: max(0, f.dropped-number), last: f.last,
-		running: slices.Sorted(maps.Keys(f.commands)), warnings: slices.Clip(f.warnings),
+		running: slices.Sorted(maps.Keys(f.open)), warnings: slices.Clip(f.warnings),
 	}
 	for _, request := range n.running {
-		if r := f.commands[request]; number < r.number && r.number <= f.dropped {
+		if r := f.open[request]; number < r.number && r.number <= f.dropped {
 			n.records, n.missed = append(n.records, r), n.missed-1
 		}
 	}

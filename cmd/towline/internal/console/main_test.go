@@ -45,6 +45,7 @@ func must(t *testing.T, err error) {
 // rig is a daemon with its console, and after open, a browser on it.
 type rig struct {
 	t       *testing.T
+	config  daemon.Config
 	console *Console
 	daemon  *daemon.Daemon
 	folder  string
@@ -60,19 +61,30 @@ func start(t *testing.T, config daemon.Config, files map[string]string) *rig {
 		must(t, os.MkdirAll(filepath.Dir(filepath.Join(r.folder, name)), 0o755))
 		r.save(name, content)
 	}
+	config.Folder, config.StateDir, config.Lazy = r.folder, t.TempDir(), true
+	r.config = config
+	r.up()
+	t.Cleanup(r.down)
+	return r
+}
+
+// up starts the daemon and its console, and down stops them, as `towline up` does.
+func (r *rig) up() {
+	r.t.Helper()
 	var err error
 	r.console, err = Listen("")
-	must(t, err)
-	config.Folder, config.StateDir, config.Lazy, config.OnEvent = r.folder, t.TempDir(), true, r.console.Record
-	r.daemon, err = daemon.Start(t.Context(), config)
-	must(t, err)
+	must(r.t, err)
+	r.config.OnEvent = r.console.Record
+	r.daemon, err = daemon.Start(r.t.Context(), r.config)
+	must(r.t, err)
 	r.console.Serve(r.daemon)
 	r.link = r.console.Link()
-	t.Cleanup(func() {
-		must(t, r.console.Close())
-		must(t, r.daemon.Close())
-	})
-	return r
+}
+
+func (r *rig) down() {
+	r.t.Helper()
+	must(r.t, r.console.Close())
+	must(r.t, r.daemon.Close())
 }
 
 func (r *rig) save(name, content string) {

@@ -18,6 +18,7 @@ import (
 )
 
 func TestPageWatchesAndStopsTheAgent(t *testing.T) {
+	t.Parallel()
 	r := start(t, daemon.Config{}, map[string]string{".env": "KEY=1", "src/a.go": ""})
 	r.open()
 	r.see("#no-rows", "Waiting for the agent")
@@ -49,18 +50,19 @@ func TestPageWatchesAndStopsTheAgent(t *testing.T) {
 	r.see("#processes .output", "serving on 42")
 	r.click("#processes button")
 	r.until("the process has gone", func() bool { return r.count("#processes li") == 0 })
-	r.see(".row", "you killed")
+	r.see(".row", "you stopped it")
 
 	r.click("#pause")
 	r.see("#state", "Paused")
 	result = r.send(protocol.Request{Type: protocol.OpRead, Path: ".env"})
-	r.see(".row:last-child", "running")
+	r.see(".row:last-child .tag", "paused")
 	r.click("#pause")
 	result()
 	r.see(".row.bad", "none by the rule none:.env*")
 }
 
 func TestPageRevokes(t *testing.T) {
+	t.Parallel()
 	server, err := relay.Start(relay.Config{})
 	must(t, err)
 	t.Cleanup(func() { server.Close() })
@@ -76,11 +78,17 @@ func TestPageRevokes(t *testing.T) {
 	if now, err := pairing.Parse(r.text(".secret")); err != nil || now.Session != old.Session || now.Encode() == old.Encode() {
 		t.Errorf("the page shows no new pairing: %v", err)
 	}
+	shown := r.text(".secret")
+	r.click("dialog .actions button")
+	r.do(chromedp.Navigate(r.link))
+	r.click(".row .pairing")
+	r.see(".secret", shown)
 	must(t, r.console.Close())
 	r.see("#state", "Stopped")
 }
 
 func TestPageApproves(t *testing.T) {
+	t.Parallel()
 	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveCommands}}, nil)
 	r.open()
 	result := r.exec("echo allowed")
@@ -119,6 +127,7 @@ func TestPageApproves(t *testing.T) {
 }
 
 func TestPageAsksAboutHostsAndKeepsWhatWouldBeLost(t *testing.T) {
+	t.Parallel()
 	testenv.Need(t, "curl")
 	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveHosts}}, map[string]string{"both.txt": "first\n"})
 	r.open()
@@ -140,6 +149,7 @@ func TestPageAsksAboutHostsAndKeepsWhatWouldBeLost(t *testing.T) {
 }
 
 func TestPageDrawsLittleOfMuch(t *testing.T) {
+	t.Parallel()
 	r := start(t, daemon.Config{Commit: daemon.CommitReview}, nil)
 	r.open()
 	for i := 1; i <= 10_000; i++ {
@@ -148,7 +158,7 @@ func TestPageDrawsLittleOfMuch(t *testing.T) {
 			r.see(".row:last-child", fmt.Sprintf("file-%d.go", i))
 		}
 	}
-	r.see("#total", "10,000 events")
+	r.see("#total", "10,001 events")
 	r.click("#earlier")
 	r.see(".row:first-child", "file-9701.go")
 	r.do(chromedp.SendKeys("#search", "file-17.go"))

@@ -3,13 +3,15 @@
 package console
 
 import (
-	"encoding/json"
+	"context"
 	"fmt"
 	"net/http"
 	"reflect"
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/gorilla/websocket"
 
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/internal/ops"
@@ -23,10 +25,20 @@ const (
 	updateEvery = 100 * time.Millisecond
 	// A page that reads nothing for this long is dropped. It comes back by itself.
 	stallLimit = 30 * time.Second
+	// An update goes out this often even if it is empty, so that the page can tell a daemon that hangs.
+	beatEvery = 2 * time.Second
+	// historyEvents is how much a page is told of the time before this daemon.
+	historyEvents = 1000
 )
 
 // update is one message to the page. What has not changed is left out.
 type update struct {
+	// Last is the number of the latest event, from which a page resumes after a break.
+	Last int64 `json:"last,omitzero"`
+	// History is what earlier daemons logged. It comes before all else, to a page that has had nothing yet.
+	History []shownEvent `json:"history,omitzero"`
+	// Waiting names the requests that wait for the owner's answer.
+	Waiting   []int64          `json:"waiting,omitzero"`
 	Missed    int64            `json:"missed,omitzero"`
 	Events    []shownEvent     `json:"events,omitzero"`
 	Outputs   map[int64]output `json:"outputs,omitzero"`
@@ -42,6 +54,8 @@ type shownEvent struct {
 	// Command means that the subject is a command, and Lasts that the request runs it to its end.
 	Command bool `json:"command,omitzero"`
 	Lasts   bool `json:"lasts,omitzero"`
+	// Screenshot means that api/screenshot has what the request took, unless that is too long ago.
+	Screenshot bool `json:"screenshot,omitzero"`
 	// Rule says what kept the agent from the path, which the agent is not told.
 	Rule string `json:"rule,omitzero"`
 }
@@ -58,40 +72,68 @@ type watcher struct {
 	last      int64
 	status    daemon.Status
 	approvals []int64
+	waiting   []int64
 	warnings  int
 	written   map[int64]int64
 }
 
-// stream sends updates as server-sent events, which a browser delivers to a hidden
-// tab too, and resumes after a break.
+// stream sends updates over a WebSocket. An event stream would hold one of the six connections that
+// a browser allows each host, and six tabs would leave none for Pause.
 func (c *Console) stream(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Content-Type", "text/event-stream")
-	page, control := watcher{daemon: c.daemon.Load(), folder: c.folder}, http.NewResponseController(w)
-	if last, err := strconv.ParseUint(r.Header.Get("Last-Event-ID"), 10, 62); err == nil {
+	conn, err := new(websocket.Upgrader).Upgrade(w, r, nil)
+	if err != nil {
+		return // it has answered
+	}
+	// The page sends nothing, so a read returns when it has gone.
+	gone := make(chan struct{})
+	go func() {
+		defer close(gone)
+		_, _, _ = conn.NextReader()
+	}()
+	defer func() {
+		conn.Close()
+		<-gone
+	}()
+	// Closing frees a write to a page that has stalled.
+	stop := context.AfterFunc(c.life, func() { conn.Close() })
+	defer stop()
+
+	page := watcher{daemon: c.daemon.Load(), folder: c.folder}
+	var history []shownEvent
+	if last, err := strconv.ParseUint(r.URL.Query().Get("after"), 10, 62); err == nil {
 		page.last = int64(last)
+	} else {
+		history = page.history()
 	}
 	tick := time.NewTicker(updateEvery)
 	defer tick.Stop()
+	var sent time.Time
 	for {
 		u := page.update(c.feed.since(page.last))
-		if !reflect.ValueOf(u).IsZero() {
-			data, _ := json.Marshal(u)
-			_ = control.SetWriteDeadline(time.Now().Add(stallLimit))
-			if _, err := fmt.Fprintf(w, "id: %d\ndata: %s\n\n", page.last, data); err != nil {
-				return
-			}
-			if err := control.Flush(); err != nil {
+		u.History, history = history, nil
+		if !reflect.ValueOf(u).IsZero() || time.Since(sent) >= beatEvery {
+			u.Last, sent = page.last, time.Now()
+			_ = conn.SetWriteDeadline(sent.Add(stallLimit)) // the write reports a closed connection
+			if err := conn.WriteJSON(u); err != nil {
 				return
 			}
 		}
 		select {
 		case <-tick.C:
-		case <-r.Context().Done():
-			return
-		case <-c.life.Done():
+		case <-gone:
 			return
 		}
 	}
+}
+
+func (w *watcher) history() []shownEvent {
+	var shown []shownEvent
+	for _, event := range w.daemon.History(historyEvents) {
+		past := showEvent(newRecord(event))
+		past.Screenshot = false // its number now names another request
+		shown = append(shown, past)
+	}
+	return shown
 }
 
 func (w *watcher) update(n news) (u update) {
@@ -110,12 +152,18 @@ func (w *watcher) update(n news) (u update) {
 		u.Warnings = lines(n.warnings)
 	}
 
+	if waiting := w.daemon.Waiting(); w.waiting == nil || !slices.Equal(waiting, w.waiting) {
+		w.waiting = append([]int64{}, waiting...)
+		u.Waiting = w.waiting
+	}
+
 	status := w.daemon.Status()
 	waiting := []int64{}
 	for _, approval := range status.Approvals {
 		waiting = append(waiting, approval.ID)
 	}
-	if w.approvals == nil || !slices.Equal(waiting, w.approvals) {
+	// A pause moves the time at which they expire.
+	if w.approvals == nil || !slices.Equal(waiting, w.approvals) || status.Paused != w.status.Paused {
 		w.approvals, u.Approvals = waiting, []shownApproval{}
 		for i, approval := range status.Approvals {
 			// The page shows one at a time, and each may be large.
@@ -131,6 +179,7 @@ func (w *watcher) update(n news) (u update) {
 	status.Fault = safetext.Line(status.Fault)
 	for i := range status.Processes {
 		status.Processes[i].Cmd = safetext.Short(status.Processes[i].Cmd, 400)
+		status.Processes[i].Left = safetext.Line(status.Processes[i].Left)
 	}
 	if !reflect.DeepEqual(status, w.status) {
 		w.status, u.Status = status, &status
@@ -160,6 +209,7 @@ func (w *watcher) newOutputs(running []int64) (outputs map[int64]output) {
 func showEvent(r *record) shownEvent {
 	op := ops.Of(r.event.Op)
 	e := shownEvent{Event: r.event, Command: slices.Contains(op.Needs, "cmd"), Lasts: op.Lasts}
+	e.Screenshot = op.Screenshot && e.Kind == daemon.EventResult && e.Error == ""
 	e.Op, e.Task = safetext.Line(e.Op), safetext.Line(e.Task)
 	e.Subject, e.Message = reveal(e.Subject), safetext.Block(e.Message)
 	e.Changed, e.Held, e.Conflicts = lines(e.Changed), lines(e.Held), lines(e.Conflicts)

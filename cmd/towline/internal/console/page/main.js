@@ -1,16 +1,16 @@
 // The header and the keys, and the start of the page.
 import "./ports.js";
-import { $, ask, button, call, duration, el, number, onPress, toast } from "./ui.js";
+import { $, ask, call, duration, el, number, onPress } from "./ui.js";
 import { connect, onUpdate } from "./feed.js";
 import { focusTab, select } from "./tabs.js";
 import * as approvals from "./approvals.js";
-import * as processes from "./processes.js";
+import { showPairing } from "./pairing.js";
 import * as warnings from "./warnings.js";
 import "./views.js";
 
 let status,
   waiting = 0,
-  lost = false;
+  lost;
 
 const filter = () => document.querySelector("main > :not([hidden]) input[type=search]");
 
@@ -27,11 +27,13 @@ document.onkeydown = (event) => {
 };
 
 function connection() {
+  if (lost === "silent")
+    return ["Not answering", "bad", "Towline has not answered for some seconds, so what is shown may be out of date."];
   if (lost)
     return [
       "Stopped",
       "bad",
-      "Towline is not answering. Each start has its own link, which “towline status --show console” prints.",
+      "Towline has stopped, or cannot be reached. Each start has its own link, which “towline status --show console” prints.",
     ];
   if (status.fault) return ["Not sharing", "bad", status.fault];
   if (status.paused)
@@ -53,9 +55,9 @@ function drawHeader() {
   Object.assign($("pause"), {
     textContent: status.paused ? "Resume" : "Pause",
     className: status.paused ? "primary" : "",
-    disabled: lost,
+    disabled: lost === "stopped",
   });
-  $("revoke").disabled = lost;
+  $("revoke").disabled = lost === "stopped";
   $("facts").replaceChildren(
     ...Object.entries({
       Sandbox: status.runtime,
@@ -72,22 +74,16 @@ onPress($("revoke"), async () => {
   const warning =
     "The agent is cut off at once, what it has running is stopped, and what you always allowed is forgotten.";
   if (!(await ask("Revoke the pairing?", [el("p", warning)], "Revoke"))) return;
-  const pairing = await call("revoke");
-  const copy = button("", "Copy", () => navigator.clipboard.writeText(pairing).then(() => toast("Copied.")));
-  await ask("The old pairing no longer works", [
-    el("p", "To let an agent in again, give it this one."),
-    el("pre.secret", pairing),
-    copy,
-  ]);
+  await call("revoke");
+  await showPairing();
 });
 
 onUpdate((update) => {
-  lost = !!update.lost;
+  lost = update.lost;
   status = update.status ?? status;
   waiting = update.approvals?.length ?? waiting;
   if (update.approvals) approvals.update(update.approvals);
   if (update.warnings) warnings.update(update.warnings);
-  if (update.status) processes.update(status.processes ?? []);
   drawHeader();
 });
 

@@ -1,35 +1,16 @@
 // One row of the timeline.
-import { button, call, clock, count, duration, el, marked, showOutput } from "./ui.js";
-
-// Shorter names for some operations. Any other is shown under its own.
-const verbs = {
-  "shell.exec": "run",
-  "proc.start": "start",
-  "shell.open": "shell",
-  "changes.list": "changes",
-  "changes.diff": "diff",
-  "net.dial": "connect",
-};
-const sentences = {
-  online: "Connected to the channel",
-  paused: "You paused the session",
-  resumed: "You resumed the session",
-  revoked: "You revoked the pairing",
-  unpaired: "The agent's server ended the pairing",
-};
-const reasons = {
-  apply: "You applied changes",
-  discard: "You discarded changes",
-  undo: "You undid changes",
-  background: "Background processes changed files",
-};
+import { button, call, el, marked } from "./ui.js";
+import { describe } from "./describe.js";
+import { showOutput } from "./output.js";
+import { showPairing } from "./pairing.js";
 
 export function drawRow(row) {
-  const node = el("li.row");
-  node.append(
-    el("time", row.time && clock(row.time)),
-    el("span.verb", verb(row)),
-    el("div.what", what(row)),
+  const { verb, what } = describe(row);
+  const node = el(
+    "li.row",
+    Object.assign(el("time", row.clock), { title: row.time ? new Date(row.time).toLocaleString() : "" }),
+    Object.assign(el("span.verb", verb), { title: row.op ?? "" }),
+    el("div.what", row.subject ? el("span.mono", marked(what)) : what),
     el("div.outcome"),
     el("div.below"),
   );
@@ -37,37 +18,33 @@ export function drawRow(row) {
   return node;
 }
 
-function verb({ event, op = "" }) {
-  if (event === "request" || event === "result" || event === "lost")
-    return verbs[op] ?? op.replace(/^(fs|changes)\./, "");
-  return (
-    { killed: "you killed", refused: "rules", warning: "warning", decision: "approval", changes: "changes" }[event] ??
-    "session"
-  );
-}
+export const drawTag = ([tone, text]) => el(`span.tag.${tone}`, text);
 
-function what(row) {
-  if (row.subject) return el("span.mono", marked(row.subject));
-  if (row.event === "changes") return reasons[row.op] ?? row.op;
-  return sentences[row.event] ?? (row.request ? "" : (row.message ?? row.event));
-}
+export const canStop = (row) => row.event === "request" && row.state !== "stopped";
+
+export const stopButton = (row) => button(".small.danger.stop", "Stop", () => call("stop", { request: row.request }));
 
 export function refreshRow(node, row) {
   row.stale = false;
   const [outcome, below] = [...node.children].slice(3);
-  const bad = row.error || row.event === "refused";
-  node.className = "row";
-  if (bad) node.classList.add("bad");
-  else if (row.event === "warning" || row.event === "offline") node.classList.add("warn");
-  if (row.lasts) node.classList.add("command");
+  const { tags, took, notes } = describe(row);
+  node.classList.toggle("bad", tags.some(([tone]) => tone === "bad"));
+  node.classList.toggle("warn", row.event === "warning" || row.event === "offline");
+  node.classList.toggle("command", !!row.lasts);
+  node.classList.toggle("boundary", row.event === "started");
   // Output arrives ten times a second, and must not take the focus from Stop.
-  const state = `${row.event} ${!!row.asked} ${row.decision}`;
-  if (node.dataset.state !== state) {
-    node.dataset.state = state;
-    outcome.replaceChildren(...tags(row).filter(Boolean));
+  const said = JSON.stringify([tags, took, notes]);
+  if (node.said !== said) {
+    node.said = said;
+    outcome.replaceChildren(...tags.map(drawTag));
+    if (canStop(row)) outcome.append(stopButton(row));
+    if (took) outcome.append(el("span.took", took));
+    if (row.event === "revoked") outcome.append(button(".small.pairing", "Show the pairing", showPairing));
+    if (row.event === "started") outcome.append(el("span.took", new Date(row.time).toDateString()));
     below.querySelectorAll(".note").forEach((note) => note.remove());
-    below.append(...notes(row).filter(Boolean));
+    below.append(...notes.map(drawNote));
   }
+  if (row.screenshot && !below.querySelector(".screenshot")) below.prepend(drawScreenshot(row));
   let box = below.querySelector(".output");
   if (!row.output?.stdout && !row.output?.stderr) return box?.remove();
   if (!box) {
@@ -77,46 +54,13 @@ export function refreshRow(node, row) {
   showOutput(box, row.output);
 }
 
-function tags(row) {
-  const task = row.task && el("span.tag.task", row.task);
-  switch (row.event) {
-    case "refused":
-      return [el("span.tag.bad", "refused")];
-    case "request":
-      if (row.asked) return [task, el("span.tag.warn", "waits for you")];
-      return [
-        task,
-        el("span.tag.busy", "running"),
-        button(".small.danger.stop", "Stop", () => call("stop", { request: row.request })),
-      ];
-    case "result":
-      return [
-        task,
-        row.error && el("span.tag.bad", row.error.replace("_", " ")),
-        row.exit_code !== undefined && el(`span.tag.${row.exit_code ? "warn" : "good"}`, `exit ${row.exit_code}`),
-        el("span.took", duration(row.seconds ?? 0)),
-      ];
-  }
-  return [];
-}
+const drawNote = ({ tone = "plain", label, paths, text }) =>
+  el("p.note", label && el(`b.${tone}`, label), " ", paths && el("span.mono", marked(paths)), " ", text);
 
-function notes(row) {
-  const paths = (tone, label, names, total = names?.length) =>
-    total &&
-    el(
-      "p.note",
-      el(`b.${tone}`, label),
-      " ",
-      el("span.mono", marked((names ?? []).slice(0, 4).join(", "))),
-      total > 4 && ` and ${count(total - 4, "other")}`,
-    );
-  const landed = row.changes === "committed";
-  return [
-    row.decision && el("p.note", el("b", row.decision)),
-    paths(landed ? "good" : "warn", row.changes?.replace("_", " "), row.changed, row.changed_count),
-    paths("warn", "held for you", row.held),
-    paths("bad", "you changed too", row.conflicts),
-    row.rule && el("p.note", el("b.bad", "level"), ` ${row.rule}`),
-    !row.rule && (row.request || row.subject || row.event === "changes") && row.message && el("p.note", row.message),
-  ];
+function drawScreenshot(row) {
+  const address = `api/screenshot/${row.request}`;
+  const image = Object.assign(el("img"), { src: address, alt: "The screenshot that the agent took", loading: "lazy" });
+  const link = Object.assign(el("a.screenshot", image), { href: address, target: "_blank" });
+  image.onerror = () => link.replaceWith(el("p.screenshot.quiet", "The screenshot is no longer kept."));
+  return link;
 }

@@ -1,82 +1,45 @@
-// The list of events. All are kept as data, and only a window of them is drawn.
+// The list of rows. Only a window of them is drawn.
 import { $, count, el } from "./ui.js";
+import { isProblem, words } from "./describe.js";
 import { onUpdate } from "./feed.js";
-import { drawRow, refreshRow } from "./row.js";
+import * as strip from "./processes.js";
+import { canStop, drawRow, refreshRow } from "./row.js";
+import { open, rows, update } from "./rows.js";
 import { addView } from "./tabs.js";
 
-const keptRows = 20000,
-  keptOutputs = 300,
-  step = 150,
+const step = 150,
   mostDrawn = 600;
 const tests = {
   all: () => true,
-  commands: (row) => row.command,
+  commands: (row) => row.command || row.proc,
   changes: (row) => row.changes || row.held,
-  problems: (row) => row.error || row.exit_code || row.event === "refused" || row.event === "warning",
+  problems: isProblem,
 };
 
-const rows = [],
-  withOutput = [],
-  running = new Map(),
-  nodes = new Map();
-let serial = 0,
-  asked = new Set();
+const nodes = new Map();
 // first is the serial of the first row drawn, or null while following the latest.
 let first = null,
   size = step,
   frame,
-  lastTop = 0;
-
-function update({ missed, events = [], outputs = {}, running: alive, approvals }) {
-  if (missed)
-    add({
-      event: "missed",
-      time: events[0]?.time,
-      message: `${count(missed, "event")} from before this point are only in “towline log”.`,
-    });
-  for (const event of events) record(event);
-  for (const [request, row] of running) {
-    if (outputs[request]) change(row, { output: outputs[request] });
-    if (alive && !alive.includes(request) && !asked.has(request)) {
-      change(row, { event: "lost" });
-      running.delete(request);
-    }
-  }
-  if (approvals) asked = new Set(approvals.map((approval) => approval.request));
-  for (const [request, row] of running)
-    if (asked.has(request) !== !!row.asked) change(row, { asked: asked.has(request) });
-  if (rows.length > keptRows) rows.splice(0, rows.length - keptRows);
-  while (withOutput.length > keptOutputs) change(withOutput.shift(), { output: null });
-  frame ??= requestAnimationFrame(draw);
-}
-
-function record(event) {
-  const row = running.get(event.request);
-  if (event.event === "request") running.set(event.request, add(event));
-  else if (event.event === "result") {
-    running.delete(event.request);
-    const ended = row ? change(row, { ...event, time: row.time, asked: false }) : add(event);
-    if (ended.output) withOutput.push(ended);
-  } else if (event.event === "decision" && row) change(row, { decision: event.error ? "" : event.message });
-  else if (event.event !== "approval") add(event);
-}
-
-function add(row) {
-  row.serial = ++serial;
-  rows.push(row);
-  return row;
-}
-
-const change = (row, fields) => Object.assign(row, fields, { stale: true });
+  lastTop = 0,
+  processes = [];
 
 function matching() {
   const test = tests[$("show").value],
-    text = $("search").value.trim().toLowerCase();
-  return rows.filter(
-    (row) =>
-      test(row) &&
-      (!text || [row.op, row.subject, row.task, row.changed, row.error].join(" ").toLowerCase().includes(text)),
-  );
+    wanted = $("search").value.toLowerCase().match(/\S+/g) ?? [];
+  return rows.filter((row) => test(row) && wanted.every((word) => (row.words ??= words(row)).includes(word)));
+}
+
+function inSight(row) {
+  const stop = nodes.get(row)?.querySelector(".stop")?.getBoundingClientRect();
+  const list = $("scroller").getBoundingClientRect();
+  return stop && stop.top >= list.top && stop.bottom <= list.bottom;
+}
+
+// A request that has only just begun is left out, or the strip would flicker under a busy agent.
+function drawStrip() {
+  const lasting = (row) => Date.now() - new Date(row.time) > 1000;
+  strip.draw(processes, [...open.values()].filter((row) => canStop(row) && lasting(row) && !inSight(row)));
 }
 
 function draw() {
@@ -110,6 +73,7 @@ function draw() {
     all.length === rows.length ? count(rows.length, "event") : `${all.length} of ${count(rows.length, "event")}`;
   drawEmpty(all);
   if (first === null) toEnd();
+  drawStrip();
 }
 
 function drawEmpty(all) {
@@ -126,6 +90,8 @@ function drawEmpty(all) {
 }
 
 function toEnd() {
+  // Text that the owner is selecting must not run away.
+  if (!getSelection().isCollapsed && $("rows").contains(getSelection().anchorNode)) return;
   $("scroller").scrollTop = $("scroller").scrollHeight;
   lastTop = $("scroller").scrollTop;
 }
@@ -158,11 +124,18 @@ $("scroller").onscroll = () => {
   else if (atEnd && $("later").hidden && first !== null) [first, size] = [null, step];
   lastTop = scrollTop;
   $("latest").hidden = first === null;
+  drawStrip();
 };
 $("earlier").onclick = () => move(-1);
 $("later").onclick = () => move(1);
 $("latest").onclick = $("show").onchange = $("search").oninput = show;
-new ResizeObserver(() => first === null && toEnd()).observe($("scroller"));
+const resized = new ResizeObserver(() => first === null && toEnd());
+resized.observe($("scroller"));
+resized.observe($("rows"));
 
 addView({ name: "timeline", title: "Timeline", show });
-onUpdate(update);
+onUpdate((news) => {
+  update(news);
+  if (news.status) processes = news.status.processes ?? [];
+  frame ??= requestAnimationFrame(draw);
+});

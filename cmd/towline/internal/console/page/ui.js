@@ -109,16 +109,3 @@ export function folded(classes, summary, load) {
   );
   return details;
 }
-
-// showOutput fills a box with a command's streams, and keeps up with the end unless scrolled away.
-export function showOutput(box, output) {
-  const following = !box.isConnected || box.scrollHeight - box.scrollTop - box.clientHeight < 8;
-  box.replaceChildren();
-  for (const stream of ["stdout", "stderr"].filter((name) => output[name])) {
-    const text = el(`pre.${stream}`);
-    for (const span of output[stream])
-      text.append(span.class ? el(`span.${span.class.replace(" ", ".")}`, span.text) : span.text);
-    box.append(text);
-  }
-  if (following) requestAnimationFrame(() => (box.scrollTop = box.scrollHeight));
-}
