@@ -118,6 +118,9 @@ func (s *Sandbox) start(box *instance, c ProcessConfig, withInput bool, output *
 	if !c.PTY {
 		err = ends.addPipes(withInput)
 	}
+	if err == nil && c.Socket != nil {
+		err = ends.addCopy(c.Socket)
+	}
 	if err == nil && len(c.Script) > maxArgument {
 		program.Args[2] = `eval "$(cat <&3)" 3<&-`
 		err = ends.addScript(c.Script)
@@ -264,6 +267,16 @@ func (e *streamEnds) addTerminal(master int) error {
 		e.ours = append(e.ours, second)
 	}
 	return err
+}
+
+func (e *streamEnds) addCopy(file *os.File) error {
+	return control(file, func(fd int) error {
+		copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		if err == nil {
+			e.theirs = append(e.theirs, copied)
+		}
+		return err
+	})
 }
 
 // addScript passes a script as a file in memory.

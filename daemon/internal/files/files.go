@@ -61,6 +61,9 @@ func (f *Family) Stop(error) error {
 	return nil
 }
 
+// Relative lets other families take paths as this one does.
+func (f *Family) Relative(given string) (string, error) { return f.relative(given) }
+
 // relative turns any of the agent's ways to write a path into the workspace's.
 func (f *Family) relative(given string) (string, error) {
 	clean := path.Clean(given)
