@@ -31,7 +31,7 @@ func Init() { daemon.Init() }
 // Commands returns the owner's commands.
 func Commands() []*cobra.Command {
 	commands := []*cobra.Command{
-		upCommand(), statusCommand(), logCommand(),
+		upCommand(), statusCommand(), setCommand(), unsetCommand(), reloadCommand(), logCommand(),
 		tasksCommand(), reviewCommand(), diffCommand(),
 		applyCommand(), discardCommand(), undoCommand(), redoCommand(), explainCommand(),
 		approveCommand(), denyCommand(), pauseCommand(), resumeCommand(), revokeCommand(),
