@@ -14,8 +14,14 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
-// ErrAbsent means that no server admits guests to the session just now.
-var ErrAbsent = errors.New("the session is not running")
+var (
+	// ErrAbsent means that no server admits guests to the session just now.
+	ErrAbsent = errors.New("the session is not running")
+	// ErrStopped means that the guest may join the session again, but must not start it.
+	ErrStopped = errors.New("the owner stopped the session")
+	// ErrRevoked means that the guest must not come back.
+	ErrRevoked = errors.New("the owner revoked this agent's access")
+)
 
 // Conn is a guest's connection. It is safe for concurrent use.
 type Conn struct {
@@ -67,8 +73,8 @@ func Join(ctx context.Context, conn net.Conn, wish *Wish, warn func(string)) (*C
 	return c, nil
 }
 
-// DismissAll sends a session's guests away before it is stopped, so that none starts it again.
-func DismissAll(place session.Session) {
+// AnnounceStop sends a session's guests away before it is stopped, so that none starts it again.
+func AnnounceStop(place session.Session) {
 	conn, err := place.Dial(socketName)
 	if err != nil {
 		return // it has none
@@ -133,7 +139,8 @@ func (c *Conn) Do(ctx context.Context, req *protocol.Request) *protocol.Result {
 	case body = <-answer:
 	case <-c.ended:
 		if len(answer) == 0 {
-			return protocol.Failure(req.ID, c.interruption())
+			return protocol.Failure(req.ID, protocol.Errorf(protocol.Interrupted,
+				"the request was cut short, since %v; check what it did before repeating it", c.Err()))
 		}
 		body = <-answer
 	}
@@ -144,31 +151,20 @@ func (c *Conn) Do(ctx context.Context, req *protocol.Request) *protocol.Result {
 	return result
 }
 
-func (c *Conn) interruption() error {
-	why := c.Dismissal()
-	if why == "" {
-		why = "the session stopped"
-	}
-	return protocol.Errorf(protocol.Interrupted,
-		"%s while the request ran; check what it did before repeating it under a new id", why)
-}
-
-// Ended reports whether the connection can carry no more requests.
-func (c *Conn) Ended() bool {
+// Err returns nil while the connection carries requests, and then ErrStopped, ErrRevoked or ErrAbsent.
+func (c *Conn) Err() error {
 	select {
 	case <-c.ended:
-		return true
 	default:
-		return false
+		return nil
 	}
-}
-
-// Dismissal returns why the owner sent the guest away, or "".
-func (c *Conn) Dismissal() string {
-	if !c.Ended() || c.last.kind != kindDismiss {
-		return ""
+	switch c.last.kind {
+	case kindStopped:
+		return ErrStopped
+	case kindRevoked:
+		return ErrRevoked
 	}
-	return string(c.last.body)
+	return ErrAbsent
 }
 
 // Leave cancels the guest's requests, and waits until they have ended. If the session ends with

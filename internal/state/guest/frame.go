@@ -36,13 +36,14 @@ const (
 	kindCancel
 	kindLeave
 
-	// From the server. It closes the connection after the last three.
+	// From the server. It closes the connection after the last four.
 	kindWelcome // the session's Terms, as JSON
 	kindResult  // a result in its binary form
 	kindWarning // a sentence
 	kindRefused // a sentence
 	kindBye     // the guest has left, and the session goes on
-	kindDismiss // a sentence: the owner sent the guest away, and it must not start the session again
+	kindStopped // the guest has met ErrStopped
+	kindRevoked // the guest has met ErrRevoked
 )
 
 type frame struct {

@@ -30,7 +30,7 @@ type Session struct {
 	Terms func() Terms
 }
 
-// Server admits guests to one session. Its zero value is ready for [Server.Warn] and [Server.Dismiss],
+// Server admits guests to one session. Its zero value is ready for [Server.Warn] and [Server.Revoke],
 // and it is safe for concurrent use.
 type Server struct {
 	session  Session
@@ -133,11 +133,8 @@ func (s *Server) warningsFrom(first int) []string {
 	return s.warnings[first:]
 }
 
-// dismissal is the cause with which the owner ends a visit.
-type dismissal struct{ error }
-
-// Dismiss sends the present guests away, and cancels their requests. They will not start the session again.
-func (s *Server) Dismiss(why string) { s.endVisits(dismissal{errors.New(why)}) }
+// Revoke sends the present guests away for good, and cancels their requests.
+func (s *Server) Revoke() { s.endVisits(ErrRevoked) }
 
 func (s *Server) endVisits(cause error) {
 	s.mu.Lock()

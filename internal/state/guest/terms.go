@@ -49,7 +49,7 @@ func (w *Wish) judge(session Terms) (warnings []string, err error) {
 		warnings = append(warnings, "the running session, which this command joined, "+how)
 	}
 	wished := w.Terms
-	if !presetWithin(session.Preset, wished.Preset) || !rulesWithin(session.Rules, wished.Rules) {
+	if !session.rulesWithin(wished) {
 		looser(fmt.Sprintf("has %s, not %s", session.describeRules(), wished.describeRules()), "preset", "rule")
 	}
 	if !writeWithin(session.Write, wished.Write) {
@@ -75,6 +75,15 @@ func (w *Wish) judge(session Terms) (warnings []string, err error) {
 			strings.Join(refusals, "; it "))
 	}
 	return warnings, nil
+}
+
+// FilesWithin reports whether t is sure to allow no more on any path than other does.
+func (t Terms) FilesWithin(other Terms) bool {
+	return t.rulesWithin(other) && writeWithin(t.Write, other.Write)
+}
+
+func (t Terms) rulesWithin(other Terms) bool {
+	return presetWithin(t.Preset, other.Preset) && rulesWithin(t.Rules, other.Rules)
 }
 
 func (t Terms) describeRules() string {
@@ -114,7 +123,7 @@ func writeWithin(session, wished []string) bool {
 		return true
 	}
 	for _, path := range session {
-		if !slices.ContainsFunc(wished, func(dir string) bool { return subpath.Within("/"+path, "/"+dir) }) {
+		if !slices.ContainsFunc(wished, func(dir string) bool { return subpath.Within(path, dir) }) {
 			return false
 		}
 	}

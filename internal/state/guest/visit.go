@@ -44,12 +44,14 @@ func (v *visit) serve() {
 	v.busy.Wait()
 
 	last := v.server.depart(v)
-	why, dismissed := errors.AsType[dismissal](context.Cause(v.life))
+	cause := context.Cause(v.life)
 	switch {
 	case err != nil:
 		v.say(kindRefused, err.Error())
-	case dismissed:
-		v.say(kindDismiss, why.Error())
+	case cause == ErrStopped:
+		v.say(kindStopped, "")
+	case cause == ErrRevoked:
+		v.say(kindRevoked, "")
 	case last:
 		return // the connection ends with the process
 	default:
@@ -69,7 +71,7 @@ func (v *visit) greet() error {
 		return errors.New("the folder's session is run by another version of Towline; end it with `towline stop`")
 	}
 	if h.Stopping {
-		v.server.Dismiss("the owner stopped this session with `towline stop`")
+		v.server.endVisits(ErrStopped)
 		return nil
 	}
 	v.wish = h.Wish

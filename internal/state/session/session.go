@@ -108,12 +108,8 @@ func (s Session) Names() []string {
 // Lock makes the session's directory and takes it for this process, until the
 // lock is closed or the process dies.
 func (s Session) Lock() (io.Closer, error) {
-	if subpath.Within(s.Root, s.Folder) {
-		return nil, fmt.Errorf("%s holds Towline's own state (%s), which the agent must not reach; "+
-			"share a folder inside it, or set XDG_STATE_HOME to a place outside", s.Folder, s.Root)
-	}
-	if subpath.Within(s.Folder, s.Root) {
-		return nil, fmt.Errorf("%s is part of Towline's own state and cannot be shared", s.Folder)
+	if err := s.checkPlace(); err != nil {
+		return nil, err
 	}
 	if err := s.checkLayout(); err != nil {
 		return nil, err
@@ -129,9 +125,20 @@ func (s Session) Lock() (io.Closer, error) {
 	}
 	if !locked {
 		return nil, fmt.Errorf("%w: another Towline already shares %s as %q; "+
-			"stop it, or start a second session with --name", ErrRunning, s.Folder, s.Name)
+			"end it with `towline stop`, or start a second session with --name", ErrRunning, s.Folder, s.Name)
 	}
 	return lock, nil
+}
+
+func (s Session) checkPlace() error {
+	if subpath.Within(s.Root, s.Folder) {
+		return fmt.Errorf("%s holds Towline's own state (%s), which the agent must not reach; "+
+			"share a folder inside it, or set XDG_STATE_HOME to a place outside", s.Folder, s.Root)
+	}
+	if subpath.Within(s.Folder, s.Root) {
+		return fmt.Errorf("%s is part of Towline's own state and cannot be shared", s.Folder)
+	}
+	return nil
 }
 
 func (s Session) checkLayout() error {

@@ -21,7 +21,7 @@ import (
 // ExitCode() int; its text is empty when there is nothing to add to the code.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
-		pairCommand(), callCommand(), execCommand(), shellCommand(), forwardCommand(), mcpCommand(),
+		pairCommand(), callCommand(), execCommand(), shellCommand(), forwardCommand(), mcpCommand(), hostCommand(),
 	}
 }
 

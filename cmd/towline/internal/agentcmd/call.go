@@ -19,7 +19,7 @@ import (
 const maxParallel = 4096
 
 func callCommand() *cobra.Command {
-	var target target
+	target := target{lasting: true}
 	var c caller
 	cmd := &cobra.Command{
 		Use:   "call",

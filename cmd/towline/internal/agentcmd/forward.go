@@ -23,14 +23,15 @@ import (
 )
 
 func forwardCommand() *cobra.Command {
-	var target target
+	target := target{forOwner: true}
 	var static string
 	var localPort uint16
 	cmd := &cobra.Command{
 		Use:   "forward {PORT | --static DIR}",
 		Short: "Reach a sandbox port, or preview workspace files, on this machine",
 		Long: `Listens on 127.0.0.1 and prints the address. Connections go to PORT inside the
-sandbox; with --static, a browser gets the files of a workspace directory, under the rules.`,
+sandbox; with --static, a browser gets the files of a workspace directory, under the rules.
+In a folder that is being shared, it needs no pairing.`,
 		Example: "  towline forward 3000\n  towline forward --static dist",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			port, err := forwardedPort(args, static)
@@ -59,6 +60,7 @@ sandbox; with --static, a browser gets the files of a workspace directory, under
 	}
 	cmd.Flags().StringVar(&static, "static", "", "serve this workspace `directory` to a browser")
 	cmd.Flags().Uint16Var(&localPort, "port", 0, "the port to listen on (default: PORT if it is free, else any)")
+	cmd.Flags().StringVar(&target.local.name, "name", "", "with no pairing, the `name` of the folder's session")
 	target.addFlags(cmd)
 	return cmd
 }

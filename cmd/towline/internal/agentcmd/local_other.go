@@ -15,3 +15,9 @@ func (t *target) useLocal(*cobra.Command, func(context.Context, *agentlink.Clien
 	return errors.New("--local needs Linux, for its sandbox; " +
 		"run `towline up` in WSL2 or a Linux VM, and use the pairing that it prints")
 }
+
+func (t *target) useCurrentFolder(*cobra.Command, func(context.Context, *agentlink.Client) error) error {
+	return errNoPairing
+}
+
+func hostCommand() *cobra.Command { return &cobra.Command{Use: "local-session", Hidden: true} }

@@ -22,7 +22,7 @@ const (
 )
 
 func mcpCommand() *cobra.Command {
-	var target target
+	target := target{lasting: true}
 	var set tools.Set
 	var address, tokenFile string
 	cmd := &cobra.Command{

@@ -25,12 +25,13 @@ const (
 var errLeft = errors.New("left the shell")
 
 func shellCommand() *cobra.Command {
-	var flags commandFlags
+	flags := commandFlags{target: target{forOwner: true}}
 	cmd := &cobra.Command{
 		Use:   "shell",
 		Short: "Open an interactive terminal in the sandbox",
 		Long: `Opens a shell in the sandbox, and exits with its code. If the daemon stops
-answering, type ~. at the start of a line to leave. Piped input is run as a script.`,
+answering, type ~. at the start of a line to leave. Piped input is run as a script.
+In a folder that is being shared, it needs no pairing.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			run := func(ctx context.Context, box *agentlink.Client, command agentlink.Command) (agentlink.Exit, error) {

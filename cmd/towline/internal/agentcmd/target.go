@@ -24,11 +24,18 @@ import (
 // No option takes the pairing itself, since other users can read a command line.
 const pairingVariable = "TOWLINE_PAIRING"
 
+var errNoPairing = errors.New("there is no pairing; " +
+	"put the one that `towline up` prints in " + pairingVariable + ", or in a file named by --pairing-file")
+
 // target holds the options that say which daemon to use, and how to reach it.
 type target struct {
 	pairingFile, tokenCommand, caFile, plan string
 	rate                                    uint
 	plain, wait                             bool
+	// forOwner means that without a pairing the command joins the session of the current folder.
+	forOwner bool
+	// lasting means that with --local the command starts the session again if it ends.
+	lasting bool
 
 	local struct {
 		folder, name, preset, commit string
@@ -50,8 +57,9 @@ func (t *target) addFlags(cmd *cobra.Command) {
 
 func (t *target) addLocalFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&t.local.folder, "local", "", "start a guarded sandbox on this `folder`, with no pairing (Linux)")
-	flags.StringVar(&t.local.name, "name", "", "with --local, the `name` of the session, to have several on one folder")
+	flags.StringVar(&t.local.folder, "local", "",
+		"use a guarded sandbox on this `folder` with no pairing: the one that runs, or a new one (Linux)")
+	flags.StringVar(&t.local.name, "name", "", "with no pairing, the `name` of the session, where a folder has several")
 	flags.StringVar(&t.local.preset, "preset", "", "with --local, the `rules` to start from (default develop)")
 	flags.StringVar(&t.local.commit, "commit", "",
 		"with --local, the `mode`: auto, or review to have changes wait for towline apply (default: as last time)")
@@ -75,6 +83,9 @@ func (t *target) use(cmd *cobra.Command, do func(context.Context, *agentlink.Cli
 			return fmt.Errorf("--%s needs --local; the rules of a paired folder are its owner's to set", name)
 		}
 	}
+	if t.forOwner && t.pairingFile == "" && os.Getenv(pairingVariable) == "" {
+		return t.useCurrentFolder(cmd, do)
+	}
 	client, err := t.connect(cmd.Context(), cmd.ErrOrStderr())
 	if err != nil {
 		return err
@@ -94,8 +105,7 @@ func (t *target) connect(ctx context.Context, log io.Writer) (*agentlink.Client,
 		return nil, fmt.Errorf("--pairing-file: %w", err)
 	}
 	if pairing == "" {
-		return nil, errors.New("there is no pairing; " +
-			"put the one that `towline up` prints in " + pairingVariable + ", or in a file named by --pairing-file")
+		return nil, errNoPairing
 	}
 	roots, err := realtime.LoadCAs(t.caFile)
 	if err != nil {

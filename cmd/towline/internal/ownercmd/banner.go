@@ -47,7 +47,8 @@ func (r ready) printJSON(out io.Writer) {
 		Console string `json:"console"`
 		Folder  string `json:"folder"`
 		Paused  bool   `json:"paused,omitzero"`
-	}{"ready", encoded, p.Session, p.URL, p.Key, r.console, r.config.Folder, r.daemon.Status().Paused})
+		Label   string `json:"label,omitzero"`
+	}{"ready", encoded, p.Session, p.URL, p.Key, r.console, r.config.Folder, r.daemon.Status().Paused, p.Label})
 }
 
 func printRow(out io.Writer, name, text string) {
@@ -95,6 +96,7 @@ func (r ready) printText(out io.Writer) {
 	row("Approvals", strings.Join(asked, ", "))
 	row("Set", describeSet(status.Settings))
 	row("Link", r.describeLink())
+	row("Agent", describeLabel(p.Label))
 	if r.hideConsole {
 		r.console = "towline status --show console prints its link"
 	}

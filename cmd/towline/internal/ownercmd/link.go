@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -168,5 +167,6 @@ func describeLabel(label string) string {
 	if label == "" {
 		return ""
 	}
-	return fmt.Sprintf("calls itself %s (its own claim, not verified)", strconv.Quote(safetext.Line(label)))
+	quoted := strings.ReplaceAll(safetext.Line(label), `"`, `\"`)
+	return `calls itself "` + quoted + `" (its own claim, not verified)`
 }

@@ -163,7 +163,19 @@ func (o *upOptions) load(cmd *cobra.Command) (config.Settings, error) {
 
 // LocalConfig is what `up` would start on dir with the given options and the owner's
 // settings, which must hold however the folder is shared.
-func LocalConfig(dir string, options []string) (c daemon.Config, warnings []string, err error) {
+func LocalConfig(dir string, options []string) (daemon.Config, []string, error) {
+	return configFor(dir, options, withNobodyToAsk)
+}
+
+// WishedConfig is LocalConfig for a command that may join a session whose owner is there to ask.
+func WishedConfig(dir string, options []string) (daemon.Config, error) {
+	c, _, err := configFor(dir, options, nil)
+	return c, err
+}
+
+func configFor(
+	dir string, options []string, adjust func(*daemon.Config, config.Settings) error,
+) (c daemon.Config, warnings []string, err error) {
 	cmd := withUpOptions(&cobra.Command{SilenceErrors: true, SilenceUsage: true},
 		func(_ *cobra.Command, _ string, o *upOptions, settings config.Settings) error {
 			s, err := session.Locate("", dir, o.name)
@@ -175,7 +187,7 @@ func LocalConfig(dir string, options []string) (c daemon.Config, warnings []stri
 			if err != nil {
 				return err
 			}
-			live.adjust = withNobodyToAsk
+			live.adjust = adjust
 			c, warnings, err = live.start()
 			return err
 		})
@@ -190,7 +202,7 @@ func withNobodyToAsk(c *daemon.Config, settings config.Settings) error {
 	c.Approve = slices.DeleteFunc(c.Approve, func(kind daemon.ApprovalKind) bool { return kind == daemon.ApproveHosts })
 	if len(c.Approve) > 0 {
 		return fmt.Errorf("%s asks for approvals, and --local has nobody to ask; "+
-			"run `towline up`, and use its pairing", settings.Source("approve"))
+			"run `towline up` first, and --local joins it", settings.Source("approve"))
 	}
 	return nil
 }

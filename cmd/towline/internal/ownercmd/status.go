@@ -4,10 +4,12 @@ package ownercmd
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"strings"
 	"time"
 
@@ -20,6 +22,7 @@ import (
 	"github.com/towline-dev/towline/internal/state/owner"
 	"github.com/towline-dev/towline/internal/state/session"
 	"github.com/towline-dev/towline/internal/text/safetext"
+	"github.com/towline-dev/towline/internal/wire/pairing"
 )
 
 var waitingStates = []fsguard.State{fsguard.Pending, fsguard.Held, fsguard.SetAside, fsguard.Conflict}
@@ -35,7 +38,13 @@ type report struct {
 	Paused bool `json:"paused"`
 	// Waiting counts the changes that are not in the folder.
 	Waiting map[fsguard.State]int `json:"waiting"`
+	// Missing means that the folder was moved, replaced or deleted.
+	Missing bool `json:"missing,omitzero"`
+	// Label is what the agent's server calls itself.
+	Label string `json:"label,omitzero"`
 	*daemon.Status
+
+	session session.Session
 }
 
 // faulty reports whether the daemon runs but cannot serve, as when its folder has moved.
@@ -46,24 +55,36 @@ func statusCommand() *cobra.Command {
 	var show string
 	cmd := t.addFlags(&cobra.Command{
 		Use:   "status",
-		Short: "Say how a shared folder stands, and what waits for you",
+		Short: "Say how a shared folder's sessions stand, and what waits for you",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := t.session()
-			if err != nil {
-				return err
-			}
 			if show != "" {
-				return t.showSecret(cmd, s, show)
+				return t.showSecret(cmd, show)
 			}
-			r, err := t.gather(cmd, s)
+			sessions, err := t.sessions()
 			if err != nil {
 				return err
+			}
+			reports := make([]report, len(sessions))
+			for i, s := range sessions {
+				reports[i], err = gather(cmd.Context(), s)
+				if err != nil {
+					return err
+				}
 			}
 			if t.json {
-				return printJSON(cmd.OutOrStdout(), r)
+				// The first session's members are at the top too, as for a folder that has only one.
+				return printJSON(cmd.OutOrStdout(), struct {
+					report
+					Sessions []report `json:"sessions"`
+				}{reports[0], reports})
 			}
-			r.print(cmd.OutOrStdout())
+			for i, r := range reports {
+				if i > 0 {
+					fmt.Fprintln(cmd.OutOrStdout())
+				}
+				r.print(cmd.OutOrStdout())
+			}
 			return nil
 		},
 	})
@@ -71,17 +92,26 @@ func statusCommand() *cobra.Command {
 	return cmd
 }
 
-func (t *target) daemonStatus(cmd *cobra.Command) (status daemon.Status, err error) {
-	reply, err := t.do(cmd, owner.Request{Verb: owner.Status}, nil)
+func (t *target) daemonStatus(cmd *cobra.Command) (daemon.Status, error) {
+	s, err := t.session()
+	if err != nil {
+		return daemon.Status{}, err
+	}
+	return statusOf(cmd.Context(), s)
+}
+
+func statusOf(ctx context.Context, s session.Session) (status daemon.Status, err error) {
+	reply, err := owner.Do(ctx, s, owner.Request{Verb: owner.Status})
 	if err == nil {
 		err = json.Unmarshal(reply.Status, &status)
 	}
 	return status, err
 }
 
-func (t *target) gather(cmd *cobra.Command, s session.Session) (report, error) {
-	r := report{Folder: s.Folder, Name: s.Name, CommitMode: "auto", Waiting: map[fsguard.State]int{}}
-	if status, err := t.daemonStatus(cmd); err == nil {
+func gather(ctx context.Context, s session.Session) (report, error) {
+	r := report{Folder: s.Folder, Name: s.Name, CommitMode: "auto", Waiting: map[fsguard.State]int{}, session: s}
+	r.Missing = !s.InPlace()
+	if status, err := statusOf(ctx, s); err == nil {
 		r.Running, r.Status = true, &status
 	} else if !errors.Is(err, owner.ErrNotRunning) {
 		return r, err
@@ -94,7 +124,17 @@ func (t *target) gather(cmd *cobra.Command, s session.Session) (report, error) {
 	if r.Running {
 		r.Paused = r.Status.Paused
 	}
+	link, err := s.Link()
+	if err != nil {
+		return r, err
+	}
+	if p, err := pairing.Parse(link.Pairing); err == nil {
+		r.Label = p.Label
+	}
 	policy, err := s.Policy()
+	if errors.Is(err, fs.ErrNotExist) {
+		return r, nil // its only start failed
+	}
 	if err != nil {
 		return r, err
 	}
@@ -102,10 +142,10 @@ func (t *target) gather(cmd *cobra.Command, s session.Session) (report, error) {
 	if policy.Review {
 		r.CommitMode = "review"
 	}
-	if r.faulty() {
+	if r.faulty() || r.Missing {
 		return r, nil // the changes cannot be listed without the folder
 	}
-	reply, err := t.do(cmd, owner.Request{Verb: owner.Changes, States: waitingStates}, nil)
+	reply, err := owner.Do(ctx, s, owner.Request{Verb: owner.Changes, States: waitingStates})
 	for _, state := range waitingStates {
 		r.Waiting[state] = 0
 	}
@@ -115,7 +155,11 @@ func (t *target) gather(cmd *cobra.Command, s session.Session) (report, error) {
 	return r, err
 }
 
-func (t *target) showSecret(cmd *cobra.Command, s session.Session, which string) error {
+func (t *target) showSecret(cmd *cobra.Command, which string) error {
+	s, err := t.session()
+	if err != nil {
+		return err
+	}
 	var secret string
 	if which == "pairing" {
 		link, err := s.Link()
@@ -127,7 +171,7 @@ func (t *target) showSecret(cmd *cobra.Command, s session.Session, which string)
 		}
 		secret = link.Pairing
 	} else {
-		status, err := t.daemonStatus(cmd)
+		status, err := statusOf(cmd.Context(), s)
 		if err != nil {
 			return err
 		}
@@ -143,7 +187,7 @@ func (t *target) showSecret(cmd *cobra.Command, s session.Session, which string)
 	if t.json {
 		return printJSON(cmd.OutOrStdout(), map[string]string{which: secret})
 	}
-	_, err := fmt.Fprintln(cmd.OutOrStdout(), secret)
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), secret)
 	return err
 }
 
@@ -154,6 +198,10 @@ func (r report) print(out io.Writer) {
 	if r.Running {
 		state = fmt.Sprintf("%s since %s, by process %d", colours.paint(green, "is shared"),
 			r.Started.Local().Format(time.DateTime), r.PID)
+	}
+	if r.Missing {
+		state = colours.paint(red, "was moved, replaced or deleted") +
+			"; run towline adopt where it is now, or towline up to share what is here"
 	}
 	if r.faulty() {
 		state = colours.paint(red, "cannot be shared") + ": " + safetext.Line(r.Fault)
@@ -167,12 +215,14 @@ func (r report) print(out io.Writer) {
 			waiting = append(waiting, fmt.Sprintf("%d %s (%s)", n, strings.ReplaceAll(string(state), "_", " "), how))
 		}
 	}
-	if !r.faulty() {
+	row("Agent", describeLabel(r.Label))
+	if !r.faulty() && !r.Missing {
 		row("Changes", cmp.Or(joined(waiting), "none wait for you"))
 	}
 	if r.Paused {
 		row("Paused", colours.paint(yellow, "requests wait for towline resume"))
 	}
+	printSettings(out, r.session, r.Status)
 	if !r.Running {
 		return
 	}
@@ -194,7 +244,7 @@ func (r report) print(out io.Writer) {
 
 func describeConnection(status *daemon.Status) string {
 	if status.URL == "" {
-		return "none; the agent runs in that process"
+		return "none; the agent is on this machine"
 	}
 	parts := []string{"online at " + safetext.Line(status.URL), count(int(status.Messages), "message") + " used"}
 	if !status.Online {

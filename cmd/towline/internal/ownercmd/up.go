@@ -14,6 +14,7 @@ import (
 
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/internal/state/config"
+	"github.com/towline-dev/towline/internal/state/guest"
 	"github.com/towline-dev/towline/internal/state/session"
 	"github.com/towline-dev/towline/internal/text/safetext"
 	"github.com/towline-dev/towline/internal/wire/pairing"
@@ -111,17 +112,21 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 	notifying.Go(func() { notifier.run(ctx) })
 	defer notifying.Wait()
 	defer stop()
+	guests := new(guest.Server)
 	daemonConfig.OnEvent = func(event daemon.Event) {
 		if page != nil {
 			page.Record(event)
 		}
 		printer.add(event)
 		notifier.add(event)
+		if event.Kind == daemon.EventRevoked {
+			guests.Revoke()
+		}
 		if event.Kind == daemon.EventUnpaired {
 			stop()
 		}
 	}
-	for _, warning := range warnings {
+	for _, warning := range append(warnings, movedWarnings(s)...) {
 		daemonConfig.OnEvent(warningEvent(warning))
 	}
 	d, err := daemon.Start(ctx, daemonConfig)
@@ -140,6 +145,10 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 	if err := live.forgetOverridden(); err != nil {
 		return err
 	}
+	if err := guests.Listen(s, Offer(d)); err != nil {
+		return err
+	}
+	defer guests.Close()
 	if page != nil {
 		page.Serve(d)
 		defer page.Close() // before the daemon that it calls
