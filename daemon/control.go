@@ -3,7 +3,6 @@
 package daemon
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -112,18 +111,9 @@ func (d *Daemon) Stop(request int64) error {
 	return nil
 }
 
-// StopProcess kills the background process with the given ID.
-func (d *Daemon) StopProcess(id string) error {
-	process, err := d.processes.Process(id)
-	if err != nil {
-		return err
-	}
-	if err := process.Signal("KILL"); err != nil {
-		return err
-	}
-	d.emit(Event{Kind: EventKilled, Subject: cmp.Or(process.Status().Script, id)})
-	return nil
-}
+// StopProcess kills the background process, job or shell with the given ID, as in [Status.Processes].
+// The agent is told with its next result.
+func (d *Daemon) StopProcess(id string) error { return d.processes.Kill(id, d.announceKill) }
 
 // Output returns the head and tail, up to limit bytes of each stream, of what a
 // request's command has written. It is there from the command's start until its

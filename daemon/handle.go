@@ -19,7 +19,7 @@ import (
 // openFamilies creates each family of operations, and collects their handlers.
 func (d *Daemon) openFamilies() {
 	d.processes = processes.New(processes.Config{
-		Workspace: d.workspace, Sandbox: d.sandbox, Gate: &d.gate, ApprovalTimeout: d.approvals.Timeout(),
+		Workspace: d.workspace, Sandbox: d.sandbox, Gate: &d.gate, ApprovalTimeout: d.approvals.Timeout,
 		Report: d.reportProcess,
 	})
 	d.families = []family.Family{

@@ -23,6 +23,7 @@ import (
 	"strings"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/agentlink/internal/news"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -102,10 +103,12 @@ func (s Set) Call(ctx context.Context, call Call) Result {
 	ctx = agentlink.WithTask(ctx, cmp.Or(agentlink.TaskOf(ctx), s.Task, asName(s.Conversation)))
 	// A quarter is left for headings and for notes on what was cut or changed.
 	r := &run{client: s.Client, progress: call.Progress, room: budget - min(budget/4, defaultBudget/8)}
+	ctx, heard := news.Listen(ctx)
 	err := r.dispatch(ctx, call)
 	if err != nil {
 		r.say("%s", explain(err))
 	}
+	r.sayOutcome(agentlink.Outcome{Notice: heard.Text()})
 	text := middleCut(strings.TrimSuffix(r.text.String(), "\n"), budget)
 	return Result{Text: text, Image: r.image, MediaType: r.mediaType, IsError: err != nil}
 }

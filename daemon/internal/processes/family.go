@@ -19,7 +19,7 @@ type Config struct {
 	Sandbox   *sandbox.Lazy
 	Gate      *clock.Gate
 	// ApprovalTimeout is how long a command may wait for the owner before it starts.
-	ApprovalTimeout time.Duration
+	ApprovalTimeout func() time.Duration
 	// Report hears of background processes and jobs. It must not panic.
 	Report func(Change)
 }

@@ -130,7 +130,7 @@ func (f *Family) writeProcess(ctx context.Context, c *family.Call) error {
 // awaitReader returns the command whose input a proc.write feeds. The input may
 // have overtaken it, or the command may itself be waiting for the owner.
 func (f *Family) awaitReader(ctx context.Context, c *family.Call) (*liveCommand, error) {
-	patience := family.Seconds(protocol.MaxWait) + f.config.ApprovalTimeout
+	patience := family.Seconds(protocol.MaxWait) + f.config.ApprovalTimeout()
 	waiting, timer := f.config.Gate.WithTimeout(ctx, patience, notReading(c))
 	defer timer.Close()
 	command := f.commands.target(waiting, c.Request)

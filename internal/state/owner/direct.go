@@ -23,7 +23,7 @@ func direct(s session.Session, req Request) (Reply, error) {
 	}
 	defer lock.Close()
 	switch req.Verb {
-	case Status, Pause, Decide:
+	case Status, Pause, Decide, Settings:
 		return Reply{}, ErrNotRunning
 	case Resume:
 		return Reply{}, resume(s)
