@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/daemon/internal/approvals"
+	"github.com/towline-dev/towline/daemon/internal/browser"
 	"github.com/towline-dev/towline/daemon/internal/clock"
 	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/daemon/internal/gitsettings"
@@ -128,6 +129,7 @@ type Daemon struct {
 	families  []family.Family
 	handlers  family.Handlers
 	processes *processes.Family
+	browser   *browser.Family
 
 	// changing orders changes of settings, and guards the two fields after inForce.
 	changing      sync.Mutex
