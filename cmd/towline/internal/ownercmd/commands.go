@@ -4,13 +4,10 @@ package ownercmd
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -35,6 +32,7 @@ func Commands() []*cobra.Command {
 		tasksCommand(), reviewCommand(), diffCommand(),
 		applyCommand(), discardCommand(), undoCommand(), redoCommand(), explainCommand(),
 		approveCommand(), denyCommand(), pauseCommand(), resumeCommand(), revokeCommand(),
+		lsCommand(), stopCommand(), gcCommand(), forgetCommand(), adoptCommand(),
 		serviceCommand(), doctorCommand(),
 	}
 	for _, cmd := range commands {
@@ -49,8 +47,6 @@ type target struct {
 	json      bool
 }
 
-var errNeverShared = errors.New("has not been shared")
-
 func (t *target) addFlags(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVarP(&t.dir, "dir", "C", ".", "act as if started in this `folder`")
 	cmd.Flags().StringVar(&t.name, "name", "", "the `session`, where the folder has several")
@@ -60,29 +56,8 @@ func (t *target) addFlags(cmd *cobra.Command) *cobra.Command {
 
 // session finds the shared folder as git finds a repository: here or above.
 func (t *target) session() (session.Session, error) {
-	start, err := session.Locate("", t.dir, t.name)
-	if errors.Is(err, fs.ErrNotExist) && len(start.Names()) > 0 {
-		err = nil // the folder has moved or gone, and its daemon may still run
-	}
-	if err != nil {
-		return start, err
-	}
-	for s := start; ; s.Folder = filepath.Dir(s.Folder) {
-		names := s.Names()
-		switch {
-		case slices.Contains(names, s.Name):
-			return s, nil
-		case len(names) == 1 && t.name == "":
-			s.Name = names[0]
-			return s, nil
-		case len(names) > 0:
-			return s, fmt.Errorf("%s has no session %q; pick one with --name: %s", s.Folder, s.Name,
-				strings.Join(names, ", "))
-		case s.Folder == "/":
-			return start, fmt.Errorf("%s %w; run `towline up` there, or name a shared folder with -C", start.Folder,
-				errNeverShared)
-		}
-	}
+	s, err := session.Find(t.dir, t.name)
+	return s, explainMove(s, err)
 }
 
 // paths makes the owner's paths relative to the shared folder. Those of the

@@ -38,7 +38,7 @@ With --preset, --rule, --write or --config it tries those instead.`,
 		},
 		RunE: func(cmd *cobra.Command, given []string) error {
 			s, err := t.session()
-			if err != nil && !errors.Is(err, errNeverShared) {
+			if err != nil && !errors.Is(err, session.ErrNeverShared) {
 				return err
 			}
 			paths, err := t.paths(s, given)

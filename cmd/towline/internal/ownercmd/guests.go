@@ -28,7 +28,7 @@ func Terms(c daemon.Config) guest.Terms {
 	}
 	for _, rule := range c.Rules {
 		// What the owner grants at the agent's own request must not lock that agent out.
-		if strings.HasPrefix(rule.Source, "granted") {
+		if strings.HasPrefix(rule.Source, "granted ") {
 			terms.Grants = append(terms.Grants, "--rule "+rule.String())
 		} else {
 			terms.Rules = append(terms.Rules, rule)
