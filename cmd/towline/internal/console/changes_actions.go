@@ -3,11 +3,15 @@
 package console
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/state/review"
 	"github.com/towline-dev/towline/internal/text/safetext"
 )
 
@@ -87,7 +91,34 @@ func takeBack(d *daemon.Daemon, a taskPaths, redo bool) (any, error) {
 	for _, path := range a.Paths {
 		selection.Paths = append(selection.Paths, string(path))
 	}
-	return showOutcome(do(selection))
+	if a.Task != review.Unlabelled {
+		return showOutcome(do(selection))
+	}
+	return showOutcome(takeBackUnlabelled(d, selection.Paths, redo, do))
+}
+
+// takeBackUnlabelled goes a commit at a time, since no selection names those that have no label.
+func takeBackUnlabelled(
+	d *daemon.Daemon, paths []string, redo bool, do func(fsguard.Selection) (fsguard.Outcome, error),
+) (all fsguard.Outcome, err error) {
+	steps, err := d.Workspace().Owner().Landed(func(c fsguard.Commit) bool { return c.Task == "" })
+	var commits []string
+	chosen := subpath.NewSet(paths)
+	for _, step := range steps {
+		if step.Undone == redo && (len(paths) == 0 || chosen.Covers(step.Path)) {
+			commits = slices.Compact(append(commits, step.Group))
+		}
+	}
+	if !redo {
+		slices.Reverse(commits)
+	}
+	for i := 0; i < len(commits) && err == nil; i++ {
+		var outcome fsguard.Outcome
+		outcome, err = do(fsguard.Selection{Commit: commits[i], Paths: paths})
+		all.Changed, all.Notes = append(all.Changed, outcome.Changed...), append(all.Notes, outcome.Notes...)
+		all.Incomplete = cmp.Or(all.Incomplete, outcome.Incomplete)
+	}
+	return all, err
 }
 
 type shownOutcome struct {

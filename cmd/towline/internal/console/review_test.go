@@ -15,6 +15,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -195,6 +196,22 @@ func TestReviewUndoesAndRedoes(t *testing.T) {
 	r.click("#tasks .more")
 	r.click(`#tasks [title="early-0"]`)
 	r.see(".title", "n0")
+}
+
+func TestReviewUndoesCommitsFromBeforeTasks(t *testing.T) {
+	t.Parallel()
+	r := start(t, daemon.Config{}, map[string]string{"a": "one\n"})
+	for _, content := range []string{"two\n", "three\n"} {
+		_, err := r.daemon.Workspace().Write(fsguard.Label{}, "a", strings.NewReader(content), fsguard.WriteOptions{})
+		must(t, err)
+	}
+	r.openReview()
+	r.click("#task .undo")
+	r.told("Undid a")
+	r.holds("a", "one\n")
+	r.click("#task .redo")
+	r.told("Redid a")
+	r.holds("a", "three\n")
 }
 
 func TestReviewShowsGitAsRefsAndCommits(t *testing.T) {
