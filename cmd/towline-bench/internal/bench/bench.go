@@ -31,7 +31,8 @@ type suite struct {
 var suites = []suite{
 	{"calls", (*bench).calls}, {"bulk", (*bench).bulk}, {"distance", (*bench).distance}, {"tree", (*bench).tree},
 	{"start", (*bench).start}, {"idle", (*bench).idle}, {"history", (*bench).history},
-	{"review", (*bench).review}, {"sessions", (*bench).sessions}, {"gateway", (*bench).gateway},
+	{"review", (*bench).review}, {"console", (*bench).console},
+	{"sessions", (*bench).sessions}, {"gateway", (*bench).gateway},
 }
 
 // bench is one run.
