@@ -111,8 +111,8 @@ func TestEveryLiveProcessHasARowAndAStop(t *testing.T) {
 	r.send(protocol.Request{Type: protocol.OpProcStart, Cmd: "echo crash $((1+1)); exit 5", Restart: true})()
 	r.seeRow("#processes li", "failed, restarting", "restarts")
 	r.seeRow(".row.bad", "times, exit 5", "crash 2")
-	if n := r.count(".row.bad"); n != 2 {
-		t.Errorf("two processes that fail have %d red rows", n)
+	if n := strings.Count(r.text("#rows"), ", exit 5"); n != 1 {
+		t.Errorf("a process that keeps failing has %d rows", n)
 	}
 }
 

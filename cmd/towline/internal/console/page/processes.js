@@ -29,16 +29,16 @@ export function draw(processes, requests) {
   }
 }
 
+// A narrow screen shows only the last tag.
 function tagsOf({ request, restarts, restarting }) {
   const state = stateOf(request);
-  const tags = [restarting && state === "running" ? ["bad", "failed, restarting"] : stateTag(state)];
-  if (restarts) tags.push(["warn", count(restarts, "restart")]);
-  return tags;
+  const now = restarting && state === "running" ? ["bad", "failed, restarting"] : stateTag(state);
+  return restarts ? [["warn", count(restarts, "restart")], now] : [now];
 }
 
 const heading = (kind, name, time) => [
   el("span.verb", kind),
-  el("span.name", marked(name)),
+  Object.assign(el("span.name", marked(name)), { title: name }),
   el("span.quiet.wide", `since ${clock(time)}`),
   el("span.tags"),
 ];
