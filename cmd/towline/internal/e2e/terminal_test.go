@@ -31,7 +31,8 @@ func TestTheTerminalAndTheLogTellTheTruth(t *testing.T) {
 		t.Helper()
 		asked++
 		await("waits for you", asked)
-		m.run(m.towline, verb, strings.Fields(m.run(m.towline, "approve"))[1])
+		id := strings.Fields(m.run(m.towline, "approve"))[1]
+		m.run(m.towline, verb, strings.TrimSuffix(id, ":"))
 	}
 	await("Ctrl-C stops", 1)
 	m.run(m.towline, "revoke")
@@ -60,5 +61,4 @@ func TestTheTerminalAndTheLogTellTheTruth(t *testing.T) {
 	if strings.Contains(screen.output()+log, "proc.read") {
 		t.Errorf("a poll is shown:\n%s\n%s", screen.output(), log)
 	}
-	t.Log(screen.output(), log)
 }
