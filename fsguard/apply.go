@@ -30,10 +30,11 @@ func (a *applying) run(chosen *choice, overwrite bool) error {
 			return err
 		}
 	}
+	a.outcomes = append(a.outcomes, Outcome{Notes: chosen.notes})
 	for _, p := range chosen.parts {
 		over := map[string]bool{}
-		for _, path := range p.paths {
-			over[path] = overwrite
+		for _, c := range p.listed {
+			over[c.Path] = overwrite
 		}
 		if err := a.inGroup(p.group, func(d *delta.Delta) error { return a.landPart(d, p.paths, over) }); err != nil {
 			return err
@@ -104,7 +105,8 @@ func (a *applying) land(d *delta.Delta, paths []string, overwrite map[string]boo
 
 // appliedLabel names the work that paths hold. All has their parents too.
 func (w *Workspace) appliedLabel(d *delta.Delta, paths, all []string) history.Label {
-	label := history.Label{Session: w.config.Session, Task: d.About.Task, Summary: d.About.Summary, Reviewed: true}
+	label := history.Label{Session: w.config.Session, Task: d.About.Task, Summary: d.About.Summary}
+	label.AppliedFrom = w.config.Session
 	if d != w.delta || len(w.holds(all)) > 0 {
 		label.Session = w.ownerSession()
 	}

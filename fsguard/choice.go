@@ -4,6 +4,7 @@ package fsguard
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +26,8 @@ type choice struct {
 	// parts has the live delta's first.
 	parts     []part
 	conflicts []history.Conflict
+	// notes say where that is more, or less, than the owner may expect.
+	notes []string
 }
 
 // part is what was chosen of the live delta, or of one set-aside group.
@@ -75,8 +78,14 @@ func (w *Workspace) choose(changes []Change, aim purpose) (*choice, error) {
 	}
 	for i, p := range chosen.parts {
 		err := w.inGroup(p.group, func(d *delta.Delta) error {
-			chosen.parts[i].paths = slices.Compact(slices.Sorted(slices.Values(pathsOf(p.listed))))
-			return checkFingerprints(d, p.listed)
+			if err := checkFingerprints(d, p.listed); err != nil {
+				return err
+			}
+			x := w.newExpansion(d, p.listed, aim)
+			err := x.run()
+			chosen.parts[i].paths = slices.Sorted(maps.Keys(x.paths))
+			chosen.notes = append(chosen.notes, x.notes...)
+			return err
 		})
 		if err != nil {
 			return nil, err

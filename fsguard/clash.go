@@ -5,9 +5,9 @@ package fsguard
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 )
 
@@ -40,7 +40,8 @@ func (l Ledger) clashesIn(d *delta.Delta, listed []Change) (clashes []Clash, err
 	if err != nil {
 		return nil, err
 	}
-	err = w.history.Preview(history.Plan{Label: history.Label{Reviewed: true}, Policy: history.Stop, Changes: planned})
+	label := history.Label{AppliedFrom: w.config.Session}
+	err = w.history.Preview(history.Plan{Label: label, Policy: history.Stop, Changes: planned})
 	conflict, ok := errors.AsType[*history.ConflictError](err)
 	if !ok {
 		return nil, err
@@ -51,8 +52,10 @@ func (l Ledger) clashesIn(d *delta.Delta, listed []Change) (clashes []Clash, err
 		if e == nil || blocked[c.Path] == "" || !l.shows(c.Path, e.Base.Mode, e.Mode) {
 			continue
 		}
-		if own, _ := splitFingerprint(c); conflict.Overwritable[c.Path] {
-			c.Fingerprint = own + fingerprintSeparator + w.folderFingerprint(c.Path)
+		if conflict.Overwritable[c.Path] {
+			marks := parseFingerprint(c)
+			marks.replaced = w.folderFingerprint(c.Path)
+			c.Fingerprint = marks.String()
 		}
 		clashes = append(clashes, Clash{c, blocked[c.Path], conflict.Overwritable[c.Path]})
 	}
@@ -64,7 +67,11 @@ func blockedBy(d *delta.Delta, conflict *history.ConflictError) map[string]strin
 	reasons := map[string]string{}
 	units := newUnitFinder(d, len(conflict.Paths))
 	for _, cause := range conflict.Paths {
-		for _, path := range slices.Concat(units.gather(cause).paths, d.Beneath(nil, cause)) {
+		bound := d.Beneath(nil, cause)
+		if !guard.IsSetting(cause) {
+			bound = append(bound, units.gather(cause).paths...)
+		}
+		for _, path := range bound {
 			reasons[path] = fmt.Sprintf("it belongs with the change to %q, which clashes", cause)
 		}
 	}

@@ -56,6 +56,9 @@ func (w *Workspace) dispose(tx *tree.Tx, author *delta.Author, paths []string) (
 		w.forget(path)
 	}
 
+	if w.config.Review {
+		ready = w.dropRefreshedIndexes(tx, ready)
+	}
 	outcome, err := w.commitReady(tx, author, ready)
 	outcome.Held = leaves(held)
 	if len(held) > 0 {
@@ -117,6 +120,7 @@ func (w *Workspace) commit(
 		}
 	}
 	outcome := w.settle(tx, d, label, result)
+	w.tellOwner(result, &outcome, label.AppliedFrom != "")
 	w.restampIndexes(tx, changes)
 	return outcome, nil
 }

@@ -37,7 +37,7 @@ func (f *conflictFinder) find(c Change) (history.Conflict, error) {
 		}
 	}
 	for _, conflict := range f.copies[conflictKey{c.Group, c.Path}] {
-		if id, _ := splitFingerprint(c); id == "" || id == conflict.ID {
+		if id := parseFingerprint(c).own; id == "" || id == conflict.ID {
 			return conflict, nil
 		}
 	}
@@ -46,7 +46,7 @@ func (f *conflictFinder) find(c Change) (history.Conflict, error) {
 
 // conflictFingerprint covers the file that restoring the copy would replace, too.
 func (w *Workspace) conflictFingerprint(conflict history.Conflict) string {
-	return conflict.ID + fingerprintSeparator + w.folderFingerprint(conflict.Path)
+	return fingerprintParts{own: conflict.ID, replaced: w.folderFingerprint(conflict.Path)}.String()
 }
 
 // newestCopies returns the latest of the copies for each path. The others would only be replaced by it.
@@ -70,6 +70,7 @@ func (w *Workspace) restore(tx *tree.Tx, conflict history.Conflict) (Outcome, er
 		change.Base = history.Identify(&stat)
 	}
 	label := history.Label{Session: w.ownerSession(), Summary: "restore a conflict copy of " + conflict.Path}
+	label.Task = w.history.TaskOf(conflict.Commit)
 	result, err := w.commitPlan(history.Plan{Label: label, Policy: history.Stop, Changes: []history.Change{change}})
 	if err != nil {
 		return Outcome{}, err

@@ -5,22 +5,88 @@ package fsguard
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/history"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 )
 
-// A Fingerprint names the change itself. After fingerprintSeparator it may go on to name what
-// else the owner saw with it: the folder's version for a clash or a conflict copy.
-const fingerprintSeparator = "+"
+// fingerprintParts is a Fingerprint taken apart.
+type fingerprintParts struct {
+	// own names the change itself.
+	own string
+	// bound names all that it stands for, if it is a directory or part of git's state.
+	bound string
+	// replaced names the folder's version, for a clash or a conflict copy.
+	replaced string
+}
 
-func splitFingerprint(c Change) (own, context string) {
-	own, context, _ = strings.Cut(c.Fingerprint, fingerprintSeparator)
-	return own, context
+func parseFingerprint(c Change) (f fingerprintParts) {
+	var rest string
+	f.own, rest, _ = strings.Cut(c.Fingerprint, ".")
+	f.bound, f.replaced, _ = strings.Cut(rest, ".")
+	return f
+}
+
+func (f fingerprintParts) String() string {
+	return strings.TrimRight(f.own+"."+f.bound+"."+f.replaced, ".")
+}
+
+// fingerprinter gives the Fingerprints of one delta's changes. It is good until the delta changes.
+type fingerprinter struct {
+	delta *delta.Delta
+	// trees holds the digest of all at or beneath each directory that has been asked about.
+	trees map[string]string
+}
+
+func newFingerprinter(d *delta.Delta) fingerprinter { return fingerprinter{d, map[string]string{}} }
+
+func (f fingerprinter) of(path string) (string, error) {
+	var parts fingerprintParts
+	var ownErr, boundErr error
+	parts.own, ownErr = fingerprint(f.delta, f.delta.Get(path))
+	parts.bound, boundErr = f.bound(path)
+	return parts.String(), errors.Join(ownErr, boundErr)
+}
+
+func (f fingerprinter) bound(path string) (string, error) {
+	if repository := guard.StateOf(path); repository != "" {
+		return f.tree(repository)
+	}
+	if e := f.delta.Get(path); e.IsDir() || tree.IsDir(e.Base.Mode) {
+		return f.tree(path)
+	}
+	return "", nil
+}
+
+func (f fingerprinter) tree(path string) (sum string, err error) {
+	if known := f.trees[path]; known != "" {
+		return known, nil
+	}
+	if e := f.delta.Get(path); e != nil {
+		sum, err = fingerprint(f.delta, e)
+	}
+	names := slices.Sorted(maps.Keys(f.delta.Names(path)))
+	if err != nil || len(names) == 0 {
+		return sum, err
+	}
+	sums := make([]string, len(names))
+	for i, name := range names {
+		sums[i], err = f.tree(delta.Join(path, name))
+		if err != nil {
+			return "", err
+		}
+	}
+	f.trees[path] = digest(sum, names, sums)
+	return f.trees[path], nil
 }
 
 func digest(parts ...any) string {
@@ -48,7 +114,7 @@ func (w *Workspace) folderFingerprint(path string) string {
 
 // checkReplaced gives ErrConflict unless the folder holds what it held when the change was listed.
 func (w *Workspace) checkReplaced(c Change) error {
-	_, listed := splitFingerprint(c)
+	listed := parseFingerprint(c).replaced
 	if listed != "" && listed != w.folderFingerprint(c.Path) {
 		return fmt.Errorf("%w: %q has changed in the folder since it was shown; look at it again", ErrConflict, c.Path)
 	}
@@ -62,7 +128,7 @@ func checkFingerprints(d *delta.Delta, changes []Change) error {
 		if e == nil {
 			return staleChange(c)
 		}
-		listed, _ := splitFingerprint(c)
+		listed := parseFingerprint(c).own
 		if listed == "" {
 			continue
 		}

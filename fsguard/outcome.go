@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 )
 
@@ -21,7 +22,9 @@ func summarize(result *history.Result) Outcome {
 		}
 		switch o.Status {
 		case history.Merged:
-			merged = append(merged, o.Path)
+			if !guard.Classify(o.Path).InRepository() {
+				merged = append(merged, o.Path)
+			}
 		case history.Overwrote:
 			overwritten = append(overwritten, o.Path)
 			conflicts = append(conflicts, o.Path)
@@ -35,6 +38,7 @@ func summarize(result *history.Result) Outcome {
 	}
 	outcome := outcomeOf(Committed, changed)
 	outcome.Commit, outcome.Conflicts = result.ID, leaves(conflicts)
+	outcome.Notes = slices.Clone(result.Notes)
 	if len(merged) > 0 {
 		outcome.notef("The owner also edited %s, and the two edits were merged.", describePaths(merged))
 	}
@@ -47,6 +51,18 @@ func summarize(result *history.Result) Outcome {
 		outcome.notef("The changes to %s did not reach the folder: %s.", paths, strings.TrimSuffix(reason, "."))
 	}
 	return outcome
+}
+
+// tellOwner passes on what became of git's state. The owner reads the outcome of their own
+// command, and is warned of what happened without them.
+func (w *Workspace) tellOwner(result *history.Result, outcome *Outcome, isOwners bool) {
+	if isOwners {
+		outcome.Notes = append(outcome.Notes, result.Switches...)
+		return
+	}
+	for _, sentence := range slices.Concat(result.Notes, result.Switches) {
+		w.warn("After the agent's use of git: " + sentence)
+	}
 }
 
 func (o *Outcome) notef(format string, args ...any) {

@@ -54,6 +54,7 @@ func (w *Workspace) Discard(changes []Change) error {
 // Drop is Discard, and also says what went, and warns of what stays in the agent's git commits.
 func (w *Workspace) Drop(changes []Change) (outcome Outcome, err error) {
 	err = w.review(changes, toDiscard, func(tx *tree.Tx, chosen *choice) error {
+		outcome.Notes = chosen.notes
 		for _, part := range chosen.parts {
 			err := w.inGroup(part.group, func(d *delta.Delta) error { return w.discard(tx, d, part.paths, &outcome) })
 			if err != nil {
@@ -74,6 +75,10 @@ func (w *Workspace) Drop(changes []Change) (outcome Outcome, err error) {
 func (w *Workspace) discard(tx *tree.Tx, d *delta.Delta, paths []string, outcome *Outcome) (err error) {
 	paths = addParents(d, paths, func(e *delta.Entry) bool { return e.Mode == 0 })
 	if d == w.delta {
+		if tracked := w.git.Holds().StillTracked(paths); len(tracked) > 0 {
+			outcome.notef("The agent also gave git its changes to %s, so they are still in its commits or "+
+				"the index. To be rid of them, discard or undo its use of git too.", describePaths(tracked))
+		}
 		err = w.revert(tx, paths, func() error { return d.Clear(paths) })
 	} else {
 		err = w.clearGroup(d, paths)

@@ -71,6 +71,7 @@ func (l Ledger) takeBack(s Selection, redo bool) (Outcome, error) {
 		})
 	}
 	outcome := l.summarizeUndo(s, result)
+	w.tellOwner(result, &outcome, !l.agent)
 	if len(result.Outcomes) < all {
 		outcome.notef("The rules now hide some of the paths, so only the owner can undo those.")
 	}

@@ -26,8 +26,8 @@ type Role uint8
 const (
 	// Ordinary is any path outside a git directory.
 	Ordinary Role = iota
-	// State is a git directory, or a file in it that has no other role. Its lines
-	// are never merged.
+	// State is a git directory, or a file in it that has no other role. It is merged
+	// by what it means, and never by its lines.
 	State
 	// Object is a path in the object store, where a name fixes the content.
 	Object
@@ -53,7 +53,7 @@ func Classify(name string) Class {
 		return Class{}
 	case strings.HasSuffix(name, lockSuffix):
 		return Class{Lock, dir}
-	case inObjectStore(name[len(dir):]):
+	case inObjectStore(name[len(dir):]), strings.HasPrefix(path.Base(name), git.SharedIndexPrefix):
 		return Class{Object, dir}
 	}
 	return Class{State, dir}
@@ -66,6 +66,21 @@ func inObjectStore(inner string) bool {
 
 // InRepository reports whether the path is a git directory, or lies in one.
 func (c Class) InRepository() bool { return c.Role != Ordinary }
+
+// IsSetting reports a file of a git directory that people edit, such as the config or a hook.
+func IsSetting(name string) bool {
+	dir, ok := git.Dir(name)
+	return ok && git.IsSetting(name[len(dir):])
+}
+
+// StateOf returns the repository whose state a path is part of, or "". That is all in a git
+// directory but its settings, and it is applied, discarded and undone as a whole.
+func StateOf(name string) string {
+	if IsSetting(name) {
+		return ""
+	}
+	return Classify(name).Repository
+}
 
 // IsHousekeeping reports a lock that git's upkeep holds after the command that
 // started it has exited. It does not mean that the repository is half changed.

@@ -49,6 +49,7 @@ func judgeRepository(changes []*Change) string {
 			c.Verdict = Skip // both sides stored the same object
 		case object && c.Verdict == Overwrite:
 			c.Verdict = Apply // git touches or packs an object, but does not change it
+		case IsSetting(c.Path):
 		case c.Verdict == Overwrite:
 			return fmt.Sprintf("git state lands as a whole, and %q has changed in the folder", c.Path)
 		case c.Verdict == Refuse:

@@ -33,6 +33,9 @@ func (s *Store) Commit(plan Plan) (result *Result, err error) {
 func (s *Store) Preview(plan Plan) error {
 	return s.locked(func() error {
 		_, err := s.judge(&plan)
+		if errors.Is(err, errRaced) {
+			return nil // the commit would judge again
+		}
 		return err
 	})
 }
@@ -40,7 +43,9 @@ func (s *Store) Preview(plan Plan) error {
 func (s *Store) commitLocked(plan *Plan, undoes map[uint64][]name) (*Result, error) {
 	for attempt := 1; ; attempt++ {
 		rec, err := s.judge(plan)
-		if err != nil {
+		if errors.Is(err, errRaced) && attempt < maxAttempts {
+			continue
+		} else if err != nil {
 			return nil, err
 		}
 		rec.summarize()

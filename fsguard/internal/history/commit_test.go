@@ -209,11 +209,15 @@ func TestGit(t *testing.T) {
 			w := start(t)
 			plan := w.agent("echo 2 >b; git add b")
 			w.owner(owner)
-			before := snapshot(t, w.dir+"/.git")
+			const staged = "cksum .git/index"
+			before, index := w.owner(staged), Unchanged
+			if name == "locked" {
+				index = Refused
+			}
 			result := w.commit(plan)
-			equal(t, []Status{statusOf(result, "b"), statusOf(result, ".git/index")}, []Status{Applied, Refused})
-			equal(t, snapshot(t, w.dir+"/.git"), before)
-			equal(t, w.owner("git fsck"), "")
+			equal(t, []Status{statusOf(result, "b"), statusOf(result, ".git/index")}, []Status{Applied, index})
+			equal(t, w.owner(staged), before)
+			equal(t, w.owner("git fsck --no-dangling"), "")
 		})
 	}
 }

@@ -30,7 +30,9 @@ func (f File) open() (*os.File, error) {
 
 // content returns a regular file's data or a link's target. It reports false
 // for anything else, and for a file that is unreadable or over MaxMergeSize.
-func (f File) content() ([]byte, bool) {
+func (f File) content() ([]byte, bool) { return f.contentUpTo(MaxMergeSize) }
+
+func (f File) contentUpTo(limit int64) ([]byte, bool) {
 	if f.Root == nil {
 		return nil, false
 	}
@@ -42,7 +44,7 @@ func (f File) content() ([]byte, bool) {
 	}
 	defer unix.Close(fd)
 	var stat unix.Stat_t
-	if unix.Fstat(fd, &stat) != nil || !Identify(&stat).isRegular() || stat.Size > MaxMergeSize {
+	if unix.Fstat(fd, &stat) != nil || !Identify(&stat).isRegular() || stat.Size > limit {
 		return nil, false
 	}
 	data := make([]byte, stat.Size)

@@ -53,6 +53,8 @@ func (s Status) verdict() guard.Verdict {
 func inRepository(path string) bool { return guard.Classify(path).InRepository() }
 func isObject(path string) bool     { return guard.Classify(path).Role == guard.Object }
 
+func (e *entry) isRefusedGitState() bool { return e.Status == Refused && guard.StateOf(e.path()) != "" }
+
 // lockText marks a lock file as this commit's, so that recovery removes no other.
 func (t *transaction) lockText() string { return "held by towline for commit " + commitID(t.Seq) }
 

@@ -21,12 +21,26 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/disk/git"
 )
 
 // MaxMergeSize is the largest file that is merged, and whose committed content
 // is copied for later diffs.
 const MaxMergeSize = 1 << 20
+
+// MergeLimit is MaxMergeSize for one path, which is more for git's files. It is zero for
+// one that is never merged.
+func MergeLimit(path string) int64 {
+	switch guard.Classify(path).Role {
+	case guard.Ordinary:
+		return MaxMergeSize
+	case guard.State:
+		return git.MaxMergedFile
+	}
+	return 0
+}
 
 // ScratchName is a directory that exists at the top of the folder during a
 // commit, if the store is on another filesystem. It must be hidden from agents.
@@ -106,6 +120,8 @@ type Change struct {
 
 	// restores is the earlier version that an undo brings back.
 	restores Identity
+	// ruling is the merger's, for a path in a git directory.
+	ruling git.Ruling
 }
 
 // Policy says what to do about a path that changed on both sides and cannot be merged.
@@ -126,8 +142,8 @@ type Label struct {
 	Summary string `json:"summary,omitzero"`
 	// Background marks the work of a background process, as opposed to a request's.
 	Background bool `json:"background,omitzero"`
-	// Reviewed marks changes that waited until the owner applied them.
-	Reviewed bool `json:"reviewed,omitzero"`
+	// AppliedFrom is the session in which the changes waited, if the owner applied them.
+	AppliedFrom string `json:"applied_from,omitzero"`
 }
 
 // Plan is a set of changes that land together, in any order, one for each path.
@@ -139,8 +155,8 @@ type Plan struct {
 	Policy  Policy
 	Changes []Change
 
-	// redo is the record's.
-	redo bool
+	// isUndo means that git's files are merged already, and redo is the record's.
+	isUndo, redo bool
 }
 
 // Status says what became of a change.
@@ -197,6 +213,8 @@ type Result struct {
 	// Outcomes are sorted by path: one for each change, and one for each parent
 	// directory that had to be made.
 	Outcomes []Outcome
+	// Notes and Switches are those of a [git.Merger]. A receipt has neither.
+	Notes, Switches []string
 
 	// The rest is about an undo.
 

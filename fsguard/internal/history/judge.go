@@ -34,6 +34,8 @@ type judge struct {
 	parents map[string]string // for each directory looked at, why nothing can change in it
 	// alteredNames counts the paths for which the plan asks each alteration.
 	alteredNames map[alteration]uint64
+	// applied has what the session's applies did to each path, the latest first. It is read when first needed.
+	applied map[name][]*entry
 }
 
 func (s *Store) judge(plan *Plan) (*record, error) {
@@ -44,6 +46,8 @@ func (s *Store) judge(plan *Plan) (*record, error) {
 		if err := change.check(); err != nil {
 			return nil, err
 		}
+	}
+	for _, change := range j.mergeRepositories(plan) {
 		if j.byPath[change.Path] != nil {
 			return nil, fmt.Errorf("the plan names %q twice: %w", change.Path, fs.ErrInvalid)
 		}
@@ -54,8 +58,11 @@ func (s *Store) judge(plan *Plan) (*record, error) {
 		return nil, err
 	}
 	for _, e := range j.record.entries {
-		if e.Status != Refused {
-			j.decide(e)
+		if e.Status == Refused {
+			continue
+		}
+		if err := j.obey(e, plan.Policy); err != nil {
+			return nil, err
 		}
 	}
 	j.sort()
@@ -71,6 +78,9 @@ func (s *Store) judge(plan *Plan) (*record, error) {
 	refusedMore := j.askGuard()
 	if refusedMore {
 		j.keepFullDirectories()
+	}
+	if slices.ContainsFunc(j.record.entries, (*entry).isRefusedGitState) {
+		j.record.notes, j.record.switches = nil, nil
 	}
 	if plan.Policy == Stop {
 		return j.record, j.stop()
@@ -244,7 +254,7 @@ func (j *judge) decideFile(e *entry) {
 // baseContent distrusts a hard link to the folder's own file, which the owner's
 // edit would have changed too.
 func (c *Change) baseContent() ([]byte, bool) {
-	data, ok := c.BaseContent.content()
+	data, ok := c.BaseContent.contentUpTo(MergeLimit(c.Path))
 	if !ok {
 		return nil, false
 	}

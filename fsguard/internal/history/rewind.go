@@ -69,18 +69,25 @@ func (l lineage) same(later, earlier Identity) bool {
 	return false
 }
 
-// stepBack takes one path back over one commit.
-func (u *undoing) stepBack(rec *record, e *entry, undone map[name]bool) error {
-	p := u.stored(e)
-	r := u.paths[p]
-	if r == nil {
+// rewindOf returns a path's way back, which starts at what the folder holds.
+func (u *undoing) rewindOf(p string, ignored bool) (*rewind, error) {
+	if u.paths[p] == nil {
 		place := File{u.folder, p}
 		now, err := place.identify()
 		if err != nil {
-			return err
+			return nil, err
 		}
-		r = &rewind{start: now, version: version{Identity: now, file: place}, ignored: e.Ignored}
-		u.paths[p] = r
+		u.paths[p] = &rewind{start: now, version: version{Identity: now, file: place}, ignored: ignored}
+	}
+	return u.paths[p], nil
+}
+
+// stepBack takes one path back over one commit.
+func (u *undoing) stepBack(rec *record, e *entry, undone map[name]bool) error {
+	p := u.stored(e)
+	r, err := u.rewindOf(p, e.Ignored)
+	if err != nil {
+		return err
 	}
 	if _, skipped := u.skipped[p]; skipped || r.stuck {
 		return nil

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/towline-dev/towline/fsguard/internal/guard"
 )
 
 // gather takes the selected commits, the latest first.
@@ -45,6 +47,7 @@ func (u *undoing) gather() error {
 			// What an earlier undo had to leave must not block the commits before it.
 			clear(u.paths)
 			clear(u.undoes)
+			u.merger, _ = u.newMerger()
 			return true, err
 		}
 		return !found || !latestOnly, err
@@ -65,7 +68,7 @@ func (u *undoing) selects(rec *record, named uint64) (selected bool, only map[na
 	}
 	only = map[name]bool{}
 	for seq, paths := range rec.Undoes {
-		if seq == named || named == 0 && u.taskOf(seq) == u.Task {
+		if seq == named || named == 0 && u.TaskOf(commitID(seq)) == u.Task {
 			for _, p := range paths {
 				only[p] = true
 			}
@@ -78,9 +81,9 @@ func (u *undoing) matches(label Label) bool {
 	return (u.Task == "" || label.Task == u.Task) && (u.Session == "" || label.Session == u.Session)
 }
 
-// taskOf returns "" for a commit that is no longer kept.
-func (s *Store) taskOf(seq uint64) string {
-	rec, err := readRecord(s.inCommit(seq, recordFile), false)
+// TaskOf returns a commit's task, or "" if the commit is no longer kept.
+func (s *Store) TaskOf(id string) string {
+	rec, err := readRecord(File{s.commits, id + "/" + recordFile}, false)
 	if err != nil {
 		return ""
 	}
@@ -89,12 +92,14 @@ func (s *Store) taskOf(seq uint64) string {
 
 // take winds back the selected paths of one commit, and reports whether it had any.
 func (u *undoing) take(rec *record, undone, only map[name]bool) (found bool, err error) {
-	wanted := func(p name) bool { return !undone[p] && (only == nil || only[p]) && u.covers(string(p)) }
+	wanted := u.wantedIn(rec, undone, only)
+	denials := u.denialsIn(rec, wanted)
+	var inRepositories []*entry
 	for _, e := range rec.entries {
 		if !e.Status.changed() || !wanted(e.Path) {
 			continue
 		}
-		if reason := u.denial(rec, e); reason != "" {
+		if reason := denials[e]; reason != "" {
 			// What an earlier undo had to leave must not block the commits before it.
 			if len(undone) == 0 {
 				found = true
@@ -104,7 +109,9 @@ func (u *undoing) take(rec *record, undone, only map[name]bool) (found bool, err
 		}
 		found = true
 		u.undoes[rec.Seq] = append(u.undoes[rec.Seq], e.Path)
-		if err := u.stepBack(rec, e, undone); err != nil {
+		if inRepository(e.path()) && !e.InPlace {
+			inRepositories = append(inRepositories, e)
+		} else if err := u.stepBack(rec, e, undone); err != nil {
 			return false, err
 		}
 	}
@@ -114,7 +121,51 @@ func (u *undoing) take(rec *record, undone, only map[name]bool) (found bool, err
 			u.undoes[rec.Seq] = append(u.undoes[rec.Seq], p)
 		}
 	}
-	return found, nil
+	return found, u.stepBackRepositories(rec, inRepositories, undone)
+}
+
+// wantedIn returns the test for the paths to take back. Any part of a repository's state stands for all of it.
+func (u *undoing) wantedIn(rec *record, undone, only map[name]bool) func(name) bool {
+	isChosen := func(p name) bool { return !undone[p] && (only == nil || only[p]) && u.covers(string(p)) }
+	repositories := map[string]bool{}
+	for _, e := range rec.entries {
+		if e.Status.changed() && isChosen(e.Path) {
+			repositories[guard.StateOf(e.path())] = true
+		}
+	}
+	delete(repositories, "")
+	// A repository that is made or removed is nothing without its settings.
+	whole := map[string]bool{}
+	for _, e := range rec.entries {
+		if repositories[e.path()] && e.Before.isDir() != e.After.isDir() {
+			whole[e.path()] = true
+		}
+	}
+	return func(p name) bool {
+		isBound := repositories[guard.StateOf(string(p))] || whole[guard.Classify(string(p)).Repository]
+		return isChosen(p) || isBound && !undone[p]
+	}
+}
+
+// denialsIn says why each wanted entry must stay, if it must. A repository's state stays as a whole.
+func (u *undoing) denialsIn(rec *record, wanted func(name) bool) map[*entry]string {
+	denials, repositories := map[*entry]string{}, map[string]string{}
+	for _, e := range rec.entries {
+		if !e.Status.changed() || !wanted(e.Path) {
+			continue
+		}
+		if reason := u.denial(rec, e); reason != "" {
+			denials[e] = reason
+			repositories[guard.StateOf(e.path())] = "git's state is undone as a whole, and part of it may not be changed"
+		}
+	}
+	delete(repositories, "")
+	for _, e := range rec.entries {
+		if reason := repositories[guard.StateOf(e.path())]; reason != "" && denials[e] == "" {
+			denials[e] = reason
+		}
+	}
+	return denials
 }
 
 // markedOnly returns the paths that an undo counted as taken back without changing them, as

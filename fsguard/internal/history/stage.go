@@ -174,10 +174,10 @@ type saver struct {
 }
 
 func (s *saver) save(e *entry, from File) (err error) {
-	if e.Ignored || isObject(e.path()) || e.After.Size > min(MaxMergeSize, s.room-s.size) {
+	if e.Ignored || isObject(e.path()) || e.After.Size > min(MergeLimit(e.path()), s.room-s.size) {
 		return nil
 	}
-	data, ok := from.content()
+	data, ok := from.contentUpTo(e.After.Size)
 	if !ok || int64(len(data)) != e.After.Size {
 		return nil
 	}
@@ -205,7 +205,7 @@ func (s *saver) close() error {
 
 // saved returns the content that a commit installed, if it was saved.
 func (s *Store) saved(seq uint64, e *entry) ([]byte, bool) {
-	if e.Saved == nil || e.After.Size < 0 || e.After.Size > MaxMergeSize {
+	if e.Saved == nil || e.After.Size < 0 || e.After.Size > MergeLimit(e.path()) {
 		return nil, false
 	}
 	file, err := s.inCommit(seq, afterFile).open()

@@ -33,6 +33,7 @@ func (s *Store) Undo(selection Selection, label Label) (result *Result, err erro
 		paths: map[string]*rewind{}, undoes: map[uint64][]name{}, skipped: map[string]Outcome{},
 		lineage: lineage{},
 	}
+	u.merger, _ = s.newMerger()
 	for _, p := range selection.Paths {
 		u.chosen[path.Clean(p)] = struct{}{}
 	}
@@ -74,6 +75,9 @@ func (u *undoing) runLocked(label Label) (*Result, error) {
 		}
 	}
 	result.Missing, result.DroppedUntil = u.missing, droppedUntil
+	if !slices.ContainsFunc(u.missing, inRepository) {
+		result.Notes, result.Switches = u.merger.Notes, u.merger.Switches
+	}
 	for _, commit := range u.taken {
 		if u.undoes[commit.Seq] != nil {
 			result.Undone = append(result.Undone, commit.describe())
@@ -101,6 +105,7 @@ type undoing struct {
 	// taken holds the commits that have been looked at, and lineage what they and those after them reused.
 	taken   []header
 	lineage lineage
+	merger  *git.Merger
 	// blobs is opened when first needed.
 	blobs *git.Blobs
 }
@@ -176,7 +181,7 @@ func (u *undoing) skipMissing() {
 }
 
 func (u *undoing) plan(label Label) (*Plan, error) {
-	plan := &Plan{Label: label, Policy: Stop}
+	plan := &Plan{Label: label, Policy: Stop, isUndo: true}
 	plan.Summary, plan.redo = u.describe()
 	var stuck []string
 	leaving := map[uint64]bool{}
@@ -224,6 +229,8 @@ func (u *undoing) change(p string, r *rewind, leaving map[uint64]bool) Change {
 		change.Prefix = r.Size
 	}
 	switch {
+	case r.file.Root == nil && guard.IsIndex(p):
+		change.restores, change.ModTime = Identity{}, time.Unix(0, r.start.Mtime)
 	case r.file.Root == nil:
 		change.restores = Identity{} // merged text is a new version
 	case r.file.Root == u.folder && !r.isPrefix:

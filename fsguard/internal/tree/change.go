@@ -103,7 +103,9 @@ func (c *Change) Put(path string, e delta.Entry) error {
 	if was == 0 {
 		c.size += delta.EntrySize
 	}
-	if IsRegular(e.Mode) && e.BaseFile == nil && !c.brief {
+	// What a deleted ref held says whether the owner has moved it since.
+	needsBase := IsRegular(e.Mode) || !c.t.Conventions.Mergeable(path)
+	if needsBase && e.BaseFile == nil && !c.brief {
 		e.BaseFile = c.copyBase(path, e.Base)
 	}
 	c.batch[path] = &e

@@ -8,8 +8,8 @@ import "io"
 type Conventions interface {
 	// LockTarget reports whether path is a lock file, and for which file.
 	LockTarget(path string) (target string, ok bool)
-	// Mergeable reports whether two edits of path may be merged. A file that may
-	// not is guarded by its lock file instead.
+	// Mergeable reports whether two edits of path may be merged line by line. A file that
+	// may not is guarded by its lock file instead.
 	Mergeable(path string) bool
 	// Filters reports, by name alone, whether Filter might replace a file's content.
 	// It is asked on every lookup, so it must be quick.

@@ -123,7 +123,7 @@ func (t *Tree) isFiltered(path string) bool {
 // still the base. Without a copy, an edit by the owner is a conflict instead.
 func (c *Change) copyBase(path string, base history.Identity) *delta.File {
 	t := c.t
-	if !IsRegular(base.Mode) || base.Size > history.MaxMergeSize || !t.Conventions.Mergeable(path) {
+	if limit := history.MergeLimit(path); !IsRegular(base.Mode) || limit == 0 || base.Size > limit {
 		return nil
 	}
 	root, name := t.Folder, path

@@ -8,6 +8,8 @@ import (
 	"path"
 	"regexp"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/disk/subpath"
 )
 
 // checkout is a worktree of the workspace, as it is before and after a commit.
@@ -89,6 +91,38 @@ func (h *Holds) entries(c *checkout, name string) (before, after staged) {
 		c.after = readStaged(c.gitDir, h.After)
 	}
 	return lookUpStaged(c.before, c.inner(name)), lookUpStaged(c.after, c.inner(name))
+}
+
+// StillTracked returns those of some changed paths whose change git would keep if it were taken
+// out of the worktree, unless the index that has it is among the paths too.
+func (h *Holds) StillTracked(names []string) (tracked []string) {
+	h.checkouts = map[string]*checkout{}
+	going := subpath.NewSet(names)
+	for _, name := range names {
+		if inDotGit(name) {
+			continue
+		}
+		c := h.checkoutOf(name)
+		if c == nil || going.Covers(c.gitDir+"/index") {
+			continue
+		}
+		// The index may have landed already, while the file was held.
+		before, after := h.entries(c, name)
+		isStaged := before.mode != after.mode || before.id != after.id
+		if isStaged || after.isIn(h.After, name) && !after.isIn(h.Before, name) {
+			tracked = append(tracked, name)
+		}
+	}
+	return tracked
+}
+
+// isIn reports whether a file has the entry's content.
+func (s staged) isIn(fsys fs.FS, name string) bool {
+	if s.id == "" {
+		return false
+	}
+	content, err := readSmall(fsys, name)
+	return err == nil && objectID("blob", string(content), len(s.id)) == s.id
 }
 
 // lookUpStaged also finds a path in a sparse directory, which has one entry for all in it.
