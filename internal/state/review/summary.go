@@ -4,6 +4,8 @@ package review
 
 import (
 	"fmt"
+	"path"
+	"slices"
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/protocol"
@@ -18,11 +20,13 @@ func Summarize(ledger Ignorer, request string, paths []string) []string {
 	}
 	byHand := map[string]bool{}
 	markHandEdits(byHand, request, paths)
-	listed, folds := foldPaths(ledger, byHand, paths)
+	summary, folds := foldPaths(ledger, byHand, paths)
 	if len(folds) == 0 {
 		return nil
 	}
-	summary := append(listed, folds...)
+	for _, fold := range folds {
+		summary = append(summary, fold.String())
+	}
 	if len(summary) > protocol.MaxReported {
 		last := protocol.MaxReported - 1
 		summary = append(summary[:last], fmt.Sprintf("and %d more", len(summary)-last))
@@ -30,15 +34,19 @@ func Summarize(ledger Ignorer, request string, paths []string) []string {
 	return summary
 }
 
-// FoldChanges is Summarize for waiting changes. Those in a directory of noise become one change to it, whose
-// path is as in a summary, and come after the others. Only what is simply pending is folded.
+// FoldChanges is Summarize for waiting changes. Those in a directory of noise become one change, whose path
+// is as in a summary, and come after the others. Only what is simply pending is folded.
 func FoldChanges(ledger Ignorer, steps []fsguard.Step) (changes []fsguard.Change) {
 	var pending []string
 	byPath := map[string]fsguard.Change{}
+	parents := map[string]bool{}
+	for _, step := range steps {
+		parents[path.Dir(step.Path)] = true
+	}
 	for _, step := range steps {
 		if step.State != fsguard.Pending {
 			changes = append(changes, step.Change)
-		} else if !step.IsDir {
+		} else if !parents[step.Path] {
 			pending = append(pending, step.Path)
 			byPath[step.Path] = step.Change
 		}
@@ -47,33 +55,43 @@ func FoldChanges(ledger Ignorer, steps []fsguard.Step) (changes []fsguard.Change
 	for _, name := range listed {
 		changes = append(changes, byPath[name])
 	}
-	for _, entry := range folds {
-		changes = append(changes, fsguard.Change{Path: entry, Kind: fsguard.Modified, State: fsguard.Pending})
+	for _, fold := range folds {
+		kind := byPath[fold.paths[0]].Kind
+		if slices.ContainsFunc(fold.paths, func(name string) bool { return byPath[name].Kind != kind }) {
+			kind = fsguard.Modified
+		}
+		changes = append(changes, fsguard.Change{Path: fold.String(), Kind: kind, State: fsguard.Pending})
 	}
 	return changes
 }
 
-func foldPaths(ledger Ignorer, byHand map[string]bool, paths []string) (listed, folds []string) {
+// foldedPaths is the paths in one directory of noise.
+type foldedPaths struct {
+	dir   string
+	paths []string
+}
+
+func (f *foldedPaths) String() string {
+	if f.dir == "." {
+		return count(len(f.paths), "ignored file")
+	}
+	return fmt.Sprintf("%s/ (%s)", f.dir, count(len(f.paths), "file"))
+}
+
+func foldPaths(ledger Ignorer, byHand map[string]bool, paths []string) (listed []string, folds []*foldedPaths) {
 	noise := findNoise(ledger, paths)
-	var dirs []string
-	counts := map[string]int{}
+	byDir := map[string]*foldedPaths{}
 	for _, name := range paths {
 		dir := noise[name].dir
 		if dir == "" || byHand[name] {
 			listed = append(listed, name)
 			continue
 		}
-		if counts[dir] == 0 {
-			dirs = append(dirs, dir)
+		if byDir[dir] == nil {
+			byDir[dir] = &foldedPaths{dir: dir}
+			folds = append(folds, byDir[dir])
 		}
-		counts[dir]++
-	}
-	for _, dir := range dirs {
-		if dir == "." {
-			folds = append(folds, count(counts[dir], "ignored file"))
-		} else {
-			folds = append(folds, fmt.Sprintf("%s/ (%s)", dir, count(counts[dir], "file")))
-		}
+		byDir[dir].paths = append(byDir[dir].paths, name)
 	}
 	return listed, folds
 }

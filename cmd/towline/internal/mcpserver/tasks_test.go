@@ -1,0 +1,44 @@
+//go:build linux
+
+package mcpserver
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/towline-dev/towline/agentlink/tools"
+	"github.com/towline-dev/towline/internal/testkit/localtest"
+)
+
+func TestEachSessionIsATask(t *testing.T) {
+	box := localtest.Start(t, nil)
+	handler := Handler(t.Context(), tools.Set{Client: box.Client}, "token")
+	post := func(session, body string) (newSession string) {
+		req := httptest.NewRequest("POST", "/mcp", strings.NewReader(`{"jsonrpc":"2.0",`+body+`}`))
+		req.Header = http.Header{
+			"Authorization": {"Bearer token"}, "Content-Type": {"application/json"},
+			"Accept": {"application/json, text/event-stream"}, "Mcp-Session-Id": {session},
+		}
+		res := httptest.NewRecorder()
+		handler.ServeHTTP(res, req)
+		return res.Header().Get("Mcp-Session-Id")
+	}
+	for _, files := range [][]string{{"a", "b"}, {"c"}} {
+		session := post("", `"id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18"}`)
+		post(session, `"method":"notifications/initialized"`)
+		for _, name := range files {
+			arguments := `{"path":"` + name + `","content":""}`
+			post(session, `"id":"`+name+`","method":"tools/call","params":{"name":"write_file","arguments":`+arguments+`}`)
+		}
+	}
+	commits, err := box.Daemon.Workspace().Owner().Commits(0)
+	if err != nil || len(commits) != 3 {
+		t.Fatalf("the commits are %+v: %v", commits, err)
+	}
+	c, b, a := commits[0].Task, commits[1].Task, commits[2].Task
+	if !strings.HasPrefix(a, "mcp-") || a != b || a == c {
+		t.Errorf("one session has the tasks %q and %q, and the other %q", a, b, c)
+	}
+}
