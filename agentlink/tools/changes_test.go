@@ -4,7 +4,6 @@ package tools_test
 
 import (
 	"encoding/json"
-	"slices"
 	"testing"
 
 	"github.com/towline-dev/towline/agentlink"
@@ -35,12 +34,5 @@ func TestTheCallersLabelOutranksTheConversation(t *testing.T) {
 	m.call("write_file", `{"path":"a","content":""}`)
 	ctx := agentlink.WithTask(t.Context(), "of the call")
 	m.set.Call(ctx, tools.Call{Name: "write_file", Input: json.RawMessage(`{"path":"b","content":""}`)})
-	commits, err := m.Daemon.Workspace().Owner().Commits(0)
-	var labels []string
-	for _, commit := range commits {
-		labels = append(labels, commit.Task)
-	}
-	if !slices.Equal(labels, []string{"of the call", "of the set"}) {
-		t.Errorf("the tasks are %q: %v", labels, err)
-	}
+	m.sees("changes_list", ``, `task "of the call", by fs.write b.*task "of the set", by fs.write a`)
 }

@@ -121,7 +121,7 @@ func Run(workspace *fsguard.Workspace, req Request) (reply Reply, err error) {
 	case Discard:
 		reply, err = pickEach(ledger, req)
 		if err == nil && len(reply.Changes) > 0 {
-			reply.Outcome, err = workspace.Drop(reply.Changes)
+			reply.Outcome, err = DiscardChanges(workspace, reply.Changes)
 		}
 	case Commits:
 		reply.Commits, err = ledger.Commits(listedCommits)
@@ -144,7 +144,12 @@ const (
 
 // DiscardChanges discards changes, and describes that as other verbs describe their work.
 func DiscardChanges(workspace *fsguard.Workspace, changes []fsguard.Change) (outcome fsguard.Outcome, err error) {
-	return workspace.Drop(changes)
+	outcome, err = workspace.Drop(changes)
+	isAgents := func(change fsguard.Change) bool { return change.State != fsguard.Conflict }
+	if outcome.State != "" && !slices.ContainsFunc(changes, isAgents) {
+		outcome.State = "dropped" // only the owner's own versions went, which is no news for the agent
+	}
+	return outcome, err
 }
 
 // Effects returns an outcome as results and the audit log give it.

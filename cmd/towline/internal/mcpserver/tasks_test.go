@@ -10,6 +10,7 @@ import (
 
 	"github.com/towline-dev/towline/agentlink/tools"
 	"github.com/towline-dev/towline/internal/testkit/localtest"
+	"github.com/towline-dev/towline/protocol"
 )
 
 func TestEachSessionIsATask(t *testing.T) {
@@ -33,11 +34,11 @@ func TestEachSessionIsATask(t *testing.T) {
 			post(session, `"id":"`+name+`","method":"tools/call","params":{"name":"write_file","arguments":`+arguments+`}`)
 		}
 	}
-	commits, err := box.Daemon.Workspace().Owner().Commits(0)
-	if err != nil || len(commits) != 3 {
-		t.Fatalf("the commits are %+v: %v", commits, err)
+	res, err := box.Client.Do(t.Context(), &protocol.Request{Type: protocol.OpChangesList})
+	if err != nil || len(res.Commits) != 3 {
+		t.Fatalf("the changes are %+v: %v", res, err)
 	}
-	c, b, a := commits[0].Task, commits[1].Task, commits[2].Task
+	c, b, a := res.Commits[0].Task, res.Commits[1].Task, res.Commits[2].Task
 	if !strings.HasPrefix(a, "mcp-") || a != b || a == c {
 		t.Errorf("one session has the tasks %q and %q, and the other %q", a, b, c)
 	}
