@@ -28,6 +28,8 @@ type side struct {
 	content []byte
 	// omitted means that it is too large to show, or is no longer kept.
 	omitted bool
+	// standsIn marks the owner's later version, in place of a base that was not kept.
+	standsIn bool
 }
 
 // Contents returns both versions of a change from Changes, Commits or Select: a
@@ -144,6 +146,8 @@ func (l Ledger) entrySides(changes []Change, visit visitor) error {
 				old.mode = e.Base.Mode
 			} else if e.Base.Mode != 0 {
 				old = l.read(w.folder, path)
+				stat, _ := w.folder.Lstat(path) // zero stands for nothing
+				old.standsIn = !tree.IsDir(e.Base.Mode) && history.Identify(&stat) != e.Base
 			}
 			if e.File != nil {
 				now = l.read(d.Files, e.File.Name())
@@ -167,7 +171,9 @@ func (l Ledger) commitSides(changes []Change, visit visitor) error {
 		if v.Private && l.agent {
 			v.Old, v.New, v.Omitted = nil, nil, true
 		}
-		return visit(v.Path, side{v.Before.Mode, v.Old, v.Omitted}, side{v.After.Mode, v.New, v.Omitted})
+		old := side{mode: v.Before.Mode, content: v.Old, omitted: v.Omitted}
+		now := side{mode: v.After.Mode, content: v.New, omitted: v.Omitted}
+		return visit(v.Path, old, now)
 	})
 	if errors.Is(err, history.ErrNotFound) {
 		return notKept{err}
@@ -203,7 +209,7 @@ func readSide(root *beneath.Root, path string) side {
 		return side{omitted: !beneath.Absent(err)}
 	case stat.Mode&unix.S_IFMT == unix.S_IFLNK:
 		target, err := root.Readlink(path)
-		return side{stat.Mode, []byte(target), err != nil}
+		return side{mode: stat.Mode, content: []byte(target), omitted: err != nil}
 	case !tree.IsRegular(stat.Mode):
 		return side{mode: stat.Mode}
 	}

@@ -22,6 +22,8 @@ type Net struct {
 	Omitted, Stale bool
 	// Mixed means that the difference includes what someone else did between two of the changes.
 	Mixed bool
+	// FromFolder means that Before is the owner's present version, since the one that the change began with is not kept.
+	FromFolder bool
 }
 
 // Net reads changes, given from the oldest on, and sums them up by path. What others did
@@ -39,6 +41,7 @@ func (l Ledger) Net(changes []Change) (map[string]Net, error) {
 	nets := map[string]Net{}
 	for path, sum := range sums.byPath {
 		net := Net{Omitted: sum.before.omitted || sum.after.omitted, Stale: sum.stale, Mixed: sum.mixed}
+		net.FromFolder = sum.before.standsIn
 		if !net.Omitted && !net.Stale {
 			net.Before, net.After = sum.before.content, sum.after.content
 		}

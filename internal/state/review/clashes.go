@@ -54,9 +54,15 @@ func (b *builder) compareSides(clash *Clash, file File) error {
 	step := file.steps[len(file.steps)-1]
 	nets, err := b.Ledger.Net([]fsguard.Change{step.Change})
 	agents := nets[file.Path]
+	clash.Agents = compare(step.Before, step.After, agents)
 	yours, mode := b.Ledger.Folder(file.Path)
+	if agents.FromFolder {
+		clash.Yours = compare(0, mode, yours)
+		clash.Yours.notef("shown whole, since the version that both began with is not kept")
+		return err
+	}
 	yours.Before, yours.Omitted = agents.Before, yours.Omitted || agents.Omitted
-	clash.Agents, clash.Yours = compare(step.Before, step.After, agents), compare(step.Before, mode, yours)
+	clash.Yours = compare(step.Before, mode, yours)
 	return err
 }
 

@@ -45,6 +45,9 @@ func compare(oldMode, mode uint32, net fsguard.Net) (d Diff) {
 		}
 		d.compareTexts(old, now)
 	}
+	if net.FromFolder {
+		d.notef("compared with the folder's present version")
+	}
 	if net.Mixed {
 		d.notef("includes edits that someone else made in between")
 	}
@@ -60,6 +63,8 @@ func isRegular(mode uint32) bool { return mode&unix.S_IFMT == unix.S_IFREG }
 func (d *Diff) noteModes(oldMode, mode uint32, net fsguard.Net) {
 	was, is := describe(oldMode, net.Before), describe(mode, net.After)
 	switch {
+	case oldMode == 0 && mode == 0:
+		d.notef("absent")
 	case oldMode == 0 && !isRegular(mode):
 		d.notef("%s", is)
 	case oldMode == 0 && mode&0o111 != 0:

@@ -274,3 +274,15 @@ func TestTheAgentsReviewHasNoHiddenFile(t *testing.T) {
 		t.Errorf("the agent is shown:\n%s", text)
 	}
 }
+
+func TestADeletionThatClashesClaimsNoBase(t *testing.T) {
+	p := newProject(t, true, map[string]string{"a": "base\n"})
+	p.remove("t", "a")
+	p.save("a", "the owner's\n")
+	text := p.open(Query{}).Text(Style{})
+	for _, want := range []string{"=== a, your change  shown whole", "\n+the owner's\n", "the folder's present version"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in:\n%s", want, text)
+		}
+	}
+}

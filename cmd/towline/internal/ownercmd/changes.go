@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -165,9 +166,22 @@ func applyCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&task, "task", "", "take only the changes of the task with this `label`")
+	cmd.PreRunE = refuseEmpty
 	cmd.Flags().StringArrayVar(&overwrite, "overwrite", nil,
 		"land the agent's version of this `path` over a clash, and keep yours as a conflict copy (repeats)")
 	return p.addFlags(cmd)
+}
+
+// refuseEmpty keeps a shell's unset variable, given as a task or a path to overwrite, from standing for everything.
+func refuseEmpty(cmd *cobra.Command, _ []string) error {
+	if task := cmd.Flag("task"); task.Changed && task.Value.String() == "" {
+		return errors.New("--task is empty; `towline tasks` lists the labels")
+	}
+	paths, _ := cmd.Flags().GetStringArray("overwrite") // discard has no such option
+	if cmd.Flags().Changed("overwrite") && (len(paths) == 0 || slices.Contains(paths, "")) {
+		return errors.New("--overwrite is empty; give it a path")
+	}
+	return nil
 }
 
 func printClashes(out io.Writer, clashes []fsguard.Clash) {
@@ -200,6 +214,7 @@ func discardCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&task, "task", "", "take only the changes of the task with this `label`")
+	cmd.PreRunE = refuseEmpty
 	return p.addFlags(cmd)
 }
 
