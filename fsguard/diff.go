@@ -169,10 +169,10 @@ func (l Ledger) commitSides(changes []Change, visit visitor) error {
 	isWanted := func(path string) bool { return wanted[path] }
 	err := l.w.history.Versions(changes[0].Group, isWanted, func(v history.Version) error {
 		if v.Private && l.agent {
-			v.Old, v.New, v.Omitted = nil, nil, true
+			v.Old, v.New, v.OldOmitted, v.NewOmitted = nil, nil, true, true
 		}
-		old := side{mode: v.Before.Mode, content: v.Old, omitted: v.Omitted}
-		now := side{mode: v.After.Mode, content: v.New, omitted: v.Omitted}
+		old := side{mode: v.Before.Mode, content: v.Old, omitted: v.OldOmitted}
+		now := side{mode: v.After.Mode, content: v.New, omitted: v.NewOmitted}
 		return visit(v.Path, old, now)
 	})
 	if errors.Is(err, history.ErrNotFound) {

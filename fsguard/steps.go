@@ -3,11 +3,15 @@
 package fsguard
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
@@ -104,4 +108,17 @@ func (l Ledger) Ignored(paths []string) map[string]string {
 		}
 	}
 	return roots
+}
+
+// GitCommits returns the text of a commit in one of the folder's git directories, and of its ancestors for as
+// long as follow accepts them, by id. It runs git, so it finds packed commits, and returns what it could read.
+func (l Ledger) GitCommits(gitDir, tip string, follow func(id string) bool) map[string]string {
+	folder, err := filepath.EvalSymlinks(l.w.config.Folder)
+	if err != nil || !l.shows(gitDir+"/objects", unix.S_IFDIR) {
+		return nil
+	}
+	const patience = 5 * time.Second // a FIFO among the objects would stop git for ever
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	return git.CommitsIn(ctx, git.Layout{Folder: folder, Shared: l.w.config.GitDir}, gitDir, tip, follow)
 }

@@ -109,8 +109,8 @@ func (s *Store) Changes(id string) ([]Outcome, error) {
 type Version struct {
 	Outcome
 	Old, New []byte
-	// Omitted means that a side is over MaxMergeSize, or is no longer kept.
-	Omitted bool
+	// OldOmitted and NewOmitted mean that a side is over MaxMergeSize, or is no longer kept.
+	OldOmitted, NewOmitted bool
 	// Private means that the agent must not see the content: the kept file has been
 	// written to since the commit, or is now also a hidden file of the folder.
 	Private bool
@@ -147,15 +147,18 @@ func (s *Store) versionOf(rec *record, e *entry) Version {
 	if !haveNew && oldName != nil {
 		version.New, haveNew = s.inCommit(rec.Seq, oldName.slot).content()
 	}
-	if e.Appended && int64(len(version.New)) > e.Before.Size {
+	if e.Appended && haveNew && int64(len(version.New)) > e.Before.Size {
 		version.Old = version.New[:e.Before.Size]
 	} else if e.Before.hasContent() {
 		version.Old, haveOld = s.inCommit(rec.Seq, e.slot).content()
 	}
 	// Asked after reading, so that no write slips in between.
 	version.Private = s.isPrivate(rec, e, nil) || oldName != nil && s.isPrivate(rec, oldName, nil)
-	if !haveOld || !haveNew {
-		version.Old, version.New, version.Omitted = nil, nil, true
+	if !haveOld {
+		version.Old, version.OldOmitted = nil, true
+	}
+	if !haveNew {
+		version.New, version.NewOmitted = nil, true
 	}
 	return version
 }

@@ -43,7 +43,7 @@ func isStore(name string) bool {
 	return storeFile.MatchString(inner)
 }
 
-// repository tells what the changes to git's own files mean. It runs no git, since they need not have landed.
+// repository tells what the changes to git's own files mean. They need not have landed.
 func (b *builder) repository(dir string, files []File) (Repository, error) {
 	r := Repository{Row: rowOf(dir, files)}
 	var refFiles []File
@@ -131,6 +131,7 @@ func (r *Repository) readCommits(s Source, objects map[string]File) error {
 	for _, ref := range r.Refs {
 		next = append(next, ref.To)
 	}
+	var packed map[string]string
 	for len(next) > 0 {
 		id := next[0]
 		next = next[1:]
@@ -142,12 +143,22 @@ func (r *Repository) readCommits(s Source, objects map[string]File) error {
 			r.Notes = append(r.Notes, "there are more commits than are listed")
 			break
 		}
-		delete(objects, id)
-		nets, err := s.nets([]File{file})
-		if err != nil {
-			return err
+		text := packed[id]
+		if text == "" {
+			nets, err := s.nets([]File{file})
+			if err != nil {
+				return err
+			}
+			text = looseCommit(nets[file.Path].After)
+			// The history keeps no copy of an object, and git may have packed it since.
+			if nets[file.Path].Omitted {
+				packed = s.Ledger.GitCommits(r.Path, id, firstAmong(objects, maxCommits))
+				text = packed[id]
+			}
 		}
-		if commit, parents, ok := parseCommit(id, nets[file.Path].After); ok {
+		delete(objects, id)
+		if text != "" {
+			commit, parents := parseCommit(id, text)
 			r.Commits = append(r.Commits, commit)
 			next = append(parents, next...)
 		}
@@ -155,23 +166,40 @@ func (r *Repository) readCommits(s Source, objects map[string]File) error {
 	return nil
 }
 
-// parseCommit reads a loose object, and reports false if it is no commit.
-func parseCommit(id string, stored []byte) (commit Commit, parents []string, ok bool) {
+// firstAmong returns a test that accepts the ids of objects, up to a limit.
+func firstAmong(objects map[string]File, limit int) func(id string) bool {
+	return func(id string) bool {
+		_, found := objects[id]
+		limit--
+		return found && limit >= 0
+	}
+}
+
+// looseCommit returns the text in an object's file, or "" if it is no commit.
+func looseCommit(stored []byte) string {
 	inflated, err := zlib.NewReader(bytes.NewReader(stored))
 	if err != nil {
-		return commit, nil, false
+		return ""
 	}
 	object, err := io.ReadAll(io.LimitReader(inflated, maxCommitSize))
-	kind, content, _ := strings.Cut(string(object), "\x00")
-	headers, message, _ := strings.Cut(content, "\n\n")
+	kind, text, _ := strings.Cut(string(object), "\x00")
+	if err != nil || !strings.HasPrefix(kind, "commit ") {
+		return ""
+	}
+	return text
+}
+
+func parseCommit(id, text string) (commit Commit, parents []string) {
+	headers, message, _ := strings.Cut(text[:min(len(text), maxCommitSize)], "\n\n")
 	commit = Commit{ID: id, Message: strings.TrimSpace(message)}
 	for line := range strings.SplitSeq(headers, "\n") {
-		switch name, value, _ := strings.Cut(line, " "); name {
+		name, value, _ := strings.Cut(line, " ")
+		switch name {
 		case "parent":
 			parents = append(parents, value)
 		case "author":
 			commit.Author = value[:strings.LastIndexByte(value, '>')+1]
 		}
 	}
-	return commit, parents, err == nil && strings.HasPrefix(kind, "commit ")
+	return commit, parents
 }

@@ -286,3 +286,12 @@ func TestADeletionThatClashesClaimsNoBase(t *testing.T) {
 		}
 	}
 }
+
+func TestSeveralHandEditsOfAnIgnoredFile(t *testing.T) {
+	p := newProject(t, false, map[string]string{".gitignore": "dist/\n", "dist/a": "built\n"})
+	p.edit("t", "dist/a", "one\n")
+	p.edit("t", "dist/a", "two\n")
+	if file := p.open(Query{}).Files[0]; file.Old != "built\n" || file.New != "two\n" {
+		t.Errorf("got %+v", file.Diff)
+	}
+}
