@@ -93,6 +93,7 @@ func (l Ledger) Waiting(fingerprints bool) ([]Step, error) {
 }
 
 func (l Ledger) list(d *delta.Delta, paths []string, state State, fingerprints bool) (changes []Step, err error) {
+	sums := newFingerprinter(d)
 	for _, path := range paths {
 		e := d.Get(path)
 		if !l.shows(path, e.Base.Mode, e.Mode) {
@@ -101,7 +102,7 @@ func (l Ledger) list(d *delta.Delta, paths []string, state State, fingerprints b
 		c := changeOf(path, e.Base.Mode, e.Mode, state, d.About.ID)
 		c.Reason = d.About.Reason
 		if fingerprints {
-			c.Fingerprint, err = fingerprint(d, e)
+			c.Fingerprint, err = sums.of(path)
 		}
 		if err != nil {
 			return nil, err

@@ -22,7 +22,7 @@ type Net struct {
 	Omitted, Stale bool
 	// Mixed means that the difference includes what someone else did between two of the changes.
 	Mixed bool
-	// FromFolder means that Before is the owner's present version, since the one that the change began with is not kept.
+	// FromFolder means that Before is the owner's present version, for want of the one that it began with.
 	FromFolder bool
 }
 

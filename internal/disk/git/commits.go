@@ -11,7 +11,9 @@ import (
 
 // CommitsIn returns the text of a commit, and of its ancestors for as long as follow accepts them, by id.
 // Each is checked against its id, and one that cannot be read that way is left out.
-func CommitsIn(ctx context.Context, layout Layout, commonDir, tip string, follow func(id string) bool) map[string]string {
+func CommitsIn(
+	ctx context.Context, layout Layout, commonDir, tip string, follow func(id string) bool,
+) map[string]string {
 	h := openLayout(layout)
 	defer h.close()
 	dir := layout.onHost(commonDir)

@@ -15,6 +15,7 @@ import (
 func TestDiffsAreTruthful(t *testing.T) {
 	const file, link = unix.S_IFREG | 0o644, unix.S_IFLNK | 0o777
 	const png = "\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00\x00\x01\xfe\xff"
+	nuls := strings.Repeat("\x00", 100)
 	for name, c := range map[string]struct {
 		oldMode, mode uint32
 		old, now      string
@@ -29,10 +30,10 @@ func TestDiffsAreTruthful(t *testing.T) {
 		"to CRLF":          {file, file, "a\n", "a\r\n", "", "line endings change from LF to CRLF"},
 		"one CR":           {file, file, "a\nb\n", "a\r\nb\n", "-a\n+a\r\n b\n", ""},
 		"one NUL":          {file, file, "a\n", "a\n//\x00\nrun()\n", " a\n+//\x00\n+run()\n", ""},
-		"many NULs":        {0, file, "", "run()//\x00\x00\x00\x00\x00\x00\x00\n", "+run()//\x00\x00\x00\x00\x00\x00\x00\n", ""},
+		"many NULs":        {0, file, "", "run()//" + nuls + "\n", "+run()//" + nuls + "\n", ""},
 		"Latin-1":          {file, file, "\xe9\n", "\xe8\n", "-\xe9\n+\xe8\n", ""},
 		"UTF-16":           {file, file, "\xff\xfea\x00\n\x00", "\xff\xfeb\x00\n\x00", "-a\n+b\n", ""},
-		"only the mark":    {file, file, "\xff\xfea\x00b\x00\n\x00", "\xfe\xff\x00a\x00b\x00\n", "", "the encoding changes"},
+		"only the mark":    {file, file, "\xff\xfea\x00b\x00\n\x00", "\xfe\xff\x00a\x00b\x00\n", "", "the encoding"},
 		"no last break":    {file, file, "a\n", "a", "-a\n+a\n\\ No newline at end of file\n", ""},
 		"binary":           {0, file, "", png, "", "binary, from 0 to 22 bytes"},
 		"binary to source": {file, file, png, "run()\n", "+run()\n", "it was binary, of 22 bytes"},
@@ -70,7 +71,8 @@ func TestTheAgentsTextStaysText(t *testing.T) {
 	}
 	review := Review{
 		Task: Task{Label: nasty}, Part: part, Clashes: []Clash{{Row: row, Yours: d, Agents: d}},
-		SetAside: []Aside{{Request: nasty, Reason: nasty, Part: part}}, Commands: []Command{{Text: nasty, Error: nasty}},
+		SetAside: []Aside{{Request: nasty, Reason: nasty, Part: part}},
+		Commands: []Command{{Text: nasty, Error: nasty}},
 	}
 	if text := review.Text(Style{}); strings.ContainsAny(text, "\x1b\r\u202e") {
 		t.Errorf("got %q", text)

@@ -24,8 +24,8 @@ const (
 // file there, such as a hook or the config, is listed as source is.
 var (
 	nested    = `^(?:(?:modules/.+?|worktrees/[^/]+)/)?`
-	storeFile = regexp.MustCompile(nested + `(objects/([0-9a-f]{2}/[0-9a-f]+|pack/(tmp_|pack-|multi-pack-index)[^/]*)|` +
-		`(refs|logs|reftable)/.*|HEAD|index|packed-refs)$`)
+	storeFile = regexp.MustCompile(nested + `(objects/[0-9a-f]{2}/[0-9a-f]+|` +
+		`objects/pack/(tmp_|pack-|multi-pack-index)[^/]*|(refs|logs|reftable)/.*|HEAD|index|packed-refs)$`)
 	scratchFile = regexp.MustCompile(nested + `([A-Z_]+_HEAD|[A-Z]+_EDITMSG|(MERGE|BISECT|SQUASH)_[A-Z_]+|AUTO_MERGE|` +
 		`description|shallow|gc\.(log|pid)|sharedindex\.[0-9a-f]+|info/(refs|exclude)|hooks/[^/]+\.sample|` +
 		`objects/info/(packs|commit-graphs?(/.*)?)|(rebase-merge|rebase-apply|sequencer|rr-cache|lfs)/.*)$`)

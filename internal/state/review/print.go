@@ -218,16 +218,18 @@ func (p *printer) rowNotes(row Row, notes []string) string {
 
 func (p *printer) fold(fold Fold) {
 	var counts []string
+	kinds := []fsguard.Kind{fsguard.Added, fsguard.Modified, fsguard.Deleted}
 	for i, n := range []int{fold.Added, fold.Modified, fold.Deleted} {
 		if n > 0 {
-			counts = append(counts, fmt.Sprint(n, " ", []fsguard.Kind{fsguard.Added, fsguard.Modified, fsguard.Deleted}[i]))
+			counts = append(counts, fmt.Sprint(n, " ", kinds[i]))
 		}
 	}
 	name := safetext.Line(fold.Path) + "/"
 	if fold.Path == "." {
 		name = "single files"
 	}
-	p.line("  %s  %s  %s", name, cmp.Or(strings.Join(counts, ", "), "no files"), p.rowNotes(fold.Row, []string{fold.Why}))
+	files := cmp.Or(strings.Join(counts, ", "), "no files")
+	p.line("  %s  %s  %s", name, files, p.rowNotes(fold.Row, []string{fold.Why}))
 }
 
 func (p *printer) repository(r Repository) {

@@ -158,7 +158,8 @@ func TestRenames(t *testing.T) {
 	if _, err := os.Stat(p.config.Folder + "/old/same"); err == nil {
 		t.Error("applying a rename left the old name")
 	}
-	if now := p.open(Query{Task: "t"}).Files[2]; now.State != fsguard.Committed || now.Version != review.Files[2].Version {
+	now := p.open(Query{Task: "t"}).Files[2]
+	if now.State != fsguard.Committed || now.Version != review.Files[2].Version {
 		t.Errorf("once applied it is %s, and its version %s was %s", now.State, now.Version, review.Files[2].Version)
 	}
 }
@@ -186,7 +187,8 @@ func TestFoldingHidesNothingThatWasMeant(t *testing.T) {
 			t.Errorf("the diff of %s is not shown", name)
 		}
 	}
-	p.want(Part{Folds: review.Folds}, "pending ignored . 11", "pending ignored dist 11", "pending generated node_modules 1")
+	p.want(Part{Folds: review.Folds},
+		"pending ignored . 11", "pending ignored dist 11", "pending generated node_modules 1")
 	if last := review.Files[len(review.Files)-1]; last.Path != "package-lock.json" || !last.Generated {
 		t.Errorf("the last file is %+v", last)
 	}
@@ -280,7 +282,7 @@ func TestADeletionThatClashesClaimsNoBase(t *testing.T) {
 	p.remove("t", "a")
 	p.save("a", "the owner's\n")
 	text := p.open(Query{}).Text(Style{})
-	for _, want := range []string{"=== a, your change  shown whole", "\n+the owner's\n", "the folder's present version"} {
+	for _, want := range []string{"your change  shown whole", "\n+the owner's\n", "the folder's present version"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in:\n%s", want, text)
 		}

@@ -30,8 +30,8 @@ func TestEachSessionIsATask(t *testing.T) {
 		session := post("", `"id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18"}`)
 		post(session, `"method":"notifications/initialized"`)
 		for _, name := range files {
-			arguments := `{"path":"` + name + `","content":""}`
-			post(session, `"id":"`+name+`","method":"tools/call","params":{"name":"write_file","arguments":`+arguments+`}`)
+			params := `{"name":"write_file","arguments":{"path":"` + name + `","content":""}}`
+			post(session, `"id":"`+name+`","method":"tools/call","params":`+params)
 		}
 	}
 	res, err := box.Client.Do(t.Context(), &protocol.Request{Type: protocol.OpChangesList})

@@ -140,8 +140,9 @@ func applyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply [PATH...]",
 		Short: "Move waiting changes into the folder",
-		Long: "Move the pending and held changes into the folder: all of them, a task's, or those under the given paths.\n" +
-			"If you have changed a file too and the two do not merge, that file stays, the rest land, and the command fails.",
+		Long: "Move the pending and held changes into the folder: all of them, a task's, " +
+			"or those under the given paths.\nIf you have changed a file too and the two do not merge, " +
+			"that file stays, the rest land, and the command fails.",
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			s, err := p.session()
 			if err != nil {
@@ -322,7 +323,8 @@ func (t *target) report(cmd *cobra.Command, did, verb string, outcome fsguard.Ou
 	case len(outcome.Changed) == 0 && len(outcome.Notes) == 0 && outcome.Incomplete == "":
 		fmt.Fprintf(out, "Nothing to %s.\n", verb)
 	case len(outcome.Changed) > 0 && outcome.State != fsguard.SetAside:
-		fmt.Fprintf(out, "%s %s: %s\n", did, count(len(outcome.Changed), "path"), some(sourceFirst(outcome.Changed), 10))
+		names := some(sourceFirst(outcome.Changed), 10)
+		fmt.Fprintf(out, "%s %s: %s\n", did, count(len(outcome.Changed), "path"), names)
 	}
 	for _, note := range outcome.Notes {
 		fmt.Fprintln(out, safetext.Line(note))

@@ -61,7 +61,7 @@ func reviewCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&req.Style.Stat, "stat", false, "leave out the diffs")
-	cmd.Flags().StringArrayVar(&paths, "path", nil, "show only this `path`, even if it is folded or generated (repeats)")
+	cmd.Flags().StringArrayVar(&paths, "path", nil, "show only this `path`, even if it is folded (repeats)")
 	cmd.Flags().StringVar(&req.Selection.Commit, "id", "", "show one `commit`, from towline undo --list")
 	cmd.Flags().BoolVar(&noPager, "no-pager", false, "do not use $PAGER or less on a terminal")
 	return t.addFlags(cmd)
@@ -109,7 +109,8 @@ func tasksCommand() *cobra.Command {
 				err = printTasks(cmd.OutOrStdout(), reply.Tasks)
 			}
 			if reply.MoreTasks > 0 {
-				fmt.Fprintf(cmd.ErrOrStderr(), "And %s; see `towline tasks --all`.\n", count(reply.MoreTasks, "older task"))
+				older := count(reply.MoreTasks, "older task")
+				fmt.Fprintf(cmd.ErrOrStderr(), "And %s; see `towline tasks --all`.\n", older)
 			}
 			return err
 		},
