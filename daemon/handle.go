@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/daemon/internal/batch"
+	"github.com/towline-dev/towline/daemon/internal/browser"
 	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/daemon/internal/files"
 	"github.com/towline-dev/towline/daemon/internal/network"
@@ -22,14 +23,21 @@ func (d *Daemon) openFamilies() {
 		Workspace: d.workspace, Sandbox: d.sandbox, Gate: &d.gate, ApprovalTimeout: d.approvals.Timeout,
 		Report: d.reportProcess,
 	})
+	fileFamily := files.New(files.Config{
+		Workspace: d.workspace, Folder: d.session.Folder, Aliases: d.config.Sandbox.Aliases,
+		OutsideIgnores: d.git.Ignores,
+		UploadDir:      d.session.Path("uploads"), MaxUploaded: d.config.MaxDelta,
+	})
+	box := d.sandboxConfig()
+	d.browser = browser.New(browser.Config{
+		Workspace: d.workspace, Sandbox: d.sandbox, Gate: &d.gate,
+		Kind: box.Kind, StateDir: box.StateDir, Relative: fileFamily.Relative,
+	})
 	d.families = []family.Family{
 		network.New(d.sandbox),
 		d.processes,
-		files.New(files.Config{
-			Workspace: d.workspace, Folder: d.session.Folder, Aliases: d.config.Sandbox.Aliases,
-			OutsideIgnores: d.git.Ignores,
-			UploadDir:      d.session.Path("uploads"), MaxUploaded: d.config.MaxDelta,
-		}),
+		d.browser,
+		fileFamily,
 	}
 	// The dispatcher answers cancel and unpair itself.
 	d.handlers = family.Handlers{

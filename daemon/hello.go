@@ -13,8 +13,9 @@ import (
 	"github.com/towline-dev/towline/runtime"
 )
 
-func (d *Daemon) hello(_ context.Context, c *family.Call) error {
+func (d *Daemon) hello(ctx context.Context, c *family.Call) error {
 	c.Result.Hello = d.describe()
+	c.Result.Features = append(c.Result.Features, d.browser.Features(ctx)...)
 	return nil
 }
 

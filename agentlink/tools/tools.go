@@ -2,7 +2,7 @@
 // tools for files, search, commands, background processes and changes.
 //
 // It depends on no vendor's SDK. Give the model the names, descriptions and
-// schemas from [List], and pass each call that it makes to [Set.Call]:
+// schemas from [Set.List], and pass each call that it makes to [Set.Call]:
 //
 //	set := tools.Set{Client: client, Conversation: conversationID}
 //	result := set.Call(ctx, tools.Call{ID: use.ID, Name: use.Name, Input: use.Input})
@@ -38,18 +38,11 @@ type Tool struct {
 	ReadOnly, RunsCode bool
 }
 
-// definitions holds every tool. Each is defined beside its code.
-var definitions = slices.Concat(readTools, fileTools, commandTools, changeTools)
+// definitions holds the core tools. Each is defined beside its code.
+var definitions = slices.Concat(readTools, fileTools, commandTools, changeTools, accessTools)
 
-// List returns every tool.
-func List() []Tool {
-	list := make([]Tool, len(definitions))
-	for i, d := range definitions {
-		list[i] = d.Tool
-		list[i].Schema = schemaOf(d.params)
-	}
-	return list
-}
+// List returns the core tools, which work in every sandbox. [Set.List] adds those of a browser where there is one.
+func List() []Tool { return Core.List() }
 
 // Set runs the tools in one sandbox. It keeps no state, and is safe for concurrent use.
 type Set struct {
@@ -64,6 +57,8 @@ type Set struct {
 	// Budget bounds the text of a result, in bytes. Zero means 32,000, which is
 	// roughly 8,000 tokens; the least is 2,000.
 	Budget int
+	// Groups, unless it is zero, limits the tools that [Set.List] gives and [Set.Call] runs.
+	Groups Groups
 }
 
 const (
@@ -104,8 +99,8 @@ func (s Set) Call(ctx context.Context, call Call) Result {
 	// A quarter is left for headings and for notes on what was cut or changed.
 	r := &run{client: s.Client, progress: call.Progress, room: budget - min(budget/4, defaultBudget/8)}
 	ctx, heard := news.Listen(ctx)
-	err := r.dispatch(ctx, call)
-	if err != nil {
+	err := r.dispatch(ctx, s.Groups, call)
+	if err != nil && err != errSaid {
 		r.say("%s", explain(err))
 	}
 	r.sayOutcome(agentlink.Outcome{Notice: heard.Text()})
@@ -138,16 +133,12 @@ func (r *run) say(format string, args ...any) {
 	r.text.WriteByte('\n')
 }
 
-func (r *run) dispatch(ctx context.Context, call Call) error {
-	at := slices.IndexFunc(definitions, func(d definition) bool { return d.Name == call.Name })
-	if at >= 0 {
-		return definitions[at].run(ctx, r, call.Input)
+func (r *run) dispatch(ctx context.Context, groups Groups, call Call) error {
+	tool, err := groups.find(call.Name)
+	if err != nil {
+		return err
 	}
-	var names []string
-	for _, d := range definitions {
-		names = append(names, d.Name)
-	}
-	return fmt.Errorf("there is no tool %.64q; the tools are %s", call.Name, strings.Join(names, ", "))
+	return tool.run(ctx, r, call.Input)
 }
 
 // nextSteps follow a failure that has the code and whose message holds the mark.
@@ -160,6 +151,7 @@ var nextSteps = []struct {
 	{protocol.NotFound, "commit", "changes_list shows the commits."},
 	{protocol.PermissionDenied, "is outside the workspace",
 		"The sandbox's own files, such as those in /tmp, are reached with shell_exec."},
+	{protocol.PermissionDenied, "request_access", "Do not work around this."},
 	{protocol.PermissionDenied, "", "Do not work around this: use another path, or ask the user to allow it."},
 	{protocol.IsDirectory, "", "Use list_dir for a directory."},
 	{protocol.NotDirectory, "", "Use read_file for a file, or list_dir on a directory above it."},
@@ -178,6 +170,9 @@ var toolNames = strings.NewReplacer(
 	" "+protocol.OpProcList, " process_list",
 	" "+protocol.OpShellOpen, " shell_open",
 	" "+protocol.OpChangesList, " changes_list",
+	" "+protocol.OpBrowserNavigate, " browser_navigate",
+	" "+protocol.OpBrowserSnapshot, " browser_snapshot",
+	" "+protocol.OpBrowserDialog, " browser_dialog",
 	" "+protocol.OpList, " list_dir",
 )
 

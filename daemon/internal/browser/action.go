@@ -175,7 +175,7 @@ func (a *action) perform(ctx context.Context) error {
 		return err
 	}
 	defer a.releaseObjects(ctx, a.tab)
-	err := a.checkTab()
+	err := a.checkDialog()
 	if err == nil {
 		err = a.watching(ctx, func(ctx context.Context) error { return a.op.run(a, ctx) })
 	}
@@ -211,14 +211,11 @@ func (a *action) chooseTab(ctx context.Context) (err error) {
 	return nil
 }
 
-func (a *action) checkTab() error {
+func (a *action) checkDialog() error {
 	a.browser.mu.Lock()
 	defer a.browser.mu.Unlock()
 	if a.browser.askingLocked() != nil && !a.op.despiteDialog {
 		return protocol.Errorf(protocol.Conflict, "nothing was done, because a dialog is open; answer it with browser.dialog")
-	}
-	if a.tab.crashed && !a.op.despiteCrash {
-		return errCrashed
 	}
 	return nil
 }
@@ -234,8 +231,14 @@ func (a *action) watching(ctx context.Context, steps func(context.Context) error
 		if isGone || b.askingLocked() != nil && !a.op.despiteDialog {
 			interrupt(errInterrupted)
 		}
+		if a.tab.crashed && !a.op.despiteCrash {
+			interrupt(errCrashed)
+		}
 	})
 	defer b.locked(func() { b.acting, b.interrupt = nil, nil })
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	return steps(ctx)
 }
 
@@ -256,8 +259,11 @@ func (a *action) look(ctx context.Context, succeeded bool) (err error) {
 		if a.tab == nil {
 			return nil
 		}
-		if asking || crashed || a.op.bare && succeeded {
+		if asking || a.op.bare || crashed && a.Type == protocol.OpBrowserClose {
 			break
+		}
+		if crashed {
+			return errCrashed
 		}
 		err = a.watching(ctx, func(ctx context.Context) error {
 			if succeeded && !a.op.looks {

@@ -5,11 +5,16 @@ package browser
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/pem"
 	"fmt"
 	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -66,19 +71,21 @@ func (f *Family) launch(ctx context.Context, box *runtime.Sandbox) (*browser, er
 	if program == "" {
 		return nil, errNoBrowser
 	}
-	settings, err := contextSettings(ctx, box)
+	settings, trustFlags, err := networkSettings(ctx, box)
 	if err != nil {
 		return nil, err
 	}
 	b := newBrowser(f)
-	env := map[string]string{"PATH": systemPath, "BROWSER_PROGRAM": program, "BROWSER_FLAGS": strings.Join(flags, "|")}
+	chosen := slices.Concat(flags, trustFlags)
+	env := map[string]string{"PATH": systemPath, "BROWSER_PROGRAM": program}
 	if f.config.Display != nil {
 		env["DISPLAY"] = f.config.Display()
 	}
 	if env["DISPLAY"] == "" {
-		env["BROWSER_FLAGS"] += "|" + strings.Join(headlessFlags, "|")
+		chosen = append(chosen, headlessFlags...)
 		b.width, b.height = defaultWidth, defaultHeight
 	}
+	env["BROWSER_FLAGS"] = strings.Join(chosen, "|")
 	f.removeOwn(ownDir)
 	if err := b.spawn(ctx, box, env); err != nil {
 		return nil, err
@@ -92,11 +99,26 @@ func (f *Family) launch(ctx context.Context, box *runtime.Sandbox) (*browser, er
 	return b, nil
 }
 
-// contextSettings gives pages the proxy that commands have.
-func contextSettings(ctx context.Context, box *runtime.Sandbox) (target.CreateBrowserContextParams, error) {
-	view, _, err := output(ctx, box, runtime.Command{Script: `printf '%s\n%s' "$HTTPS_PROXY" "$NO_PROXY"`})
-	proxy, bypass, _ := strings.Cut(string(view.Stdout), "\n")
-	return target.CreateBrowserContextParams{ProxyServer: cmp.Or(proxy, "direct://"), ProxyBypassList: bypass}, err
+// networkSettings gives pages the proxy that commands have. Its flags make the browser, which reads
+// no variable for that, trust the authority with which the proxy signs for the hosts of secrets.
+func networkSettings(ctx context.Context, box *runtime.Sandbox) (
+	settings target.CreateBrowserContextParams, trustFlags []string, err error,
+) {
+	const ask = `printf '%s\n' "$HTTPS_PROXY" "$NO_PROXY"; command -p cat "${TOWLINE_CA_FILE:-/dev/null}"`
+	view, _, err := output(ctx, box, runtime.Command{Script: ask})
+	proxy, rest, _ := strings.Cut(string(view.Stdout), "\n")
+	bypass, authority, _ := strings.Cut(rest, "\n")
+	settings = target.CreateBrowserContextParams{ProxyServer: cmp.Or(proxy, "direct://"), ProxyBypassList: bypass}
+	block, _ := pem.Decode([]byte(authority))
+	if err != nil || block == nil {
+		return settings, nil, err
+	}
+	certificate, err := x509.ParseCertificate(block.Bytes)
+	if err != nil {
+		return settings, nil, fmt.Errorf("read the proxy's certificate: %w", err)
+	}
+	key := sha256.Sum256(certificate.RawSubjectPublicKeyInfo)
+	return settings, []string{"--ignore-certificate-errors-spki-list=" + base64.StdEncoding.EncodeToString(key[:])}, nil
 }
 
 func (b *browser) spawn(ctx context.Context, box *runtime.Sandbox, env map[string]string) error {

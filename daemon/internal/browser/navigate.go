@@ -50,7 +50,10 @@ func (a *action) navigate(ctx context.Context) error {
 	// The load's end says enough, unless requests follow it.
 	a.quiet = 0
 	var again bool
-	a.browser.locked(func() { again = a.tab.url == address && !a.tab.crashed })
+	a.browser.locked(func() {
+		again = a.tab.url == address
+		a.tab.crashed = false // the navigation gets a new process
+	})
 	went, err := call(ctx, a.tab.session, page.Navigate, page.NavigateParams{URL: address})
 	switch {
 	case isRefusal(err):
@@ -86,7 +89,8 @@ func loadFailure(address, reason string) error {
 	case "TUNNEL_CONNECTION_FAILED", "NAME_NOT_RESOLVED", "INTERNET_DISCONNECTED", "ADDRESS_UNREACHABLE":
 		advice = "the sandbox reaches only the hosts that the owner allows"
 	case "CERT_AUTHORITY_INVALID":
-		advice = "the browser does not trust the certificate; serve a page of your own over http"
+		advice = "the browser does not trust the certificate; serve a page of your own over http, or if the " +
+			"owner has just set a secret for this host, close the browser first"
 	}
 	return protocol.Errorf(code, "cannot load %.200q (%s): %s", address, family.Cut(reason, maxID), advice)
 }

@@ -86,6 +86,15 @@ func (a *action) click(ctx context.Context) error {
 	return a.mouse(ctx, at, events...)
 }
 
+// A wheelEvent has both its distances, where cdproto would leave out the one that is zero.
+type wheelEvent struct {
+	mouseEvent
+	DeltaX float64 `json:"deltaX"`
+	DeltaY float64 `json:"deltaY"`
+}
+
+var turnWheel = cdp.Command[wheelEvent, cdp.Empty]{Method: input.CommandDispatchMouseEvent}
+
 // scroll turns the wheel over an element, a point or the middle of the view. With no direction it
 // brings the element into view.
 func (a *action) scroll(ctx context.Context) error {
@@ -107,10 +116,13 @@ func (a *action) scroll(ctx context.Context) error {
 	}
 	at = cmp.Or(at, point{view.Width / 2, view.Height / 2})
 	const mostOfView = 0.8
-	return a.mouse(ctx, at, mouseEvent{Type: moved}, mouseEvent{
-		Type:   input.DispatchMouseEventTypeMouseWheel,
-		DeltaX: way.X * cmp.Or(float64(a.Pixels), mostOfView*view.Width),
-		DeltaY: way.Y * cmp.Or(float64(a.Pixels), mostOfView*view.Height),
+	if err := a.mouse(ctx, at, mouseEvent{Type: moved}); err != nil {
+		return err
+	}
+	return do(ctx, a.tab.session, turnWheel, wheelEvent{
+		mouseEvent: mouseEvent{Type: input.DispatchMouseEventTypeMouseWheel, X: at.X, Y: at.Y},
+		DeltaX:     way.X * cmp.Or(float64(a.Pixels), mostOfView*view.Width),
+		DeltaY:     way.Y * cmp.Or(float64(a.Pixels), mostOfView*view.Height),
 	})
 }
 

@@ -155,8 +155,8 @@ func (b *browser) attach(event target.EventAttachedToTarget) {
 	// A page must show the file as it is now, whatever its server says of caching.
 	post(ctx, t.session, network.SetCacheDisabled, network.SetCacheDisabledParams{CacheDisabled: true})
 	// With only a loopback Chromium says that it is offline, and many apps then send nothing.
-	post(ctx, t.session, network.OverrideNetworkState, network.OverrideNetworkStateParams{
-		DownloadThroughput: -1, UploadThroughput: -1,
+	post(ctx, t.session, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{
+		Source: `Object.defineProperty(Navigator.prototype, "onLine", { get: () => true })`,
 	})
 	post(ctx, t.session, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
 	post(ctx, t.session, emulation.SetDeviceMetricsOverride, view)

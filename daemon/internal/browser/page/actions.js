@@ -48,6 +48,8 @@ function reachablePoint(element) {
     const point = { x: (left + right) / 2, y: (top + bottom) / 2 };
     const hit = elementAt(point.x, point.y);
     if (isWithin(hit, element) || hit?.closest("label")?.control === element) return point;
+    // Text in a slot counts as its host's.
+    if (hit?.shadowRoot && isWithin(element, hit)) return point;
     if (hit && !isWithin(element, hit)) problem = "is covered by " + describe(hit);
   }
   return { problem };
@@ -58,7 +60,7 @@ async function aim({ ref, enabled }) {
   const element = elementOf(ref);
   if (enabled && isDisabled(element)) return { problem: "is disabled" };
   // A styled checkbox is often hidden behind its label, and a wrapper may have no box.
-  const standIns = [...element.labels ?? [], ...(element.getClientRects().length ? [] : element.children)];
+  const standIns = [...labelsOf(element), ...(element.getClientRects().length ? [] : element.children)];
   let point;
   for (const target of [element, ...standIns.slice(0, 3)]) {
     if (window !== top || reachablePoint(target).problem) {

@@ -94,19 +94,23 @@ function textOf(element, control) {
 
 const drawingTitle = (element) => element.localName === "svg" && element.querySelector(":scope > title")?.textContent;
 
+// A form's controls hide its members of the same name, and "labels" and "matches" are likely names.
+const labelsOf = (element) => (element.localName !== "form" && element.labels) || [];
+const matches = (element, selector) => Element.prototype.matches.call(element, selector);
+
 // labelOf is the name that an element is given, as opposed to the text that it holds.
 function labelOf(element) {
   const ids = element.getAttribute("aria-labelledby")?.split(/\s+/) ?? [];
   const namers = ids.map((id) => element.getRootNode().getElementById(id)).filter(Boolean);
   const joined = (elements) => tidy([...elements].map((label) => textOf(label, element)).join(" "));
   const isButton = element.localName === "input" && ["button", "submit", "reset"].includes(element.type);
-  return tidy(joined(namers) || element.getAttribute("aria-label") || joined(element.labels ?? []) ||
+  return tidy(joined(namers) || element.getAttribute("aria-label") || joined(labelsOf(element)) ||
     (isButton && (element.value || element.type)) || element.getAttribute("alt") || drawingTitle(element) ||
     element.getAttribute("placeholder") || "");
 }
 
 function isDisabled(element) {
-  return element.matches(":disabled") || element.getAttribute("aria-disabled") === "true";
+  return matches(element, ":disabled") || element.getAttribute("aria-disabled") === "true";
 }
 
 const ariaStates = ["checked", "pressed", "selected", "expanded", "invalid"];

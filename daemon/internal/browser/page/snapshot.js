@@ -31,8 +31,6 @@ const defused = (text) => text.replaceAll("[ref=", "[ref:");
 function collect(node, items, parentStyle) {
   if (node.nodeType === Node.TEXT_NODE && parentStyle.visibility === "visible") addText(items, node.data);
   if (node.nodeType !== Node.ELEMENT_NODE) return;
-  // A form's controls hide its members of the same name, such as "getAttribute".
-  if (typeof node.getAttribute !== "function") return;
   const style = getComputedStyle(node);
   if (isHidden(node, style)) return;
   const gap = isInline(style) && node.localName !== "br" ? "" : " ";
