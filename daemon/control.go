@@ -173,9 +173,7 @@ func (d *Daemon) control(req owner.Request) (reply owner.Reply, err error) {
 		reply.Settings, err = d.changeSettingsAsJSON(req.Settings)
 	default:
 		reply, err = owner.Run(d.workspace, req)
-		if err == nil {
-			d.reportChanges(string(req.Verb), reply.Outcome)
-		}
+		d.reportChanges(string(req.Verb), reply.Outcome) // part may have landed before a failure
 	}
 	return reply, err
 }

@@ -24,7 +24,7 @@ func Commands() []*cobra.Command {
 	lack := fmt.Errorf("sharing a folder needs Linux, for FUSE and the namespaces of its sandbox, "+
 		"and %s has neither.\n"+
 		"Run this command in %s; the README has a recipe.\n"+
-		"The agent's commands (call, exec, shell, forward, mcp) and relay work here", system, way)
+		"The agent's commands (pair, call, exec, shell, forward, mcp) and relay work here", system, way)
 	var commands []*cobra.Command
 	names := []string{
 		"up", "diff", "apply", "discard", "undo", "explain", "status", "log",
