@@ -22,19 +22,21 @@ func (w *Workspace) HistoryHoldings() (spare int64, onlyCopies []string, err err
 // DropSpareHistory drops the dependencies and build output that are kept for undo, but for the latest commit's.
 func (w *Workspace) DropSpareHistory() error { return w.history.DropSpare() }
 
-// MadeFor reports whether the state in dir, a Config's StateDir or HistoryDir, was made for the directory
-// that is now at folder, whatever its path was then. Known is false if the state does not tell.
-func MadeFor(dir, folder string) (same, known bool) {
-	var recorded folderID
-	if statefile.Load(folderFile(dir), folderFileVersion, &recorded) != nil || recorded.Inode|uint64(recorded.Born) == 0 {
-		return false, false
-	}
+// MadeFor reports whether the state in dir, a Config's StateDir or HistoryDir, may have been made for the
+// directory that is now at folder, whatever its path was then. Sure means that it is known to have been.
+func MadeFor(dir, folder string) (maybe, sure bool) {
 	root, err := beneath.Open(folder)
 	if err != nil {
-		return false, true
+		return false, false
 	}
 	defer root.Close()
-	return recorded == identifyFolder(root), true
+	var recorded folderID
+	if err := statefile.Load(folderFile(dir), folderFileVersion, &recorded); err != nil {
+		return true, false
+	}
+	// Neither field is enough alone: inodes are reused, and a checkout makes many directories in one tick.
+	now := identifyFolder(root)
+	return !recorded.differs(now), recorded == now && now.Inode != 0 && now.Born != 0
 }
 
 // Disown makes the state in dir, which no workspace has open, belong to the next folder that is opened with it.

@@ -161,6 +161,7 @@ func (s *Server) Finish(err error) {
 	if s.last == nil {
 		return
 	}
+	_ = s.last.SetWriteDeadline(time.Now().Add(talkPatience))
 	s.last.passWarnings()
 	if err != nil {
 		s.last.say(kindRefused, err.Error())

@@ -75,20 +75,17 @@ func (s Session) Siblings() []Session {
 
 // InPlace reports whether the folder's path still leads to a directory that its state was made for.
 func (s Session) InPlace() bool {
-	info, err := os.Stat(s.Folder)
-	if err != nil || !info.IsDir() {
-		return false
-	}
-	same, known := s.madeFor(s.Folder)
-	return same || !known
+	maybe, _ := s.madeFor(s.Folder)
+	return maybe
 }
 
-func (s Session) madeFor(folder string) (same, known bool) {
+// madeFor is [fsguard.MadeFor] for any of the folder's sessions.
+func (s Session) madeFor(folder string) (maybe, sure bool) {
 	for _, sibling := range s.Siblings() {
-		thisSame, thisKnown := fsguard.MadeFor(sibling.Path(deltaDir), folder)
-		same, known = same || thisSame, known || thisKnown
+		thisMaybe, thisSure := fsguard.MadeFor(sibling.Path(deltaDir), folder)
+		maybe, sure = maybe || thisMaybe, sure || thisSure
 	}
-	return same, known
+	return maybe, sure
 }
 
 // FindMoved looks for state that was made for dir, or for a folder above it, under another path.
@@ -98,7 +95,7 @@ func FindMoved(dir string) (old Session, now string, found bool) {
 	folders = slices.DeleteFunc(folders, Session.InPlace)
 	for now = dir; now != filepath.Dir(now); now = filepath.Dir(now) {
 		for _, old := range folders {
-			if same, _ := old.madeFor(now); same {
+			if _, sure := old.madeFor(now); sure {
 				return old, now, true
 			}
 		}
@@ -149,7 +146,7 @@ func (s Session) MoveTo(folder string) error {
 	if err := os.Rename(s.folderDir(), moved.folderDir()); err != nil {
 		return err
 	}
-	same, _ := moved.madeFor(folder)
+	_, same := moved.madeFor(folder)
 	var errs []error
 	if !same {
 		errs = append(errs, fsguard.Disown(moved.HistoryDir()))

@@ -24,6 +24,18 @@ func TestFixtureOfVersion1(t *testing.T) {
 	}
 }
 
+func TestFixtureWithALabel(t *testing.T) {
+	text, err := os.ReadFile("testdata/v1-label.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := example
+	want.Label = "Acme Coder"
+	if got, err := Parse(string(text)); err != nil || got != want || want.Encode()+"\n" != string(text) {
+		t.Errorf("got %v with the label %q, %v", got, got.Label, err)
+	}
+}
+
 func TestCopyingDoesNoHarm(t *testing.T) {
 	text := example.Encode()
 	for _, copied := range []string{" " + text + "\r\n", "\ufeff" + text, `"` + text + `"`, " '" + text + "'\n",

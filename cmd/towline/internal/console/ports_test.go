@@ -14,11 +14,18 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
-// nosyServer shows all that a request tells it.
+// nosyServer shows all that a request tells it, and sends one message on a WebSocket.
 const nosyServer = `
-import http.server
+import base64, hashlib, http.server
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
+        if self.headers["Upgrade"]:
+            key = self.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+            accept = base64.b64encode(hashlib.sha1(key.encode()).digest())
+            self.wfile.write(b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n")
+            self.wfile.write(b"Sec-WebSocket-Accept: " + accept + b"\r\n\r\n\x81\x06pushed")
+            self.rfile.read(1)
+            return
         self.send_response(200)
         self.send_header("Content-Type", "text/html")
         self.end_headers()
@@ -46,6 +53,9 @@ func TestAPortIsLinkedUnderAnOriginOfItsOwn(t *testing.T) {
 	if strings.Contains(learnt, r.console.token) || strings.Contains(learnt, "owners=") {
 		t.Errorf("the sandbox learnt: %s", learnt)
 	}
+
+	evaluate[bool](r, `!!(new WebSocket("ws://" + location.host).onmessage = (m) => document.body.append(m.data))`)
+	r.see("body", "pushed")
 
 	for host, want := range map[string]int{
 		r.console.portHost(3001):                   http.StatusBadGateway,

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -111,13 +111,15 @@ func adviseOnMove(dir string) string {
 		return fmt.Sprintf("%s was moved from %s, which has its pairing, waiting changes and history; %s",
 			now, old.Folder, how)
 	}
-	// A folder that was copied between filesystems has only its name left to be known by.
+	// A folder that was copied, as between filesystems, cannot be recognised.
 	folders, _, _ := session.Folders()
-	for _, old := range folders {
-		if filepath.Base(old.Folder) == filepath.Base(dir) && !old.InPlace() {
-			return fmt.Sprintf("If it is the missing %s, `towline adopt %[1]s` takes over that one's state; "+
-				"otherwise run `towline up`", old.Folder)
-		}
+	var missing []string
+	for _, old := range slices.DeleteFunc(folders, session.Session.InPlace) {
+		missing = append(missing, old.Folder)
 	}
-	return ""
+	if len(missing) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("Run `towline up` to share it; or, if it was moved from %s, `towline adopt` with that path",
+		some(missing, 3))
 }

@@ -1,0 +1,60 @@
+package channel
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/towline-dev/towline/internal/wire/link"
+	"github.com/towline-dev/towline/internal/wire/pairing"
+	"github.com/towline-dev/towline/internal/wire/realtime"
+	"github.com/towline-dev/towline/internal/wire/relay"
+)
+
+func TestAnExclusiveListenerGivesWayOnlyToItsOwnSecret(t *testing.T) {
+	t.Parallel()
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	server, err := relay.Start(relay.Config{})
+	check(err)
+	t.Cleanup(func() { server.Close() })
+	listen := func(p pairing.Pairing, options Options) *Listener {
+		sockets, err := realtime.NewClient(realtime.Config{URL: p.URL, Key: p.Key})
+		check(err)
+		t.Cleanup(func() { sockets.Close() })
+		listener, err := Listen(sockets, p, Handlers{
+			Sealed: func(context.Context, []byte, link.Stamp) link.Message { return link.Message{} },
+			Mark:   func() link.Mark { return link.Mark{} },
+		}, options)
+		check(err)
+		t.Cleanup(listener.Close)
+		check(listener.Wait(t.Context()))
+		return listener
+	}
+	p, err := pairing.Mint(server.URL(), server.Key(), "")
+	check(err)
+	stranger := p
+	stranger.Secret = pairing.NewSecret()
+	listen(stranger, Options{})
+
+	states := make(chan realtime.State, 16)
+	exclusive := listen(p, Options{Exclusive: true, OnState: func(state realtime.State) { states <- state }})
+	if state := <-states; !state.Joined {
+		t.Fatalf("beside a stranger it is not online: %v", state.Err)
+	}
+
+	// Another folder takes the pairing, as while this machine sleeps, and this one then joins again.
+	listen(p, Options{})
+	exclusive.exclusive.report(realtime.State{Joined: true})
+	state := <-states
+	if state.Joined {
+		state = <-states
+	}
+	if !errors.Is(state.Err, ErrPairingInUse) || exclusive.exclusive.serving.Load() {
+		t.Errorf("beside another holder of its secret its state is %+v", state)
+	}
+}
