@@ -63,7 +63,8 @@ func (d *Daemon) unfinished() (missing []Event) {
 		switch event.Kind {
 		case EventStopped, EventStarted:
 			slices.Reverse(missing)
-			return missing
+			// A process that fails at once may have ended before its start was answered.
+			return slices.DeleteFunc(missing, func(e Event) bool { return endedProcesses[e.Proc] })
 		case EventEnded:
 			endedProcesses[event.Proc] = true
 		case EventResult:
@@ -76,8 +77,9 @@ func (d *Daemon) unfinished() (missing []Event) {
 			}
 		}
 		began := event.Kind == EventLeft || event.Kind == EventResult
-		if began && event.Proc != "" && !endedProcesses[event.Proc] {
-			missing = append(missing, Event{Kind: EventEnded, Proc: event.Proc, Subject: event.Subject, Task: event.Task})
+		if began && event.Proc != "" {
+			ended := Event{Kind: EventEnded, Proc: event.Proc, Subject: event.Subject, Task: event.Task}
+			missing = append(missing, ended)
 		}
 	}
 	// Without a start, one daemon's request numbers cannot be told from another's.

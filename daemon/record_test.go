@@ -28,7 +28,10 @@ func TestWhatACrashCutShortIsLoggedOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.Close()
-	if err := os.WriteFile(file, append(atCrash, `{"event":"res`...), 0o600); err != nil {
+	const quickEndThenTornLine = `{"event":"ended","proc":"p"}
+{"event":"result","op":"proc.start","proc":"p"}
+{"event":"res`
+	if err := os.WriteFile(file, append(atCrash, quickEndThenTornLine...), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	r.restart()
