@@ -16,6 +16,7 @@ import (
 	"github.com/towline-dev/towline/daemon/internal/access"
 	"github.com/towline-dev/towline/daemon/internal/approvals"
 	"github.com/towline-dev/towline/daemon/internal/family"
+	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/state/session"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
@@ -126,7 +127,7 @@ func (f *accessFamily) allows(want session.Grant) bool {
 		return false
 	}
 	if want.Path != "" {
-		return f.workspace.Rules().Level(want.Path, true) >= want.Level
+		return judge(f.workspace.Rules(), want.Path).Level >= want.Level
 	}
 	box := f.sandboxConfigUnder(now)
 	return box.Network == runtime.NetworkHost ||
@@ -136,7 +137,7 @@ func (f *accessFamily) allows(want session.Grant) bool {
 // checkGrantable spares the owner a question to which yes would make no difference.
 func (f *accessFamily) checkGrantable(want session.Grant) error {
 	if want.Path != "" {
-		if f.workspace.Rules().Granting(want.Path, want.Level, "").Level(want.Path, true) < want.Level {
+		if judge(f.workspace.Rules().Granting(want.Path, want.Level, ""), want.Path).Level < want.Level {
 			return protocol.Errorf(protocol.Denied, "no grant can give that, so the owner was not asked")
 		}
 		return nil
@@ -154,7 +155,7 @@ func (f *accessFamily) question(c *family.Call, want session.Grant) *approvals.Q
 	switch {
 	case want.Path != "":
 		q.Scope = "this path and all in it, except what a rule limits by a name further down"
-		now := f.workspace.Rules().Explain(want.Path, true)
+		now := judge(f.workspace.Rules(), want.Path)
 		q.Add("its level now", fmt.Sprint(now.Level, ", ", now.Reason))
 	case want.Port != 0:
 		q.Scope = "whatever listens on this port of your machine"
@@ -164,6 +165,16 @@ func (f *accessFamily) question(c *family.Call, want session.Grant) *approvals.Q
 		q.Scope = "this host, to which the agent can send all that it can read"
 	}
 	return q
+}
+
+// judge explains a path as a file or as a directory, whichever gets less.
+// To look at it would disclose whether it exists.
+func judge(set *rules.Set, path string) rules.Explanation {
+	asFile, asDirectory := set.Explain(path, false), set.Explain(path, true)
+	if asFile.Level < asDirectory.Level {
+		return asFile
+	}
+	return asDirectory
 }
 
 func isAddress(target string) bool {

@@ -111,8 +111,12 @@ func (d *Daemon) changeGrants(edit func([]*grant) []*grant) error {
 
 func (d *Daemon) addGrant(g *grant) error {
 	err := d.changeGrants(func(grants []*grant) []*grant { return append(grants, g) })
-	if err != nil || g.lasts != grantedOnce {
+	if err != nil {
 		return err
+	}
+	d.emit(Event{Kind: EventSettings, Message: g.source() + ": " + access.Describe(g.Grant)})
+	if g.lasts != grantedOnce {
+		return nil
 	}
 	d.background.Go(func() {
 		defer d.contain()

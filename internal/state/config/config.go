@@ -29,6 +29,8 @@ type Setting struct {
 	Name, Value string
 	// Source is "towline.toml:7", "TOWLINE_NAME" or "--name".
 	Source string
+	// Guessed means that Value has letters outside ASCII, from a file whose encoding could only be assumed.
+	Guessed bool
 }
 
 // Typed reports whether the setting came from the command line.
@@ -123,7 +125,7 @@ func readFlags(flags *pflag.FlagSet) (settings Settings) {
 			values = list.GetSlice()
 		}
 		for _, value := range values {
-			settings = append(settings, Setting{flag.Name, value, "--" + flag.Name})
+			settings = append(settings, Setting{Name: flag.Name, Value: value, Source: "--" + flag.Name})
 		}
 	})
 	return settings
@@ -136,7 +138,7 @@ func readVariables(flags *pflag.FlagSet, lookupEnv func(string) (string, bool)) 
 			return
 		}
 		for _, value := range splitVariable(flag, text) {
-			settings = append(settings, Setting{flag.Name, value, Variable(flag.Name)})
+			settings = append(settings, Setting{Name: flag.Name, Value: value, Source: Variable(flag.Name)})
 		}
 	})
 	return settings

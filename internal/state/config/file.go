@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 	"github.com/spf13/pflag"
@@ -206,11 +207,12 @@ func (f *file) value(flag *pflag.Flag, source string, node *unstable.Node) error
 	case node.Kind != unstable.String && kind != "bool":
 		return fmt.Errorf("%s: %s takes %s", source, flag.Name, cmp.Or(describeType(kind), "text in quotes"))
 	}
-	return f.add(Setting{flag.Name, text, source})
+	return f.add(Setting{Name: flag.Name, Value: text, Source: source})
 }
 
 func (f *file) add(s Setting) (err error) {
-	if f.encoding.Garbled(s.Value) {
+	s.Guessed = f.encoding.Assumed() && strings.ContainsFunc(s.Value, func(r rune) bool { return r > unicode.MaxASCII })
+	if f.encoding.Garbled(s.Value) || s.Guessed && strings.ContainsRune(s.Value, unicode.ReplacementChar) {
 		return fmt.Errorf("%s: this value is in an encoding that cannot be told; save the file as UTF-8", s.Source)
 	}
 	switch s.Name {
@@ -240,7 +242,7 @@ func (f *file) ruleField(node *unstable.Node) error {
 	case node.Value().Kind != unstable.String:
 		return fmt.Errorf("%s: %s takes one text in quotes", source, name)
 	}
-	*field = Setting{name, string(node.Value().Data), source}
+	*field = Setting{Name: name, Value: string(node.Value().Data), Source: source}
 	return nil
 }
 
@@ -258,5 +260,5 @@ func (f *file) endRule() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", rule.level.Source, err)
 	}
-	return f.add(Setting{ruleFlag, level.String() + ":" + rule.pattern.Value, rule.pattern.Source})
+	return f.add(Setting{Name: ruleFlag, Value: level.String() + ":" + rule.pattern.Value, Source: rule.pattern.Source})
 }

@@ -51,14 +51,14 @@ func (repeats Repeats) replaces(a, b Entry) bool {
 
 // Unsets reports whether the record takes a value of the base out of force.
 func (r Record) Unsets(s config.Setting) bool {
-	return slices.Contains(r.Unset, Entry{s.Name, entryOf(s).Shown()})
+	return slices.Contains(r.Unset, Entry{s.Name, EntryOf(s).Shown()})
 }
 
 // Over returns the settings in force, the weakest first. An option that does not repeat has one.
 func (r Record) Over(base config.Settings, repeats Repeats) (all config.Settings) {
 	for i, s := range base {
 		outranked := !repeats(s.Name) && base[i+1:].Source(s.Name) != ""
-		replaced := slices.ContainsFunc(r.Set, func(e Entry) bool { return repeats.replaces(e, entryOf(s)) })
+		replaced := slices.ContainsFunc(r.Set, func(e Entry) bool { return repeats.replaces(e, EntryOf(s)) })
 		if !outranked && !replaced && !r.Unsets(s) {
 			all = append(all, s)
 		}
@@ -73,7 +73,7 @@ func (r Record) Over(base config.Settings, repeats Repeats) (all config.Settings
 // and the entries that it has lost.
 func (r Record) Yielding(typed config.Settings, repeats Repeats) (rest Record, lost Record) {
 	for _, e := range r.Set {
-		contradicts := func(s config.Setting) bool { return repeats.replaces(entryOf(s), e) && entryOf(s) != e }
+		contradicts := func(s config.Setting) bool { return repeats.replaces(EntryOf(s), e) && EntryOf(s) != e }
 		if slices.ContainsFunc(typed, contradicts) && !slices.ContainsFunc(typed, is(e)) {
 			lost.Set = append(lost.Set, e)
 		} else {
@@ -91,7 +91,7 @@ func (r Record) Yielding(typed config.Settings, repeats Repeats) (rest Record, l
 }
 
 func is(e Entry) func(config.Setting) bool {
-	return func(s config.Setting) bool { return entryOf(s) == e }
+	return func(s config.Setting) bool { return EntryOf(s) == e }
 }
 
 // After returns the record as a change leaves it.
@@ -138,16 +138,16 @@ func (r *Record) unset(e Entry, base config.Settings, repeats Repeats) error {
 		return nil // the option is back to its base
 	}
 	for _, s := range base {
-		if !e.Names(entryOf(s)) || r.Unsets(s) {
+		if !e.Names(EntryOf(s)) || r.Unsets(s) {
 			continue
 		}
 		// One word must not drop all the rules of a config file.
 		if e.Value == "" && repeats(e.Name) {
 			return fmt.Errorf("no value of --%s was set; to take out one that %s gives, name it, as in `unset --%s`",
-				e.Name, s.Source, entryOf(s))
+				e.Name, s.Source, EntryOf(s))
 		}
 		found = true
-		r.Unset = append(r.Unset, Entry{s.Name, entryOf(s).Shown()})
+		r.Unset = append(r.Unset, Entry{s.Name, EntryOf(s).Shown()})
 	}
 	if !found {
 		return fmt.Errorf("--%.200s is not set; `towline status` lists what is", e)

@@ -53,7 +53,8 @@ type Entry struct {
 	Value string `json:"value"`
 }
 
-func entryOf(s config.Setting) Entry { return Entry{s.Name, s.Value} }
+// EntryOf returns a setting without its source.
+func EntryOf(s config.Setting) Entry { return Entry{s.Name, s.Value} }
 
 // String leaves out a variable's value.
 func (e Entry) String() string { return strings.TrimSpace(e.Name + " " + e.Shown()) }
@@ -142,11 +143,11 @@ func Compare(before, after config.Settings) Outcome {
 func missingFrom(some, all config.Settings) []Entry {
 	had := map[Entry]bool{}
 	for _, s := range some {
-		had[entryOf(s)] = true
+		had[EntryOf(s)] = true
 	}
 	missing := []Entry{}
 	for _, s := range all {
-		if e := entryOf(s); !had[e] {
+		if e := EntryOf(s); !had[e] {
 			had[e] = true
 			missing = append(missing, Entry{e.Name, e.Shown()})
 		}

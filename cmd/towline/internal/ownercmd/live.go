@@ -33,6 +33,8 @@ type liveOptions struct {
 	flags *pflag.FlagSet
 	// adjust, if set, has the last word on each Config.
 	adjust func(*daemon.Config, config.Settings) error
+	// environment finds the owner's variables.
+	environment func(string) (string, bool)
 	// first is the state at the start, and yielded means that its record lost to typed options.
 	first   *optionState
 	yielded bool
@@ -58,7 +60,7 @@ type optionState struct {
 
 // openOptions lays what the owner has set over the options of a start.
 func openOptions(s session.Session, o *upOptions, given config.Settings) (*liveOptions, error) {
-	l := &liveOptions{session: s, started: o, flags: upFlags(new(upOptions))}
+	l := &liveOptions{session: s, started: o, flags: upFlags(new(upOptions)), environment: os.LookupEnv}
 	base, err := canonicalSettings(given)
 	if err != nil {
 		return nil, err
@@ -113,24 +115,27 @@ func (l *liveOptions) current() *optionState {
 
 func (l *liveOptions) repeats(option string) bool { return repeats(l.flags.Lookup(option)) }
 
-func (state *optionState) lookup(name string) (string, bool) {
-	if value, given := state.variables[name]; given {
-		return value, true
-	}
-	return os.LookupEnv(name)
-}
-
 // build completes a state from its base and record. Needed are the entries that must have a value.
 func (l *liveOptions) build(state *optionState, needed []settings.Entry) (err error) {
+	lookup := func(name string) (string, bool) {
+		if value, given := state.variables[name]; given {
+			return value, true
+		}
+		return l.environment(name)
+	}
 	all := state.record.Over(state.base, l.repeats)
 	o, err := l.started.with(all)
 	if err != nil {
 		return err
 	}
-	// No value is stored, so a secret that was set can lack one at a later start, which must not fail for that.
 	for _, s := range all {
-		remembered := s.Source == settings.BySet && !slices.Contains(needed, settings.Entry{Name: s.Name, Value: s.Value})
-		if remembered && lacksValue(s, o.secretsFile, state.lookup) {
+		if s.Guessed {
+			state.warnings = append(state.warnings, fmt.Sprintf("%s: the file is not UTF-8, so this was read as "+
+				"Latin-1: %s. If that is not what you wrote, save the file as UTF-8", s.Source, settings.EntryOf(s)))
+		}
+		// No value is stored, so a secret that was set can lack one at a later start, which must not fail for that.
+		remembered := s.Source == settings.BySet && !slices.Contains(needed, settings.EntryOf(s))
+		if remembered && lacksValue(s, o.secretsFile, lookup) {
 			state.valueless = append(state.valueless, s)
 			state.warnings = append(state.warnings, fmt.Sprintf("--%s %s is left out, since it has no value; "+
 				"export it and set it again, or put it in a --secrets-file", s.Name, s.Value))
@@ -142,7 +147,7 @@ func (l *liveOptions) build(state *optionState, needed []settings.Entry) (err er
 	if err != nil {
 		return err
 	}
-	c, warnings, err := state.options.daemonConfig(l.session, state.inForce, state.lookup)
+	c, warnings, err := state.options.daemonConfig(l.session, state.inForce, lookup)
 	c.Options = l
 	if err == nil && l.adjust != nil {
 		err = l.adjust(&c, state.inForce)
@@ -152,7 +157,7 @@ func (l *liveOptions) build(state *optionState, needed []settings.Entry) (err er
 }
 
 func lacksValue(s config.Setting, file string, lookup func(string) (string, bool)) bool {
-	name, needsOne := variableOf(settings.Entry{Name: s.Name, Value: s.Value})
+	name, needsOne := variableOf(settings.EntryOf(s))
 	if !needsOne {
 		return false
 	}
@@ -292,7 +297,7 @@ func valuesOf(option string, all config.Settings) []settings.Value {
 	values := []settings.Value{}
 	for _, s := range all {
 		if s.Name == option {
-			values = append(values, settings.Value{Text: settings.Entry{Name: s.Name, Value: s.Value}.Shown(), Source: s.Source})
+			values = append(values, settings.Value{Text: settings.EntryOf(s).Shown(), Source: s.Source})
 		}
 	}
 	return values

@@ -164,17 +164,20 @@ func (o *upOptions) load(cmd *cobra.Command) (config.Settings, error) {
 // LocalConfig is what `up` would start on dir with the given options and the owner's
 // settings, which must hold however the folder is shared.
 func LocalConfig(dir string, options []string) (daemon.Config, []string, error) {
-	return configFor(dir, options, withNobodyToAsk)
+	return configFor(dir, options, func(l *liveOptions) { l.adjust = withNobodyToAsk })
 }
 
 // WishedConfig is LocalConfig for a command that may join a session whose owner is there to ask.
 func WishedConfig(dir string, options []string) (daemon.Config, error) {
-	c, _, err := configFor(dir, options, nil)
+	c, _, err := configFor(dir, options, func(l *liveOptions) {
+		// That session has the values of the secrets, and only their names are compared.
+		l.environment = func(name string) (string, bool) { return cmp.Or(os.Getenv(name), "not known here"), true }
+	})
 	return c, err
 }
 
 func configFor(
-	dir string, options []string, adjust func(*daemon.Config, config.Settings) error,
+	dir string, options []string, prepare func(*liveOptions),
 ) (c daemon.Config, warnings []string, err error) {
 	cmd := withUpOptions(&cobra.Command{SilenceErrors: true, SilenceUsage: true},
 		func(_ *cobra.Command, _ string, o *upOptions, settings config.Settings) error {
@@ -187,7 +190,7 @@ func configFor(
 			if err != nil {
 				return err
 			}
-			live.adjust = adjust
+			prepare(live)
 			c, warnings, err = live.start()
 			return err
 		})
