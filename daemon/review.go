@@ -17,7 +17,7 @@ func (d *Daemon) Overwrite(changes []fsguard.Change) (fsguard.Outcome, error) {
 
 // Drop is [fsguard.Workspace.Drop], reported as an event.
 func (d *Daemon) Drop(changes []fsguard.Change) (fsguard.Outcome, error) {
-	outcome, err := d.workspace.Drop(changes)
+	outcome, err := owner.DiscardChanges(d.workspace, changes)
 	d.reportChanges(string(owner.Discard), outcome)
 	return outcome, err
 }

@@ -86,20 +86,30 @@ func load(d *daemon.Daemon, task string) (*shownReview, error) {
 
 func openReview(d *daemon.Daemon, a struct{ Task string }) (any, error) { return load(d, a.Task) }
 
+// finding lets the diffs that a page asks for together share one loading of their review.
+var finding sync.Mutex
+
+func findRow(d *daemon.Daemon, task, version string) (*shownRow, error) {
+	finding.Lock()
+	defer finding.Unlock()
+	if latest, kept := latestReviews.Load(d); kept {
+		if row := latest.(*shownReview).find(version); row != nil {
+			return row, nil
+		}
+	}
+	opened, err := load(d, task)
+	if err != nil {
+		return nil, err
+	}
+	return opened.find(version), nil
+}
+
 // readDiff returns the lines of one version of a row.
 func readDiff(d *daemon.Daemon, a struct{ Task, Version string }) (any, error) {
-	var row *shownRow
-	if latest, kept := latestReviews.Load(d); kept {
-		row = latest.(*shownReview).find(a.Version)
-	}
-	if row == nil {
-		opened, err := load(d, a.Task)
-		if err != nil {
-			return nil, err
-		}
-		row = opened.find(a.Version)
-	}
+	row, err := findRow(d, a.Task, a.Version)
 	switch {
+	case err != nil:
+		return nil, err
 	case row == nil:
 		return nil, errors.New("this file has changed since it was listed; refresh to see it")
 	case row.sides != nil && row.State == fsguard.Conflict:

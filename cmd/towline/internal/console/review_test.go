@@ -59,7 +59,7 @@ func (r *rig) openReview() {
 
 // card selects the card of a path, and node its line in the tree.
 func card(name string) string { return fmt.Sprintf(`.file:has(> .head > .title[title=%q])`, name) }
-func node(name string) string { return fmt.Sprintf(`#review-tree .node[title$=%q]`, name) }
+func node(name string) string { return fmt.Sprintf(`#review-tree .node:is([title=%q], [title=%q])`, name, "Review only "+name) }
 
 func (r *rig) discard(within string) {
 	r.t.Helper()
@@ -80,13 +80,14 @@ func (r *rig) holds(pairs ...string) {
 
 func TestReviewPutsSourceOnTheFirstScreen(t *testing.T) {
 	r := startReview(t, map[string]string{"src/a.ts": "one\n", "src/b.ts": "one\n"})
-	r.run("install", `mkdir -p node_modules/x; for i in $(seq 3000); do : >node_modules/x/f$i.js; done`)
+	r.run("install", `mkdir -p node_modules/x; for i in $(seq 3000); do echo module $i >node_modules/x/f$i.js; done`)
 	r.run("install", `echo two >src/a.ts; echo three >src/b.ts; echo new >z.ts`)
 	r.openReview()
-	onScreen := evaluate[string](r, `[...document.querySelectorAll(".file:has(.line.added)")]
-		.filter((e) => e.getBoundingClientRect().bottom < innerHeight).map((e) => e.querySelector(".title").title).join()`)
-	if onScreen != "src/a.ts,src/b.ts,z.ts" || r.count("#changes *") > 400 {
-		t.Errorf("the first screen has %q, and the view %d elements", onScreen, r.count("#changes *"))
+	const onScreen = `[...document.querySelectorAll(".file:has(.line.added)")]
+		.filter((e) => e.getBoundingClientRect().bottom < innerHeight).map((e) => e.querySelector(".title").title).join()`
+	r.until("the source is on screen", func() bool { return evaluate[string](r, onScreen) == "src/a.ts,src/b.ts,z.ts" })
+	if elements := r.count("#changes *"); elements > 400 {
+		t.Errorf("the view has %d elements", elements)
 	}
 	r.see(card("node_modules/"), "3,000 files")
 
@@ -98,6 +99,32 @@ func TestReviewPutsSourceOnTheFirstScreen(t *testing.T) {
 		t.Errorf("applying what the filter left landed %.200q", got)
 	}
 	r.holds("src/a.ts", "one\n")
+
+	r.click("#task .all")
+	r.click(card("node_modules/") + " .title")
+	r.click(card("node_modules/x/f1.js") + " .title")
+	r.see(card("node_modules/x/f1.js")+" .line.added", "module 1")
+	r.discard(card("node_modules/"))
+	r.told("Discarded 2,999 files")
+	r.click("#task .apply")
+	r.told("Applied 3 files.")
+	r.holds("node_modules/x/f1.js", "", "node_modules/x/f2999.js", "module 2999\n", "z.ts", "new\n")
+}
+
+func TestReviewReachesAnyOfManySourceFiles(t *testing.T) {
+	r := startReview(t, nil)
+	r.run("t", `mkdir many; for i in $(seq 100 299); do echo $i >many/$i; done; seq 1000 >z`)
+	r.openReview()
+	r.click("#review-tree .twisty")
+	r.click(node("many/180"))
+	r.see(".file:focus .line.added", "180")
+	r.do(chromedp.KeyEvent("k"))
+	r.see(".file:focus .title", "179")
+	r.click(node("z"))
+	r.see(card("z")+" .rest", "600 changed lines left")
+	r.click(card("z") + " .rest")
+	r.click(card("z") + " .rest")
+	r.see(card("z")+" .line:last-child", "1000")
 }
 
 func TestReviewActsOnWholeDirectories(t *testing.T) {

@@ -21,7 +21,9 @@ const empty = el(
 );
 taskBox.open = page.isWide();
 tab.append(" ", badge);
-panel.append(empty, page.build(taskBox, act));
+const loading = el("p.empty.quiet", "Loading…");
+empty.hidden = true;
+panel.append(loading, empty, page.build(taskBox, act));
 walkWithArrows(taskList, ".node");
 onPress(page.refreshButton, refresh);
 
@@ -36,9 +38,13 @@ let turn = 0;
 
 const fetchTasks = () => call("tasks", { limit });
 
+let opening;
+
 function show() {
-  if (!current) refresh().catch((error) => toast(error.message, true));
-  else changed();
+  if (current) return changed();
+  opening ??= refresh()
+    .catch((error) => toast(error.message, true))
+    .finally(() => (opening = undefined));
 }
 
 async function refresh() {
@@ -67,6 +73,7 @@ async function open(label) {
 function present(snapshot, notes) {
   current = snapshot;
   empty.hidden = !!snapshot;
+  loading.remove();
   if (snapshot) snapshots.set(snapshot.label, snapshot);
   page.draw(snapshot, notes);
   drawTasks(listing);
@@ -76,7 +83,11 @@ function drawTasks(listed) {
   listing = listed;
   const { tasks, more } = listed;
   const waiting = tasks.filter((task) => task.waiting).length;
-  Object.assign(badge, { textContent: number(waiting), hidden: !waiting, title: `${count(waiting, "task")} to review` });
+  Object.assign(badge, {
+    textContent: number(waiting),
+    hidden: !waiting,
+    title: `${count(waiting, "task")} to review`,
+  });
   taskCount.textContent = number(tasks.length + (more ?? 0));
   const older = button(".more", `Show older (${count(more ?? 0, "task")})`, async () => {
     limit += Math.max(tasksAtOnce, limit);
@@ -114,7 +125,8 @@ async function act(verb, rows, done, directory) {
   snapshots.set(task, next);
   await page.prepare(next);
   drawTasks(listed);
-  if (mine === turn && current.label === task) present(next, [outcome.shortfall, ...(outcome.notes ?? [])].filter(Boolean));
+  if (mine === turn && current.label === task)
+    present(next, [outcome.shortfall, ...(outcome.notes ?? [])].filter(Boolean));
   if (outcome.error) throw outcome.error;
   const left = verb === "apply" && rows.length > 1 ? next.rows.filter(waits) : [];
   const rest = left.length > 0 ? ` Still waiting: ${describe(left)}.` : "";
@@ -129,7 +141,7 @@ let checking = false;
 async function changed() {
   news = true;
   if (checking) return;
-  for (checking = true; news && !document.hidden; ) {
+  for (checking = true; news && !document.hidden;) {
     news = false;
     const began = performance.now();
     await check().catch(() => {}); // the header says if Towline is not answering
@@ -139,12 +151,13 @@ async function changed() {
 }
 
 async function check() {
+  await opening;
   const mine = turn;
   const listed = await fetchTasks();
   if (mine !== turn) return;
   drawTasks(listed);
   if (panel.hidden) return;
-  if (!current) return listed.tasks.length > 0 && refresh();
+  if (!current) return listed.tasks.length > 0 && show();
   const fresh = await call("review", { task: current.label });
   if (mine === turn) page.showFreshness(differs(current, fresh));
 }

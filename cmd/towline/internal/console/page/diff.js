@@ -31,7 +31,7 @@ function stretches(rows) {
   const near = rows.map(() => false);
   rows.forEach((row, i) => row.stays || near.fill(true, Math.max(0, i - context), i + context + 1));
   const all = [];
-  for (let from = 0; from < rows.length; ) {
+  for (let from = 0; from < rows.length;) {
     let to = from + 1;
     while (to < rows.length && near[to] === near[from] && (!near[to] || to - from < rowsAtOnce)) to++;
     all.push({ from, to, folded: !near[from] && to - from > context });

@@ -1,11 +1,11 @@
 // Apply, discard, undo and redo, for any set of rows: a task, a directory or one file.
 import { ask, button, count, el, marked } from "./ui.js";
-import { waits } from "./snapshot.js";
+import { matching, waits } from "./snapshot.js";
 
 export const countFiles = (rows) => rows.reduce((n, row) => n + (row.git ? 0 : (row.files?.length ?? 1)), 0);
 
 export function describe(rows) {
-  if (rows.length === 1 && !rows[0].git) return rows[0].name;
+  if (rows.length === 1 && !rows[0].git && !rows[0].partial) return rows[0].name;
   const files = countFiles(rows);
   return [files && count(files, "file"), rows.some((row) => row.git) && "git's changes"].filter(Boolean).join(" and ");
 }
@@ -14,9 +14,14 @@ export function describe(rows) {
 // Apply takes the rows of one state only, so that nothing held or set aside lands along with the rest.
 export function drawActions(rows, act, { state = "pending", suffix = "" } = {}) {
   const size = suffix ? "" : ".small";
-  const inState = (...states) => rows.filter((row) => states.includes(row.state));
+  const inState = (...states) => matching(rows, (row) => states.includes(row.state));
   const offer = (classes, label, chosen, action) =>
-    chosen.length > 0 && titled(button(size + classes, label + suffix, () => action(chosen)), label, chosen);
+    chosen.length > 0 &&
+    titled(
+      button(size + classes, label + suffix, () => action(chosen)),
+      label,
+      chosen,
+    );
   const [apply, applied] = state === "conflict" ? ["Restore", "Restored"] : ["Apply", "Applied"];
   return el(
     "div.actions",

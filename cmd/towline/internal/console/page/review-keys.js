@@ -18,7 +18,7 @@ export function showKeys() {
   ask("Keys", [el("dl.keys", ...entries)]);
 }
 
-export function listenForKeys(root, cards, toggleLayout) {
+export function listenForKeys(root, cards, { toggleLayout, isInView }) {
   const focused = () => document.activeElement.closest("#cards .file");
   const viewedBox = (card) => card?.querySelector(":scope > .head .viewed input");
   const isUnread = (card) => viewedBox(card)?.checked === false;
@@ -27,7 +27,9 @@ export function listenForKeys(root, cards, toggleLayout) {
   const step = (direction, isWanted = () => true) => {
     const all = [...cards.querySelectorAll(".file, section:not(.commands) > .more")].filter((e) => e.checkVisibility());
     if (direction < 0) all.reverse();
-    const next = all.slice(all.indexOf(focused()) + 1).find((node) => node.matches(".more") || isWanted(node));
+    // With no file in focus, it starts from where the page is scrolled to.
+    const ahead = focused() ? all.slice(all.indexOf(focused()) + 1) : all.filter((e) => isInView(e) === direction > 0);
+    const next = ahead.find((node) => node.matches(".more") || isWanted(node));
     if (next?.matches(".more")) {
       if (!focused()) return next.focus();
       next.click();
@@ -49,14 +51,18 @@ export function listenForKeys(root, cards, toggleLayout) {
     s: toggleLayout,
     "?": showKeys,
   };
-  document.addEventListener("keydown", (event) => {
-    const typing = event.target.closest("input:not([type=checkbox]), textarea, select, dialog");
-    if (typing || event.ctrlKey || event.metaKey || event.altKey || !root.checkVisibility()) return;
-    // The filter may be folded away, where it could not take the focus.
-    if (event.key === "/") root.querySelector(".files").open = true;
-    // A key that is held down must not mark a whole review as viewed.
-    if (!actions[event.key] || (event.repeat && event.key === "v")) return;
-    event.preventDefault();
-    actions[event.key]();
-  }, { capture: true });
+  document.addEventListener(
+    "keydown",
+    (event) => {
+      const typing = event.target.closest("input:not([type=checkbox]), textarea, select, dialog");
+      if (typing || event.ctrlKey || event.metaKey || event.altKey || !root.checkVisibility()) return;
+      // The filter may be folded away, where it could not take the focus.
+      if (event.key === "/") root.querySelector(".files").open = true;
+      // A key that is held down must not mark a whole review as viewed.
+      if (!actions[event.key] || (event.repeat && event.key === "v")) return;
+      event.preventDefault();
+      actions[event.key]();
+    },
+    { capture: true },
+  );
 }

@@ -5,7 +5,7 @@ import { drawCard, drawLineCounts, fetchDiff, forgetCards, isToRead, startsOpen 
 import { listenForKeys, showKeys } from "./review-keys.js";
 import { drawCommands, sectionsOf } from "./review-sections.js";
 import { drawTree } from "./review-tree.js";
-import { isViewed, waits } from "./snapshot.js";
+import { isViewed, matching, waits } from "./snapshot.js";
 import { keepingFocus, searchBox, walkWithArrows } from "./widgets.js";
 
 const cardsAtOnce = 50;
@@ -41,7 +41,7 @@ export function build(tasks, act) {
   const tools = el("div.strip", freshness, layout, refreshButton, help);
   root.append(el("div.side", tasks, fileBox), el("div.pane", el("div.above", heading, tools), scroller));
   walkWithArrows(treeBox, ".node");
-  listenForKeys(root, cards, toggleLayout);
+  listenForKeys(root, cards, { toggleLayout, isInView });
   wide.onchange = () => {
     tasks.open = fileBox.open = isWide();
     redraw();
@@ -71,7 +71,9 @@ export function draw(next, outcomeNotes = []) {
 
 export function showFreshness(behind) {
   const promise = snapshot.rows.some(waits) ? "Apply takes only the versions shown here." : "";
-  freshness.textContent = behind ? "There are newer changes. This review stays as it is until you refresh it." : promise;
+  freshness.textContent = behind
+    ? "There are newer changes. This review stays as it is until you refresh it."
+    : promise;
   freshness.className = behind ? "warn" : "quiet";
   refreshButton.className = behind ? "primary" : "";
 }
@@ -94,18 +96,10 @@ function toggleLayout() {
   if (reading && scroller.scrollTop > 0) cardOf(reading.dataset.key).scrollIntoView();
 }
 
-const isInView = (card) => card.getBoundingClientRect().bottom > scroller.getBoundingClientRect().top;
+const isInView = (card) =>
+  card.getBoundingClientRect().bottom > Math.max(...[scroller, root].map((box) => box.getBoundingClientRect().top));
 const cardOf = (id) => cards.querySelector(`[data-key="${CSS.escape(id)}"]`);
 const fold = (text) => text.normalize().toLowerCase();
-
-// matching keeps the rows that pass a test, and of a folded directory the files that do.
-function matching(all, passes) {
-  return all.flatMap((row) => {
-    const files = row.files?.filter(passes);
-    if (files ? files.length === row.files.length : passes(row)) return [row];
-    return files?.length ? [{ ...row, files, version: `${row.version} in part`, partial: true }] : [];
-  });
-}
 
 function filtered() {
   const words = fold(filter.value).split(/\s+/).filter(Boolean);
@@ -154,7 +148,9 @@ function drawHeading() {
 
 function drawSidebar() {
   const toRead = snapshot.rows.filter(isToRead);
-  progress.textContent = toRead.length ? `${number(toRead.filter(isViewed).length)} of ${number(toRead.length)} viewed` : "";
+  progress.textContent = toRead.length
+    ? `${number(toRead.filter(isViewed).length)} of ${number(toRead.length)} viewed`
+    : "";
   keepingFocus(treeBox, () => treeBox.replaceChildren(drawTree(filtered(), tree)));
 }
 
@@ -172,9 +168,16 @@ function drawCards() {
 function drawSection({ key, kind, title, about, command, rows }) {
   const section = el(`section.${kind}`);
   if (title) {
-    const words = el("div", el("h2", title), about && el("p.quiet", marked(about)), command && el("pre", marked(command)));
+    const words = el(
+      "div",
+      el("h2", title),
+      about && el("p.quiet", marked(about)),
+      command && el("pre", marked(command)),
+    );
     const ownActions = rows.length > 1 && ["held", "set_aside", "conflict"].includes(kind);
-    section.append(el("div.heading", words, ownActions && drawActions(rows, view.act, { state: kind, suffix: " all" })));
+    section.append(
+      el("div.heading", words, ownActions && drawActions(rows, view.act, { state: kind, suffix: " all" })),
+    );
   }
   if (!windows.has(key) || windows.get(key).from >= rows.length) windows.set(key, { from: 0, size: cardsAtOnce });
   const drawn = windows.get(key);

@@ -6,6 +6,15 @@ export const waits = (row) => !["committed", "undone"].includes(row.state);
 // changesOf returns the versions that a row stands for, with those folded into it.
 export const changesOf = (row) => [...(row.changes ?? []), ...(row.files ?? []).flatMap(changesOf)];
 
+// matching keeps the rows that pass a test, and of a folded directory the files that do.
+export function matching(rows, passes) {
+  return rows.flatMap((row) => {
+    const files = row.files?.filter(passes);
+    if (files ? files.length === row.files.length : passes(row)) return [row];
+    return files?.length ? [{ ...row, files, version: `${row.version} in part`, partial: true }] : [];
+  });
+}
+
 // What follows a "+" in a fingerprint stands for the owner's own file, which is always shown as it is now.
 const keyOf = ({ path, group, fingerprint }) => `${path} ${group} ${fingerprint.split("+")[0]}`;
 
@@ -64,7 +73,7 @@ export function follow(snapshot, fresh, done) {
     if (!waits(row) || row.state === "conflict" || isListed(row)) return [row];
     const old = before.get(row.id);
     if (!old) return [];
-    if (old.files) return [{ ...old, files: old.files.filter(remains), stale: true }];
+    if (old.files) return [{ ...old, files: old.files.filter(remains), partial: true, stale: true }];
     return remains(old) ? [{ ...old, stale: true }] : [];
   });
   const shown = rows.filter((row) => row.files?.length !== 0);
@@ -75,7 +84,8 @@ export function follow(snapshot, fresh, done) {
 
 // differs reports whether a refresh would show anything else.
 export function differs(snapshot, fresh) {
-  const digest = ({ rows }) => rows.map((row) => `${row.version} ${row.state} ${row.clash} ${row.changes?.map(keyOf)}`).join();
+  const digest = ({ rows }) =>
+    rows.map((row) => `${row.version} ${row.state} ${row.clash} ${row.changes?.map(keyOf)}`).join();
   return digest(snapshot) !== digest(fresh);
 }
 
