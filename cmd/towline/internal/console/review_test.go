@@ -59,7 +59,9 @@ func (r *rig) openReview() {
 
 // card selects the card of a path, and node its line in the tree.
 func card(name string) string { return fmt.Sprintf(`.file:has(> .head > .title[title=%q])`, name) }
-func node(name string) string { return fmt.Sprintf(`#review-tree .node:is([title=%q], [title=%q])`, name, "Review only "+name) }
+func node(name string) string {
+	return fmt.Sprintf(`#review-tree .node:is([title=%q], [title=%q])`, name, "Review only "+name)
+}
 
 func (r *rig) discard(within string) {
 	r.t.Helper()
@@ -105,7 +107,7 @@ func TestReviewPutsSourceOnTheFirstScreen(t *testing.T) {
 	r.click(card("node_modules/x/f1.js") + " .title")
 	r.see(card("node_modules/x/f1.js")+" .line.added", "module 1")
 	r.discard(card("node_modules/"))
-	r.told("Discarded 2,999 files")
+	r.told("Discarded node_modules/")
 	r.click("#task .apply")
 	r.told("Applied 3 files.")
 	r.holds("node_modules/x/f1.js", "", "node_modules/x/f2999.js", "module 2999\n", "z.ts", "new\n")
@@ -156,6 +158,21 @@ func TestReviewActsOnWholeDirectories(t *testing.T) {
 	r.told("Applied kept")
 	r.holds("dist", "", "lib/x", "x\n", "kept", "kept\n")
 	r.see("#tasks", "applied")
+}
+
+func TestReviewDiscardsNothingThatItDidNotList(t *testing.T) {
+	r := startReview(t, nil)
+	r.run("t", `mkdir new; echo 1 >new/a; echo 2 >new/b; echo 3 >new/c`)
+	r.openReview()
+	r.run("t", `echo unseen >new/unseen`)
+	r.discard(card("new/a"))
+	r.told("Discarded new/a")
+	r.discard("#task")
+	r.told("Discarded 2 files")
+	r.click("#refresh")
+	r.click(card("new/unseen") + " .apply")
+	r.told("Applied")
+	r.holds("new/b", "", "new/unseen", "unseen\n")
 }
 
 func TestReviewAppliesOnlyWhatItListed(t *testing.T) {

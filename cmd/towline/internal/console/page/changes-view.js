@@ -137,21 +137,21 @@ let news = false;
 let checking = false;
 
 // changed hears that there may be news. Listing holds the workspace for a moment,
-// so it is given a tenth of the time at most.
+// so it waits ten times as long before the next, up to ten seconds.
 async function changed() {
   news = true;
   if (checking) return;
   for (checking = true; news && !document.hidden;) {
+    await opening;
     news = false;
     const began = performance.now();
     await check().catch(() => {}); // the header says if Towline is not answering
-    await new Promise((resume) => setTimeout(resume, Math.max(1000, 10 * (performance.now() - began))));
+    await new Promise((resume) => setTimeout(resume, Math.min(10_000, 500 + 10 * (performance.now() - began))));
   }
   checking = false;
 }
 
 async function check() {
-  await opening;
   const mine = turn;
   const listed = await fetchTasks();
   if (mine !== turn) return;

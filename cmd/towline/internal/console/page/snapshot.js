@@ -15,8 +15,9 @@ export function matching(rows, passes) {
   });
 }
 
-// What follows a "+" in a fingerprint stands for the owner's own file, which is always shown as it is now.
-const keyOf = ({ path, group, fingerprint }) => `${path} ${group} ${fingerprint.split("+")[0]}`;
+// A fingerprint's first part names the change itself. The others stand for what is beneath a directory
+// and for the owner's own file, and may move on while the change stays the same.
+const keyOf = ({ path, group, fingerprint }) => `${path} ${group} ${fingerprint.split(".")[0]}`;
 
 export function take(review) {
   const changes = [...review.rows.flatMap(changesOf), ...(review.directories ?? [])];
@@ -28,7 +29,8 @@ export function take(review) {
 export function chosenChanges(snapshot, rows) {
   const chosen = new Map(rows.flatMap(changesOf).map((change) => [keyOf(change), change]));
   const others = snapshot.rows.flatMap(changesOf).filter((change) => !chosen.has(keyOf(change)));
-  const [entered, shared] = [parentsOf(chosen.values()), parentsOf(others)];
+  const entered = parentsOf(chosen.values());
+  const shared = parentsOf([...others, ...(snapshot.unlisted ?? [])]);
   for (const directory of snapshot.directories ?? []) {
     const place = placeOf(directory);
     if (entered.has(place) && !shared.has(place)) chosen.set(keyOf(directory), directory);
@@ -79,7 +81,8 @@ export function follow(snapshot, fresh, done) {
   const shown = rows.filter((row) => row.files?.length !== 0);
   const behind = shown.length < fresh.rows.length || shown.some((row) => row.stale);
   const directories = fresh.directories?.filter((change) => snapshot.listed.has(keyOf(change)));
-  return { ...fresh, rows: shown, directories, listed: snapshot.listed, diffs: snapshot.diffs, behind };
+  const unlisted = fresh.rows.flatMap(changesOf).filter((change) => !snapshot.listed.has(keyOf(change)));
+  return { ...fresh, rows: shown, directories, unlisted, listed: snapshot.listed, diffs: snapshot.diffs, behind };
 }
 
 // differs reports whether a refresh would show anything else.
