@@ -135,6 +135,7 @@ func (s *Sandbox) start(box *instance, c ProcessConfig, withInput bool, output *
 		helper.CloseAll(ends.ours...)
 		return nil, err
 	}
+	box.latestTag = r.job.Tag
 	if withInput || c.PTY {
 		r.input = pollable(ends.ours[0])
 		ends.ours = ends.ours[1:]

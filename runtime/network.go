@@ -26,6 +26,8 @@ type network struct {
 	egress *egress.Proxy
 	// files are the registries' settings that the sandbox was built with.
 	files map[string][]byte
+	// lowestPort is the first that commands can bind.
+	lowestPort uint16
 	// lacking says what the latest sandbox's kernel or engine did not allow.
 	lacking *atomic.Value
 }
@@ -71,6 +73,9 @@ func (s *Sandbox) openNetwork(ctx context.Context) (n network, err error) {
 	}
 	n.egress.SurveyRegistries(ctx, config.Owner)
 	n.files = n.egress.Files()
+	if s.config.Kind == Bwrap {
+		n.lowestPort = 1024
+	}
 	n.lacking = new(atomic.Value)
 	return n, nil
 }
@@ -89,7 +94,7 @@ func (n network) connect(box *instance) error {
 	if n.egress == nil {
 		return nil
 	}
-	if err := n.egress.Attach(box.alive, box.helper); err != nil {
+	if err := n.egress.Attach(box.alive, box.helper, n.lowestPort); err != nil {
 		n.lacking.Store(fmt.Sprintf("In this sandbox, %s.", strings.ReplaceAll(err.Error(), "\n", ", and ")))
 	}
 	box.ownPorts = map[int]net.Listener{}

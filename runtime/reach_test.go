@@ -70,7 +70,10 @@ func (f *fixture) serveWeb(site http.HandlerFunc) {
 		inside, _, _ := http.NewResponseController(w).Hijack()
 		defer inside.Close()
 		fmt.Fprint(inside, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() { _, _ = io.Copy(outside, inside) }()
+		go func() {
+			_, _ = io.Copy(outside, inside)
+			outside.Close()
+		}()
 		_, _ = io.Copy(inside, outside)
 	}))
 	f.Cleanup(proxy.Close)
@@ -167,6 +170,13 @@ func TestProgramsThatIgnoreTheProxyReachAllowedHosts(t *testing.T) {
 		}
 		f.expectAdvice(curl+"repo.test", "--allow-host repo.test:80")
 		f.expectAdvice(curl+"a.example.com:9000", "--allow-host a.example.com:9000")
+
+		f.expect(f, curl+"repo.test:8081", "repo.test:8081/\n")
+		testenv.Eventually(f, "a server can have the port that a lookup took", func() bool {
+			return f.run(`/usr/bin/python3 -c "import socket; socket.create_server(('0.0.0.0', 8081))"`).Code == 0
+		})
+		const elsewhere = curl + `$(/usr/bin/python3 -c "import socket; print(socket.gethostbyname('repo.test'))"):8081`
+		testenv.Eventually(f, "an address serves another process", func() bool { return f.run(elsewhere).Code == 0 })
 	})
 }
 

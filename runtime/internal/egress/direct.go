@@ -52,10 +52,14 @@ func (p *Proxy) refuseName(t target) {
 	_ = p.refuse(t, "ask the owner for --allow-host %s, or for --allow-registries if it is a package registry", t)
 }
 
-// serveDirect treats each connection on listener as a request to the proxy for t.
-func (p *Proxy) serveDirect(listener net.Listener, t target) {
+// serveDirect treats each connection on listener as a request to the proxy for t. The connections
+// outlast the listener, and end with attached.
+func (p *Proxy) serveDirect(attached context.Context, listener net.Listener, t target) {
 	p.serve(listener, func(ctx context.Context, listener net.Listener) {
-		p.acceptEach(ctx, listener, func(ctx context.Context, inside net.Conn) error {
+		p.acceptEach(ctx, listener, func(inside net.Conn) error {
+			ctx, release := p.lease(p.ctx)
+			defer release()
+			defer context.AfterFunc(attached, release)()
 			return p.direct(ctx, inside, t)
 		})
 	})

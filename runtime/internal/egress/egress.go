@@ -171,7 +171,9 @@ func (p *Proxy) Files() map[string][]byte { return maps.Clone(p.Settings().regis
 func (p *Proxy) Forward(listener net.Listener, port int) {
 	t := target{"localhost", uint16(port)}
 	p.serve(listener, func(ctx context.Context, listener net.Listener) {
-		p.acceptEach(ctx, listener, func(ctx context.Context, inside net.Conn) error {
+		p.acceptEach(ctx, listener, func(inside net.Conn) error {
+			ctx, release := p.lease(ctx)
+			defer release()
 			if err := p.admitPort(ctx, t); err != nil {
 				return err
 			}
@@ -196,8 +198,8 @@ func loopbackAddrs(port uint16) []netip.AddrPort {
 	}
 }
 
-// acceptEach handles each connection on a goroutine and a lease of its own, and then closes it.
-func (p *Proxy) acceptEach(ctx context.Context, listener net.Listener, handle func(context.Context, net.Conn) error) {
+// acceptEach handles each connection on a goroutine of its own, and then closes it.
+func (p *Proxy) acceptEach(ctx context.Context, listener net.Listener, handle func(net.Conn) error) {
 	for {
 		inside, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) || ctx.Err() != nil && err != nil {
@@ -209,10 +211,8 @@ func (p *Proxy) acceptEach(ctx context.Context, listener net.Listener, handle fu
 		}
 		p.running.Go(func() {
 			defer inside.Close()
-			ctx, release := p.lease(ctx)
-			defer release()
 			// A client learns of a failure when its connection closes.
-			_ = p.guard.Run(func() error { return handle(ctx, inside) })
+			_ = p.guard.Run(func() error { return handle(inside) })
 		})
 	}
 }

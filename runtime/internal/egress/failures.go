@@ -128,6 +128,9 @@ func (f *failures) refusedAt(peer netip.AddrPort) {
 	}
 	host := f.names.hostAt(peer.Addr())
 	switch {
+	case host != "" && f.names.reopen(host):
+		_ = f.proxy.record(host+":"+port, "A program used an address of %s from a lookup that was no longer current. "+
+			"It is current again: try once more.", host)
 	case host != "":
 		_ = f.proxy.record(host+":"+port, "A program that ignores HTTP_PROXY reaches %s only on ports 80 and 443, "+
 			"and on those that the owner names: ask the owner for --allow-host %[1]s:%s.", host, port)

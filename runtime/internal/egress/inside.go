@@ -19,13 +19,16 @@ type Inside interface {
 	Socket(domain, kind, protocol int) (int, error)
 	// ProcNet opens its /proc/net.
 	ProcNet() (int, error)
+	// Asker returns the process that holds a UDP port, and a pidfd of it.
+	Asker(port int) (pid, pidfd int, err error)
 }
 
 // Attach serves the programs of a sandbox that ignore the proxy's variables, until ctx ends:
 // it answers their lookups, and records the connections that lead nowhere. An error says
 // which of the two is missing. The sandbox is no less closed without them.
-func (p *Proxy) Attach(ctx context.Context, inside Inside) error {
-	r := &resolver{proxy: p, inside: inside, last: standIns.Addr()}
+// Commands can bind no port below lowestPort.
+func (p *Proxy) Attach(ctx context.Context, inside Inside, lowestPort uint16) error {
+	r := &resolver{proxy: p, inside: inside, attached: ctx, lowestPort: lowestPort, last: standIns.Addr()}
 	resolving := r.start(ctx)
 	if resolving != nil {
 		resolving = fmt.Errorf("programs that ignore HTTP_PROXY can look up no host (%w)", resolving)
@@ -44,7 +47,13 @@ func bindInside(inside Inside, domain, kind, protocol int, address unix.Sockaddr
 	if err != nil {
 		return nil, err
 	}
-	err = unix.Bind(fd, address)
+	if kind == unix.SOCK_STREAM {
+		// Otherwise a connection that has ended would hold the port for another minute.
+		err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
+	}
+	if err == nil {
+		err = unix.Bind(fd, address)
+	}
 	if err == nil && kind == unix.SOCK_STREAM {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}

@@ -30,16 +30,23 @@ var standIns = netip.MustParsePrefix("127.128.0.0/9")
 type resolver struct {
 	proxy  *Proxy
 	inside Inside
+	// attached ends with the sandbox.
+	attached   context.Context
+	lowestPort uint16
 
-	mu    sync.Mutex
-	hosts []*standIn // the latest last
-	last  netip.Addr // the last address given out
+	mu     sync.Mutex
+	hosts  []*standIn // the latest last
+	last   netip.Addr // the last address given out
+	askers int        // the processes that are watched
 }
 
 type standIn struct {
 	host      string
 	addr      netip.Addr
 	listeners map[uint16]net.Listener // by port
+	// askers are the live processes that looked it up. With kept, its ports outlast them.
+	askers map[int]bool
+	kept   bool
 }
 
 func (s *standIn) close() {
@@ -72,7 +79,7 @@ func (r *resolver) serve(conn net.PacketConn) {
 		if err != nil {
 			return
 		}
-		if answer, err := r.answer(query[:n]); err == nil {
+		if answer, err := r.answer(query[:n], client.(*net.UDPAddr).Port); err == nil {
 			_, _ = conn.WriteTo(answer, client) // a client that misses it asks again
 		}
 	}
@@ -86,7 +93,7 @@ func (r *resolver) closeAll() {
 	}
 }
 
-func (r *resolver) answer(query []byte) ([]byte, error) {
+func (r *resolver) answer(query []byte, clientPort int) ([]byte, error) {
 	var parser dnsmessage.Parser
 	header, err := parser.Start(query)
 	if err != nil {
@@ -106,6 +113,7 @@ func (r *resolver) answer(query []byte) ([]byte, error) {
 	if !known {
 		reply.RCode = dnsmessage.RCodeNameError
 	} else if question.Type == dnsmessage.TypeA {
+		r.open(addr, clientPort)
 		reply.Answers = []dnsmessage.Resource{{
 			Header: dnsmessage.ResourceHeader{Name: question.Name, Class: dnsmessage.ClassINET},
 			Body:   &dnsmessage.AResource{A: addr.As4()},
@@ -134,17 +142,37 @@ func (r *resolver) resolve(name string) (addr netip.Addr, known bool) {
 	return addr, false
 }
 
-// standInFor returns a host's address, with a listener on each port that may be used.
+// standInFor returns a host's address.
 func (r *resolver) standInFor(host string) netip.Addr {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.takeLocked(host)
 	r.hosts = append(r.hosts, s)
-	for _, port := range r.proxy.directPorts(host) {
+	return s.addr
+}
+
+// open makes a stand-in ready for the process that asks for it from a UDP port.
+func (r *resolver) open(addr netip.Addr, clientPort int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	i := slices.IndexFunc(r.hosts, func(s *standIn) bool { return s.addr == addr })
+	if i < 0 {
+		return // it is localhost
+	}
+	s := r.hosts[i]
+	r.listenLocked(s)
+	if !s.kept && slices.Max(r.proxy.directPorts(s.host)) >= r.lowestPort {
+		r.noteAskerLocked(s, clientPort)
+	}
+}
+
+// listenLocked gives s a listener on each port that may be used, and reports whether any is new.
+func (r *resolver) listenLocked(s *standIn) (opened bool) {
+	for _, port := range r.proxy.directPorts(s.host) {
 		if s.listeners[port] != nil {
 			continue
 		}
-		t := target{host, port}
+		t := target{s.host, port}
 		listener, err := listenInside(r.inside, s.addr, port)
 		if err != nil {
 			_ = r.proxy.record(t.String(), "A program that ignores HTTP_PROXY cannot reach %s, since that port "+
@@ -152,9 +180,10 @@ func (r *resolver) standInFor(host string) netip.Addr {
 			continue
 		}
 		s.listeners[port] = listener
-		go r.proxy.guard.Do(func() { r.proxy.serveDirect(listener, t) }, func() {})
+		opened = true
+		go r.proxy.guard.Do(func() { r.proxy.serveDirect(r.attached, listener, t) }, func() {})
 	}
-	return s.addr
+	return opened
 }
 
 // takeLocked removes a host's entry from the list and returns it, or makes room for a new one.
@@ -172,7 +201,7 @@ func (r *resolver) takeLocked(host string) *standIn {
 	if !standIns.Contains(r.last.Next()) { // the very last is loopback's broadcast address
 		r.last = standIns.Addr().Next()
 	}
-	return &standIn{host: host, addr: r.last, listeners: map[uint16]net.Listener{}}
+	return &standIn{host: host, addr: r.last, listeners: map[uint16]net.Listener{}, askers: map[int]bool{}}
 }
 
 // hostAt returns the host for which an address stands, or "".

@@ -172,6 +172,8 @@ func (s *server) answer(req request) {
 		r.fds, err = newSocket(req.Socket)
 	case opProcNet:
 		r.fds, err = openProcNet()
+	case opAsker:
+		r, err = asker(req.FromPort)
 	case opTagOfConnection:
 		r.Tag, err = tagOfConnection(req.FromPort, req.Port)
 	}

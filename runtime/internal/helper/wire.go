@@ -40,6 +40,7 @@ const (
 	opHasChildren
 	opLeftovers
 	opPorts
+	opAsker
 )
 
 type request struct {
