@@ -28,6 +28,7 @@ var (
 	trailingComment = regexp.MustCompile(`(?m)^([^'"#\n]*(?:[^'"#\s]#[^'"#\n]*)*?)[ \t]+#.*$`)
 	// oddName matches a name that no shell could set, which the library refuses and other readers take.
 	oddName   = regexp.MustCompile(`(?m)^[ \t]*(export[ \t]+)?[\w.]+-[\w.-]*[ \t]*=`)
+	command   = regexp.MustCompile("^(`.*`|\\$\\(.*\\))$")
 	reference = regexp.MustCompile(`\$\{([A-Z0-9_]+)\}`)
 )
 
@@ -100,8 +101,8 @@ func (d dotenv) lookup(name string) (value string, found bool, err error) {
 	value, found = d.expanded[name]
 	literal := strings.ReplaceAll(d.literal[name], dollar, "$")
 	switch {
-	case len(value) > 1 && value[0] == '`' && value[len(value)-1] == '`':
-		return "", true, fmt.Errorf("the value of %s is in backticks, which a shell would run; use single quotes", name)
+	case command.MatchString(value):
+		return "", true, fmt.Errorf("the value of %s is a command for a shell to run; write the value itself", name)
 	case value == literal || !strings.Contains(d.withoutReferences(literal, value), "$"):
 		return value, found, nil
 	case strings.Count(value, "$") == strings.Count(literal, "$"): // each was escaped

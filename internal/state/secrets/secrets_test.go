@@ -53,8 +53,8 @@ func TestAnErrorNamesTheCauseAndNoValue(t *testing.T) {
 		"KEY=value\nCANARY":                   "line 2",
 		"KEY=CANARY$WORD":                     "single quotes",
 		"KEY=CANARY${LATER}\nLATER=1":         "single quotes",
-		"KEY=$(cat CANARY)":                   "single quotes",
-		"KEY=`CANARY`":                        "backticks",
+		"KEY=$(cat CANARY)":                   "a command",
+		"KEY=`CANARY`":                        "a command",
 		"KEY=CANARY\x00\x00\x01":              "not text",
 		strings.Repeat("A=CANARY\n", 1<<17):   "1 MiB",
 	} {
