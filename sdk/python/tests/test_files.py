@@ -147,3 +147,11 @@ def test_a_task_is_undone_together(tmp_path):
         sandbox.run("echo 2 >b")
         sandbox.call("changes.undo", task="job")
     assert os.listdir(tmp_path) == []
+
+
+def test_each_sandbox_is_a_task(tmp_path):
+    for name in "ab":
+        with Sandbox.from_local(tmp_path) as sandbox:
+            sandbox.write_file(name, "1")
+            tasks = {commit["task"] for commit in sandbox.call("changes.list")["commits"]}
+    assert [task.startswith("python-") for task in tasks] == [True, True]
