@@ -290,10 +290,9 @@ func TestADeletionThatClashesClaimsNoBase(t *testing.T) {
 }
 
 func TestSeveralHandEditsOfAnIgnoredFile(t *testing.T) {
-	p := newProject(t, false, map[string]string{".gitignore": "dist/\n", "dist/a": "built\n"})
-	p.edit("t", "dist/a", "one\n")
-	p.edit("t", "dist/a", "two\n")
-	if file := p.open(Query{}).Files[0]; file.Old != "built\n" || file.New != "two\n" {
-		t.Errorf("got %+v", file.Diff)
-	}
+	bundle := numbered(1, 30_000) // large enough that the history keeps no copy of what lands
+	p := newProject(t, false, map[string]string{".gitignore": "dist/\n", "dist/a": bundle})
+	p.edit("t", "dist/a", bundle+"one\n")
+	p.edit("t", "dist/a", bundle+"two\n")
+	p.want(p.open(Query{}).Part, "committed modified dist/a +1 -0")
 }
