@@ -292,7 +292,7 @@ func TestADeletionThatClashesClaimsNoBase(t *testing.T) {
 func TestSeveralHandEditsOfAnIgnoredFile(t *testing.T) {
 	bundle := numbered(1, 30_000) // large enough that the history keeps no copy of what lands
 	p := newProject(t, false, map[string]string{".gitignore": "dist/\n", "dist/a": bundle})
-	p.edit("t", "dist/a", bundle+"one\n")
-	p.edit("t", "dist/a", bundle+"two\n")
+	p.edit("t", "dist/a", "one\n"+bundle)
+	p.edit("t", "dist/a", "two\n"+bundle)
 	p.want(p.open(Query{}).Part, "committed modified dist/a +1 -0")
 }
