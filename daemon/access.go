@@ -112,7 +112,11 @@ func (f *accessFamily) request(ctx context.Context, c *family.Call) error {
 	} else if answer.Run {
 		g.lasts = grantedForRun
 	}
-	if err := f.addGrant(g); err != nil {
+	err = f.addGrant(ctx, g)
+	if errors.Is(err, context.Canceled) {
+		return err
+	}
+	if err != nil {
 		f.warn(fmt.Sprintf("What you granted (%s) could not be put in force: %v.", access.Describe(want), err))
 		return protocol.Errorf(protocol.Unavailable, "the owner allowed it, but it failed: %v", err)
 	}
@@ -142,8 +146,10 @@ func (f *accessFamily) checkGrantable(want session.Grant) error {
 		}
 		return nil
 	}
-	box := f.sandboxConfigUnder(&inForce{*f.current(), []*grant{{Grant: want}}})
-	if err := box.Validate(); err != nil {
+	if want.Host == "" {
+		return nil
+	}
+	if err := (runtime.Config{AllowHosts: []string{want.Host}}).Validate(); err != nil {
 		return protocol.Errorf(protocol.BadRequest, "%v", err)
 	}
 	return nil
@@ -151,12 +157,12 @@ func (f *accessFamily) checkGrantable(want session.Grant) error {
 
 func (f *accessFamily) question(c *family.Call, want session.Grant) *approvals.Question {
 	q := &approvals.Question{Kind: approvals.Access, Request: c.Number, Op: c.Type, Subject: access.Describe(want)}
-	q.Add("the agent's reason", family.Cut(c.Reason, maxReason))
+	q.Add("reason", family.Cut(c.Reason, maxReason))
 	switch {
 	case want.Path != "":
 		q.Scope = "this path and all in it, except what a rule limits by a name further down"
 		now := judge(f.workspace.Rules(), want.Path)
-		q.Add("its level now", fmt.Sprint(now.Level, ", ", now.Reason))
+		q.Add("level now", fmt.Sprint(now.Level, ", ", now.Reason))
 	case want.Port != 0:
 		q.Scope = "whatever listens on this port of your machine"
 	case isAddress(want.Host):

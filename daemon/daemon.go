@@ -211,12 +211,9 @@ func (d *Daemon) open(ctx context.Context, policy session.Policy, workspace fsgu
 		d.gate.SetPaused(paused)
 	}
 	first := &inForce{config: d.config}
-	granted, err := d.session.Grants()
+	first.grants, err = d.storedGrants(policy)
 	if err != nil {
 		return err
-	}
-	for _, g := range granted {
-		first.grants = append(first.grants, &grant{Grant: g, lasts: grantedAlways})
 	}
 	d.inForce.Store(first)
 	d.policyInForce = policy
@@ -247,6 +244,9 @@ func (d *Daemon) open(ctx context.Context, policy session.Policy, workspace fsgu
 			return err
 		}
 	}
+	if err := d.session.SaveGrants(first.lasting()); err != nil {
+		return err
+	}
 	if err := d.session.SavePolicy(policy); err != nil {
 		return err
 	}
@@ -262,9 +262,13 @@ func (d *Daemon) open(ctx context.Context, policy session.Policy, workspace fsgu
 	return err
 }
 
-// inspect warns an owner who is listening of hidden files in git's history.
 func (d *Daemon) inspect() {
 	defer close(d.inspected)
+	d.warnOfHistory()
+}
+
+// warnOfHistory warns an owner who is listening of hidden files in git's history.
+func (d *Daemon) warnOfHistory() {
 	defer d.contain()
 	if d.config.Hosted || d.config.OnEvent == nil {
 		return

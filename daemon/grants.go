@@ -3,7 +3,10 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"io/fs"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -13,6 +16,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/disk/subpath"
 	"github.com/towline-dev/towline/internal/ops"
+	"github.com/towline-dev/towline/internal/state/config"
 	"github.com/towline-dev/towline/internal/state/session"
 	"github.com/towline-dev/towline/internal/state/settings"
 	"github.com/towline-dev/towline/protocol"
@@ -73,6 +77,33 @@ func without(grants []*grant, drop func(*grant) bool) []*grant {
 	return slices.DeleteFunc(slices.Clone(grants), drop)
 }
 
+// storedGrants returns the grants that outlast a daemon, for a start under policy.
+func (d *Daemon) storedGrants(policy session.Policy) (grants []*grant, err error) {
+	stored, err := d.session.Grants()
+	if err != nil || len(stored) == 0 {
+		return nil, err
+	}
+	for _, g := range stored {
+		grants = append(grants, &grant{Grant: g, lasts: grantedAlways})
+	}
+	last, err := d.session.Policy()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return withoutOverruled(grants, settings.Compare(pathSettings(last), pathSettings(policy)).Added), nil
+}
+
+func pathSettings(policy session.Policy) config.Settings {
+	all := config.Settings{{Name: "preset", Value: policy.Preset}}
+	for _, rule := range policy.Rules {
+		all = append(all, config.Setting{Name: "rule", Value: rule.String()})
+	}
+	for _, path := range policy.Write {
+		all = append(all, config.Setting{Name: "write", Value: path})
+	}
+	return all
+}
+
 // withoutOverruled drops the grants of paths that a new rule, preset or --write could mean to limit:
 // the owner's last word counts.
 func withoutOverruled(grants []*grant, added []settings.Entry) []*grant {
@@ -109,9 +140,17 @@ func (d *Daemon) changeGrants(edit func([]*grant) []*grant) error {
 	return d.putInForceLocked(&inForce{last.config, grants}, false)
 }
 
-func (d *Daemon) addGrant(g *grant) error {
-	err := d.changeGrants(func(grants []*grant) []*grant { return append(grants, g) })
-	if err != nil {
+// addGrant adds nothing once ctx has ended, since a revoke cancels requests before it ends the grants.
+func (d *Daemon) addGrant(ctx context.Context, g *grant) error {
+	var canceled error
+	err := d.changeGrants(func(grants []*grant) []*grant {
+		canceled = ctx.Err()
+		if canceled != nil {
+			return grants
+		}
+		return append(grants, g)
+	})
+	if err := cmp.Or(canceled, err); err != nil {
 		return err
 	}
 	d.emit(Event{Kind: EventSettings, Message: g.source() + ": " + access.Describe(g.Grant)})

@@ -86,7 +86,8 @@ func (d *Daemon) ChangeSettings(change settings.Change) (settings.Outcome, error
 	before := d.inForce.Load()
 	grants, change := settings.WithoutUnset(before.grants, (*grant).Setting, change)
 	outcome, err := d.config.Options.Change(change, func(next Config, outcome settings.Outcome) error {
-		return d.putInForceLocked(&inForce{next, withoutOverruled(grants, outcome.Added)}, change.Now)
+		kept := withoutOverruled(grants, slices.Concat(outcome.Added, change.Set))
+		return d.putInForceLocked(&inForce{next, kept}, change.Now)
 	})
 	after := d.inForce.Load()
 	if after == before {
@@ -106,6 +107,11 @@ func (d *Daemon) ChangeSettings(change settings.Change) (settings.Outcome, error
 	}
 	if slices.Contains(outcome.Options(), "rule") {
 		outcome.Notes = append(outcome.Notes, d.workspace.Exposures(d.life)...)
+	}
+	// What is hidden from now on may still be read from git.
+	mayHide := func(e settings.Entry) bool { return e.Name == "rule" || e.Name == "preset" || e.Name == "secrets-file" }
+	if slices.ContainsFunc(outcome.Added, mayHide) {
+		d.background.Go(d.warnOfHistory)
 	}
 	d.reportSettings(outcome)
 	return outcome, err

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 
 	"github.com/towline-dev/towline/runtime"
 )
@@ -73,13 +74,22 @@ func withShapeOf(config, other runtime.Config) runtime.Config {
 }
 
 func (l *Lazy) updateLocked(ctx context.Context, next runtime.Config) error {
-	if err := next.Validate(); err != nil {
+	// A mount whose source has since gone must not keep a rule from being tightened, or a grant from ending.
+	checked := next
+	if slices.Equal(next.Mounts, l.wanted.Mounts) && slices.Equal(next.Hide, l.wanted.Hide) {
+		checked.Mounts = nil
+	}
+	if err := checked.Validate(); err != nil {
 		return err
 	}
 	if box := l.Current(); box != nil {
-		waiting, err := box.Update(ctx, next)
+		waiting, err := box.Update(ctx, checked)
 		if err != nil {
 			return err
+		}
+		waiting = slices.DeleteFunc(waiting, func(option string) bool { return option == "--mount" })
+		if !slices.Equal(next.Mounts, l.Built().Mounts) {
+			waiting = append(waiting, "--mount")
 		}
 		l.built.Store(&built{*l.Built(), waiting})
 	}
@@ -106,6 +116,9 @@ func (l *Lazy) Due() bool {
 
 // replaceLocked falls back on a sandbox like the old one, if the wanted one cannot start.
 func (l *Lazy) replaceLocked(ctx context.Context, now bool) (replaced bool, err error) {
+	if ctx.Err() != nil {
+		return false, ctx.Err() // the daemon is closing
+	}
 	l.failed = false
 	old := l.takeOutOfUse(now)
 	if old == nil {

@@ -59,12 +59,20 @@ func EntryOf(s config.Setting) Entry { return Entry{s.Name, s.Value} }
 // String leaves out a variable's value.
 func (e Entry) String() string { return strings.TrimSpace(e.Name + " " + e.Shown()) }
 
-// Shown is the value as the owner's screen and log may have it.
+// Shown is the value as the owner's screen may have it.
 func (e Entry) Shown() string {
 	if name, _, assigns := strings.Cut(e.Value, "="); assigns && e.Name == "env" {
 		return name + "=…"
 	}
 	return e.Value
+}
+
+// logged also leaves out the owner's command, which may hold a token.
+func (e Entry) logged() Entry {
+	if e.Name == "notify" && e.Value != "auto" && e.Value != "off" {
+		return Entry{e.Name, "(a command)"}
+	}
+	return Entry{e.Name, e.Shown()}
 }
 
 // Subject is what a value of a repeating option is about: a rule's pattern, or the name of a
@@ -149,7 +157,7 @@ func missingFrom(some, all config.Settings) []Entry {
 	for _, s := range all {
 		if e := EntryOf(s); !had[e] {
 			had[e] = true
-			missing = append(missing, Entry{e.Name, e.Shown()})
+			missing = append(missing, e.logged())
 		}
 	}
 	return missing

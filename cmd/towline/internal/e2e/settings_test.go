@@ -223,13 +223,17 @@ func TestTheAgentAsksForAccess(t *testing.T) {
 		t.Errorf("asking again gives %q %s", res.Granted, res.Message)
 	}
 
+	grants(`"path":"data/a","level":"read"`, "always", "approve", "--always")
+	grants(`"path":"data/.env","level":"read"`, "always", "approve", "--always")
+
 	up.stop(syscall.SIGINT)
-	m.up(options...)
+	m.up(append(options, "--rule", "none:/data/.env")...)
+	works("cat data/a && ! cat data/.env", true)
 	works("curl -sf "+host+" && ! curl -sf localhost:"+port, true)
 	contains(t, m.run(m.towline, "status"), host+"  (granted always)")
 	revoked := strings.Fields(m.run(m.towline, "revoke"))
 	m.env = append(m.env, "TOWLINE_PAIRING="+revoked[len(revoked)-1])
-	works("curl -sf "+host, false)
+	works("curl -sf "+host+" || cat data/a", false)
 
 	m.run(m.towline, "set", "--access-requests=false")
 	refuses(`"host":"example.com"`, protocol.Denied)
@@ -241,6 +245,9 @@ func TestTheAgentAsksForAccess(t *testing.T) {
 func TestAccessIsGrantedInTheTerminal(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
+	desktop := t.TempDir()
+	must(t, os.WriteFile(desktop+"/notify-send", []byte("#!/bin/sh\necho \"$@\" > \"$0.said\""), 0o755))
+	m.env = append(m.env, "PATH="+desktop+":"+os.Getenv("PATH"))
 	s := m.inTerminal("up")
 	s.await("Ctrl-C stops sharing")
 	m.env = append(m.env, "TOWLINE_PAIRING="+m.shown("pairing"))
@@ -248,6 +255,10 @@ func TestAccessIsGrantedInTheTerminal(t *testing.T) {
 	cmd.Stdin = strings.NewReader(`{"type":"access.request","reason":"to debug","path":".env","level":"read"}`)
 	must(t, cmd.Start())
 	s.await("r for this run")
+	testenv.Eventually(t, "the desktop is notified", func() bool {
+		said, _ := os.ReadFile(desktop + "/notify-send.said")
+		return strings.Contains(string(said), "asks for access in project read .env")
+	})
 	s.press("r\r")
 	must(t, cmd.Wait())
 	contains(t, m.run(m.towline, "exec", "--", "cat", ".env"), "CANARY")

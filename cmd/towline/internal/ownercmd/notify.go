@@ -18,6 +18,7 @@ import (
 	"github.com/towline-dev/towline/internal/disk/beneath"
 	"github.com/towline-dev/towline/internal/disk/subpath"
 	"github.com/towline-dev/towline/internal/text/safetext"
+	"github.com/towline-dev/towline/protocol"
 )
 
 const (
@@ -60,12 +61,14 @@ func newNotifier(folder string, how func() string, warn func(string)) *notifier 
 func (n *notifier) add(event daemon.Event) {
 	name := safetext.Short(filepath.Base(n.folder), 40)
 	due := notification{approval: event.Approval, body: safetext.Short(event.Subject, 200)}
+	byAgent := event.Kind == daemon.EventResult || event.Op == "background"
+	changesWait := len(event.Held) > 0 || event.Changes == string(fsguard.Pending)
 	switch {
-	case event.Kind == daemon.EventApproval && event.Op == "access.request":
+	case event.Kind == daemon.EventApproval && event.Op == protocol.OpAccessRequest:
 		due.kind, due.title = "access", "Towline: the agent asks for access in "+name
 	case event.Kind == daemon.EventApproval:
 		due.kind, due.title = "approval", "Towline: an approval waits in "+name
-	case (len(event.Held) > 0 || event.Changes == string(fsguard.Pending)) && n.changesAreNews():
+	case byAgent && changesWait && n.changesAreNews():
 		due.kind, due.title, due.body = "changes", "Towline: changes wait in "+name, "towline review shows them."
 	default:
 		return

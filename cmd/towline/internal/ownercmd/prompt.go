@@ -34,6 +34,8 @@ type prompter struct {
 	out    io.Writer
 	// screen is held during a question, so that events cannot scroll it away.
 	screen sync.Locker
+	// notify returns the value of --notify.
+	notify func() string
 }
 
 // run asks whatever waits after each wake, until ctx ends.
@@ -65,6 +67,9 @@ func (p *prompter) ask(ctx context.Context, approval daemon.Approval) {
 	stands := func() bool {
 		return ctx.Err() == nil && p.inForeground() &&
 			slices.ContainsFunc(p.daemon.Approvals(), func(a daemon.Approval) bool { return a.ID == approval.ID })
+	}
+	if p.notify() == notifyAuto {
+		fmt.Fprint(p.out, "\a") // over SSH there is no desktop, and terminals mark a tab that rings
 	}
 	fmt.Fprintln(p.out)
 	printApproval(p.out, approval)

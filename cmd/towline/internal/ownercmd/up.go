@@ -181,7 +181,9 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 	}
 	printer.start(first)
 	if in, ok := cmd.InOrStdin().(*os.File); ok && isTerminal(in) && isTerminal(cmd.ErrOrStderr()) {
-		prompter := prompter{daemon: d, in: int(in.Fd()), out: cmd.ErrOrStderr(), screen: printer.screen()}
+		prompter := prompter{
+			daemon: d, in: int(in.Fd()), out: cmd.ErrOrStderr(), screen: printer.screen(), notify: notifier.how,
+		}
 		prompter.run(ctx, printer.approvals)
 	}
 	<-ctx.Done()

@@ -20,7 +20,7 @@ panel.append(
   el(
     "div.settings",
     el(
-      "div.bar",
+      "div.top",
       el("span.quiet", "The session remembers what you change here."),
       notificationSwitch(),
       button("", "Reload the config file", () => change({ reload: true })),
