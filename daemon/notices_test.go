@@ -62,3 +62,29 @@ func TestAReaderLearnsThatTheOwnerStoppedItsProcess(t *testing.T) {
 		t.Errorf("the read gave %+v", res)
 	}
 }
+
+func TestTheAgentLearnsHowAnApplyWentButNotOfTheOwnersOwnCopies(t *testing.T) {
+	t.Parallel()
+	r := start(t, daemon.Config{Commit: daemon.CommitReview}, map[string]string{"b": "old\n"})
+	r.ok(`{"type":"shell.exec","cmd":"echo agent > b"}`)
+	r.save("b", "owner\n")
+	changes, err := r.Workspace().Owner().Changes()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := r.Overwrite(changes); err != nil {
+		t.Fatal(err)
+	}
+	const exec = `{"type":"shell.exec","cmd":"true"}`
+	if notice := r.ok(exec).Notice; !strings.Contains(notice, "This version replaced theirs") {
+		t.Errorf("after the apply the agent is told %q", notice)
+	}
+	copies, err := r.Workspace().Owner().Changes()
+	if err != nil || len(copies) == 0 {
+		t.Fatalf("the conflict copies are %v: %v", copies, err)
+	}
+	if err := r.Discard(copies); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "the notice of a discarded conflict copy", r.ok(exec).Notice, "")
+}

@@ -25,7 +25,7 @@ const (
 	keptNotices  = 8
 	namedItems   = 8
 	itemWidth    = 120
-	sentenceSize = 400
+	sentenceSize = 600
 )
 
 // stored is the file.

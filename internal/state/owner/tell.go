@@ -22,8 +22,12 @@ var sentences = map[Verb]string{
 
 // TellAgent leaves the agent word of what one of the owner's verbs has done.
 func TellAgent(box *notices.Box, workspace *fsguard.Workspace, verb Verb, outcome fsguard.Outcome) error {
+	// That changes were applied is no news, unless they did not land as written, as when the owner's branch had moved.
+	if verb == Apply && len(outcome.Notes) > 0 {
+		return box.Post("The owner applied changes. " + strings.Join(outcome.Notes, " "))
+	}
 	sentence, told := sentences[verb]
-	if !told {
+	if !told || outcome.State == "dropped" { // which is said of the owner's own conflict copies
 		return nil
 	}
 	// The owner's undo reaches the commits of sessions with other rules.

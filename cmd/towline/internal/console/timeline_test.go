@@ -278,3 +278,20 @@ func TestNothingCoversAnApprovalOnASmallScreen(t *testing.T) {
 		}
 	}
 }
+
+func TestTimelineShowsTheAgentsScreenshot(t *testing.T) {
+	t.Parallel()
+	r := start(t, daemon.Config{}, nil)
+	r.open()
+	for _, req := range []protocol.Request{
+		{Type: protocol.OpBrowserNavigate, Action: protocol.Action{URL: "about:blank"}},
+		{Type: protocol.OpBrowserScreenshot},
+	} {
+		if res := r.send(req)(); !res.OK {
+			t.Fatal(res.Message)
+		}
+	}
+	r.until("the image has loaded", func() bool {
+		return evaluate[bool](r, `document.querySelector(".screenshot img")?.naturalWidth > 100`)
+	})
+}
