@@ -281,14 +281,14 @@ func TestNothingCoversAnApprovalOnASmallScreen(t *testing.T) {
 
 func TestTimelineShowsTheAgentsScreenshot(t *testing.T) {
 	t.Parallel()
-	r := start(t, daemon.Config{}, nil)
+	r := start(t, daemon.Config{}, map[string]string{"index.html": "<h1>Hello</h1>"})
 	r.open()
 	for _, req := range []protocol.Request{
-		{Type: protocol.OpBrowserNavigate, Action: protocol.Action{URL: "about:blank"}},
+		{Type: protocol.OpBrowserNavigate, Action: protocol.Action{URL: "/workspace/index.html"}},
 		{Type: protocol.OpBrowserScreenshot},
 	} {
 		if res := r.send(req)(); !res.OK {
-			t.Fatal(res.Message)
+			t.Fatalf("%s: %s", req.Type, res.Message)
 		}
 	}
 	r.until("the image has loaded", func() bool {
