@@ -3,6 +3,7 @@ package egress
 import (
 	"io"
 	"net/http"
+	"sync"
 	"time"
 )
 
@@ -41,16 +42,39 @@ type patientBody struct {
 	io.ReadCloser
 	writer patientWriter
 	ended  bool
+
+	mu sync.Mutex
+	// left means that the handler has returned. HTTP/2's writer panics if it is used then.
+	left bool
+}
+
+// leaveHandler must be deferred by the handler, since a transport may read on after an early answer.
+func (b *patientBody) leaveHandler() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.left = true
 }
 
 func (b *patientBody) Read(data []byte) (int, error) {
+	if err := b.extend(); err != nil {
+		return 0, err
+	}
+	n, err := b.ReadCloser.Read(data)
+	b.ended = err != nil
+	return n, err
+}
+
+func (b *patientBody) extend() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.left {
+		return http.ErrBodyReadAfterClose
+	}
 	// Once the body has ended, the server reads on to notice a client that leaves. A
 	// deadline on that read would cancel the request.
 	if !b.ended {
 		b.writer.extend() // the first read may send "100 Continue"
 		_ = http.NewResponseController(b.writer).SetReadDeadline(time.Now().Add(b.writer.timeout))
 	}
-	n, err := b.ReadCloser.Read(data)
-	b.ended = err != nil
-	return n, err
+	return nil
 }

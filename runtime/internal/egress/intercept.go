@@ -128,7 +128,9 @@ func (p *Proxy) relayWithSecrets(transport http.RoundTripper, w patientWriter, r
 		return
 	}
 	routed := r.WithContext(context.WithValue(ctx, routeKey{}, way))
-	routed.Body = &patientBody{ReadCloser: r.Body, writer: w}
+	body := &patientBody{ReadCloser: r.Body, writer: w}
+	defer body.leaveHandler()
+	routed.Body = body
 	scrubbed := &scrub.ResponseWriter{ResponseWriter: w}
 	relay := &httputil.ReverseProxy{
 		Transport: transport,

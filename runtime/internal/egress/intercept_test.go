@@ -227,3 +227,22 @@ func TestAllowingAHostAnswersItsQuestion(t *testing.T) {
 	_, err = planFor(t.Context(), p, "a.test")
 	check(t, err)
 }
+
+// A transport goes on reading an upload that the host has refused, after the handler has returned.
+func TestAnUploadMayOutliveItsHandler(t *testing.T) {
+	bodies := make(chan io.Reader, 1)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body := &patientBody{ReadCloser: r.Body, writer: patientWriter{w, stallTimeout}}
+		defer body.leaveHandler()
+		bodies <- body
+	}))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	response, err := server.Client().Post(server.URL, "text/plain", strings.NewReader("upload"))
+	check(t, err)
+	response.Body.Close()
+	if n, err := (<-bodies).Read(make([]byte, 1)); err == nil {
+		t.Errorf("%d bytes were read after the end", n)
+	}
+}

@@ -189,7 +189,9 @@ func (p *Proxy) relay(relay http.Handler, w patientWriter, r *http.Request) {
 	}
 	p.noteStrayPlaceholders(r, t)
 	routed := r.WithContext(context.WithValue(ctx, routeKey{}, way))
-	routed.Body = &patientBody{ReadCloser: r.Body, writer: w}
+	body := &patientBody{ReadCloser: r.Body, writer: w}
+	defer body.leaveHandler()
+	routed.Body = body
 	relay.ServeHTTP(w, routed)
 }
 
