@@ -51,8 +51,9 @@ func (c Config) egress() egress.Config {
 		config.Owner.Environ = nil // the owner's proxy is not used, so a bad setting of it must not stop the start
 	}
 	for _, secret := range c.Secrets {
-		config.Secrets = append(config.Secrets,
-			egress.Secret{Name: secret.Name, Placeholder: c.placeholder(secret), Value: secret.Value, Hosts: secret.Hosts})
+		config.Secrets = append(config.Secrets, egress.Secret{
+			Name: secret.Name, Placeholder: c.placeholder(secret), Value: secret.Value, Hosts: secret.Hosts,
+		})
 	}
 	if c.OnSecretUse != nil {
 		config.OnUse = func(use egress.Use) { c.OnSecretUse(SecretUse(use)) }

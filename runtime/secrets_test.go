@@ -139,7 +139,8 @@ func TestSecretsAreUsedAndNeverSeen(t *testing.T) {
 		f.expect(f, `git init -q -b main /tmp/app && cd /tmp/app && `+
 			`git -c user.name=a -c user.email=a@a.test commit -q --allow-empty -m pushed && `+
 			`git push -q https://git.example.com/app.git main`, "")
-		if log, err := exec.Command("git", "-C", remote, "log", "--format=%s", "main").Output(); string(log) != "pushed\n" {
+		log, err := exec.Command("git", "-C", remote, "log", "--format=%s", "main").Output()
+		if string(log) != "pushed\n" {
 			f.Errorf("the remote has %q, %v", log, err)
 		}
 		f.expectNoRouteToTheValue(local.URL)

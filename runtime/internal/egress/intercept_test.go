@@ -19,7 +19,9 @@ import (
 	"github.com/gorilla/websocket"
 )
 
-var madeUp = Secret{Name: "KEY", Placeholder: "the_placeholder", Value: "made-up-CANARY", Hosts: []string{"example.com"}}
+var madeUp = Secret{
+	Name: "KEY", Placeholder: "the_placeholder", Value: "made-up-CANARY", Hosts: []string{"example.com"},
+}
 
 // A secretHost is example.com behind a proxy that has madeUp for it.
 type secretHost struct {
@@ -92,8 +94,8 @@ func echoOddly(w http.ResponseWriter, r *http.Request) {
 func TestNoPartOfAResponseShowsTheValue(t *testing.T) {
 	host := newSecretHost(t, echoOddly)
 	for path, want := range map[string]string{
-		"/hints": "Link:[the_placeholder]", "/trailer": "Last:[the_placeholder]", "/name": "200 OK", "/range": "range:.",
-		"/brotli": "not asked for", "/malformed": "did not answer in HTTP", "/broken": "before ",
+		"/hints": "Link:[the_placeholder]", "/trailer": "Last:[the_placeholder]", "/name": "200 OK",
+		"/range": "range:.", "/brotli": "not asked for", "/malformed": "did not answer in HTTP", "/broken": "before ",
 	} {
 		var seen strings.Builder
 		trace := &httptrace.ClientTrace{Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {

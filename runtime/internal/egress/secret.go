@@ -112,7 +112,8 @@ func (p *Proxy) swapSecrets(ctx context.Context, r *http.Request, t target) *scr
 			continue
 		}
 		stillGoes := func(now *Settings) bool {
-			return slices.ContainsFunc(now.secrets, func(one secret) bool { return one.name == s.name && one.goesTo(t) })
+			i := slices.IndexFunc(now.secrets, func(one secret) bool { return one.name == s.name })
+			return i >= 0 && now.secrets[i].goesTo(t)
 		}
 		if !s.goesTo(t) || !p.permits(ctx, stillGoes) {
 			continue

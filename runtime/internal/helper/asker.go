@@ -27,10 +27,13 @@ func asker(port int) (reply, error) {
 		table, _ := os.ReadFile(path) // the second is absent without IPv6
 		for line := range strings.Lines(string(table)) {
 			fields := strings.Fields(line)
-			if len(fields) <= inode || !strings.HasSuffix(fields[local], portSuffix(port)) || holders[fields[inode]] == 0 {
+			if len(fields) <= inode || !strings.HasSuffix(fields[local], portSuffix(port)) {
 				continue
 			}
 			pid := holders[fields[inode]]
+			if pid == 0 {
+				continue
+			}
 			pidfd, err := unix.PidfdOpen(pid, 0)
 			if err != nil {
 				return reply{}, err
