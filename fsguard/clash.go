@@ -68,6 +68,10 @@ func blockedBy(d *delta.Delta, conflict *history.ConflictError) map[string]strin
 	units := newUnitFinder(d, len(conflict.Paths))
 	for _, cause := range conflict.Paths {
 		bound := d.Beneath(nil, cause)
+		if old := oldName(d, cause); old != "" {
+			bound = append(bound, old)
+			bound = addParents(d, bound, func(e *delta.Entry) bool { return e.Mode == 0 })
+		}
 		if !guard.IsSetting(cause) {
 			bound = append(bound, units.gather(cause).paths...)
 		}
@@ -79,4 +83,17 @@ func blockedBy(d *delta.Delta, conflict *history.ConflictError) map[string]strin
 		reasons[path] = conflict.Reasons[i]
 	}
 	return reasons
+}
+
+// oldName returns the path that d deletes by renaming the folder's file to path, or "". Landing that
+// alone would take the file out of the folder.
+func oldName(d *delta.Delta, path string) string {
+	e := d.Get(path)
+	if e == nil || e.File == nil || e.File.Origin == nil {
+		return ""
+	}
+	if old := d.Get(e.File.Origin.Path); old == nil || old.Mode != 0 {
+		return ""
+	}
+	return e.File.Origin.Path
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	agentCommits = "echo two > a; git commit -qam agent"
+	agentCommits = "echo agent > a; git commit -qam agent"
 	ownerCommits = "echo o >> README; git commit -qam owner"
 	// gitSummary prints each branch with its commits' subjects, and then the status.
 	gitSummary = `git fsck --no-dangling --no-progress
@@ -32,7 +32,8 @@ type gitStory struct {
 func (s gitStory) prepare(t *testing.T, options ...option) *bench {
 	t.Parallel()
 	b := newRepository(t, files{"a": "one\n", "README": "r\n"}, options...)
-	b.owner(s.before)
+	// Git misses an edit of the same length within the second of the last.
+	b.owner("touch -d @1000 a README; git update-index --refresh;" + s.before)
 	return b
 }
 
@@ -96,6 +97,16 @@ var waitingStories = []gitStory{{
 	owner: "GIT_SEQUENCE_EDITOR='sed -i s/^pick/edit/' git rebase -qi HEAD~ 2>/dev/null",
 	want:  "main: owner first|towline/main: agent owner first|## HEAD (no branch)| M a", note: `"towline/main"`,
 }, {
+	name: "a submodule", agent: "cd lib; echo x > b; git add b; git commit -qm agent", check: "git -C lib branch",
+	before: `git init -qb main $ROOT/lib; git -C $ROOT/lib commit -q --allow-empty -m lib
+		git -c protocol.file.allow=always submodule -q add $ROOT/lib lib; git commit -qm sub`,
+	owner: "git -C lib commit -q --allow-empty -m owner",
+	want:  "main: sub first|## main| M lib|* main|  towline/main", note: `"main" in ".git/modules/lib"`,
+}, {
+	name: "a linked worktree", before: "git worktree add -q --no-checkout $ROOT/other -b other", agent: agentCommits,
+	owner: "git -C $ROOT/other commit -q --allow-empty -m owner; git gc -q",
+	want:  "main: agent first|other: owner first|## main",
+}, {
 	name: "both add settings", agent: "git config branch.x.description agent", owner: "git config color.ui never",
 	check: "git config branch.x.description; git config color.ui", want: "main: first|## main|agent|never",
 }}
@@ -126,7 +137,7 @@ func TestGitStateMergesWithWhatTheOwnerDidDuringACommand(t *testing.T) {
 func TestUndoLeavesTheOwnersGitWork(t *testing.T) {
 	for _, story := range []gitStory{{
 		name: "a commit on top", agent: agentCommits, owner: ownerCommits,
-		want: "main: owner agent first|## main| M a", note: `"main" since`,
+		want: "main: owner agent first|## main| M a", note: `"main" has moved`,
 	}, {
 		name: "a packed branch", before: "git gc -q", agent: agentCommits + "; git tag v1", owner: "git gc -q",
 		want: "main: first|## main",
@@ -154,7 +165,7 @@ func TestUndoStopsAtTheOwnersCommitAndRedoLosesNone(t *testing.T) {
 	b := gitStory{}.prepare(t)
 	first := b.run(agentCommits).Commit
 	b.owner(ownerCommits)
-	b.run("echo three > a; git commit -qam again")
+	b.run("echo once more > a; git commit -qam again")
 	all := fsguard.Selection{Since: must(b.Owner().Select(fsguard.Selection{Commit: first}))[0].Time}
 	gitStory{want: "main: owner agent first|## main| M a", note: "since"}.verify(b, must(b.Owner().Undo(all)))
 	gitStory{want: "main: again owner agent first|## main"}.verify(b, must(b.Owner().Redo(fsguard.Selection{})))
@@ -183,7 +194,14 @@ func TestNoRefIsGivenAPrunedCommit(t *testing.T) {
 	b.applyAll()
 	must(b.Owner().Undo(fsguard.Selection{}))
 	b.owner(prune)
-	gitStory{want: "main: reworded first|## main| M a", note: "pruned"}.verify(b, must(b.Owner().Redo(fsguard.Selection{})))
+	redone := must(b.Owner().Redo(fsguard.Selection{}))
+	gitStory{want: "main: reworded first|## main| M a", note: "pruned"}.verify(b, redone)
+}
+
+func TestARenamedLogBringsBackNoPrunedCommit(t *testing.T) {
+	b := gitStory{before: "git commit -q --amend -m reworded"}.prepare(t)
+	outcome := b.run("git branch -m new; cd $FOLDER; git reflog expire --expire=now --all; git gc -q --prune=now")
+	gitStory{want: "main: reworded|## main", note: "pruned"}.verify(b, outcome)
 }
 
 func TestAnyRowOfGitStandsForAll(t *testing.T) {
@@ -222,7 +240,7 @@ func TestARefreshedIndexDoesNotHideTheOwners(t *testing.T) {
 func TestSetAsideCommitsFollowThePendingOnes(t *testing.T) {
 	b := gitStory{}.prepare(t, review)
 	b.run(agentCommits)
-	command, _ := b.start("echo three > a; git commit -qam again")
+	command, _ := b.start("echo once more > a; git commit -qam again")
 	must(command.SetAside("it timed out"))
 	gitStory{want: "main: again agent first|## main", note: `two versions of "a"`}.verify(b, b.applyAll())
 }

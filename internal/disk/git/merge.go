@@ -228,7 +228,8 @@ func (r *repositoryMerge) merge() {
 		c.rule(refs)
 	}
 	r.ruleTheRest()
-	if r.occasion != Commit && !r.hasObjects() {
+	mayBePruned := r.occasion != Commit || !r.isUndisturbed()
+	if mayBePruned && !r.hasObjects() {
 		r.giveUp("the repository lacks objects that the change needs, as after git gc has pruned them")
 	}
 }
@@ -277,15 +278,22 @@ func (r *repositoryMerge) giveUp(reason string) {
 	}
 }
 
+// isUndisturbed reports whether nothing shows that the owner's git has changed refs or objects meanwhile.
+func (r *repositoryMerge) isUndisturbed() bool {
+	for _, e := range r.edits {
+		isUpkeep := e.part == cachePart || e.part == objectPart && !e.Want.IsFile
+		if (isUpkeep || e.part == refPart || e.inner == "logs/HEAD") && r.touched(e) {
+			return false
+		}
+	}
+	return len(r.notes) == 0
+}
+
 // ruleTheRest rules on all but refs and checkouts.
 func (r *repositoryMerge) ruleTheRest() {
 	// Git's upkeep removes objects that it found no use for. That holds only while the owner makes
 	// none, and its caches describe what it left.
-	upkeepLands := r.occasion != Apply && len(r.notes) == 0
-	for _, e := range r.edits {
-		isUpkeep := e.part == cachePart || e.part == objectPart && !e.Want.IsFile
-		upkeepLands = upkeepLands && (!isUpkeep && e.part != refPart || !r.touched(e))
-	}
+	upkeepLands := r.occasion != Apply && r.isUndisturbed()
 	for _, e := range r.edits {
 		switch {
 		case e.part == objectPart && (e.Want.IsFile || e.Want.IsDir || r.rewinds()):

@@ -186,11 +186,11 @@ func (c *checkoutMerge) explain(refs *refsMerge) {
 		return // git only refreshed its caches
 	}
 	r.standing[c.dir] = true
-	note := fmt.Sprintf("The owner's HEAD and index%s stay as they are", where(c.dir))
+	note := fmt.Sprintf("Git has been used%s meanwhile, so HEAD and the index stay as they are", where(c.dir))
 	if head := c.now("HEAD").line(); head != "" {
 		note += ", on " + describeHead(head)
 	}
-	note += ", since the owner has used git meanwhile. The changes to files there are not committed."
+	note += ". Any edits to files are left uncommitted there."
 	if r.occasion != Undo {
 		note += c.placeCommits(refs, commit, log.added)
 	}

@@ -174,6 +174,10 @@ func (r *refsMerge) readMove(name string) {
 		from, _, known := log.move(r.occasion)
 		move.rejected = !known || from != now || len(log.owners) > 0
 	}
+	// A change to packed-refs does not reach a loose ref, which the rules may protect.
+	if r.editOf(name) == nil && r.now(r.dir+"/"+name).IsFile {
+		move.rejected = now != want
+	}
 	r.moves[name] = move
 }
 
@@ -372,16 +376,19 @@ func (r *refsMerge) mergeStash() bool {
 
 // explain says that a ref stays, and keeps the commits that it would have had.
 func (r *refsMerge) explain(name string, move *refMove) {
-	ref := fmt.Sprintf("%q%s", shortRef(name), where(r.dir))
+	ref := fmt.Sprintf("The ref %q%s", shortRef(name), where(r.dir))
+	if strings.HasPrefix(name, "refs/heads/") {
+		ref = fmt.Sprintf("The branch %q%s", shortRef(name), where(r.dir))
+	}
 	switch {
 	case strings.HasPrefix(name, "refs/remotes/"): // the next fetch settles it
 	case r.occasion == Undo:
-		r.notef("The owner has used %s since, so it stays as it is, with any commits of the agent's in it.", ref)
+		r.notef("%s has moved or been checked out since, so it stays, with any commits of the agent's in it.", ref)
 	case commitName.MatchString(move.want):
 		kept := r.rescue(name, move.want)
-		r.notef("The owner has used %s meanwhile, so it stays as it is. The agent's commits are on %q.", ref, kept)
+		r.notef("%s stays as the owner has it by now. The agent's commits are on %q.", ref, kept)
 	default:
-		r.notef("The owner has used %s meanwhile, so it stays as it is.", ref)
+		r.notef("%s stays as the owner has it by now.", ref)
 	}
 }
 

@@ -1,3 +1,5 @@
+//go:build linux
+
 package git
 
 import (
@@ -12,7 +14,7 @@ func parsePacked(content []byte) map[string]string {
 	refs := map[string]string{}
 	for line := range strings.Lines(string(content)) {
 		id, name, found := strings.Cut(strings.TrimSpace(line), " ")
-		if found && id != "#" {
+		if found && commitName.MatchString(id) {
 			refs[name] = id
 		}
 	}
