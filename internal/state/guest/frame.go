@@ -54,7 +54,7 @@ type frame struct {
 
 type hello struct {
 	Version int `json:"version"`
-	// Wish is nil for a guest that takes the session as it is.
+	// Wish is nil for the owner's own commands, which take the session as it is.
 	Wish *Wish `json:"wish,omitzero"`
 	// Stopping is from `towline stop`, and has all the guests dismissed.
 	Stopping bool `json:"stopping,omitzero"`

@@ -159,8 +159,16 @@ func (v *visit) run(ctx context.Context, req *protocol.Request, encoded []byte) 
 	if err := v.checkTerms(); err != nil {
 		return protocol.Failure(req.ID, protocol.Errorf(protocol.Denied, "%v", err))
 	}
+	if v.wish == nil {
+		ctx = context.WithValue(ctx, ownerKey{}, true)
+	}
 	return v.server.session.Do(ctx, req)
 }
+
+type ownerKey struct{}
+
+// IsOwner reports whether a request is from the owner's own shell or forward, and so not from an agent.
+func IsOwner(ctx context.Context) bool { return ctx.Value(ownerKey{}) != nil }
 
 func (v *visit) cancel(call uint64) {
 	v.mu.Lock()
