@@ -3,8 +3,10 @@
 package fsguard
 
 import (
+	"bytes"
 	"context"
 
+	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/fsguard/rules"
 )
@@ -24,6 +26,32 @@ func (w *Workspace) SetRules(set *rules.Set) error {
 	w.config.Rules = w.adapted(set, w.tree.Case)
 	tx.SetRules(w.config.Rules)
 	w.feed.Rescan()
+	return w.markWaitingIndexes(tx)
+}
+
+// markWaitingIndexes marks the hidden files in each git index that has not landed. The agent reads
+// such an index unfiltered, so its git would take a newly hidden file for deleted.
+func (w *Workspace) markWaitingIndexes(tx *tree.Tx) error {
+	for _, path := range w.delta.Paths() {
+		if !guard.IsIndex(path) || w.tree.Level(path, false) < rules.Write {
+			continue
+		}
+		marked := w.git.Amend(path)
+		if marked == nil {
+			continue
+		}
+		found, err := w.tree.View().Find(path, false)
+		if err != nil {
+			return err
+		}
+		staged, err := w.delta.Store(bytes.NewReader(marked), found.Stat.Mode, &found.Stat)
+		if err != nil {
+			return err
+		}
+		if err := tx.Replace(found, staged); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

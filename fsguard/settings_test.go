@@ -49,18 +49,27 @@ func TestATightenedRuleBindsWhatIsOpenAndCached(t *testing.T) {
 func TestALoosenedRuleLetsAProcessIntoADirectory(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, files{"docs/a": "a"}, withRules(rules.DefaultPreset, "read:/docs"))
-	b.expect(`touch docs/b 2> /dev/null || echo refused`, "refused\n")
+	b.expect(`touch docs/b 2> /dev/null || stat -c %a docs`, "555\n")
 	b.setRules("read:/docs", "write:/docs/b")
-	b.expect(`touch docs/b; ls docs`, "a\nb\n")
+	b.expect(`stat -c %a docs; touch docs/b; ls docs`, "755\na\nb\n")
 }
 
 func TestGitTakesNoNewlyHiddenFileForDeleted(t *testing.T) {
 	t.Parallel()
-	b := newBench(t, files{"a": "a", "notes": "private"})
+	b := newBench(t, files{"a": "a", "notes": "private", "plans": "private"})
 	b.owner(`git init -q; git add .; git commit -qm first`)
 	b.expect(`git status --short`, "")
 	b.setRules("none:/notes")
-	b.expect(`git status --short; ls`, "a\n")
+	b.expect(`git status --short; ls`, "a\nplans\n")
+
+	// The same goes for an index that waits for review.
+	check(t, b.SetReview(true))
+	b.run(`echo b > b; git add b; git commit -qm second`)
+	b.setRules("none:/notes", "none:/plans")
+	b.expect(`git status --short; echo c > a; git commit -qam third`, "")
+	b.setRules()
+	b.applyAll()
+	equal(t, "the owner's files in git", b.owner(`git status --short; git ls-files -v`), "H a\nH b\nH notes\nH plans\n")
 }
 
 func TestTheCommitModeChangesWhileOpen(t *testing.T) {
