@@ -81,7 +81,7 @@ func startHost(ctx context.Context, orders hostOrders, wish *guest.Wish, warn fu
 	}
 	err = <-exited
 	if host.ProcessState.ExitCode() == exitInUse {
-		return nil, fmt.Errorf("%w by a Towline that cannot be joined; give --name for a second one", session.ErrRunning)
+		return nil, fmt.Errorf("%w, and cannot be joined; give --name for a second one", session.ErrRunning)
 	}
 	return nil, fmt.Errorf("the session's process ended as it started: %v", err)
 }
@@ -188,7 +188,8 @@ func resumedConfig(folder string, place session.Session, own daemon.Config) (dae
 		return own, err
 	}
 	for _, rule := range last.Rules {
-		if !slices.ContainsFunc(standing.Rules, func(other rules.Rule) bool { return other.String() == rule.String() }) {
+		same := func(other rules.Rule) bool { return other.String() == rule.String() }
+		if !slices.ContainsFunc(standing.Rules, same) {
 			options = append(options, "--rule", rule.String())
 		}
 	}

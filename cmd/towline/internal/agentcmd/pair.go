@@ -41,7 +41,8 @@ for each folder. The owner pastes it into towline up --pair, and sees the label 
 			if err != nil {
 				return err
 			}
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]string{"pairing": text, "session": minted.Session})
+			out := json.NewEncoder(cmd.OutOrStdout())
+			return out.Encode(map[string]string{"pairing": text, "session": minted.Session})
 		},
 	}
 	flags := cmd.Flags()

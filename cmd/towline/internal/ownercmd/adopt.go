@@ -41,7 +41,8 @@ func adoptCommand() *cobra.Command {
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), map[string]string{"from": old.Folder, "folder": now})
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s now has the sessions and history of %s. `towline up` resumes it.\n",
+			_, err = fmt.Fprintf(cmd.OutOrStdout(),
+				"%s now has the sessions and history of %s. `towline up` resumes it.\n",
 				safetext.Line(now), safetext.Line(old.Folder))
 			return err
 		},
@@ -66,7 +67,7 @@ func findAdopted(here string, args []string) (old session.Session, now string, e
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return old, now, err
 	case len(named.Names()) == 0:
-		return old, now, fmt.Errorf("there is no state for %s; `towline ls` shows the folders that have some", named.Folder)
+		return old, now, fmt.Errorf("there is no state for %s; `towline ls` shows what there is", named.Folder)
 	case named.InPlace():
 		return old, now, fmt.Errorf("%s is still there, and keeps its state", named.Folder)
 	case recognised && old.Folder == named.Folder:
@@ -105,7 +106,8 @@ func adviseOnMove(dir string) string {
 		how := "`towline adopt` takes them over"
 		for _, s := range old.Siblings() {
 			if isRunning(s) {
-				how = fmt.Sprintf("`towline stop %s` ends its daemon, and then `towline adopt` takes them over", old.Folder)
+				how = fmt.Sprintf("`towline stop %s` ends its daemon, and then `towline adopt` takes them over",
+					old.Folder)
 			}
 		}
 		return fmt.Sprintf("%s was moved from %s, which has its pairing, waiting changes and history; %s",

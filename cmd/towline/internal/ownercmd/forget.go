@@ -46,7 +46,7 @@ func forgetCommand() *cobra.Command {
 	cmd := t.addFlags(&cobra.Command{
 		Use:   "forget [DIR]",
 		Short: "Drop all that Towline keeps for a folder, after asking",
-		Long: "Drops the folder's sessions, with their pairings, waiting changes, sandboxes and logs, and its history.\n" +
+		Long: "Drops the folder's history and sessions, with their pairings, waiting changes, sandboxes and logs.\n" +
 			"With --name it drops one session. It first names what exists nowhere else. The folder is not touched.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -185,7 +185,8 @@ func (f *forgetting) print(out io.Writer) {
 			some(f.OnlyCopies, namedLosses))
 	}
 	for _, why := range f.Unlisted {
-		fmt.Fprintf(out, "  There may be waiting changes and only copies that cannot be named: %s.\n", safetext.Line(why))
+		fmt.Fprintf(out, "  There may be waiting changes and only copies that cannot be named: %s.\n",
+			safetext.Line(why))
 	}
 	if len(f.Waiting)+len(f.OnlyCopies)+len(f.Unlisted) == 0 {
 		fmt.Fprintln(out, "  No change waits, and none of it is the only copy of a file of yours.")

@@ -42,8 +42,8 @@ func gcCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "gc [DIR]",
 		Short: "Free the disk that can be filled again: caches, /tmp and old build output",
-		Long: "Frees what can be made again, for DIR or else every folder, and names each part first. It never takes\n" +
-			"changes that wait for you or the only copy of a file of yours, and leaves running sessions alone.",
+		Long: "Frees what can be made again, for DIR or else every folder, and names each part first.\n" +
+			"It never takes changes that wait or the only copy of a file of yours, and leaves running sessions alone.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			folders, _, err := session.Folders()
@@ -157,6 +157,7 @@ func (c *collection) printSum() {
 	case c.DryRun:
 		fmt.Fprintf(c.out, "`towline gc` would free %s.\n", diskSize(c.Bytes))
 	default:
-		fmt.Fprintf(c.out, "Freed %s. Waiting changes and the only copies of your files were kept.\n", diskSize(c.Bytes))
+		fmt.Fprintf(c.out, "Freed %s. Waiting changes and the only copies of your files were kept.\n",
+			diskSize(c.Bytes))
 	}
 }

@@ -130,7 +130,8 @@ func printFolders(out io.Writer, folders []listedFolder) error {
 	}
 	fmt.Fprintf(table, "\n%s in all. `towline gc` frees what can be made again.\n", diskSize(total))
 	if anyMissing {
-		fmt.Fprintln(table, "For a missing folder, run `towline adopt FOLDER` where it is now, or `towline forget FOLDER`.")
+		fmt.Fprintln(table,
+			"For a missing folder, run `towline adopt FOLDER` where it is now, or `towline forget FOLDER`.")
 	}
 	return table.Flush()
 }
