@@ -1,13 +1,15 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X github.com/towline-dev/towline/internal/text/version.stamped=$(VERSION)
-BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)'
+# Whatever does not need the race detector compiles as a release does, so that one build cache serves it all.
+AS_RELEASED := CGO_ENABLED=0 GOFLAGS='-trimpath $(shell go env GOFLAGS)'
+BUILD := $(AS_RELEASED) go build -ldflags '$(LDFLAGS)'
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
-.PHONY: build demo test bench lint compat cross dist wheels clean
+.PHONY: build demo test bench lint lint-go lint-python compat cross dist wheels clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -18,11 +20,12 @@ demo:
 	@scripts/demo
 
 # install-needs puts Node there if the system's is too old.
-test: export PATH := $(CURDIR)/.tools/node/bin:$(PATH)
+test bench: export PATH := $(CURDIR)/.tools/node/bin:$(PATH)
+# The tests spend much of their time waiting, so more packages run at once than a small machine has cores.
 test:
 	@scripts/install-needs test
-	go test -timeout 20m $(TESTFLAGS) ./...
-	cd examples && go test -count=1 ./...
+	go test -p 4 -timeout 20m $(TESTFLAGS) ./...
+	cd examples && $(AS_RELEASED) go test -count=1 ./...
 	scripts/python-check test
 
 bench:
@@ -30,19 +33,22 @@ bench:
 	$(BUILD) -o bin/ ./cmd/...
 	bin/towline-bench --chart bin/bench.svg $(BENCHFLAGS)
 
-lint: $(GOLANGCI)
+lint: lint-go lint-python
+
+lint-go: $(GOLANGCI)
 	@unformatted=$$(git ls-files -co --exclude-standard '*.go' | xargs gofmt -l); \
 	if [ -n "$$unformatted" ]; then echo "gofmt would change:"; echo "$$unformatted"; exit 1; fi
-	go vet ./...
-	$(GOLANGCI) run ./...
-	cd examples && go vet ./... && ../$(GOLANGCI) run ./...
+	$(AS_RELEASED) $(GOLANGCI) run ./...
+	cd examples && $(AS_RELEASED) ../$(GOLANGCI) run ./...
+
+lint-python:
 	scripts/python-check lint
 
 $(GOLANGCI):
 	@scripts/install-linter $(GOLANGCI_VERSION) $@
 
 compat:
-	scripts/check-api
+	$(AS_RELEASED) scripts/check-api
 
 cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
