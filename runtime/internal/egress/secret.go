@@ -181,8 +181,8 @@ func carries(header http.Header, placeholder string) bool {
 func (p *Proxy) noteStrayPlaceholders(r *http.Request, t target) {
 	for _, s := range p.Settings().secrets {
 		if carries(r.Header, s.placeholder) || strings.Contains(r.URL.RequestURI(), s.placeholder) {
-			_ = p.record("secret "+s.name, "A request to %s carried the placeholder in %s, and not its value. That "+
-				"is put only in headers, and only over HTTPS or loopback to %s.", t, s.name, joinPatterns(s.hosts))
+			_ = p.record("secret "+s.name, "A request to %s carried the placeholder of %s and not its value. The value "+
+				"goes in headers, never in a URL, and only to %s, by HTTPS unless that is loopback.", t, s.name, joinPatterns(s.hosts))
 		}
 	}
 }
