@@ -202,7 +202,7 @@ func TestFilterFindsWhatIsOnScreen(t *testing.T) {
 	r.exec("echo $((6*7))nd; exit 3")()
 	r.see("#rows", "exit 3")
 	for words, want := range map[string]string{
-		"run": "echo", "Failed  exit": "echo", "42nd": "echo", "committed": "a.txt", "towline started": "started",
+		"run echo": "echo", "Failed  exit": "echo", "42nd": "echo", "committed": "a.txt", "towline started": "started",
 	} {
 		evaluate[bool](r, `(search.value = %s, search.dispatchEvent(new Event("input")))`, words)
 		if r.count(".row") != 1 || !strings.Contains(r.text(".row"), want) {
