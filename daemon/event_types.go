@@ -26,7 +26,7 @@ const (
 	EventRevoked  EventKind = "revoked"  // the owner replaced the secret
 	EventUnpaired EventKind = "unpaired" // the agent gave up the pairing
 	EventSettings EventKind = "settings" // the owner changed settings, or a grant ended; Message says how
-	EventSecret   EventKind = "secret"   // a request to the host and path in Subject carried the secret named in Message
+	EventSecret   EventKind = "secret"   // a request to the address in Subject carried the secret named in Message
 
 	EventLeft       EventKind = "left"       // the command in Subject left a job running; Message names its programs
 	EventRestarting EventKind = "restarting" // a background process failed, and will be started again

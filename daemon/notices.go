@@ -7,6 +7,7 @@ import (
 
 	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/internal/ops"
+	"github.com/towline-dev/towline/internal/state/guest"
 )
 
 // tellAgent has a sentence about what the owner did, without its full stop, and the items that it
@@ -26,7 +27,8 @@ func (d *Daemon) announceKill(handle, what string) {
 func (d *Daemon) deliverNotices(ctx context.Context, c *family.Call) {
 	processEnded := c.Proc != "" && c.Result.EOF
 	shown := c.News || ops.Of(c.Type).Outcome && c.Result.OK || processEnded
-	if !shown || ctx.Err() != nil {
+	// The owner's own shell is not the agent.
+	if !shown || ctx.Err() != nil || guest.IsOwner(ctx) {
 		return
 	}
 	text, err := d.record.notices.Take()

@@ -68,7 +68,7 @@ func TestARequestsTimeLeavesOutTheOwners(t *testing.T) {
 	<-done
 	result := r.seen(daemon.EventResult)[0]
 	if result.WaitedSeconds < held || result.Seconds+result.WaitedSeconds > time.Since(began).Seconds() {
-		t.Errorf("it was held for %g s, and reports %g s and a wait of %g s", held, result.Seconds, result.WaitedSeconds)
+		t.Errorf("held for %g s, it reports %g s and a wait of %g s", held, result.Seconds, result.WaitedSeconds)
 	}
 }
 

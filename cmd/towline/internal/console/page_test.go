@@ -116,7 +116,7 @@ func TestPageApproves(t *testing.T) {
 	result = r.exec(long)
 	r.see("#scope", "Scroll to the end")
 	r.until("only denying is possible", func() bool { return r.count(`#deny[aria-disabled="false"]`) == 1 })
-	if r.count(`#answer button[aria-disabled="true"]`) != 2 || place() != first {
+	if r.count(`#answer button[aria-disabled="true"]:not([hidden])`) != 2 || place() != first {
 		t.Errorf("a long command can be allowed unread, or moved the button from %s to %s", first, place())
 	}
 	r.do(chromedp.Focus("#asked"), chromedp.KeyEvent(kb.End))

@@ -166,7 +166,8 @@ func TestPauseWorksWithManyTabs(t *testing.T) {
 	r := start(t, daemon.Config{}, nil)
 	r.open()
 	// A browser's limit on connections is for all its tabs together, so more feeds stand for more tabs.
-	evaluate[bool](r, `import("./feed.js").then((feed) => (window.tabs = Array.from({length: 6}, feed.connect))) && true`)
+	evaluate[bool](r, `import("./feed.js")
+		.then((feed) => (window.tabs = Array.from({length: 6}, feed.connect))) && true`)
 	r.until("the feeds have started", func() bool { return evaluate[bool](r, `"tabs" in window`) })
 	r.click("#pause")
 	r.see("#state", "Paused")

@@ -159,7 +159,7 @@ func (p *printer) printNewPairing(out io.Writer) {
 		return
 	}
 	if pairing, err := p.banner.daemon.Pairing(); err == nil {
-		fmt.Fprintf(out, "\nThe pairing above no longer works. The new one:\n\n  export TOWLINE_PAIRING=%s\n\n", pairing)
+		fmt.Fprintf(out, "\nThe pairing above is dead. The new one:\n\n  export TOWLINE_PAIRING=%s\n\n", pairing)
 	}
 }
 

@@ -128,7 +128,7 @@ export const isProblem = (row) =>
 // words returns all that the filter looks through, in lower case.
 export function words(row) {
   const { verb, what, tags, took, notes } = describe(row);
-  const output = [row.output?.stdout ?? [], row.output?.stderr ?? []].map((spans) => spans.map((s) => s.text).join(""));
+  const output = Object.values(row.output ?? {}).map((spans) => spans.map((span) => span.text).join(""));
   const noted = notes.flatMap(({ label, paths, text }) => [label, paths, text]);
   return [row.clock, verb, what, tags.map((tag) => tag[1]), took, noted, output, row.op, row.changed]
     .flat()

@@ -33,7 +33,7 @@ function connection() {
     return [
       "Stopped",
       "bad",
-      "Towline has stopped, or cannot be reached. Each start has its own link, which “towline status --show console” prints.",
+      "Towline has stopped or is out of reach. Each start has a new link: see “towline status --show console”.",
     ];
   if (status.fault) return ["Not sharing", "bad", status.fault];
   if (status.paused)

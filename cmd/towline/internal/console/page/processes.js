@@ -21,7 +21,8 @@ export function draw(processes, requests) {
     drawn.delete(key);
   }
   for (const [key, item] of alive) {
-    if (!drawn.has(key)) drawn.set(key, $("processes").appendChild(item.request ? drawRequest(item) : drawProcess(item)));
+    const drawItem = item.request ? drawRequest : drawProcess;
+    if (!drawn.has(key)) drawn.set(key, $("processes").appendChild(drawItem(item)));
     const tags = tagsOf(item);
     const holder = drawn.get(key).querySelector(".tags");
     if (holder.said !== String(tags)) holder.replaceChildren(...tags.map(drawTag));
