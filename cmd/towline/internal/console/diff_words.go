@@ -12,8 +12,11 @@ import (
 const (
 	// lookAhead is how many new lines are tried as the successor of an old one.
 	lookAhead = 12
+	// A successor needs leastLikeness, after losing distanceCost for each line that it passes over.
+	leastLikeness = 0.35
+	distanceCost  = 0.03
 	// wordBudget bounds the bytes of one diff that are compared by word. Lines past it get no marks.
-	wordBudget = 1 << 20
+	wordBudget = 4 << 20
 )
 
 // A word's letters stay with their accents, and a run of blanks stays whole, since reveal counts both.
@@ -38,19 +41,26 @@ func (m *wordMarker) align(old, now []line) (rows []diffRow) {
 	return append(rows, sideBySide(unpaired, now)...)
 }
 
-// successor returns the place of the first candidate that is much like from, or -1.
-func (m *wordMarker) successor(from line, candidates []line) (int, diffRow) {
+// successor returns the place of the candidate that is most like from, or -1 if none is like it.
+func (m *wordMarker) successor(from line, candidates []line) (at int, row diffRow) {
+	at, best := -1, leastLikeness
 	for i, to := range candidates {
 		m.budget -= len(from.text) + len(to.text) + 1
 		if m.budget < 0 {
 			break
 		}
 		oldParts, newParts := splitAtChanges(from.text, to.text)
-		if alike(oldParts, newParts) {
-			return i, diffRow{Old: showLine(from, oldParts...), New: showLine(to, newParts...)}
+		// Passing a line over may take another's successor, so the nearer of two similar ones wins.
+		score := likeness(oldParts, newParts) - float64(i)*distanceCost
+		if score > best {
+			at, best = i, score
+			row = diffRow{Old: showLine(from, oldParts...), New: showLine(to, newParts...)}
+		}
+		if best >= 1-float64(i+1)*distanceCost {
+			break
 		}
 	}
-	return -1, diffRow{}
+	return at, row
 }
 
 // splitAtChanges cuts two lines into parts that are in turn common and changed.
@@ -73,8 +83,8 @@ func splitAtChanges(from, to string) (oldParts, newParts []string) {
 	return append(oldParts, rest), append(newParts, rest)
 }
 
-// alike reports whether at least 40% of two lines is common, indentation aside.
-func alike(oldParts, newParts []string) bool {
+// likeness returns the share of two lines that is common, indentation aside.
+func likeness(oldParts, newParts []string) float64 {
 	var common, changed int
 	for i := range oldParts {
 		size := len(strings.TrimSpace(oldParts[i])) + len(strings.TrimSpace(newParts[i]))
@@ -84,7 +94,7 @@ func alike(oldParts, newParts []string) bool {
 			changed += size
 		}
 	}
-	return 3*common >= 2*changed
+	return float64(common+1) / float64(common+changed+1)
 }
 
 func sideBySide(old, now []line) []diffRow {

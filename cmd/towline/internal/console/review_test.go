@@ -103,7 +103,7 @@ func TestReviewPutsSourceOnTheFirstScreen(t *testing.T) {
 	r.holds("src/a.ts", "one\n")
 
 	r.click("#task .all")
-	r.click(card("node_modules/") + " .title")
+	r.click(node("node_modules/"))
 	r.click(card("node_modules/x/f1.js") + " .title")
 	r.see(card("node_modules/x/f1.js")+" .line.added", "module 1")
 	r.discard(card("node_modules/"))

@@ -205,7 +205,7 @@ function jumpTo({ id, name }) {
     redraw();
   }
   fileBox.open = isWide();
-  cardOf(id).querySelector('.title[aria-expanded="false"]')?.click();
+  cardOf(id).querySelector(':scope > .head > [aria-expanded="false"]')?.onclick();
   cardOf(id).scrollIntoView();
   cardOf(id).focus({ preventScroll: true });
 }

@@ -15,7 +15,7 @@ function kindOf(row) {
   if (row.clash) return "clash";
   if (row.state in kinds) return row.state;
   if (row.git) return "git";
-  return row.files ? "folded" : "source";
+  return row.files || row.generated ? "folded" : "source";
 }
 
 export function sectionsOf(rows) {

@@ -28,9 +28,9 @@ function innermost(node) {
   return node;
 }
 
-// The cards come in this order too: source by path, then what is folded, then git.
+// The cards come in this order too: source by path, then what is generated, then git.
 function inReadingOrder(a, b) {
-  const rank = (entry) => (entry.git ? 2 : entry.files ? 1 : 0);
+  const rank = (entry) => (entry.git ? 2 : entry.files || entry.generated ? 1 : 0);
   return rank(a) - rank(b) || ((a.path ?? a.name) < (b.path ?? b.name) ? -1 : 1);
 }
 
