@@ -126,7 +126,7 @@ async function act(verb, rows, done, directory) {
   await page.prepare(next);
   drawTasks(listed);
   if (mine === turn && current.label === task)
-    present(next, [outcome.shortfall, ...(outcome.notes ?? [])].filter(Boolean));
+    present(next, [outcome.error?.message, outcome.shortfall, ...(outcome.notes ?? [])].filter(Boolean));
   if (outcome.error) throw outcome.error;
   const left = verb === "apply" && rows.length > 1 ? next.rows.filter(waits) : [];
   const rest = left.length > 0 ? ` Still waiting: ${describe(left)}.` : "";

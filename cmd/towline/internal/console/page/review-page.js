@@ -21,6 +21,7 @@ const layout = named("layout", el("button", "Side by side"), { ariaKeyShortcuts:
 const help = named("keys", el("button", "?"), { ariaLabel: "Keys", title: "Keys", onclick: showKeys });
 const filter = searchBox("Filter files", () => narrow(tree.directory));
 const heading = named("task", el("div"));
+const noteBox = named("notes", el("div"), { role: "alert" });
 const progress = named("progress", el("span.quiet"));
 const treeBox = named("review-tree", el("nav"), { ariaLabel: "Changed files" });
 const fileBox = el("details.files", el("summary", el("h2", "Files"), progress), filter, treeBox);
@@ -30,7 +31,7 @@ const root = named("review", el("div"), { hidden: true });
 
 const view = { unfolded: new Map(), split: false, onViewed: drawSidebar };
 const tree = { directory: "", unfolded: new Map(), onDirectory: chooseDirectory, onRow: jumpTo };
-let snapshot, notes;
+let snapshot;
 // The rows that pass the filter, and for each section which of its cards are drawn.
 let rows = [];
 const windows = new Map();
@@ -39,8 +40,9 @@ export function build(tasks, act) {
   view.act = act;
   fileBox.open = isWide();
   const tools = el("div.strip", freshness, layout, refreshButton, help);
-  root.append(el("div.side", tasks, fileBox), el("div.pane", el("div.above", heading, tools), scroller));
+  root.append(el("div.side", tasks, fileBox), el("div.pane", el("div.above", heading, tools, noteBox), scroller));
   walkWithArrows(treeBox, ".node");
+  cards.addEventListener("focusin", markPlace);
   listenForKeys(root, cards, { toggleLayout, isInView });
   wide.onchange = () => {
     tasks.open = fileBox.open = isWide();
@@ -56,10 +58,11 @@ export async function prepare(next) {
   await Promise.all(first.slice(0, diffsAtFirst).map((row) => fetchDiff(row, next).ready));
 }
 
-export function draw(next, outcomeNotes = []) {
+export function draw(next, notes = []) {
   root.hidden = !next;
   const sameTask = next?.label === snapshot?.label;
-  [snapshot, notes] = [next, outcomeNotes];
+  snapshot = next;
+  drawNotes(notes);
   if (!next) return;
   view.snapshot = next;
   showFreshness(next.behind);
@@ -67,6 +70,13 @@ export function draw(next, outcomeNotes = []) {
   filter.value = "";
   tree.unfolded.clear();
   narrow("");
+}
+
+// What an action had to say stays in sight, since it may tell where the agent's commits are.
+function drawNotes(notes) {
+  const dismiss = Object.assign(el("button.small", "Dismiss"), { onclick: () => drawNotes([]) });
+  const list = el("ul", ...notes.map((note) => el("li", marked(note))));
+  noteBox.replaceChildren(...(notes.length > 0 ? [list, dismiss] : []));
 }
 
 export function showFreshness(behind) {
@@ -152,12 +162,18 @@ function drawSidebar() {
     ? `${number(toRead.filter(isViewed).length)} of ${number(toRead.length)} viewed`
     : "";
   keepingFocus(treeBox, () => treeBox.replaceChildren(drawTree(filtered(), tree)));
+  markPlace();
+}
+
+// markPlace shows in the tree which file is being read.
+function markPlace() {
+  const id = document.activeElement.closest("section > .file")?.dataset.key;
+  for (const leaf of treeBox.querySelectorAll(".node:not(.directory)")) leaf.ariaCurrent = leaf.dataset.key === id;
 }
 
 function drawCards() {
   const nothing = snapshot.rows.length > 0 ? "No file matches." : "This task leaves nothing changed.";
   const parts = [
-    notes.length > 0 && named("notes", el("ul", ...notes.map((note) => el("li", marked(note)))), { role: "alert" }),
     ...sectionsOf(rows).map(drawSection),
     rows.length === 0 && el("p.empty.quiet", nothing),
     !tree.directory && !filter.value.trim() && drawCommands(snapshot),
