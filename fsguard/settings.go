@@ -5,6 +5,7 @@ package fsguard
 import (
 	"bytes"
 	"context"
+	"errors"
 
 	"github.com/towline-dev/towline/fsguard/internal/guard"
 	"github.com/towline-dev/towline/fsguard/internal/tree"
@@ -23,36 +24,52 @@ func (w *Workspace) SetRules(set *rules.Set) error {
 		return err
 	}
 	defer tx.End()
+	indexes := w.waitingIndexes()
 	w.config.Rules = w.adapted(set, w.tree.Case)
 	tx.SetRules(w.config.Rules)
 	w.feed.Rescan()
-	return w.markWaitingIndexes(tx)
+	for path, unmarked := range indexes {
+		err = errors.Join(err, w.markAgain(tx, path, unmarked))
+	}
+	return err
 }
 
-// markWaitingIndexes marks the hidden files in each git index that has not landed. The agent reads
-// such an index unfiltered, so its git would take a newly hidden file for deleted.
-func (w *Workspace) markWaitingIndexes(tx *tree.Tx) error {
+// waitingIndexes returns each git index that has not landed, without the marks of what is hidden now.
+// Such an index is not filtered as it is read, so it has to be marked again under new rules. Otherwise
+// git would take a newly hidden file for deleted, and the owner's index keep the marks of one that is not.
+func (w *Workspace) waitingIndexes() map[string][]byte {
+	indexes := map[string][]byte{}
 	for _, path := range w.delta.Paths() {
-		if !guard.IsIndex(path) || w.tree.Level(path, false) < rules.Write {
+		if !guard.IsIndex(path) {
 			continue
 		}
-		marked := w.git.Amend(path)
-		if marked == nil {
-			continue
-		}
-		found, err := w.tree.View().Find(path, false)
+		_, content, err := w.readForEdit(path)
 		if err != nil {
-			return err
+			continue // it is deleted, or is not the agent's to change
 		}
-		staged, err := w.delta.Store(bytes.NewReader(marked), found.Stat.Mode, &found.Stat)
-		if err != nil {
-			return err
-		}
-		if err := tx.Replace(found, staged); err != nil {
-			return err
+		indexes[path] = content
+		// Its only error is that of reading the content.
+		unmarked, _ := w.git.ForOwner(path, bytes.NewReader(content), int64(len(content)))
+		if unmarked != nil {
+			indexes[path] = unmarked
 		}
 	}
-	return nil
+	return indexes
+}
+
+func (w *Workspace) markAgain(tx *tree.Tx, path string, index []byte) error {
+	if marked := w.git.Filter(path, bytes.NewReader(index), int64(len(index))); len(marked) > 0 {
+		index = marked
+	}
+	found, content, err := w.readForEdit(path)
+	if err != nil || bytes.Equal(content, index) {
+		return nil // the new rules may have taken it from the agent
+	}
+	staged, err := w.delta.Store(bytes.NewReader(index), found.Stat.Mode, &found.Stat)
+	if err != nil {
+		return err
+	}
+	return tx.Replace(found, staged)
 }
 
 // adapted adds what the folder itself calls for to the owner's rules.
