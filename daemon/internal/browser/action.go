@@ -99,6 +99,7 @@ func (f *Family) act(ctx context.Context, c *family.Call, box *runtime.Sandbox, 
 		return err
 	}
 	a := &action{Call: c, op: op, family: f, box: box, browser: b, began: time.Now(), quiet: usualQuiet}
+	b.process.NewRefusals() // those so far may be any command's
 	err = a.perform(ctx)
 	if errors.Is(err, timedOut) {
 		a.unstick()

@@ -41,8 +41,8 @@ type Config struct {
 // Family implements [family.Family].
 type Family struct {
 	config Config
-	// imageFeatures is what Features found in a Docker image.
-	imageFeatures atomic.Pointer[[]string]
+	// foundInside is what the sandbox has said of its programs.
+	foundInside atomic.Pointer[[]string]
 	// lastTab numbers tabs, so that none has the name of an earlier browser's.
 	lastTab atomic.Int64
 	// timer is that of the action under way.

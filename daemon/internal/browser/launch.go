@@ -10,7 +10,6 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -235,14 +234,4 @@ func (f *Family) removeOwn(path string) {
 	}
 	defer tmp.Close()
 	_ = tmp.RemoveAll(path)
-}
-
-func (f *Family) existsInHome(pattern string) bool {
-	home, err := f.openOwn("home")
-	if err != nil {
-		return false
-	}
-	defer home.Close()
-	found, _ := fs.Glob(home.FS(), pattern) // the patterns are well formed
-	return len(found) > 0
 }

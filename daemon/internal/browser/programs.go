@@ -5,9 +5,10 @@ package browser
 import (
 	"bytes"
 	"context"
-	"path/filepath"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/towline-dev/towline/protocol"
@@ -19,14 +20,17 @@ import (
 var places = map[string][]string{
 	protocol.FeatureBrowser: {
 		"/usr/bin/chromium", "/usr/local/bin/chromium", "/opt/google/chrome/chrome",
-		// Ubuntu's chromium-browser only starts a snap, so others' packages are found by their libraries.
+		// This is Fedora's. /usr/bin/chromium-browser is passed over, since Ubuntu's only starts a snap.
 		"/usr/lib64/chromium-browser/chromium-browser",
-		"/ms-playwright/chromium-*/chrome-linux*/chrome", "~/.cache/ms-playwright/chromium-*/chrome-linux*/chrome",
+		"~/" + playwrightCache + "/chromium-*/chrome-linux*/chrome",
 	},
 	protocol.FeatureOCR: {"/usr/bin/tesseract", "/usr/local/bin/tesseract"},
 }
 
-const systemPath = "/usr/local/bin:/usr/bin:/bin"
+const (
+	playwrightCache = ".cache/ms-playwright"
+	systemPath      = "/usr/local/bin:/usr/bin:/bin"
+)
 
 var errNoBrowser = protocol.Errorf(protocol.Unavailable, "the sandbox has no browser; ask the owner to install "+
 	"Chromium (Debian's package is chromium) or Google Chrome, or under Docker to use an image that has it")
@@ -34,34 +38,48 @@ var errNoBrowser = protocol.Errorf(protocol.Unavailable, "the sandbox has no bro
 // Features names what the sandbox has programs for. It starts no sandbox, so it knows nothing of a
 // Docker image until one runs.
 func (f *Family) Features(ctx context.Context) (features []string) {
-	inImage := f.featuresOfImage(ctx)
 	for _, feature := range []string{protocol.FeatureBrowser, protocol.FeatureOCR} {
-		if slices.Contains(inImage, feature) || slices.ContainsFunc(places[feature], f.seenFromHost) {
+		if f.seenFromHost(feature) || slices.Contains(f.featuresInside(ctx), feature) {
 			features = append(features, feature)
 		}
 	}
 	return features
 }
 
-// seenFromHost looks without a process, at the sandbox's home and at the directories that bubblewrap shows.
-func (f *Family) seenFromHost(pattern string) bool {
-	rest, inHome := strings.CutPrefix(pattern, "~/")
-	if inHome {
-		return f.existsInHome(rest)
+// seenFromHost needs no process, and so notices a program that was installed a moment ago.
+func (f *Family) seenFromHost(feature string) bool {
+	for _, place := range places[feature] {
+		// Bubblewrap shows the host's system directories as they are.
+		if _, err := os.Stat(place); err == nil && f.config.Kind == runtime.Bwrap {
+			return true
+		}
 	}
-	if f.config.Kind == runtime.Docker || strings.HasPrefix(pattern, "/ms-playwright") {
-		return false
-	}
-	found, _ := filepath.Glob(pattern) // the patterns are well formed
-	return len(found) > 0
+	return feature == protocol.FeatureBrowser && f.homeHasBrowser()
 }
 
-func (f *Family) featuresOfImage(ctx context.Context) []string {
-	if known := f.imageFeatures.Load(); known != nil {
+// homeHasBrowser reports whether a command has run `playwright install chromium`.
+func (f *Family) homeHasBrowser() bool {
+	home, err := f.openOwn("home")
+	if err != nil {
+		return false
+	}
+	defer home.Close()
+	dir, err := home.OpenFile(playwrightCache, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(100) // an empty directory is an error
+	return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "chromium-") })
+}
+
+// featuresInside asks the running sandbox, once.
+func (f *Family) featuresInside(ctx context.Context) []string {
+	if known := f.foundInside.Load(); known != nil {
 		return *known
 	}
 	box := f.config.Sandbox.Current()
-	if f.config.Kind != runtime.Docker || box == nil || f.config.Gate.Paused() {
+	if box == nil || f.config.Gate.Paused() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
@@ -76,7 +94,7 @@ func (f *Family) featuresOfImage(ctx context.Context) []string {
 			features = append(features, feature)
 		}
 	}
-	f.imageFeatures.Store(&features)
+	f.foundInside.Store(&features)
 	return features
 }
 

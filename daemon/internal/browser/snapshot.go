@@ -97,8 +97,6 @@ func (a *action) gather(ctx context.Context, o *outline, root element, indent st
 	p, err := ask[part](ctx, a, root.frame, "snapshot",
 		arguments{"ref": root.ref, "firstRef": f.lastRef + 1, "room": maxOutline - o.size, "length": a.room()})
 	if err != nil {
-		// The script may have given out refs all the same.
-		f.lastRef += maxLines
 		return err
 	}
 	f.lastRef = min(max(p.NextRef-1, f.lastRef), f.lastRef+maxOutline)

@@ -123,28 +123,27 @@ func (b *browser) attach(event target.EventAttachedToTarget) {
 		return
 	}
 	t := &tab{session: session{b.pipe, event.SessionID}, target: info.TargetID, url: blank}
-	var view emulation.SetDeviceMetricsOverrideParams
-	b.locked(func() {
-		t.loading = b.announced != "" && b.announced != blank
-		t.committed = time.Now()
-		b.announced = ""
-		if len(b.tabs) == protocol.MaxTabs {
-			return
-		}
-		t.name = "t" + strconv.FormatInt(b.family.lastTab.Add(1), 10)
-		b.tabs = append(b.tabs, t)
-		// A tab that an action opens comes to the front, as it would for a person.
-		if b.acting != nil || b.current == nil {
-			b.current = t
-		}
-		view = b.viewLocked()
-	})
-	ctx := b.alive
-	if t.name == "" {
-		post(ctx, t.session, js.RunIfWaitingForDebugger, cdp.Empty{})
-		post(ctx, b.session, target.CloseTarget, target.CloseTargetParams{TargetID: t.target})
+	if b.holds(func() bool { return len(b.tabs) == protocol.MaxTabs }) {
+		post(b.alive, t.session, js.RunIfWaitingForDebugger, cdp.Empty{})
+		post(b.alive, b.session, target.CloseTarget, target.CloseTargetParams{TargetID: t.target})
 		return
 	}
+	b.configure(b.alive, t)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	t.name = "t" + strconv.FormatInt(b.family.lastTab.Add(1), 10)
+	t.loading, t.committed = b.announced != "" && b.announced != blank, time.Now()
+	b.announced = ""
+	b.tabs = append(b.tabs, t)
+	// A tab that an action opens comes to the front, as it would for a person.
+	if b.acting != nil || b.current == nil {
+		b.current = t
+	}
+}
+
+func (b *browser) configure(ctx context.Context, t *tab) {
+	var view emulation.SetDeviceMetricsOverrideParams
+	b.locked(func() { view = b.viewLocked() })
 	post(ctx, t.session, page.Enable, page.EnableParams{})
 	post(ctx, t.session, page.SetInterceptFileChooserDialog, page.SetInterceptFileChooserDialogParams{Enabled: true})
 	post(ctx, t.session, js.Enable, cdp.Empty{})
@@ -209,7 +208,11 @@ func (b *browser) openTab(ctx context.Context) (t *tab, err error) {
 		t = b.findLocked(func(t *tab) bool { return t.target == created.TargetID })
 		return t != nil
 	})
-	return t, err
+	if err != nil {
+		return nil, err
+	}
+	// Answers come in order. Chromium's renderer can crash if a navigation overtakes what configure sent.
+	return t, do(ctx, t.session, page.GetFrameTree, cdp.Empty{})
 }
 
 // tabNamed returns the current tab for an empty name, which is nil if none is open.

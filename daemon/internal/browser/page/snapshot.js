@@ -11,10 +11,12 @@ const elements = new Map();
 let nextRef = 0;
 
 function refOf(element) {
-  if (!refs.has(element)) refs.set(element, "e" + nextRef++);
-  const ref = refs.get(element);
-  if (!elements.has(ref)) elements.set(ref, new WeakRef(element));
-  return ref;
+  if (!refs.has(element)) {
+    const ref = "e" + nextRef++;
+    refs.set(element, ref);
+    elements.set(ref, new WeakRef(element));
+  }
+  return refs.get(element);
 }
 
 function elementOf(ref) {
@@ -181,7 +183,10 @@ function controlsAmong(items) {
 function snapshot({ ref, firstRef, room, length }) {
   nextRef = firstRef;
   for (const [name, weak] of elements) {
-    if (!weak.deref()) elements.delete(name);
+    // Numbers from an answer that never reached the daemon are given out again.
+    const isUntold = Number(name.slice(1)) >= firstRef;
+    if (isUntold) refs.delete(weak.deref());
+    if (isUntold || !weak.deref()) elements.delete(name);
   }
   const root = ref ? elementOf(ref) : document.body ?? document.documentElement;
   const items = [];
