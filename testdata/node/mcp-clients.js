@@ -80,6 +80,7 @@ await sees('process_write', { process: name, input: 'ping\n' }, /Sent 5 bytes/)
 await sees('process_read', { process: name, cursor, wait: 50 }, /^ping\n/)
 await sees('process_list', {}, /\(running\): echo ready/)
 await sees('process_stop', { process: name }, /Sent TERM/)
+await sees('request_access', { path: 'src/a.txt', level: 'read', reason: 'to read it' }, /allow this already/)
 
 assert.deepEqual([...called].sort(), client.names.sort())
 await client.close()
