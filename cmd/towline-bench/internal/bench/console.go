@@ -66,7 +66,8 @@ func (b *bench) console() error {
 		if err != nil {
 			return err
 		}
-		b.add(figure(fmt.Sprintf("Review of %d files in the console, %s", files, state), measured[0].P50, "ms").atMost(1000))
+		work := fmt.Sprintf("Review of %d files in the console, %s", files, state)
+		b.add(figure(work, measured[0].P50, "ms").atMost(1000))
 	}
 	return nil
 }
@@ -82,7 +83,8 @@ func (b *bench) consoleOpener(folder string) (contender, error) {
 	if err != nil {
 		return contender{}, err
 	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU, chromedp.WSURLReadTimeout(time.Minute),
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.DisableGPU, chromedp.WSURLReadTimeout(time.Minute),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	allocator, release := chromedp.NewExecAllocator(b.ctx, options...)
 	b.atEnd(release)

@@ -148,12 +148,14 @@ func showFile(file *review.File, group string) *shownRow {
 		suffix = "/"
 	}
 	row := showRow(file.Row, group, suffix)
-	row.Kind, row.Added, row.Deleted, row.Generated, row.file = file.Kind, file.Added, file.Removed, file.Generated, file
+	row.file, row.Kind, row.Generated = file, file.Kind, file.Generated
+	row.Added, row.Deleted = file.Added, file.Removed
 	if file.From != "" {
 		row.From, row.Paths = safetext.Line(file.From), append(row.Paths, []byte(file.From))
 	}
 	if file.Within != "" {
-		row.Warnings = append(row.Warnings, "Shown apart from the rest of "+safetext.Line(file.Within)+"/, which is folded.")
+		fold := safetext.Line(file.Within)
+		row.Warnings = append(row.Warnings, "Shown apart from the rest of "+fold+"/, which is folded.")
 	}
 	if len(file.SharedWith) > 0 {
 		others := safetext.Line(strings.Join(file.SharedWith, ", "))

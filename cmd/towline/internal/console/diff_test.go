@@ -15,7 +15,8 @@ func TestALineIsPairedWithTheOneMadeFromIt(t *testing.T) {
 		{
 			"import { load } from './store'\n",
 			"import { Filter } from './Filter'\nimport { load } from './storage'\n",
-			" > import { Filter } from './Filter'\nimport { load } from './|store|' > import { load } from './|storage|'",
+			" > import { Filter } from './Filter'\n" +
+				"import { load } from './|store|' > import { load } from './|storage|'",
 		},
 		{"nothing alike\n", "x := 1\n", "nothing alike > x := 1"},
 		{"say(a b, end)\n", "say(c d, end)\n", "say(|a b|, end) > say(|c d|, end)"},

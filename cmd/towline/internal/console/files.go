@@ -142,7 +142,8 @@ func readDirectory(root *os.Root, parent string, limit int) (files []shownFile, 
 	}
 	for _, entry := range entries {
 		if name := path.Join(parent, entry.Name()); name != fsguard.ScratchName {
-			files = append(files, shownFile{Path: []byte(name), Name: safetext.Line(entry.Name()), IsDir: entry.IsDir()})
+			file := shownFile{Path: []byte(name), Name: safetext.Line(entry.Name()), IsDir: entry.IsDir()}
+			files = append(files, file)
 		}
 	}
 	slices.SortFunc(files, func(a, b shownFile) int {

@@ -86,7 +86,8 @@ func TestReviewPutsSourceOnTheFirstScreen(t *testing.T) {
 	r.run("install", `echo two >src/a.ts; echo three >src/b.ts; echo new >z.ts`)
 	r.openReview()
 	const onScreen = `[...document.querySelectorAll(".file:has(.line.added)")]
-		.filter((e) => e.getBoundingClientRect().bottom < innerHeight).map((e) => e.querySelector(".title").title).join()`
+		.filter((e) => e.getBoundingClientRect().bottom < innerHeight)
+		.map((e) => e.querySelector(".title").title).join()`
 	r.until("the source is on screen", func() bool { return evaluate[string](r, onScreen) == "src/a.ts,src/b.ts,z.ts" })
 	if elements := r.count("#changes *"); elements > 400 {
 		t.Errorf("the view has %d elements", elements)
@@ -261,7 +262,8 @@ func TestReviewUndoesCommitsFromBeforeTasks(t *testing.T) {
 func TestReviewShowsGitAsRefsAndCommits(t *testing.T) {
 	r := startReview(t, map[string]string{"a": "one\n"})
 	r.owner("git init -qb main; git add -A; " + gitAs + "commit -qm base")
-	r.run("t", `git switch -qc feature; echo two >a; echo oops >unwanted; git add -A; `+gitAs+`commit -qm 'Count to two'`)
+	r.run("t", `git switch -qc feature; echo two >a; echo oops >unwanted; git add -A`)
+	r.run("t", gitAs+"commit -qm 'Count to two'")
 	r.run("t", `echo 'exit 0' >.git/hooks/pre-push`)
 	r.openReview()
 	r.see(".git .refs", "feature")
@@ -289,9 +291,7 @@ func TestReviewOffersThreeWaysOutOfAClash(t *testing.T) {
 	r.run("t", `for f in mine theirs left calm; do echo agent >$f; done`)
 	r.owner(`for f in mine theirs; do echo owner >$f; done`)
 	r.openReview()
-	if got := r.text(card("theirs") + " :is(h3, .line.added pre)"); got != "Your change\nowner\nThe agent's change\nagent" {
-		t.Errorf("the clash shows %q", got)
-	}
+	r.see(card("theirs")+" :is(h3, .line.added pre)", "Your change\nowner\nThe agent's change\nagent")
 	r.save("left", "owner\n")
 	r.click("#task .apply")
 	r.see("section.clash", "left")
@@ -373,7 +373,8 @@ func TestReviewDrawsTruthfulDiffs(t *testing.T) {
 	r.do(chromedp.EmulateViewport(360, 640))
 	r.until("the diffs are unified", func() bool { return r.count(".diff.split") == 0 })
 	height := evaluate[float64](r, `document.querySelector(%s).offsetHeight`, card(long)+" .path")
-	if spare := evaluate[int](r, `innerWidth - document.getElementById("review").scrollWidth`); height > 45 || spare < 0 {
+	spare := evaluate[int](r, `innerWidth - document.getElementById("review").scrollWidth`)
+	if height > 45 || spare < 0 {
 		t.Errorf("on a phone the path is %v pixels high, and the view has %d to spare", height, spare)
 	}
 }
@@ -382,7 +383,9 @@ func TestReviewByKeyboard(t *testing.T) {
 	r := startReview(t, nil)
 	r.run("t", `echo 1 >a; echo 2 >b; echo 3 >c`)
 	r.openReview()
-	for _, step := range []struct{ key, focused string }{{"j", "a"}, {"j", "b"}, {"v", "c"}, {"k", "b"}, {"k", "a"}, {"n", "c"}} {
+	for _, step := range []struct{ key, focused string }{
+		{"j", "a"}, {"j", "b"}, {"v", "c"}, {"k", "b"}, {"k", "a"}, {"n", "c"},
+	} {
 		r.do(chromedp.KeyEvent(step.key))
 		if got := r.text(".file:focus .title"); got != step.focused {
 			t.Fatalf("%s leads to %q, not %q", step.key, got, step.focused)
