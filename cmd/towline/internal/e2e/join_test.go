@@ -127,6 +127,12 @@ func TestALocalAgentBesideUp(t *testing.T) {
 	must(t, err)
 	contains(t, string(out), "by-up 0")
 
+	// What the owner did is for the agent to hear, not for the owner's shell.
+	agent.run("touch undone")
+	m.run(m.towline, "undo")
+	m.run(m.towline, "shell")
+	contains(t, agent.send(protocol.Request{Type: protocol.OpExec, Cmd: "true"}).Notice, "undone")
+
 	// It outlives up, and gains no file by that.
 	daemon.stop(syscall.SIGINT)
 	agent.runUntil("echo [$GIVEN] $(ls)", "[]\n")
