@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/towline-dev/towline/internal/disk/git"
 	"github.com/towline-dev/towline/internal/disk/statefile"
@@ -44,11 +45,28 @@ func (d *Daemon) sandboxConfigUnder(f *inForce) runtime.Config {
 		config.AskHost = d.approveHost
 	}
 	config.RequestAccess = f.config.AccessRequests
-	config.OnSecretUse = func(use runtime.SecretUse) {
-		d.emit(Event{Kind: EventSecret, Op: use.Method, Subject: use.Host + use.Path, Message: use.Name, Routine: true})
-	}
+	config.OnSecretUse = d.secretReporter()
 	config.OnPanic = func(value any, stack []byte) { d.panicked("The sandbox", value, stack) }
 	config.ServeMount = d.workspace.Serve
 	config.Echoes = d.workspace.Echoes
 	return config
+}
+
+// secretReporter returns a function that logs each use of a secret. All but the first for a host are routine.
+func (d *Daemon) secretReporter() func(runtime.SecretUse) {
+	const maxRemembered = 1000 // a wildcard has hosts without end
+	var mu sync.Mutex
+	seen := map[string]bool{}
+	return func(use runtime.SecretUse) {
+		key := use.Name + "@" + use.Host
+		mu.Lock()
+		routine := seen[key] || len(seen) == maxRemembered
+		if !routine {
+			seen[key] = true
+		}
+		mu.Unlock()
+		d.emit(Event{
+			Kind: EventSecret, Op: use.Method, Subject: use.Host + use.Path, Message: use.Name, Routine: routine,
+		})
+	}
 }

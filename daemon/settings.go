@@ -64,7 +64,8 @@ func (d *Daemon) Settings() []settings.Option {
 			option.Waiting, option.When = true, settings.WhenQuiet
 		}
 		// The session remembers its mode, however that was given.
-		if option.Name == "commit" && d.current().Commit == CommitReview && option.Values[0].Source == settings.Default {
+		inReview := option.Name == "commit" && d.current().Commit == CommitReview
+		if inReview && option.Values[0].Source == settings.Default {
 			option.Values[0] = settings.Value{Text: string(CommitReview), Source: "remembered"}
 		}
 		for _, g := range grants {
@@ -100,7 +101,8 @@ func (d *Daemon) ChangeSettings(change settings.Change) (settings.Outcome, error
 	}
 	if waiting := d.sandbox.Waiting(); len(waiting) > 0 {
 		outcome.Notes = append(outcome.Notes, fmt.Sprintf("A new sandbox is needed for %s. It comes once no "+
-			"command, shell or background process runs; `towline reload --now` ends those.", strings.Join(waiting, ", ")))
+			"command, shell or background process runs; `towline reload --now` ends those.",
+			strings.Join(waiting, ", ")))
 	}
 	if box := d.sandbox.Current(); box != nil && slices.Contains(outcome.Options(), "allow-registries") {
 		outcome.Notes = append(outcome.Notes, box.Notes()...)

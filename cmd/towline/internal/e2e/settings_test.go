@@ -97,6 +97,7 @@ func TestADevServerLivesThroughChangesOfSettings(t *testing.T) {
 	m.save(".env", "KEY=second-key-value")
 	m.run(m.towline, "reload")
 	answers(api, "key=second")
+	contains(t, m.run(m.towline, "log"), "KEY", api)
 	m.run(m.towline, "unset", "--secret", "KEY")
 	answers(api, "refused")
 

@@ -248,14 +248,20 @@ func (l *liveOptions) compare(last, next *optionState) settings.Outcome {
 	// The values of other options, such as a key, stay out of the log.
 	fixed := func(e settings.Entry) bool { return when(l.flags.Lookup(e.Name)) == "" }
 	outcome.Added, outcome.Removed = slices.DeleteFunc(outcome.Added, fixed), slices.DeleteFunc(outcome.Removed, fixed)
+	// A secret that is taken away, or gets another value, binds running processes too.
+	isNew := func(secret runtime.Secret) bool {
+		sameName := func(old runtime.Secret) bool { return old.Name == secret.Name }
+		return !slices.ContainsFunc(last.config.Sandbox.Secrets, sameName)
+	}
+	sameEnv := slices.Equal(last.config.Sandbox.Env, next.config.Sandbox.Env)
+	if !sameEnv || slices.ContainsFunc(next.config.Sandbox.Secrets, isNew) {
+		outcome.Notes = append(outcome.Notes, "New commands get the new variables; running processes keep theirs.")
+	}
 	for _, secret := range next.config.Sandbox.Secrets {
 		rotated := func(old runtime.Secret) bool { return old.Name == secret.Name && old.Value != secret.Value }
 		if slices.ContainsFunc(last.config.Sandbox.Secrets, rotated) {
 			outcome.Added = append(outcome.Added, settings.Entry{Name: "secret", Value: secret.Name + " (a new value)"})
 		}
-	}
-	if slices.Contains(outcome.Options(), "env") || slices.Contains(outcome.Options(), "secret") {
-		outcome.Notes = append(outcome.Notes, "A process that is already running keeps the variables that it has.")
 	}
 	for _, warning := range next.warnings {
 		if !slices.Contains(last.warnings, warning) {

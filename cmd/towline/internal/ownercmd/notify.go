@@ -115,7 +115,8 @@ func (n *notifier) raise(running context.Context, due notification) {
 		return
 	case notifyAuto:
 		// Desktops read the body as markup.
-		cmd = exec.CommandContext(ctx, "notify-send", "--app-name=Towline", "--", due.title, html.EscapeString(due.body))
+		body := html.EscapeString(due.body)
+		cmd = exec.CommandContext(ctx, "notify-send", "--app-name=Towline", "--", due.title, body)
 		program, err := beneath.Resolve(cmd.Path)
 		if cmd.Err != nil || err != nil || subpath.Within(program, n.folder) {
 			return // there is no desktop, or the agent could have written the program

@@ -108,7 +108,8 @@ func settingsCommand(cmd *cobra.Command, fill func(*settings.Change, []settings.
 			return cmd.Help()
 		}
 		if len(entries) == 0 {
-			return fmt.Errorf("name an option; `%s --help` lists them, and `towline status` their values", cmd.CommandPath())
+			return fmt.Errorf("name an option; `%s --help` lists them, and `towline status` their values",
+				cmd.CommandPath())
 		}
 		fill(&change, entries)
 		return t.changeSettings(cmd, change)
