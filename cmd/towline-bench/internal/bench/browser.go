@@ -99,7 +99,7 @@ type visit struct {
 	size, clicks int
 }
 
-var counterLine = regexp.MustCompile(`button "Count (\d+)".*\[ref=(\w+)\]`)
+var counterLine = regexp.MustCompile(`button "Count".*\[ref=(\w+)\].*\n.*- status.*: "?(\d+)`)
 
 func (v *visit) navigate() error {
 	_, _, err := v.call("browser_navigate", map[string]any{"url": v.url})
@@ -115,8 +115,8 @@ func (v *visit) snapshot() error {
 	if found == nil || !strings.Contains(text, "The end") {
 		return fmt.Errorf("the snapshot is not whole: %.300s", text)
 	}
-	v.counter, v.size = found[2], len(text)
-	return same(found[1], fmt.Sprint(v.clicks))
+	v.counter, v.size = found[1], len(text)
+	return same(found[2], fmt.Sprint(v.clicks))
 }
 
 func (v *visit) click() error {

@@ -10,7 +10,7 @@ import (
 // pageFrame surrounds each of the browser suite's pages.
 const pageFrame = `<!doctype html><title>Orchard</title><link rel="icon" href="data:,">
 <div id="root"><header><nav><a href="/form">Order</a> <a href="/article">Guide</a> <a href="/table">Stock</a></nav></header>
-<main><button onclick="textContent = 'Count ' + (window.count = (window.count ?? 0) + 1)">Count 0</button>%s</main>
+<main><button onclick="nextSibling.textContent++">Count</button><output>0</output>%s</main>
 <footer>The end</footer></div>`
 
 func repeated(count int, format string) string {
