@@ -17,10 +17,12 @@ const gitView = `git status --porcelain --branch; git for-each-ref; git submodul
 git worktree list --porcelain; git ls-files -t; grep -rs . a b lib/src trees/*/a .vscode .mcp.json | sort`
 
 func TestAGitOperationLandsWhole(t *testing.T) {
+	const back = "GIT_COMMITTER_DATE='@1700000000 +0000' git switch -q main"
 	for _, c := range []struct{ name, owner, agent string }{
 		{"switch", "", "git switch -q other"},
 		{"switch and back", "", "git switch -q other; git switch -q main"},
 		{"switch that removes a held file", "git switch -q other", "git switch -q main"},
+		{"switch that the reflog has already", "git switch -q other; " + back + "; git switch -q other", back},
 		{"merge of packed branches", "git gc -q", "echo 2 >b/y; save; git merge -q --no-edit other"},
 		{"worktree", "", "git worktree add -q trees/fix other"},
 		{"worktree with hooks in it", "mkdir h; echo >h/pre-push; save; git config core.hooksPath h", "git worktree add -q trees/fix"},

@@ -132,3 +132,15 @@ func TestTasksAreAppliedUndoneAndRedoneApart(t *testing.T) {
 	must(owner.Undo(fsguard.Selection{Task: "one"}))
 	b.holds(files{"c": "2"})
 }
+
+func TestALaterBuildDoesNotStopAnUndo(t *testing.T) {
+	b := newBench(t, files{"source": "1"})
+	b.run("echo dist > .gitignore; echo -n 2 > source; mkdir dist; echo agent > dist/out; touch dist/same")
+	b.save("dist/out", "rebuilt")
+	fails(t, errOf(b.Owner().Undo(fsguard.Selection{Paths: list("dist")})), fsguard.ErrConflict)
+	notes := must(b.Owner().Undo(fsguard.Selection{})).Notes
+	equal(t, "the notes", notes, list(`Ignored files that have changed since stay as they are: "dist/out".`))
+	b.holds(files{"source": "1", "dist/out": "rebuilt"})
+	must(b.Owner().Redo(fsguard.Selection{}))
+	b.holds(files{".gitignore": "dist\n", "source": "2", "dist/out": "rebuilt", "dist/same": ""})
+}

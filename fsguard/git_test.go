@@ -101,7 +101,7 @@ func TestTheAgentCannotUndoItsWayToAHeldPath(t *testing.T) {
 	})
 }
 
-func TestStaleGitStateIsSetAside(t *testing.T) {
+func TestTheOwnersIndexStands(t *testing.T) {
 	for name, script := range map[string]string{
 		"after staging":      "echo agent > mine; git add mine; (%s)",
 		"while it is locked": "echo agent > mine; cp .git/index .git/index.lock; (%s); mv .git/index.lock .git/index",
@@ -109,7 +109,7 @@ func TestStaleGitStateIsSetAside(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newRepository(t, files{"a": "1"})
 			outcome := b.run(strings.Replace(script, "%s", "cd $FOLDER; echo owner > theirs; git add theirs; git commit -qm owner", 1))
-			if !slices.Contains(outcome.SetAside, ".git/index") || len(outcome.Notes) == 0 {
+			if len(outcome.SetAside) > 0 || len(outcome.Notes) == 0 {
 				t.Fatalf("the agent was not told: %+v", outcome)
 			}
 			const want = "?? mine\nowner\nfirst\n2\n"

@@ -40,6 +40,8 @@ func (l Ledger) takeBack(s Selection, redo bool) (Outcome, error) {
 		Commit: s.Commit, Task: s.Task, Since: s.Since, Paths: s.Paths,
 		Redo: redo, ByAgent: l.agent, Stored: w.tree.Stored,
 	}
+	ignore := w.git.Ignore()
+	selection.Ignored = func(path string) bool { return ignore.Ignored(path, false) }
 	label := history.Label{Session: w.ownerSession()}
 	if l.agent {
 		holds := w.git.UndoHolds()
@@ -84,6 +86,9 @@ func (l Ledger) summarizeUndo(s Selection, result *history.Result) Outcome {
 	outcome.Missing = slices.DeleteFunc(result.Missing, func(path string) bool {
 		return l.agent && l.w.unreadable(path, false)
 	})
+	if len(result.Rewritten) > 0 {
+		outcome.notef("Ignored files that have changed since stay as they are: %s.", describePaths(result.Rewritten))
+	}
 	var lacks []string
 	if len(outcome.Missing) > 0 {
 		lacks = append(lacks, describePaths(outcome.Missing)+" could not be restored from what is still kept")

@@ -222,6 +222,8 @@ type Result struct {
 	Undone []Commit
 	// Missing lists the Refused paths that it left because something is no longer kept.
 	Missing []string
+	// Rewritten lists the ignored files that it left because they have changed since.
+	Rewritten []string
 	// DroppedUntil, unless zero, is the time of the latest commit that it would have
 	// taken back, but that is no longer kept.
 	DroppedUntil time.Time
@@ -290,6 +292,9 @@ type Selection struct {
 	// ByAgent leaves alone, and reports as Refused, each path for which the undo would
 	// read what may be hidden content. See [Version.Private].
 	ByAgent bool
+	// Ignored, if set, reports a file that git ignores. One that has changed since, as a build's
+	// output has after the next build, stays as it is rather than stop the undo of other files.
+	Ignored func(path string) bool
 	// Stored, if set, gives the folder's spelling of a path, so that commits which
 	// spelt one file differently are wound back together.
 	Stored func(path string) string

@@ -3,6 +3,7 @@
 package history
 
 import (
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -57,6 +58,7 @@ func (u *undoing) runLocked(label Label) (*Result, error) {
 	}
 	u.reachesGap = !droppedUntil.IsZero()
 	u.skipMissing()
+	rewritten := u.spareRewritten()
 	if len(u.undoes) == 0 && len(u.skipped) == 0 && droppedUntil.IsZero() {
 		if u.Redo {
 			return nil, ErrNothingToRedo
@@ -74,7 +76,7 @@ func (u *undoing) runLocked(label Label) (*Result, error) {
 			return nil, err
 		}
 	}
-	result.Missing, result.DroppedUntil = u.missing, droppedUntil
+	result.Missing, result.Rewritten, result.DroppedUntil = u.missing, rewritten, droppedUntil
 	if !slices.ContainsFunc(u.missing, inRepository) {
 		result.Notes, result.Switches = u.merger.Notes, u.merger.Switches
 	}
@@ -178,6 +180,33 @@ func (u *undoing) skipMissing() {
 			delete(u.undoes, seq)
 		}
 	}
+}
+
+// spareRewritten leaves the ignored files that cannot be wound back as they are, and returns them.
+// If the undo has only ignored files, they are what was asked for, and stop it as any would.
+func (u *undoing) spareRewritten() (spared []string) {
+	if u.Ignored == nil {
+		return nil
+	}
+	for p, r := range u.paths {
+		if _, skipped := u.skipped[p]; r.stuck && !skipped && !inRepository(p) && u.Ignored(p) {
+			spared = append(spared, p)
+		}
+	}
+	isSource := func(p string) bool {
+		return !u.paths[p].start.isDir() && !u.paths[p].isDir() && (inRepository(p) || !u.Ignored(p))
+	}
+	if len(spared) == 0 || !slices.ContainsFunc(slices.Collect(maps.Keys(u.paths)), isSource) {
+		return nil
+	}
+	for _, p := range spared {
+		delete(u.paths, p)
+		for _, companion := range guard.Companions(p) {
+			delete(u.paths, companion)
+		}
+	}
+	slices.Sort(spared)
+	return spared
 }
 
 func (u *undoing) plan(label Label) (*Plan, error) {

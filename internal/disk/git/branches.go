@@ -21,10 +21,7 @@ const (
 	maxObject   = 16 << 20 // a commit, a tree or a held file
 )
 
-var (
-	packedBranch = regexp.MustCompile(`(?m)^([0-9a-f]{40,64}) (refs/heads/.*)$`)
-	commitName   = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
-)
+var packedBranch = regexp.MustCompile(`(?m)^([0-9a-f]{40,64}) (refs/heads/.*)$`)
 
 // Branches returns the commits at the local branches of a workspace's repositories, by
 // common git directory. Remote branches are left out: anyone may have pushed those.

@@ -171,15 +171,8 @@ func (h *Holds) checksOut(c *checkout) bool {
 		return firstLine(h.Before, c.gitDir+"/HEAD") != firstLine(h.After, c.gitDir+"/HEAD")
 	}
 	before, _ := readUpTo(h.Before, log, maxReflog)
-	known := map[string]bool{}
-	for line := range strings.Lines(string(before)) {
-		known[line] = true
-	}
-	for line := range strings.Lines(string(after)) {
-		if known[line] {
-			continue
-		}
-		move := reflogMove.FindStringSubmatch(line)
+	for _, line := range parseReflog(after).without(parseReflog(before)) {
+		move := reflogMove.FindStringSubmatch(string(line))
 		if move != nil && move[1] != move[2] && !notACheckout.MatchString(move[3]) {
 			return true
 		}

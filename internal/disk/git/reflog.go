@@ -1,13 +1,14 @@
-//go:build linux
-
 package git
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
 
 const packedRefs = "packed-refs"
+
+var commitName = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
 
 // parsePacked returns the value of each ref in a packed-refs file.
 func parsePacked(content []byte) map[string]string {
