@@ -32,7 +32,7 @@ var suites = []suite{
 	{"calls", (*bench).calls}, {"bulk", (*bench).bulk}, {"distance", (*bench).distance}, {"tree", (*bench).tree},
 	{"start", (*bench).start}, {"idle", (*bench).idle}, {"history", (*bench).history},
 	{"review", (*bench).review}, {"console", (*bench).console},
-	{"sessions", (*bench).sessions}, {"gateway", (*bench).gateway},
+	{"browser", (*bench).browser}, {"sessions", (*bench).sessions}, {"gateway", (*bench).gateway},
 }
 
 // bench is one run.
