@@ -20,14 +20,16 @@ func (d *olderDaemon) Do(_ context.Context, req *protocol.Request) *protocol.Res
 	return &protocol.Result{OK: true}
 }
 
-func TestCharsetIsNotSentToADaemonThatWouldIgnoreIt(t *testing.T) {
+func TestMembersAreNotSentToADaemonThatWouldIgnoreThem(t *testing.T) {
 	daemon := &olderDaemon{}
 	client := NewClient(daemon)
 	defer client.Close()
 	_, _, editErr := client.Edit(t.Context(), "f", Replacement{Old: "a", New: "数", Charset: "gbk"})
 	_, _, grepErr := client.Grep(t.Context(), Search{Pattern: "数", Charset: "gbk"})
 	_, batchErr := client.Batch(t.Context(), &protocol.Request{Type: protocol.OpGrep, Pattern: "数", Charset: "gbk"})
-	for _, err := range []error{editErr, grepErr, batchErr} {
+	_, _, outputErr := client.Grep(t.Context(), Search{Pattern: "a", Output: protocol.OutputCount})
+	_, _, multilineErr := client.Grep(t.Context(), Search{Pattern: "a.b", Multiline: true})
+	for _, err := range []error{editErr, grepErr, batchErr, outputErr, multilineErr} {
 		if !errors.Is(err, protocol.BadRequest) || !strings.Contains(err.Error(), "upgrade") {
 			t.Errorf("got %v", err)
 		}

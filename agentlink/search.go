@@ -26,13 +26,17 @@ type Search struct {
 	IgnoreCase, Literal, Binary bool
 	// Charset names the encoding, such as "gbk", of every file that has no byte order mark.
 	Charset string
+	// Multiline lets a match span lines, and "." match a line break.
+	Multiline bool
+	// Output, if it is [protocol.OutputFiles] or [protocol.OutputCount], asks for one match for each file, without text.
+	Output string
 }
 
 func (s Search) request(op string) *protocol.Request {
 	return &protocol.Request{
 		Type: op, Pattern: s.Pattern, Path: s.Path, Limit: s.Limit, Length: s.MaxBytes, Ignored: s.Ignored,
 		Glob: s.Glob, Context: s.Context, IgnoreCase: s.IgnoreCase, Literal: s.Literal, Binary: s.Binary,
-		Charset: s.Charset,
+		Charset: s.Charset, Multiline: s.Multiline, Output: s.Output,
 	}
 }
 
@@ -41,6 +45,9 @@ func (c *Client) Grep(ctx context.Context, s Search) (matches []protocol.Match, 
 	res, err := c.Do(ctx, s.request(protocol.OpGrep))
 	if err != nil {
 		return nil, false, err
+	}
+	for _, path := range res.Paths {
+		res.Matches = append(res.Matches, protocol.Match{Path: path})
 	}
 	return res.Matches, res.Truncated, nil
 }

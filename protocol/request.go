@@ -50,6 +50,13 @@ const (
 	OpAccessRequest = "access.request"
 )
 
+// What fs.grep can return: the values of [Request.Output].
+const (
+	OutputLines = "lines" // a match for each matching line
+	OutputFiles = "files" // the paths of the files that match
+	OutputCount = "count" // a match for each such file, with a count and no text
+)
+
 // Request is one thing that the agent asks for. Each operation reads the fields
 // that name it below and ignores the rest.
 //
@@ -122,6 +129,10 @@ type Request struct {
 	Glob       string `json:"glob,omitzero" limit:"glob"`
 	IgnoreCase bool   `json:"ignore_case,omitzero"`
 	Literal    bool   `json:"literal,omitzero"`
+	// Multiline lets a match of fs.grep span lines, and "." match a line break. Output says what it
+	// returns; empty means [OutputLines]. A daemon heeds each only if [Hello.Features] says so.
+	Multiline bool   `json:"multiline,omitzero"`
+	Output    string `json:"output,omitzero"`
 	// Context is the number of lines given before and after each match.
 	Context int `json:"context,omitzero" limit:"context"`
 	// Ignored and Binary include what git ignores, and binary files.

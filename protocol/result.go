@@ -76,6 +76,7 @@ type Result struct {
 	Diff string `json:"diff,omitzero"`
 
 	// Granted says for how long the owner allowed an access.request: "once", "run" or "always".
+	// It is "already" if their settings allowed it, and they were not asked.
 	Granted string `json:"granted,omitzero"`
 
 	// Page answers the browser's operations. A screenshot is in Content.
@@ -165,6 +166,10 @@ type Match struct {
 	Text   string   `json:"text"`
 	Before []string `json:"before,omitzero"`
 	After  []string `json:"after,omitzero"`
+	// EndLine is the last line of a match that spans several. Text then has the first 200 of them.
+	EndLine int `json:"end_line,omitzero"`
+	// Count is the number of matches in the file, for [OutputCount]. Line is then that of the first.
+	Count int `json:"count,omitzero"`
 	// Charset is the encoding that was assumed for lines that are not UTF-8, when the request named none.
 	Charset string `json:"charset,omitzero"`
 }

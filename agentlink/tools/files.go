@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/internal/disk/textfile"
@@ -46,10 +45,7 @@ var fileTools = []definition{
 const (
 	// mostListed keeps the daemon from sending far more than a result can show.
 	mostListed     = 2000
-	defaultMatches = 200
 	longestMatch   = 400
-	// wholeMatch has room for all that the daemon gives of a line, which it cuts around the match.
-	wholeMatch = 1100
 )
 
 type writeInput struct {
@@ -209,74 +205,4 @@ func (r *run) glob(ctx context.Context, in globInput) error {
 			func(i int) string { return visible(paths[i]) })
 	}
 	return err
-}
-
-type grepInput struct {
-	Pattern    string `arg:"pattern,required" doc:"A regular expression in RE2 syntax (no lookaround or backreferences), matched against each line."`
-	Path       string `arg:"path" doc:"The file or directory to search; by default the whole workspace."`
-	Glob       string `arg:"glob" doc:"Search only the files that match this, such as *.go or *.{ts,tsx}."`
-	IgnoreCase bool   `arg:"ignore_case" doc:"Match either letter case."`
-	Literal    bool   `arg:"literal" doc:"Take the pattern as plain text."`
-	Context    int    `arg:"context" doc:"How many lines to show before and after each match."`
-	Ignored    bool   `arg:"ignored" doc:"Include files that git ignores."`
-	Limit      int    `arg:"limit" doc:"The most matches to show; 200 by default."`
-	Charset    string `arg:"charset" doc:"The files' encoding if they are not Unicode, such as gbk, shift_jis or windows-1251."`
-}
-
-func (r *run) grep(ctx context.Context, in grepInput) error {
-	if strings.Contains(in.Glob, ",*") && !strings.ContainsAny(in.Glob, "{!") { // a list such as *.go,*.md
-		in.Glob = "{" + in.Glob + "}"
-	}
-	var notice string
-	find := func(ctx context.Context, s agentlink.Search) ([]protocol.Match, bool, error) {
-		res, err := r.client.Do(ctx, &protocol.Request{
-			Type: protocol.OpGrep, Pattern: in.Pattern, Path: in.Path, Glob: in.Glob, IgnoreCase: in.IgnoreCase,
-			Literal: in.Literal, Context: in.Context, Ignored: in.Ignored, Charset: in.Charset,
-			Limit: min(cmp.Or(in.Limit, defaultMatches), mostListed), Length: s.MaxBytes,
-		})
-		if err != nil {
-			return nil, false, err
-		}
-		notice = res.Notice
-		return res.Matches, res.Truncated, nil
-	}
-	matches, truncated, err := search(ctx, r.room, find, agentlink.Search{Context: in.Context})
-	if err != nil {
-		return err
-	}
-	shown := 0 // the last line of the current file that is in the result
-	none := nothingFound("No matches in text files.", in.Ignored)
-	r.sayList(len(matches), truncated, none, "Narrow the pattern, path or glob, or raise limit.", func(i int) string {
-		m := matches[i]
-		if i > 0 && matches[i-1].Path != m.Path {
-			shown = 0
-		}
-		var lines []string
-		first := m.Line - len(m.Before)
-		if in.Context > 0 && i > 0 && (shown == 0 || first > shown+1) {
-			lines = append(lines, "--")
-		}
-		for j, text := range append(append(m.Before, m.Text), m.After...) {
-			number, mark, width := first+j, '-', longestMatch
-			if i+1 < len(matches) && matches[i+1].Path == m.Path && matches[i+1].Line == number {
-				break
-			}
-			if number == m.Line {
-				mark, width = ':', wholeMatch
-			}
-			if number > shown {
-				shown = number
-				prefix := fmt.Sprintf("%s%c%d%c", visible(m.Path), mark, number, mark)
-				lines = append(lines, prefix+shortLine(text, width))
-			}
-		}
-		return strings.Join(lines, "\n")
-	})
-	// A match of the pattern's own letters beyond ASCII shows that the assumed encoding is right.
-	confirmed := strings.ContainsFunc(in.Pattern, func(r rune) bool { return r > unicode.MaxASCII }) &&
-		slices.ContainsFunc(matches, func(m protocol.Match) bool { return m.Charset != "" })
-	if !confirmed {
-		r.sayOutcome(agentlink.Outcome{Notice: notice})
-	}
-	return nil
 }

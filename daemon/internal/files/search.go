@@ -4,8 +4,10 @@ package files
 
 import (
 	"context"
+	"fmt"
 	"path"
 	"strings"
+	"sync/atomic"
 
 	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/internal/disk/search"
@@ -22,6 +24,7 @@ func (f *Family) query(c *family.Call) (search.Query, error) {
 	query := search.Query{
 		Dir: dir, Pattern: c.Pattern, Glob: c.Glob, IgnoreCase: c.IgnoreCase, Literal: c.Literal,
 		Context: c.Context, Ignored: c.Ignored, Binary: c.Binary, Limit: c.Limit, Length: c.Length,
+		Multiline: c.Multiline, Output: c.Output,
 	}
 	if f.config.OutsideIgnores != nil {
 		query.GlobalIgnores = f.config.OutsideIgnores()
@@ -58,11 +61,26 @@ func (f *Family) grep(ctx context.Context, c *family.Call) error {
 		return err
 	}
 	defer reportAssumed()
+	var tooLarge atomic.Pointer[string]
+	query.OnTooLarge = func(path string) { tooLarge.CompareAndSwap(nil, &path) }
 	matches, truncated, err := search.Grep(ctx, f.workspace.FS(), query)
-	if err == nil {
-		c.Result.Matches, c.Result.Truncated = family.OrEmpty(matches), truncated
+	if err != nil {
+		return err
 	}
-	return err
+	if example := tooLarge.Load(); example != nil {
+		c.Notice(fmt.Sprintf("With multiline, files of more than %d MiB, such as %q, are not searched.",
+			search.MaxMultiline>>20, *example))
+	}
+	c.Result.Truncated = truncated
+	if c.Output != protocol.OutputFiles {
+		c.Result.Matches = family.OrEmpty(matches)
+		return nil
+	}
+	c.Result.Paths = make([]string, len(matches))
+	for i, match := range matches {
+		c.Result.Paths[i] = match.Path
+	}
+	return nil
 }
 
 func (f *Family) glob(ctx context.Context, c *family.Call) error {

@@ -37,6 +37,9 @@ func (f *found) add(m protocol.Match) {
 	const overhead = 64 // of a match in JSON
 	f.matches = append(f.matches, m)
 	f.size += overhead + sizeInJSON(m.Path) + sizeInJSON(m.Text)
+	if m.Count > 0 || m.EndLine > 0 {
+		f.size += len(`"end_line":1000000000,`)
+	}
 	if m.Charset != "" {
 		f.size += sizeInJSON("charset") + sizeInJSON(m.Charset)
 	}
@@ -50,8 +53,13 @@ func (f *found) add(m protocol.Match) {
 // Grep finds the lines that match q.Pattern, in the files that match q.Glob. It
 // reads text as package textfile does, and takes any file with a NUL character
 // for binary. As in ripgrep, \w, \d, \s and \b know all of Unicode.
-// A line longer than maxLine is cut around its match.
+// A line longer than maxLine is cut around its match. With q.Multiline, \b knows only ASCII.
 func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, truncated bool, err error) {
+	if q.byFile() {
+		q.Context = 0
+	} else if q.Output != "" && q.Output != protocol.OutputLines {
+		return nil, false, protocol.Errorf(protocol.BadRequest, "output is lines, files or count, not %q", q.Output)
+	}
 	pattern, err := compile(&q)
 	if err != nil {
 		return nil, false, err

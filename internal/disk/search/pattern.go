@@ -20,6 +20,8 @@ type pattern struct {
 	// the lines that have one need the automaton.
 	needles     []needle
 	beyondASCII bool
+	// spanning is set for a multiline search.
+	spanning *spanning
 }
 
 const maxNeedles = 12
@@ -32,6 +34,9 @@ func compile(q *Query) (*pattern, error) {
 	if q.IgnoreCase {
 		flags |= syntax.FoldCase
 	}
+	if q.Multiline {
+		flags = flags&^syntax.OneLine | syntax.DotNL
+	}
 	tree, err := syntax.Parse(q.Pattern, flags)
 	if err == nil && !q.Literal {
 		tree, err = syntax.Parse(withUnicodeClasses(q.Pattern), flags)
@@ -42,13 +47,16 @@ func compile(q *Query) (*pattern, error) {
 				"Set literal to search for plain text",
 			strings.TrimPrefix(err.Error(), "error parsing regexp: "))
 	}
-	if hasLineBreak(tree) {
+	if hasLineBreak(tree) && !q.Multiline {
 		return nil, protocol.Errorf(protocol.BadRequest,
 			"the pattern has a line break, and lines are matched one at a time; "+
-				"search for one line and ask for context")
+				"set multiline, or search for one line and ask for context")
 	}
 	p := &pattern{beyondASCII: len(q.Pattern) != utf8.RuneCountInString(q.Pattern)}
 	p.program, err = syntax.Compile(tree.Simplify())
+	if err == nil && q.Multiline {
+		p.spanning, err = newSpanning(tree)
+	}
 	if err != nil {
 		return nil, protocol.Errorf(protocol.BadRequest, "the pattern cannot be used: %.300s", err)
 	}

@@ -39,6 +39,8 @@ type scanner struct {
 	line   int
 	before []string // the lines before it, up to context of them
 	found  found
+	// matchedLine is the number of the last line that matched.
+	matchedLine int
 	// assumed is the encoding in which its lines were last read, if that was a guess.
 	assumed textfile.Charset
 }
@@ -61,7 +63,23 @@ func (s *scanner) scanFile(ctx context.Context, fsys fs.FS, name string, results
 	}
 	defer file.Close()
 	s.name, s.line, s.before, s.found = name, 1, nil, found{matches: s.found.matches[:0]}
-	s.assumed = ""
+	s.assumed, s.matchedLine = "", 0
+	if s.query.Multiline {
+		err = s.scanWhole(ctx, file)
+	} else {
+		err = s.scanInPieces(ctx, file)
+	}
+	if err != nil {
+		return err
+	}
+	for _, m := range s.found.matches {
+		results.add(m)
+	}
+	return nil
+}
+
+// scanInPieces searches a file of any size, as many lines at a time as the buffer holds.
+func (s *scanner) scanInPieces(ctx context.Context, file fs.File) error {
 	s.automaton.ctx = ctx
 	var reader io.Reader = file
 	for held, first := 0, true; ; first = false {
@@ -78,6 +96,7 @@ func (s *scanner) scanFile(ctx context.Context, fsys fs.FS, name string, results
 			}
 		}
 		if !s.query.Binary && textfile.HasNUL(data[held:]) {
+			s.found.matches = nil
 			return nil
 		}
 		if first {
@@ -96,10 +115,7 @@ func (s *scanner) scanFile(ctx context.Context, fsys fs.FS, name string, results
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if last || s.found.over(s.query) && len(s.found.matches[len(s.found.matches)-1].After) == s.context {
-			for _, m := range s.found.matches {
-				results.add(m)
-			}
+		if last || s.enough() && len(s.found.matches[len(s.found.matches)-1].After) == s.context {
 			return nil
 		}
 		held = copy(s.buffer, data[end:])
@@ -150,28 +166,59 @@ func (s *scanner) scanLines(data []byte, last bool) {
 		s.needleAt[i] = -1
 	}
 	counted := 0
-	for from := 0; from < len(data) && !s.found.over(s.query); {
+	for from := 0; from < len(data) && !s.enough(); {
 		start, end, ok := s.nextMatch(data, from)
 		if !ok {
 			break
 		}
 		s.line += bytes.Count(data[counted:start], newline)
 		counted, from = start, min(end+1, len(data))
-		if n := len(s.found.matches); n > 0 && s.found.matches[n-1].Line == s.line {
+		if s.matchedLine == s.line {
 			continue // another piece of a very long line
 		}
-		if !utf8.Valid(data[start:end]) {
-			s.assume(data[start:end])
+		s.matchedLine = s.line
+		if s.tally() {
+			continue
 		}
-		s.found.add(protocol.Match{
-			Path: s.name, Line: s.line, Text: s.matchText(data[start:end]), Charset: string(s.assumed),
-			Before: s.lastLines(data[:start]), After: firstLines(data[from:], s.context),
-		})
+		s.addMatch(data, start, end, s.matchText(data[start:end]))
 	}
 	if !last {
 		s.line += bytes.Count(data[counted:], newline)
 		s.before = s.lastLines(data)
 	}
+}
+
+// enough reports whether further matches in this file would add nothing to the result.
+func (s *scanner) enough() bool {
+	return s.found.over(s.query) || s.query.Output == protocol.OutputFiles && len(s.found.matches) > 0
+}
+
+// tally counts a match at the current line, if the query wants no more than that.
+func (s *scanner) tally() (counted bool) {
+	if !s.query.byFile() {
+		return false
+	}
+	if len(s.found.matches) == 0 {
+		s.found.add(protocol.Match{Path: s.name, Line: s.line})
+	}
+	s.found.matches[0].Count++
+	return true
+}
+
+// addMatch adds the lines from start to end, of which the first is the current one.
+func (s *scanner) addMatch(data []byte, start, end int, text string) {
+	lines := data[start:end]
+	if !utf8.Valid(lines) {
+		s.assume(lines)
+	}
+	m := protocol.Match{
+		Path: s.name, Line: s.line, Text: text, Charset: string(s.assumed),
+		Before: s.lastLines(data[:start]), After: firstLines(data[min(end+1, len(data)):], s.context),
+	}
+	if breaks := bytes.Count(lines, newline); breaks > 0 {
+		m.EndLine = m.Line + breaks
+	}
+	s.found.add(m)
 }
 
 // nextMatch returns the bounds of the first matching line at or after from.

@@ -45,6 +45,8 @@ type Query struct {
 	Ignored    bool
 	Binary     bool
 	Limit      int
+	Multiline  bool
+	Output     string
 	// Length bounds the result's size as JSON, though one match or path always
 	// fits. Zero means all that a message holds.
 	Length int64
@@ -53,9 +55,14 @@ type Query struct {
 	// OnAssumed, if set, is told of files where the result depends on an assumed encoding.
 	// Several calls may run at once.
 	OnAssumed func(path string, charset textfile.Charset)
+	// OnTooLarge, if set, is told likewise of files that Multiline passes over for their size.
+	OnTooLarge func(path string)
 	// GlobalIgnores is the content of the owner's global ignore file.
 	GlobalIgnores []byte
 }
+
+// byFile reports whether the result has one match for each file, without text.
+func (q *Query) byFile() bool { return q.Output == protocol.OutputFiles || q.Output == protocol.OutputCount }
 
 // exceeded reports whether count matches or paths, of size bytes in all, are too many.
 func (q *Query) exceeded(count, size int) bool {
