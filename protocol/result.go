@@ -81,6 +81,8 @@ type Result struct {
 
 	// Page answers the browser's operations. A screenshot is in Content.
 	Page *Page `json:"page,omitzero"`
+	// Desktop answers the desktop's operations.
+	Desktop *Desktop `json:"desktop,omitzero"`
 	// Text is the value of browser.evaluate as JSON, or what OCR read.
 	Text string `json:"text,omitzero"`
 

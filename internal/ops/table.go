@@ -78,6 +78,16 @@ var table = map[string]Op{
 	"browser.console":    {Approval: Never},
 	"browser.wait":       {Approval: Never, subject: firstOf("text")},
 	"browser.screenshot": {Approval: Never, Screenshot: true, subject: ref},
+
+	"desktop.start":      action(nil),
+	"desktop.click":      action(point),
+	"desktop.hover":      action(point),
+	"desktop.drag":       action(func(r Fields) string { return point(r) + " -> " + pair(r, "to_x", "to_y") }),
+	"desktop.scroll":     action(firstOf("direction"), "direction"),
+	"desktop.type":       action(nil, "text"), // as with browser.type, the text stays out of the log
+	"desktop.press":      action(firstOf("keys"), "keys"),
+	"desktop.stop":       {Effects: true, Access: Frees, Approval: Never},
+	"desktop.screenshot": {Approval: Never, Screenshot: true},
 }
 
 // write is the row of a change to one path.
@@ -114,6 +124,10 @@ func wanted(r Fields) string {
 }
 
 func spot(r Fields) string { return cmp.Or(ref(r), both("x", ",", "y")(r)) }
+
+func point(r Fields) string { return pair(r, "x", "y") }
+
+func pair(r Fields, x, y string) string { return cmp.Or(r.Text(x), "0") + "," + cmp.Or(r.Text(y), "0") }
 
 func answer(r Fields) string {
 	if r.Has("accept") {
