@@ -30,7 +30,7 @@ func (d *Daemon) describe() *protocol.Hello {
 		Protocol: protocol.Version, Daemon: version.String(), OS: goruntime.GOOS, Arch: goruntime.GOARCH,
 		Runtime: string(sandbox.Kind), Folder: d.session.Folder, CommitMode: string(d.current().Commit),
 		Network: string(sandbox.Network), AllowedHosts: sandbox.AllowHosts, Operations: protocol.Operations(),
-		Features: []string{"charset"},
+		Features: []string{"charset", "output", "multiline"},
 		Limits: map[string]int64{
 			"message_bytes": protocol.MaxMessage, "content_bytes": protocol.MaxContent,
 			"output_bytes": protocol.DefaultOutput, "batch_steps": protocol.MaxBatch,

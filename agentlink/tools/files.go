@@ -44,8 +44,8 @@ var fileTools = []definition{
 
 const (
 	// mostListed keeps the daemon from sending far more than a result can show.
-	mostListed     = 2000
-	longestMatch   = 400
+	mostListed   = 2000
+	longestMatch = 400
 )
 
 type writeInput struct {

@@ -62,7 +62,9 @@ type Query struct {
 }
 
 // byFile reports whether the result has one match for each file, without text.
-func (q *Query) byFile() bool { return q.Output == protocol.OutputFiles || q.Output == protocol.OutputCount }
+func (q *Query) byFile() bool {
+	return q.Output == protocol.OutputFiles || q.Output == protocol.OutputCount
+}
 
 // exceeded reports whether count matches or paths, of size bytes in all, are too many.
 func (q *Query) exceeded(count, size int) bool {
