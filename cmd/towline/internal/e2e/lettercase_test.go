@@ -43,6 +43,13 @@ func (m *machine) inSandbox(script, want string) {
 	m.prints(want, m.towline, "exec", "--", "sh", "-ec", script)
 }
 
+// asOwner runs a command of the owner's, and takes the notice of it that the agent gets.
+func (m *machine) asOwner(args ...string) {
+	m.t.Helper()
+	m.run(m.towline, args...)
+	contains(m.t, m.run(m.towline, "exec", "--", "true"), "The owner ")
+}
+
 // prints checks a command's words, whatever space is between them.
 func (m *machine) prints(want, name string, args ...string) {
 	m.t.Helper()
@@ -85,13 +92,13 @@ func TestFolderThatIgnoresCase(t *testing.T) {
 			m.call(`{"type":"fs.write","path":".GIT/HOOKS/y","content":"y"}`)
 			contains(t, m.run(m.towline, "exec", "--", "sh", "-c", `echo x > .GIT/hooks/x; echo '[core] fsmonitor = x' >> .Git/CONFIG`), "held")
 			m.onHost(`test ! -e .git/hooks/x; test ! -e .git/hooks/y; ! grep fsmonitor .git/config`, "")
-			m.run(m.towline, "discard")
+			m.asOwner("discard")
 
 			// Every spelling is one file, whether or not it has been committed.
 			m.inSandbox(`echo A >> src/a; echo B >> SRC/A; cat Src/a; echo 1 > New; echo 2 >> NEW; cat new; rm SRC/B; test ! -e src/b`, "1 A B 1 2")
 			closed()
 			m.onHost(`cat src/a; ls src`, "1 A B a")
-			m.run(m.towline, "undo")
+			m.asOwner("undo")
 			m.inSandbox(`cat SRC/A src/B; test ! -e NEW`, "1 2")
 			m.onHost(`echo owner > src/a`, "")
 			m.inSandbox(`cat SRC/A; git checkout -q src; cat SRC/A`, "owner 1")
@@ -107,7 +114,7 @@ func TestFolderThatIgnoresCase(t *testing.T) {
 				m.prints("", m.towline, "exec", "--task", "respell", "--", "sh", "-ec", script)
 				closed()
 			}
-			m.run(m.towline, "undo", "--task", "respell")
+			m.asOwner("undo", "--task", "respell")
 			closed()
 			m.onHost(`cat notes src/a src/b .env; git status --short`, "n 1 2 CANARY")
 
