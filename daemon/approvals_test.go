@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -57,10 +58,11 @@ func TestNothingGetsAroundAnApproval(t *testing.T) {
 		`{"type":"fs.mkdir","path":"d"}`,
 		`{"type":"changes.undo"}`,
 	}
-	// Every other operation with effects is tried too, but for two that only end things.
+	// Every other operation with effects is tried too, but for those that only end things, or are themselves a question.
+	unasked := []string{protocol.OpShellClose, protocol.OpProcSignal, protocol.OpBrowserClose, protocol.OpAccessRequest}
 	for _, name := range protocol.Operations() {
 		listed := strings.Contains(strings.Join(lines, ""), `"`+name+`"`)
-		if ops.Of(name).Effects && !listed && name != protocol.OpShellClose && name != protocol.OpProcSignal {
+		if ops.Of(name).Effects && !listed && !slices.Contains(unasked, name) {
 			lines = append(lines, leastRequest(name))
 		}
 	}
@@ -84,6 +86,9 @@ func leastRequest(name string) string {
 		request[field] = "f"
 		if ops.FieldsOf(new(protocol.Request)).Text(field) == "0" {
 			request[field] = 1
+		}
+		if field == "values" || field == "paths" {
+			request[field] = []string{"f"}
 		}
 	}
 	line, _ := json.Marshal(request)
