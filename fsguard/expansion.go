@@ -84,7 +84,8 @@ func (x *expansion) addRepository(c Change, repository string) error {
 		return x.isHeld(c.Path) && !x.isHeld(path)
 	})
 	if slices.ContainsFunc(state, func(path string) bool { return x.taskOf(path) != x.taskOf(c.Path) }) {
-		x.notes = append(x.notes, fmt.Sprintf("Git's state in %q is one whole, so another task's part went too.", repository))
+		note := fmt.Sprintf("Git's state in %q is one whole, so another task's part went too.", repository)
+		x.notes = append(x.notes, note)
 	}
 	return x.add(c, state)
 }

@@ -118,7 +118,8 @@ func (g *gitGame) some(changes []fsguard.Change) []fsguard.Change {
 
 // tips returns the branches, each with its commit, whose last commit one side made after a move.
 func (g *gitGame) tips(dir, who string, after int) (tips []string) {
-	out := g.shellIn(dir, "git for-each-ref --format='%(subject) %(objectname) %(refname)' refs/heads 2>/dev/null || true")
+	const listBranches = "git for-each-ref --format='%(subject) %(objectname) %(refname)' refs/heads"
+	out := g.shellIn(dir, listBranches+" 2>/dev/null || true")
 	for line := range strings.Lines(out) {
 		subject, tip, _ := strings.Cut(strings.TrimSpace(line), " ")
 		if move, err := strconv.Atoi(strings.TrimPrefix(subject, who)); err == nil && move > after {

@@ -42,6 +42,10 @@ func summarize(result *history.Result) Outcome {
 	if len(merged) > 0 {
 		outcome.notef("The owner also edited %s, and the two edits were merged.", describePaths(merged))
 	}
+	if len(result.Superseded) > 0 {
+		outcome.notef("The agent made two versions of %s. This one replaced the other, which undo brings back.",
+			describePaths(result.Superseded))
+	}
 	if len(overwritten) > 0 {
 		outcome.notef("The owner also changed %s. This version replaced theirs, which is kept as a conflict copy.",
 			describePaths(overwritten))

@@ -2,6 +2,21 @@
 
 package history
 
+import (
+	"slices"
+
+	"github.com/towline-dev/towline/fsguard/internal/guard"
+)
+
+// standsAlone is false for git's state and for a database with a log, where one version's file must
+// not meet another's.
+func (j *judge) standsAlone(path string) bool {
+	return guard.StateOf(path) == "" && !slices.ContainsFunc(guard.Companions(path), func(companion string) bool {
+		now, _ := File{j.folder, companion}.identify() // what cannot be looked at fails the commit
+		return companion != path && (now.exists() || j.byPath[companion] != nil)
+	})
+}
+
 // wasApplied reports whether a path came from base to now by nothing but applies of the same session's
 // changes. A waiting change that clashes with now then clashes with no work of the owner's.
 func (j *judge) wasApplied(path string, base, now Identity) bool {

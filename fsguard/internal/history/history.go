@@ -215,6 +215,8 @@ type Result struct {
 	Outcomes []Outcome
 	// Notes and Switches are those of a [git.Merger]. A receipt has neither.
 	Notes, Switches []string
+	// Superseded lists the paths at which an applied change replaced another of the same session's.
+	Superseded []string
 
 	// The rest is about an undo.
 

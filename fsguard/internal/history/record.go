@@ -43,8 +43,8 @@ var errDamaged = errors.New("the record is damaged")
 type record struct {
 	header
 	entries []*entry
-	// notes and switches are the Result's, and are not stored.
-	notes, switches []string
+	// These are the Result's, and are not stored.
+	notes, switches, superseded []string
 	// These are made when first needed.
 	byInode, byOldInode map[uint64]*entry
 	slotLinks           map[inode]uint64
@@ -208,7 +208,8 @@ func (r *record) summarize() {
 }
 
 func (r *record) result() *Result {
-	result := &Result{Token: r.Token, Outcomes: make([]Outcome, len(r.entries)), Notes: r.notes, Switches: r.switches}
+	result := &Result{Token: r.Token, Outcomes: make([]Outcome, len(r.entries))}
+	result.Notes, result.Switches, result.Superseded = r.notes, r.switches, r.superseded
 	if r.Seq != 0 {
 		result.ID = commitID(r.Seq)
 	}

@@ -172,10 +172,9 @@ func (j *judge) obey(e *entry, policy Policy) error {
 		if e.Status == Overwrote && policy != Stop && guard.IsSetting(e.path()) {
 			e.leave(Refused, reasonChanged) // the owner's git would act on it at once
 		}
-		if e.Status == Overwrote && j.wasApplied(e.path(), e.change.Base, e.Before) {
+		if e.Status == Overwrote && j.standsAlone(e.path()) && j.wasApplied(e.path(), e.change.Base, e.Before) {
 			e.Status = Applied
-			j.record.notes = append(j.record.notes, fmt.Sprintf(
-				"The agent made two versions of %q. This one replaced the other, which undo brings back.", e.path()))
+			j.record.superseded = append(j.record.superseded, e.path())
 		}
 	default:
 		if !e.Before.isDir() && !sameData(e.Before, e.change.Base) {

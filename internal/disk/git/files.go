@@ -1,16 +1,17 @@
-// Package git reads git's files. The filesystem core uses it through one package,
-// fsguard/internal/guard.
+// Package git reads git's files. The filesystem core uses it through fsguard/internal/guard,
+// and its history for merges and for old versions.
 //
 //   - [Holds] says which changes the owner's tools would run unasked, and keeps
 //     the parts of one git operation together.
 //   - [MarkHidden] and [UnmarkHidden] keep git in the sandbox from taking a
 //     hidden file for a deleted one.
+//   - [Merger] merges the agent's changes to a repository with the owner's, by their meaning.
 //   - [Inspect] and [HiddenInHistory] find what the owner should know at the start.
 //   - [Ignore] matches gitignore files, and [Mirrorer] copies the owner's settings for the sandbox.
 //
 // A repository's configuration can name programs, and the agent can write to the
-// repository, so the package reads git's files itself. Only HiddenInHistory and
-// VersionsIn run git, and they keep that configuration out of git's sight.
+// repository, so the package reads git's files itself. Where it does run git, to
+// read objects, it keeps that configuration out of git's sight.
 //
 // Paths are slash-separated and relative to the shared folder, with "." for the
 // folder itself. A file system passed in should implement [fs.ReadLinkFS].

@@ -136,7 +136,8 @@ func (m *Merger) Merge(edits map[string]Edit, occasion Occasion) map[string]Ruli
 			}
 		}
 		if repositories[common] == nil {
-			repositories[common] = &repositoryMerge{Merger: m, dir: common, occasion: occasion, edits: map[string]*edit{}}
+			repositories[common] = &repositoryMerge{Merger: m, dir: common, occasion: occasion}
+			repositories[common].edits = map[string]*edit{}
 		}
 		repositories[common].edits[name] = &edit{Edit: e, name: name, dir: dir, inner: inner, part: part}
 	}

@@ -162,8 +162,8 @@ func (c *checkoutMerge) rule(refs *refsMerge) {
 	}
 	from, to := c.now("HEAD").line(), c.wantedHead()
 	if from != to && c.wantsToStay() && branchOf(from)+branchOf(to) != "" {
-		r.switches = append(r.switches,
-			fmt.Sprintf("The checkout%s was switched from %s to %s.", where(c.dir), describeHead(from), describeHead(to)))
+		const sentence = "The checkout%s was switched from %s to %s."
+		r.switches = append(r.switches, fmt.Sprintf(sentence, where(c.dir), describeHead(from), describeHead(to)))
 	}
 }
 
