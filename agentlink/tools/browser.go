@@ -35,7 +35,8 @@ func defineBrowserTools() []definition {
 		define(acts("browser_download", "Save a download in the workspace."), (*run).browserDownload),
 		define(acts("browser_evaluate", "Run JavaScript in the page, and return its value as JSON."),
 			(*run).browserEvaluate),
-		define(acts("browser_resize", "Change the size of the view, which starts at 1280 by 720."), (*run).browserResize),
+		define(acts("browser_resize", "Change the size of the view, which starts at 1280 by 720."),
+			(*run).browserResize),
 		define(Tool{
 			Name: "browser_close", Description: "Close a tab, or the whole browser, which forgets cookies and storage.",
 		}, (*run).browserClose),
@@ -139,14 +140,16 @@ func (r *run) browserScroll(ctx context.Context, in struct {
 	Pixels    int    `arg:"pixels" doc:"How far; by default most of the view."`
 	Ref       string `arg:"ref" doc:"The element to scroll."`
 }) error {
-	return r.act(ctx, protocol.OpBrowserScroll, protocol.Action{Direction: in.Direction, Pixels: in.Pixels, Ref: in.Ref})
+	return r.act(ctx, protocol.OpBrowserScroll,
+		protocol.Action{Direction: in.Direction, Pixels: in.Pixels, Ref: in.Ref})
 }
 
 func (r *run) browserDrag(ctx context.Context, in struct {
 	Ref string `arg:"ref,required" doc:"The element to drag."`
 	To  string `arg:"to,required" doc:"The ref of the element to drop it on."`
 }) error {
-	return r.browse(ctx, protocol.Request{Type: protocol.OpBrowserDrag, To: in.To, Action: protocol.Action{Ref: in.Ref}})
+	req := protocol.Request{Type: protocol.OpBrowserDrag, To: in.To, Action: protocol.Action{Ref: in.Ref}}
+	return r.browse(ctx, req)
 }
 
 func (r *run) browserDialog(ctx context.Context, in struct {
@@ -158,7 +161,7 @@ func (r *run) browserDialog(ctx context.Context, in struct {
 
 func (r *run) browserUpload(ctx context.Context, in struct {
 	Paths []string `arg:"paths,required" doc:"The files."`
-	Ref   string   `arg:"ref" doc:"A file input, or the button that opens one. Leave it out if the page has just asked."`
+	Ref   string   `arg:"ref" doc:"A file input, or the button that opens one. Not needed if the page has asked."`
 }) error {
 	return r.act(ctx, protocol.OpBrowserUpload, protocol.Action{Paths: in.Paths, Ref: in.Ref})
 }

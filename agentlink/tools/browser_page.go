@@ -74,7 +74,8 @@ func (r *run) sayWebPage(p *protocol.Page, wholeConsole bool) {
 		if tab.Tab == p.Tab {
 			return fmt.Sprintf("Tab %s: this page", tab.Tab)
 		}
-		return fmt.Sprintf("Tab %s: %s %q", tab.Tab, shortLine(tab.URL, longestLine/2), shortLine(tab.Title, longestLine/2))
+		return fmt.Sprintf("Tab %s: %s %q",
+			tab.Tab, shortLine(tab.URL, longestLine/2), shortLine(tab.Title, longestLine/2))
 	})
 	if p.Dialog != nil {
 		r.say("[A dialog (%s) says %q. Answer it with browser_dialog.]", visible(p.Dialog.Kind), p.Dialog.Text)

@@ -96,11 +96,11 @@ func (f *Family) act(ctx context.Context, c *family.Call, box *runtime.Sandbox, 
 
 	b, err := f.running(ctx, c, box, op.opens)
 	if err != nil {
-		return err
+		return causeOf(ctx, err)
 	}
 	a := &action{Call: c, op: op, family: f, box: box, browser: b, began: time.Now(), quiet: usualQuiet}
 	b.process.NewRefusals() // those so far may be any command's
-	err = a.perform(ctx)
+	err = causeOf(ctx, a.perform(ctx))
 	if errors.Is(err, timedOut) {
 		a.unstick()
 	}
@@ -111,6 +111,14 @@ func (f *Family) act(ctx context.Context, c *family.Call, box *runtime.Sandbox, 
 		defer f.drop(b)
 	}
 	return b.explain(err)
+}
+
+// causeOf names the timeout where a command of the sandbox says only that it was canceled.
+func causeOf(ctx context.Context, err error) error {
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return context.Cause(ctx)
+	}
+	return err
 }
 
 func checkLists(c *family.Call) error {
@@ -216,7 +224,8 @@ func (a *action) checkDialog() error {
 	a.browser.mu.Lock()
 	defer a.browser.mu.Unlock()
 	if a.browser.askingLocked() != nil && !a.op.despiteDialog {
-		return protocol.Errorf(protocol.Conflict, "nothing was done, because a dialog is open; answer it with browser.dialog")
+		return protocol.Errorf(protocol.Conflict,
+			"nothing was done, because a dialog is open; answer it with browser.dialog")
 	}
 	return nil
 }

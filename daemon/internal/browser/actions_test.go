@@ -54,6 +54,7 @@ func testOutline(a *scriptedAgent) {
   - form [ref]:
     - textbox "Odd name" [ref]: v
   - checkbox "Remember" [checked] [ref]
+  - checkbox "Styled" [ref]
   - textbox "Password" [type=password] [disabled] [ref]: ••••
   - button "In shadow" [ref]
   - iframe "Other site" [ref]:
@@ -64,6 +65,7 @@ func testOutline(a *scriptedAgent) {
 	if got := regexp.MustCompile(`ref=e\d+`).ReplaceAllString(a.last.Text, "ref"); got != want {
 		a.t.Errorf("got:\n%s\nwant:\n%s", got, want)
 	}
+	a.uses("browser_click", `"Styled"`, nil, `"Styled" \[checked\]`)
 	a.uses("browser_snapshot", "- table", nil, `"Outline"\n- table.*×$`)
 }
 
@@ -86,7 +88,8 @@ func testBudget(a *scriptedAgent) {
 		a.t.Errorf("%d lines were shown, and the next part starts after %s", shown, offset)
 	}
 	// The result of an action shows where it happened.
-	a.sees("browser_snapshot", args{"offset": 4500}, `4500 lines come before[^\n]*\n- paragraph[^\n]*\n  - text: Row 1500\n`)
+	a.sees("browser_snapshot", args{"offset": 4500},
+		`4500 lines come before[^\n]*\n- paragraph[^\n]*\n  - text: Row 1500\n`)
 	a.uses("browser_click", `"Do 1501"`, nil, `lines come before.*"Done 1501".*goes on`)
 	a.lacks(`bytes cut`)
 }
@@ -126,7 +129,8 @@ func testPointer(a *scriptedAgent) {
 func testKeyboard(a *scriptedAgent) {
 	a.open("/form.html")
 	a.uses("browser_select", `"Size"`, args{"values": []string{"Large"}}, `: size l.*"Large" \[selected\]`)
-	a.uses("browser_select", `"Size"`, args{"values": []string{"Huge"}}, `Error.*no option "Huge"; it has "Small", "Large"`)
+	a.uses("browser_select", `"Size"`, args{"values": []string{"Huge"}},
+		`Error.*no option "Huge"; it has "Small", "Large"`)
 	a.uses("browser_type", `"Day"`, args{"text": "2030-01-31"}, `: day 2030-01-31`)
 	a.uses("browser_type", `"Day"`, args{"text": "tomorrow"}, `Error.*does not take this as a date`)
 	a.uses("browser_type", `"Notes"`, args{"text": "new 布丁"}, `"Notes"[^\n]*: new 布丁\n`)
@@ -175,7 +179,8 @@ func testDialogs(a *scriptedAgent) {
 
 func testTabs(a *scriptedAgent) {
 	a.open("/form.html")
-	a.uses("browser_click", `"Elsewhere"`, nil, `^Page: \S+frame.html.*Tab t1: \S+form.html "Form"\nTab t2: this page.*"Card"`)
+	a.uses("browser_click", `"Elsewhere"`, nil,
+		`^Page: \S+frame.html.*Tab t1: \S+form.html "Form"\nTab t2: this page.*"Card"`)
 	a.sees("browser_snapshot", args{"tab": "t1"}, `Tab t1: this page.*nothing yet`)
 	a.sees("browser_close", args{"tab": "t2"}, `"Form"`)
 	a.lacks(`Tab `)
@@ -266,7 +271,8 @@ func testTrouble(a *scriptedAgent) {
 	a.open("/form.html")
 	a.sees("browser_navigate", args{"url": site + "/never", "timeout": 0.3}, `Error \(timeout\).*was stopped`)
 	a.sees("browser_snapshot", nil, `"Form".*nothing yet`)
-	a.sees("browser_navigate", args{"url": "data:text/html,stuck<script>for(;;);</script>", "timeout": 1}, `Error \(timeout\)`)
+	a.sees("browser_navigate", args{"url": "data:text/html,stuck<script>for(;;);</script>", "timeout": 1},
+		`Error \(timeout\)`)
 	a.open("/form.html")
 
 	const kill = `for p in /proc/[0-9]*; do if grep -qs -e '%s' $p/cmdline; then kill -%s ${p#/proc/}; fi; done`
@@ -280,8 +286,8 @@ func testTrouble(a *scriptedAgent) {
 	a.open("/form.html")
 	a.evaluates(`document.cookie = "a=b"`, `"a=b"`)
 	a.sees("browser_close", nil, `No page is open`)
-	if left := a.run("ls /tmp; grep -ls '[r]emote-debugging-pipe' /proc/*/cmdline"); strings.Contains(left, "towline-browser") ||
-		strings.Contains(left, "cmdline") {
+	left := a.run("ls /tmp; grep -ls '[r]emote-debugging-pipe' /proc/*/cmdline")
+	if strings.Contains(left, "towline-browser") || strings.Contains(left, "cmdline") {
 		a.t.Errorf("the browser left %s", left)
 	}
 }

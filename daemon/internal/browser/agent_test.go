@@ -32,6 +32,8 @@ type scriptedAgent struct {
 	*localtest.Sandbox
 	t   *testing.T
 	set tools.Set
+	// server names the process of the site's server.
+	server string
 	// last is the latest result, in which ref looks.
 	last tools.Result
 }
@@ -49,7 +51,7 @@ func newAgent(t *testing.T, more localtest.Files, configure ...func(*daemon.Conf
 	box := localtest.Start(t, files, configure...)
 	box.Save(more)
 	a := &scriptedAgent{Sandbox: box, t: t, set: tools.Set{Client: box.Client}}
-	a.sees("process_start", args{"cmd": "python3 server.py"}, ``)
+	a.server = a.sees("process_start", args{"cmd": "python3 server.py"}, `process "(.+?)"`)
 	a.run("until curl -s " + site + " >/dev/null; do sleep 0.05; done")
 	return a
 }

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -132,11 +131,12 @@ func reachesNoOtherHost(a *scriptedAgent, forbidden string) {
 	const tries = `await Promise.allSettled(%q.split(" ").map((url) => fetch(url, {mode: "no-cors"}))); 0`
 	a.sees("browser_evaluate", args{"script": fmt.Sprintf(tries, "http://"+forbidden+" http://blocked.invalid")},
 		`may not reach blocked.invalid:80`)
-	a.sees("browser_navigate", args{"url": "https://blocked.invalid"}, `Error.*only the hosts.*may not reach blocked.invalid:443`)
-	// Chromium has had time for traffic of its own by now.
-	if hosts := strings.Count(a.last.Text, "may not reach"); hosts != 1 {
-		a.t.Errorf("%d hosts were refused:\n%s", hosts, a.last.Text)
-	}
+	a.sees("browser_navigate", args{"url": "https://blocked.invalid"},
+		`Error.*only the hosts.*may not reach blocked.invalid:443`)
+
+	// A process hears of all that was refused since it started, and Chromium has had time for traffic of its own.
+	a.sees("process_read", args{"process": a.server, "wait": 0.01}, `may not reach blocked`)
+	a.lacks(`may not reach [^b]`)
 }
 
 func TestABrowserIsOfferedOnlyWhereThereIsOne(t *testing.T) {

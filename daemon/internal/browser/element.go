@@ -62,7 +62,9 @@ type reply struct {
 type point struct{ X, Y float64 }
 
 // invoke calls a function of the page's scripts, which it sends along so that no document is without them.
-func (a *action) invoke(ctx context.Context, f *frame, name string, in arguments, byValue bool) (*js.RemoteObject, error) {
+func (a *action) invoke(
+	ctx context.Context, f *frame, name string, in arguments, byValue bool,
+) (*js.RemoteObject, error) {
 	world, err := call(ctx, a.tab.session, page.CreateIsolatedWorld,
 		page.CreateIsolatedWorldParams{FrameID: f.id, WorldName: "towline"})
 	if err != nil {

@@ -197,7 +197,8 @@ func (b *browser) askingLocked() *tab {
 
 func (b *browser) openTab(ctx context.Context) (t *tab, err error) {
 	if b.holds(func() bool { return len(b.tabs) == protocol.MaxTabs }) {
-		return nil, protocol.Errorf(protocol.TooLarge, "%d tabs are open, which is the limit; close one", protocol.MaxTabs)
+		return nil, protocol.Errorf(protocol.TooLarge,
+			"%d tabs are open, which is the limit; close one", protocol.MaxTabs)
 	}
 	created, err := call(ctx, b.session, target.CreateTarget,
 		target.CreateTargetParams{URL: blank, BrowserContextID: b.context})
@@ -229,12 +230,14 @@ func (b *browser) tabNamed(name string) (*tab, error) {
 	for _, t := range b.tabs {
 		names = append(names, t.name)
 	}
-	return nil, protocol.Errorf(protocol.NotFound, "there is no tab %q; the tabs are [%s]", name, strings.Join(names, " "))
+	return nil, protocol.Errorf(protocol.NotFound,
+		"there is no tab %q; the tabs are [%s]", name, strings.Join(names, " "))
 }
 
 // listTabs works while a dialog is open, since no page has to answer.
 func (b *browser) listTabs(ctx context.Context) (list []protocol.Tab, err error) {
-	found, err := call(ctx, b.session, target.GetTargets, target.GetTargetsParams{Filter: target.Filter{{Type: "page"}}})
+	found, err := call(ctx, b.session, target.GetTargets,
+		target.GetTargetsParams{Filter: target.Filter{{Type: "page"}}})
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, t := range b.tabs {
@@ -261,7 +264,8 @@ func (a *action) closeTab(ctx context.Context) error {
 func (a *action) resize(ctx context.Context) error {
 	const least, most = 100, 4000
 	if min(a.Width, a.Height) < least || max(a.Width, a.Height) > most {
-		return protocol.Errorf(protocol.BadRequest, "the width and the height must be from %d to %d pixels", least, most)
+		return protocol.Errorf(protocol.BadRequest,
+			"the width and the height must be from %d to %d pixels", least, most)
 	}
 	b := a.browser
 	var view emulation.SetDeviceMetricsOverrideParams

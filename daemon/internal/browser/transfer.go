@@ -137,7 +137,8 @@ func (a *action) upload(ctx context.Context) error {
 		return err
 	}
 	a.browser.locked(func() { a.tab.chooser = 0 })
-	return do(ctx, a.tab.session, dom.SetFileInputFiles, dom.SetFileInputFilesParams{Files: files, BackendNodeID: input})
+	return do(ctx, a.tab.session, dom.SetFileInputFiles,
+		dom.SetFileInputFilesParams{Files: files, BackendNodeID: input})
 }
 
 // readable only makes for a clear error. The browser reads the file itself, through the rules.

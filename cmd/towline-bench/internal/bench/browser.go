@@ -172,7 +172,7 @@ func (b *bench) playwrightDriver() (driver, error) {
 		return driver{}, err
 	}
 	b.atEnd(func() { session.Close() })
-	return driver{"Playwright MCP", "target", func(tool string, input map[string]any) (text string, picture []byte, _ error) {
+	call := func(tool string, input map[string]any) (text string, picture []byte, _ error) {
 		if tool == "browser_screenshot" {
 			tool, input = "browser_take_screenshot", map[string]any{"type": "png", "scale": "css"}
 		}
@@ -192,7 +192,8 @@ func (b *bench) playwrightDriver() (driver, error) {
 			err = errors.New(text)
 		}
 		return text, picture, err
-	}}, nil
+	}
+	return driver{"Playwright MCP", "target", call}, nil
 }
 
 // findUpward looks for a path from the current directory and each one above it.

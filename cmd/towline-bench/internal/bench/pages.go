@@ -9,7 +9,8 @@ import (
 
 // pageFrame surrounds each of the browser suite's pages.
 const pageFrame = `<!doctype html><title>Orchard</title><link rel="icon" href="data:,">
-<div id="root"><header><nav><a href="/form">Order</a> <a href="/article">Guide</a> <a href="/table">Stock</a></nav></header>
+<div id="root"><header><nav>
+<a href="/form">Order</a> <a href="/article">Guide</a> <a href="/table">Stock</a></nav></header>
 <main><button onclick="nextSibling.textContent++">Count</button><output>0</output>%s</main>
 <footer>The end</footer></div>`
 
@@ -22,7 +23,8 @@ func repeated(count int, format string) string {
 }
 
 func formPage() string {
-	fields := repeated(12, `<div><label for="f%[1]d">Field %[1]d</label><div><input id="f%[1]d" value="%[1]d"></div></div>`)
+	fields := repeated(12,
+		`<div><label for="f%[1]d">Field %[1]d</label><div><input id="f%[1]d" value="%[1]d"></div></div>`)
 	return `<h1>Order</h1><form>` + fields + `<select aria-label="Crate">` + repeated(8, `<option>Crate %d`) +
 		`</select><label><input type="checkbox"> Deliver</label><button>Send</button></form>`
 }

@@ -69,7 +69,8 @@ async function aim({ ref, enabled }) {
     const before = reachablePoint(target);
     await nextFrame();
     const after = reachablePoint(target);
-    if (!after.problem) return Math.hypot(after.x - before.x, after.y - before.y) < 1 ? after : { problem: "is moving" };
+    const isStill = Math.hypot(after.x - before.x, after.y - before.y) < 1;
+    if (!after.problem) return isStill ? after : { problem: "is moving" };
     point ??= after;
   }
   return point;
@@ -112,7 +113,7 @@ const pickedTypes = words("color date datetime-local month range time week");
 // prepareTyping selects a field's text, so that typing replaces it. A field that takes no typing is set here.
 function prepareTyping({ ref, text }) {
   const element = elementOf(ref).control ?? elementOf(ref);
-  const isField = element.matches("textarea, input") && !["button", "checkbox", "radio"].includes(inputRoles[element.type]);
+  const isField = element.matches("textarea, input") && !isPressed(element);
   if (!isField && !element.isContentEditable) return { problem: "is not a text field", final: true };
   if (isDisabled(element) || element.readOnly) return { problem: "is disabled or read-only" };
   if (element.type === "number" && Number.isNaN(Number(text))) return { problem: "takes only a number", final: true };
@@ -122,7 +123,8 @@ function prepareTyping({ ref, text }) {
     const trial = element.cloneNode();
     trial.value = text;
     if (trial.value !== text.toLowerCase() && trial.value !== text) {
-      return { problem: `does not take this as a ${element.type}; write it as HTML does, such as 2030-01-31`, final: true };
+      const problem = `does not take this as a ${element.type}; write it as HTML does, such as 2030-01-31`;
+      return { problem, final: true };
     }
     assign(element, () => (element.value = text));
     return { done: true };

@@ -18,6 +18,8 @@ const inputRoles = {
   range: "slider", reset: "button", search: "searchbox", submit: "button",
 };
 
+const isPressed = (input) => ["button", "checkbox", "radio"].includes(inputRoles[input.type]);
+
 const namedByContent = words("button checkbox heading link menuitem menuitemcheckbox menuitemradio option " +
   "radio switch tab tooltip");
 
@@ -142,7 +144,7 @@ function valueOf(element) {
     case "input":
       if (element.type === "file") return [...element.files].map((file) => file.name).join(", ");
       if (element.type === "password") return element.value && "••••";
-      return ["button", "checkbox", "radio"].includes(inputRoles[element.type]) ? "" : element.value;
+      return isPressed(element) ? "" : element.value;
     case "textarea":
     case "progress":
     case "meter":

@@ -35,7 +35,13 @@ function collect(node, items, parentStyle) {
   if (node.nodeType !== Node.ELEMENT_NODE) return;
   const style = getComputedStyle(node);
   if (isHidden(node, style)) return;
-  const gap = isInline(style) && node.localName !== "br" ? "" : " ";
+  const control = node.localName === "label" && style.visibility === "visible" ? node.control : null;
+  if (control && !control.checkVisibility({ visibilityProperty: true })) {
+    // A styled checkbox or file input is often hidden, and its label takes the clicks.
+    const hints = statesOf(control, "");
+    return items.push({ element: node, role: roleOf(control), label: labelOf(control), hints, children: [] });
+  }
+  const gap = isInline(style) && node.localName !== "br" && !control ? "" : " ";
   const role = style.visibility === "visible" ? roleOf(node) : "generic";
   const hints = role === "generic" || role === "img" ? hintsOf(node, style, parentStyle) : [];
   const label = style.visibility === "visible" ? labelOf(node) : "";
@@ -46,8 +52,7 @@ function collect(node, items, parentStyle) {
   collectChildren(node, children, style);
   const kept = children.filter((child) => typeof child !== "string" || child.trim());
   // A box with no text of its own only wraps others, and a label's text is its control's name.
-  const namesControl = node.localName === "label" && node.control?.checkVisibility();
-  if (isPlain && (namesControl || !kept.some((child) => typeof child === "string"))) {
+  if (control || isPlain && !kept.some((child) => typeof child === "string")) {
     addText(items, gap);
     for (const child of kept) {
       if (typeof child !== "string") items.push(child);
@@ -62,10 +67,7 @@ function collectChildren(element, items, style) {
   if (value !== undefined) return addText(items, style.visibility === "visible" ? value : "");
   if (element.localName === "select") return collectOptions(element, items);
   if (style.contentVisibility === "hidden") return;
-  const namesControl = element.localName === "label" && element.control?.checkVisibility();
-  for (const child of childrenOf(element)) {
-    if (!namesControl || child.nodeType !== Node.TEXT_NODE) collect(child, items, style);
-  }
+  for (const child of childrenOf(element)) collect(child, items, style);
 }
 
 function collectOptions(select, items) {
