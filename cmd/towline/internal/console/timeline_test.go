@@ -201,7 +201,7 @@ func TestFilterFindsWhatIsOnScreen(t *testing.T) {
 	r.open()
 	r.write("a.txt", "")
 	r.exec("echo $((6*7))nd; exit 3")()
-	r.see("#rows", "exit 3")
+	r.see(".outcome", "exit 3")
 	for words, want := range map[string]string{
 		"run echo": "echo", "Failed  exit": "echo", "42nd": "echo", "committed": "a.txt", "towline started": "started",
 	} {

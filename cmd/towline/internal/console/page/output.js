@@ -67,5 +67,6 @@ document.addEventListener("selectionchange", () => {
   for (const pre of document.querySelectorAll(".output pre")) {
     const { waiting } = states.get(pre);
     if (waiting) showStream(pre, waiting);
+    else follow(pre);
   }
 });
