@@ -52,7 +52,7 @@ func TestAnImpostorGetsErrorsAndHurtsNothing(t *testing.T) {
 					Script: "1", Direction: "down", Width: 200, Height: 200,
 				},
 			})
-			if res.Error == protocol.Internal || len(res.Content) > 0 {
+			if res.Error == protocol.Internal || strings.Contains(res.Message, "a bug") || len(res.Content) > 0 {
 				t.Fatalf("%s gave %+v", op, res)
 			}
 			if res.OK {

@@ -99,7 +99,13 @@ func (p *pipe) write() error {
 	}
 }
 
-func (p *pipe) read(onEvent func(message)) error {
+func (p *pipe) read(onEvent func(message)) (err error) {
+	// No message may end the daemon, even one that finds a mistake in a handler.
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("one of its messages met a bug in Towline (%v)", value)
+		}
+	}()
 	reader := bufio.NewReaderSize(p.conn, 64<<10)
 	for p.alive.Err() == nil {
 		m, err := readMessage(reader)
