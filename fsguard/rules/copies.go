@@ -16,7 +16,7 @@ var (
 func isCopyWord(word string) bool {
 	switch strings.ToLower(word) {
 	case "bak", "bk", "bkp", "bck", "backup", "old", "orig", "original", "prev", "new", "copy", "save", "saved",
-		"tmp", "temp", "rej", "un", "swp", "swo", "swn", "swm", "swx", "crswap":
+		"tmp", "temp", "rej", "un", "swp", "swo", "swn", "swm", "swx", "crswap", "txt", "local":
 		return true
 	}
 	return false
@@ -60,7 +60,7 @@ func (s *Set) hiderOfName(name string, isDir bool) int {
 }
 
 // withoutMark removes one mark of copying from name, if it has any. Every lookup
-// calls it for each name of its path, so it rules out what it can by one byte.
+// calls it for each name of its path, so it rules out most by one byte.
 func withoutMark(name string) string {
 	first, last := name[0], name[len(name)-1]
 	if !isLetter(last) || last == 'p' {
@@ -77,10 +77,16 @@ func withoutMark(name string) string {
 			}
 		}
 	}
-	// A number, or a part of a date: key.1, key (2), key-2026-01-31.
-	if isDigit(last) || last == ')' {
-		stem := trimEnd(strings.TrimSuffix(name, ")"), isDigit)
-		return trimEnd(stem, isSeparator)
+	// A remark: key (2), key (another copy).
+	if last == ')' {
+		return trimEnd(name[:strings.LastIndexByte(name, '(')+1], isSeparator)
+	}
+	if stem, _, found := strings.Cut(name, ".sync-conflict-"); found {
+		return stem
+	}
+	// A number, or a part of a date: key.1, key-2026-01-31.
+	if isDigit(last) {
+		return trimEnd(trimEnd(name, isDigit), isSeparator)
 	}
 	stem := trimEnd(name, isLetter)
 	if stem != "" && isSeparator(stem[len(stem)-1]) && isCopyWord(name[len(stem):]) {

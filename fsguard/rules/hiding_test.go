@@ -18,6 +18,8 @@ func TestDevelopHidesCopiesOfEverySecret(t *testing.T) {
 		"#%s#", ".#%s", "%s~", "%s.~2~", ".%s.swp", ".%s.swo", ".%s.un~", ".%s.kate-swp", "%s___jb_old___", "._%s",
 		"%s.bak", "%s.BAK", "%s.bak2", "%s.old", "%s_old", "%s-backup", "%s.orig", "%s.save.1", "%s.1",
 		"%s.2026-01-31_10:15.bak", "%s copy", "%s copy 2", "%s - Copy", "%s (1)", "Copy of %s",
+		"%s.txt", "%s.local", "%s (another copy)", "%s (Ada's conflicted copy 2026-01-31)",
+		"%s.sync-conflict-20260131-101500-K3F7QAB",
 	}
 	for _, pattern := range set.Hidden() {
 		secret, isDir := strings.CutSuffix(strings.ReplaceAll(pattern, "*", "x"), "/")
