@@ -64,6 +64,13 @@ var waitingStories = []gitStory{{
 	name: "both on one packed branch", before: "git gc -q", agent: agentCommits, owner: ownerCommits + "; git gc -q",
 	want: "main: owner first|towline/main: agent first|## main| M a", note: `"towline/main"`,
 }, {
+	name: "both move another packed branch", before: "git branch x; git gc -q", agent: agentCommits + "; git branch -f x",
+	owner: "git branch -f x $(git commit-tree -p x -m owner x^{tree}); git gc -q",
+	want:  "main: agent first|towline/x: agent first|x: owner first|## main", note: `"towline/x"`,
+}, {
+	name: "both make one tag", agent: agentCommits + "; git tag v1", owner: "git tag v1; git pack-refs",
+	want: "main: agent first|towline/v1: agent first|v1: first|## main", note: `"towline/v1"`,
+}, {
 	name: "the owner only packs", agent: agentCommits + "; git tag v1", owner: "git gc -q; git status",
 	want: "main: agent first|v1: agent first|## main",
 }, {
@@ -141,6 +148,10 @@ func TestUndoLeavesTheOwnersGitWork(t *testing.T) {
 	}, {
 		name: "a packed branch", before: "git gc -q", agent: agentCommits + "; git tag v1", owner: "git gc -q",
 		want: "main: first|## main",
+	}, {
+		name: "a branch that the owner moved", agent: "git branch x",
+		owner: "git branch -f x $(git commit-tree -p x -m owner x^{tree})",
+		want:  "main: first|x: owner first|## main", note: `"x" has moved`,
 	}, {
 		name: "something staged", agent: agentCommits, owner: "echo o >> README; git add README",
 		want: "main: first|## main|M  README",
