@@ -248,6 +248,16 @@ func TestARefreshedIndexDoesNotHideTheOwners(t *testing.T) {
 	gitStory{want: "main: agent owner first|## main"}.verify(b, b.applyAll())
 }
 
+func TestACommitFromAStaleIndexRevertsNothing(t *testing.T) {
+	b := gitStory{}.prepare(t, review)
+	b.run("echo agent > a; git add a")
+	b.owner(ownerCommits + "; touch -d '1 minute' .git/logs/HEAD") // a coarse clock could give both one time
+	b.run("git commit -qm agent")
+	gitStory{
+		want: "main: owner first|towline/main: agent owner first|## main| M a", note: "towline/main",
+	}.verify(b, b.applyAll())
+}
+
 func TestSetAsideCommitsFollowThePendingOnes(t *testing.T) {
 	b := gitStory{}.prepare(t, review)
 	b.run(agentCommits)

@@ -134,7 +134,12 @@ func editOf(c Change, now Identity) git.Edit {
 	}
 	edit := git.Edit{
 		Base: sideOf(c.Base.Mode, c.baseContent, nil), Want: sideOf(c.Mode, readWanted, c.Source.locate),
-		Untouched: sameData(now, c.Base), Time: time.Now(),
+		Untouched: sameData(now, c.Base), Time: time.Now(), BaseWritten: time.Unix(0, c.Base.Mtime),
+	}
+	if c.BaseContent.Root != nil {
+		if copied, err := c.BaseContent.Root.Lstat(c.BaseContent.Path); err == nil {
+			edit.BaseTaken = time.Unix(copied.Ctim.Unix())
+		}
 	}
 	if c.Source.Root != nil && !isObject(c.Path) {
 		source, _ := c.Source.identify() // staging reports it

@@ -54,6 +54,9 @@ type Edit struct {
 	Untouched bool
 	// Time is when the change was made.
 	Time time.Time
+	// BaseWritten is when the folder got Base, and BaseTaken when the agent's copy parted from it.
+	// Either is zero if it is not known.
+	BaseWritten, BaseTaken time.Time
 }
 
 // Action is what to do about an [Edit].

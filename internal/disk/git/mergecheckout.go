@@ -114,7 +114,14 @@ func (c *checkoutMerge) canLand(refs *refsMerge) bool {
 		return true
 	}
 	// The owner's index could only stay behind if the branch did. Git's own fast-forward keeps what is staged too.
-	return move.lands() && !c.changes("HEAD") && !c.isBusy() && c.mergeIndex()
+	return move.lands() && !c.changes("HEAD") && !c.isBusy() && !c.hasStaleIndex() && c.mergeIndex()
+}
+
+// hasStaleIndex reports that the owner moved HEAD after the agent had begun staging. The agent saw
+// their commit but not their index, so what it committed next may revert theirs.
+func (c *checkoutMerge) hasStaleIndex() bool {
+	log, taken := c.edits["logs/HEAD"], c.edits["index"].BaseTaken
+	return log != nil && !taken.IsZero() && log.BaseWritten.After(taken)
 }
 
 // isBusy reports whether an operation is under way on either side.
