@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/towline-dev/towline/agentlink/internal/news"
+	"github.com/towline-dev/towline/agentlink/internal/sent"
 	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/internal/wire/channel"
 	"github.com/towline-dev/towline/protocol"
@@ -59,6 +60,7 @@ func (c *Client) Do(ctx context.Context, req *protocol.Request) (*protocol.Resul
 	if err != nil && !errors.Is(err, protocol.UnknownType) {
 		return protocol.Failure(req.ID, err), err
 	}
+	sent.Note(ctx, req)
 	collectNews := news.Ask(ctx, req)
 	var result *protocol.Result
 	err = c.checkFeatures(ctx, req)

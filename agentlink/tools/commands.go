@@ -34,8 +34,8 @@ var commandTools = []definition{
 	}, (*run).processStart),
 	define(Tool{
 		Name: "process_read", ReadOnly: true,
-		Description: "Read a background process's output and see whether it has ended, or fetch output that " +
-			"shell_exec had to cut.",
+		Description: "Read a background process's output and see whether it has ended, get the result of a " +
+			"call that went on, or fetch output that shell_exec had to cut.",
 	}, (*run).processRead),
 	define(Tool{
 		Name: "process_write", RunsCode: true,
@@ -169,9 +169,12 @@ type processReadInput struct {
 }
 
 func (r *run) processRead(ctx context.Context, in processReadInput) error {
+	if strings.HasPrefix(in.Process, latePrefix) {
+		return r.readLate(ctx, in)
+	}
 	res, err := r.client.Do(ctx, &protocol.Request{
 		Type: protocol.OpProcRead, Proc: in.Process, Cursor: in.Cursor,
-		Wait: min(in.Wait, protocol.MaxWait), Length: int64(r.streamRoom()),
+		Wait: min(in.Wait, r.set.longestWait()), Length: int64(r.streamRoom()),
 	})
 	if err != nil {
 		return err
@@ -201,6 +204,9 @@ type processWriteInput struct {
 }
 
 func (r *run) processWrite(ctx context.Context, in processWriteInput) error {
+	if strings.HasPrefix(in.Process, latePrefix) {
+		return errLateInput
+	}
 	_, err := r.client.Do(ctx, &protocol.Request{
 		Type: protocol.OpProcWrite, Proc: in.Process, Content: []byte(in.Input), EOF: in.EOF,
 	})
@@ -216,6 +222,9 @@ type stopInput struct {
 }
 
 func (r *run) processStop(ctx context.Context, in stopInput) error {
+	if strings.HasPrefix(in.Process, latePrefix) {
+		return r.stopLate(in.Process)
+	}
 	signal := cmp.Or(in.Signal, "TERM")
 	err := r.client.Process(in.Process).Signal(ctx, signal)
 	if err == nil {
@@ -228,6 +237,9 @@ func (r *run) processList(ctx context.Context, _ noInput) error {
 	list, err := r.client.Processes(ctx)
 	if err != nil {
 		return err
+	}
+	for _, late := range lateCalls.list(r.client) {
+		list = append(list, protocol.Process{Proc: late.name, Cmd: late.summary, Running: !late.ended()})
 	}
 	r.sayList(len(list), false, "There are no background processes.", "", func(i int) string {
 		p, state := list[i], "ended"

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 
@@ -18,8 +19,9 @@ import (
 var readTools = []definition{
 	define(Tool{
 		Name: "read_file", ReadOnly: true,
-		Description: "Read a file in the workspace. Text comes with line numbers, which are not part of the file; " +
-			"a long file comes a page at a time. PNG, JPEG, GIF and WebP files come as images.",
+		Description: "Read a file in the workspace, or in the sandbox's /tmp or home. Text comes with line numbers, " +
+			"which are not part of the file; a long file comes a page at a time. PNG, JPEG, GIF and WebP files come " +
+			"as images, and a PDF as its text.",
 	}, (*run).readFile),
 	define(Tool{
 		Name: "read_files", ReadOnly: true,
@@ -37,37 +39,67 @@ const (
 )
 
 type readInput struct {
-	Path    string `arg:"path,required" doc:"The file, relative to the workspace."`
+	Path    string `arg:"path,required" doc:"The file: relative to the workspace, or starting with /tmp/ or ~/."`
 	Offset  int    `arg:"offset" doc:"The first line to show, counting from 1."`
 	Limit   int    `arg:"limit" doc:"The most lines to show; 2000 by default."`
 	Charset string `arg:"charset" doc:"The file's encoding if it is not Unicode, such as gbk, shift_jis or windows-1251."`
 }
 
 func (r *run) readFile(ctx context.Context, in readInput) error {
-	files, err := r.client.ReadFiles(ctx, in.Path)
+	file := r.fetchFile(ctx, in.Path)
+	if file.err != nil {
+		return file.err
+	}
+	if isPDF(file.content) {
+		return r.readPDF(ctx, in)
+	}
+	if !file.whole() {
+		r.say("[The file has %d bytes, so only its start can be read here. For the rest use grep, "+
+			"or shell_exec with sed -n or tail.]", file.size)
+	} else if mediaType := imageType(file.content); mediaType != "" {
+		r.image, r.mediaType = file.content, mediaType
+		r.say("%s (%s, %d bytes)", visible(in.Path), mediaType, file.size)
+		return nil
+	}
+	return r.sayPage(in, file.content, r.room, file.whole())
+}
+
+// fetchFile gets a file whole, or else the start of a huge one, or just enough to know a PDF.
+func (r *run) fetchFile(ctx context.Context, name string) fileHead {
+	if strings.EqualFold(path.Ext(name), ".pdf") {
+		head := r.fetchUpTo(ctx, name, int64(len(pdfMark)))
+		if head.err != nil || isPDF(head.content) {
+			return head
+		}
+	}
+	files, err := r.client.ReadFiles(ctx, name)
 	if err != nil {
-		return err
+		return fileHead{err: err}
 	}
 	content, err := files[0].Content, files[0].Err
 	if errors.Is(err, protocol.TooLarge) {
-		return r.readHead(ctx, in)
-	} else if err != nil {
-		return err
+		return r.fetchHead(ctx, name, hugeFileHead)
 	}
-	if mediaType := imageType(content); mediaType != "" {
-		return r.sayImage(in.Path, mediaType, content)
+	if !maybeOwnFile(name, err) {
+		return fileHead{name, content, int64(len(content)), err}
 	}
-	return r.sayPage(in, content, r.room, true)
+	head := r.fetchOwnFile(ctx, name, hugeFileHead)
+	if head.whole() || head.size > protocol.MaxContent {
+		return head
+	}
+	return r.fetchOwnFile(ctx, name, protocol.MaxContent)
 }
 
-func (r *run) readHead(ctx context.Context, in readInput) error {
-	head := r.fetchHead(ctx, in.Path, hugeFileHead)
-	if head.err != nil {
-		return head.err
+// fetchUpTo gets the first few bytes of a file, in the workspace or the sandbox.
+func (r *run) fetchUpTo(ctx context.Context, name string, length int64) fileHead {
+	res, err := r.client.Do(ctx, &protocol.Request{Type: protocol.OpRead, Path: name, Length: length})
+	if maybeOwnFile(name, err) {
+		return r.fetchOwnFile(ctx, name, length)
 	}
-	r.say("[The file has %d bytes, so only its start can be read here. For the rest use grep, "+
-		"or shell_exec with sed -n or tail.]", head.size)
-	return r.sayPage(in, head.content, r.room, head.whole())
+	if err != nil {
+		return fileHead{err: err}
+	}
+	return fileHead{path: name, content: res.Content}
 }
 
 // fileHead is the start of a file of the given size.
@@ -118,6 +150,11 @@ func (r *run) readFiles(ctx context.Context, in readManyInput) error {
 		return err
 	}
 	for i, file := range files {
+		if maybeOwnFile(file.path, file.err) {
+			files[i] = r.fetchOwnFile(ctx, file.path, r.headLength())
+		}
+	}
+	for i, file := range files {
 		left := r.room - r.text.Len()
 		if left <= 0 {
 			r.say("[There is no room for the rest; ask again for: %s]", pathList(in.Paths[i:], 0))
@@ -129,15 +166,18 @@ func (r *run) readFiles(ctx context.Context, in readManyInput) error {
 			file.err = r.sayPage(page, file.content, fairShare(files[i:], left), file.whole())
 		}
 		if file.err != nil {
-			r.say("%s", explain(file.err))
+			r.say("%s", explain(r.withNearName(ctx, file.err)))
 		}
 	}
 	return nil
 }
 
-// fetchHeads gets no more of each file than a result could show, however large the files are.
+// headLength is as much of a file as a result could show, even in UTF-16.
+func (r *run) headLength() int64 { return 2 * int64(min(r.room, hugeFileHead)) }
+
+// fetchHeads gets the start of each file, however large the files are.
 func (r *run) fetchHeads(ctx context.Context, paths []string) (files []fileHead, err error) {
-	length := 2 * int64(min(r.room, hugeFileHead)) // enough for UTF-16
+	length := r.headLength()
 	steps := make([]*protocol.Request, len(paths))
 	for i, path := range paths {
 		steps[i] = &protocol.Request{Type: protocol.OpRead, Path: path, Length: length}
@@ -168,7 +208,7 @@ func fairShare(files []fileHead, room int) int {
 	for len(needs) > 1 && needs[0] <= room/len(needs) {
 		room, needs = room-needs[0], needs[1:]
 	}
-	return max(room/len(needs), leastBudget/10)
+	return max(room/len(needs), leastBudget/5)
 }
 
 // sayPage shows the chosen lines of a text file, of which content is the whole or the start.
@@ -184,7 +224,10 @@ func (r *run) sayPage(in readInput, content []byte, room int, whole bool) error 
 	text, encoding, ok := charset.Decode(content)
 	if mediaType := imageType(content); mediaType != "" {
 		return fmt.Errorf("%s is an image (%s); read_file shows one of up to %d bytes",
-			visible(in.Path), mediaType, largestImage)
+			visible(in.Path), mediaType, protocol.MaxContent)
+	}
+	if isPDF(content) {
+		return fmt.Errorf("%s is a PDF; read_file gives its text", visible(in.Path))
 	}
 	if !ok {
 		return fmt.Errorf("%s is not text (it looks like %s); inspect it with shell_exec, for example with file or od",

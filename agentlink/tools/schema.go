@@ -22,6 +22,56 @@ type Schema struct {
 	AdditionalProperties bool           `json:"additionalProperties"`
 }
 
+// Strict returns the schema as OpenAI's strict mode needs it: every property is required, and the
+// optional ones may be null, which [Set.Call] takes for absent.
+func (s Schema) Strict() map[string]any {
+	required := append([]string{}, slices.Sorted(maps.Keys(s.Properties))...)
+	properties := s.withTypes(func(name, kind string) any {
+		if name == "" || slices.Contains(s.Required, name) {
+			return kind
+		}
+		return []string{kind, "null"}
+	})
+	return map[string]any{"type": s.Type, "properties": properties, "required": required, "additionalProperties": false}
+}
+
+// Gemini returns the schema as the parameters of a Gemini function declaration, which are a subset of
+// OpenAPI's without additionalProperties. For a tool with no arguments it is nil: leave parameters out.
+func (s Schema) Gemini() map[string]any {
+	if len(s.Properties) == 0 {
+		return nil
+	}
+	properties := s.withTypes(func(_, kind string) any { return strings.ToUpper(kind) })
+	schema := map[string]any{"type": strings.ToUpper(s.Type), "properties": properties}
+	if len(s.Required) > 0 {
+		schema["required"] = slices.Clone(s.Required)
+	}
+	return schema
+}
+
+// withTypes returns a copy of the properties with each type rewritten. The items of an array have no name.
+func (s Schema) withTypes(rewrite func(name, kind string) any) map[string]any {
+	var retype func(name string, schema any) any
+	retype = func(name string, schema any) any {
+		property, _ := schema.(map[string]any)
+		kind, typed := property["type"].(string)
+		if !typed {
+			return schema
+		}
+		property = maps.Clone(property)
+		property["type"] = rewrite(name, kind)
+		if items, isArray := property["items"]; isArray {
+			property["items"] = retype("", items)
+		}
+		return property
+	}
+	properties := map[string]any{}
+	for name, property := range s.Properties {
+		properties[name] = retype(name, property)
+	}
+	return properties
+}
+
 // A definition's input is a struct, from whose tags come both the schema and
 // the decoding: `arg:"name"`, with ",required" where it is, and `doc:"…"`.
 type definition struct {
@@ -39,6 +89,7 @@ type param struct {
 var kinds = map[reflect.Kind]string{
 	reflect.String: "string", reflect.Int: "integer", reflect.Float64: "number",
 	reflect.Bool: "boolean", reflect.Slice: "array",
+	reflect.Pointer: "integer", // an *int tells zero from absent
 }
 
 func define[Input any](tool Tool, do func(*run, context.Context, Input) error) definition {
@@ -107,6 +158,7 @@ func decode(raw json.RawMessage, params []param, into reflect.Value) error {
 		if err := json.Unmarshal(value, field.Addr().Interface()); err != nil {
 			return fmt.Errorf("the argument %q must be of type %s", p.name, p.kind)
 		}
+		field = reflect.Indirect(field)
 		if (field.CanInt() && field.Int() < 0) || (field.CanFloat() && field.Float() < 0) {
 			return fmt.Errorf("the argument %q must not be negative", p.name)
 		}

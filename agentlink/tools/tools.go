@@ -21,6 +21,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/agentlink/internal/news"
@@ -44,7 +45,7 @@ var definitions = slices.Concat(readTools, fileTools, commandTools, changeTools,
 // List returns the core tools, which work in every sandbox. [Set.List] adds those of a browser where there is one.
 func List() []Tool { return Core.List() }
 
-// Set runs the tools in one sandbox. It keeps no state, and is safe for concurrent use.
+// Set runs the tools in one sandbox. It is safe for concurrent use, and may be made anew for each call.
 type Set struct {
 	Client *agentlink.Client
 	// Conversation, if set, names the conversation within which each [Call.ID]
@@ -55,15 +56,19 @@ type Set struct {
 	// defaults to Conversation, and [agentlink.WithTask] overrides it for a call.
 	Task string
 	// Budget bounds the text of a result, in bytes. Zero means 32,000, which is
-	// roughly 8,000 tokens; the least is 2,000.
+	// roughly 8,000 tokens; the least is 1,000.
 	Budget int
 	// Groups, unless it is zero, limits the tools that [Set.List] gives and [Set.Call] runs.
 	Groups Groups
+	// MaxWait, unless it is zero, is the time within which every call answers. One that still runs, or waits
+	// for the owner, then goes on until it ends or Client is closed. The model gets its output so far, and a
+	// name with which process_read gives its result, through any Set in this process that has the same Client.
+	MaxWait time.Duration
 }
 
 const (
 	defaultBudget = 32_000
-	leastBudget   = 2_000
+	leastBudget   = 1_000
 )
 
 // Call is a model's use of a tool.
@@ -86,26 +91,42 @@ type Result struct {
 	IsError   bool
 }
 
-// Call runs one tool. While the daemon is offline it waits, until ctx ends.
+// Call runs one tool. While the daemon is offline it waits, until ctx or [Set.MaxWait] ends.
 func (s Set) Call(ctx context.Context, call Call) Result {
-	budget := max(s.Budget, leastBudget)
-	if s.Budget == 0 {
-		budget = defaultBudget
-	}
 	if s.Conversation != "" && call.ID != "" {
 		ctx = agentlink.WithRequestID(ctx, asName(s.Conversation), asName(call.ID))
 	}
-	ctx = agentlink.WithTask(ctx, cmp.Or(agentlink.TaskOf(ctx), s.Task, asName(s.Conversation)))
-	// A quarter is left for headings and for notes on what was cut or changed.
-	r := &run{client: s.Client, progress: call.Progress, room: budget - min(budget/4, defaultBudget/8)}
-	ctx, heard := news.Listen(ctx)
-	err := r.dispatch(ctx, s.Groups, call)
-	if err != nil && err != errSaid {
-		r.say("%s", explain(err))
+	run := s.call
+	if s.MaxWait > 0 && !aboutLateCall(call) {
+		run = s.callInTime
 	}
-	r.sayOutcome(agentlink.Outcome{Notice: heard.Text()})
-	text := middleCut(strings.TrimSuffix(r.text.String(), "\n"), budget)
-	return Result{Text: text, Image: r.image, MediaType: r.mediaType, IsError: err != nil}
+	result := run(ctx, call)
+	result.Text = middleCut(result.Text+lateCalls.reminders(s.caller()), s.budget())
+	return result
+}
+
+// call runs a tool to its end.
+func (s Set) call(ctx context.Context, call Call) Result {
+	labelled := agentlink.WithTask(ctx, cmp.Or(agentlink.TaskOf(ctx), s.Task, asName(s.Conversation)))
+	listening, heard := news.Listen(labelled)
+	r := s.newRun(call)
+	err := r.dispatch(listening, call)
+	if errors.Is(err, protocol.Conflict) && strings.Contains(err.Error(), "was already used for a different request") {
+		// The first try may have come from a version of this package that added no task and asked for no news.
+		// The id is taken, so this one either gets that outcome or is refused again.
+		r = s.newRun(call)
+		err = r.dispatch(ctx, call)
+	}
+	r.notice = heard.Text()
+	return r.result(err)
+}
+
+func (s Set) budget() int { return max(cmp.Or(s.Budget, defaultBudget), leastBudget) }
+
+func (s Set) newRun(call Call) *run {
+	// A quarter is left for headings and for notes on what was cut or changed.
+	room := s.budget() - min(s.budget()/4, defaultBudget/8)
+	return &run{set: s, client: s.Client, progress: call.Progress, room: room}
 }
 
 // asName shortens an id for the protocol, since some APIs pack state into theirs.
@@ -118,11 +139,14 @@ func asName(id string) string {
 
 // run is one call in progress.
 type run struct {
+	set      Set
 	client   *agentlink.Client
 	progress func(line string)
 	room     int // for the bulk of the result
+	listings int // made in search of near names
 
 	text      strings.Builder
+	notice    string // comes last
 	image     []byte
 	mediaType string
 }
@@ -133,13 +157,27 @@ func (r *run) say(format string, args ...any) {
 	r.text.WriteByte('\n')
 }
 
-func (r *run) dispatch(ctx context.Context, groups Groups, call Call) error {
-	tool, err := groups.find(call.Name)
+// result ends a run that failed with err, unless that is nil.
+func (r *run) result(err error) Result {
+	if err != nil && err != errSaid {
+		r.say("%s", explain(err))
+	}
+	r.sayOutcome(agentlink.Outcome{Notice: r.notice})
+	text := strings.TrimSuffix(r.text.String(), "\n")
+	return Result{Text: middleCut(text, r.set.budget()), Image: r.image, MediaType: r.mediaType, IsError: err != nil}
+}
+
+func (r *run) dispatch(ctx context.Context, call Call) error {
+	tool, err := r.set.Groups.find(call.Name)
 	if err != nil {
 		return err
 	}
-	return tool.run(ctx, r, call.Input)
+	err = tool.run(ctx, r, call.Input)
+	imageErr := r.fitImage()
+	return r.withNearName(ctx, cmp.Or(err, imageErr))
 }
+
+const outsideMark = "is outside the workspace"
 
 // nextSteps follow a failure that has the code and whose message holds the mark.
 // The first that fits is used; the daemon's other messages carry their own advice.
@@ -147,10 +185,11 @@ var nextSteps = []struct {
 	code       protocol.Code
 	mark, step string
 }{
-	{protocol.NotFound, "does not exist", "Look the name up with glob or list_dir."},
+	{protocol.NotFound, nearMark, ""},
+	{protocol.NotFound, missingMark, "Look the name up with glob or list_dir."},
 	{protocol.NotFound, "commit", "changes_list shows the commits."},
-	{protocol.PermissionDenied, "is outside the workspace",
-		"The sandbox's own files, such as those in /tmp, are reached with shell_exec."},
+	{protocol.PermissionDenied, outsideMark,
+		"read_file also reads the sandbox's /tmp and home. For anything else there, use shell_exec."},
 	{protocol.PermissionDenied, "request_access", "Do not work around this."},
 	{protocol.PermissionDenied, "", "Do not work around this: use another path, or ask the user to allow it."},
 	{protocol.IsDirectory, "", "Use list_dir for a directory."},
@@ -187,7 +226,7 @@ func explain(err error) string {
 	}
 	for _, next := range nextSteps {
 		if next.code == failure.Code && strings.Contains(message, next.mark) {
-			message += "\n" + next.step
+			message = strings.TrimSpace(message + "\n" + next.step)
 			break
 		}
 	}

@@ -246,7 +246,7 @@ func TestOnlyImagesThatAModelTakesComeAsImages(t *testing.T) {
 	if result := m.call("read_file", `{"path":"shot"}`); result.MediaType != "image/png" || string(result.Image) != picture(2) {
 		t.Errorf("got %+v", result)
 	}
-	m.sees("read_file", `{"path":"page"}`, `Error.*2 by 8001 pixels.*smaller copy`)
+	m.sees("read_file", `{"path":"page"}`, `2 by 8001 pixels, and is shown at 1 by 2000`)
 	m.sees("read_file", `{"path":"cut"}`, `Error.*damaged`)
 	m.sees("read_file", `{"path":"notes"}`, `1\tGIF89a`)
 	m.sees("read_files", `{"paths":["shot"]}`, `is an image.*read_file`)

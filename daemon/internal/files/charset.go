@@ -4,7 +4,10 @@ package files
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"sync/atomic"
+	"unicode"
 
 	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/internal/disk/search"
@@ -33,6 +36,13 @@ func reportEncoding(c *family.Call, encoding textfile.Encoding) {
 func noticeAssumed(c *family.Call, path string, charset textfile.Charset) {
 	c.Notice(fmt.Sprintf("%q is not valid UTF-8, and was assumed to be in %s; for another encoding, give charset.",
 		path, charset))
+}
+
+// confirmsEncoding reports whether a pattern's own letters beyond ASCII were found in an assumed
+// encoding, which shows that it is the right one.
+func confirmsEncoding(pattern string, matches []protocol.Match) bool {
+	return strings.ContainsFunc(pattern, func(r rune) bool { return r > unicode.MaxASCII }) &&
+		slices.ContainsFunc(matches, func(m protocol.Match) bool { return m.Charset != "" })
 }
 
 // useCharset gives a search the request's charset. Call report once the search is over.

@@ -60,12 +60,14 @@ func (f *Family) grep(ctx context.Context, c *family.Call) error {
 	if err != nil {
 		return err
 	}
-	defer reportAssumed()
 	var tooLarge atomic.Pointer[string]
 	query.OnTooLarge = func(path string) { tooLarge.CompareAndSwap(nil, &path) }
 	matches, truncated, err := search.Grep(ctx, f.workspace.FS(), query)
 	if err != nil {
 		return err
+	}
+	if !confirmsEncoding(c.Pattern, matches) {
+		reportAssumed()
 	}
 	if example := tooLarge.Load(); example != nil {
 		c.Notice(fmt.Sprintf("With multiline, files of more than %d MiB, such as %q, are not searched.",

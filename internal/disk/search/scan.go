@@ -199,7 +199,7 @@ func (s *scanner) tally() (counted bool) {
 		return false
 	}
 	if len(s.found.matches) == 0 {
-		s.found.add(protocol.Match{Path: s.name, Line: s.line})
+		s.found.add(protocol.Match{Path: s.name, Line: s.line, Charset: string(s.assumed)})
 	}
 	s.found.matches[0].Count++
 	return true

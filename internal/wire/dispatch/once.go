@@ -239,6 +239,7 @@ func keyOf(req *protocol.Request) journal.Digest {
 func fingerprintOf(req *protocol.Request) journal.Digest {
 	bare := withoutUnknown(req)
 	bare.Content = nil
+	bare.News = false // it changes only the answer, and an older client or daemon leaves it out
 	// A retried upload is staged under a new name, and its size and checksum say the same.
 	if bare.CRC32 != nil && bare.Upload != "" {
 		bare.Upload = "staged"

@@ -22,20 +22,27 @@ const (
 )
 
 func mcpCommand() *cobra.Command {
-	target := target{lasting: true}
+	target := target{lasting: true, serves: true}
 	var set tools.Set
-	var address, tokenFile string
+	var address, tokenFile, groups string
 	cmd := &cobra.Command{
 		Use:   "mcp",
 		Short: "Offer the agent tools as an MCP server",
 		Long: `Serves the tools on standard input and output, or with --http as streamable HTTP.
 An HTTP client must bear a token: the one in --token-file or ` + tokenVariable + `,
 or else a new one, which is printed.`,
-		Example: "  towline mcp --local .\n  towline mcp --pairing-file pairing.txt --http 8931",
+		Example: "  towline mcp --max-wait 50s --local .\n  towline mcp --max-wait 50s --pairing-file pairing.txt --http 8931",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if len(set.Task) > protocol.MaxName {
 				return fmt.Errorf("--task has %d bytes and the limit is %d", len(set.Task), protocol.MaxName)
+			}
+			if groups != "" {
+				var err error
+				set.Groups, err = tools.ParseGroups(groups)
+				if err != nil {
+					return fmt.Errorf("--tools: %w", err)
+				}
 			}
 			if address == "" {
 				return target.use(cmd, func(ctx context.Context, client *agentlink.Client) error {
@@ -75,6 +82,10 @@ or else a new one, which is printed.`,
 	cmd.Flags().StringVar(&tokenFile, "token-file", "", "`file` that holds the token for --http")
 	cmd.Flags().IntVar(&set.Budget, "budget", 0, "the most `bytes` of text in a tool's result (default 32000)")
 	cmd.Flags().StringVar(&set.Task, "task", "", "the `label` of all changes; by default each connection gets its own")
+	cmd.Flags().Var((*seconds)(&set.MaxWait), "max-wait",
+		"answer every call within this time, and let what still runs go on; pass 50s, since hosts give up at 60")
+	cmd.Flags().StringVar(&groups, "tools", "",
+		"the `groups` to offer, of core, browser and desktop (default: those that work in the sandbox)")
 	target.addFlags(cmd)
 	target.addLocalFlags(cmd)
 	return cmd

@@ -29,7 +29,7 @@ const (
 
 // serveMCP starts the server on HTTP, and returns its URL and generated token.
 func serveMCP(t *testing.T, pairing string) (url, token string) {
-	server := start(t, towline(t, pairing, "mcp", "--http", "0"))
+	server := start(t, towline(t, pairing, "mcp", "--tools", "core", "--http", "0"))
 	return "http://" + loopbackAddress.FindString(server.line()) + "/mcp", strings.TrimPrefix(server.line(), "Authorization: Bearer ")
 }
 
@@ -45,7 +45,7 @@ func TestOtherPeoplesClientsCallEveryTool(t *testing.T) {
 			t.Parallel()
 			client, transport, _ := strings.Cut(run, " ")
 			box := localtest.StartPaired(t, localtest.Files{"dot.png": picture.String()})
-			server := towline(t, box.Pairing, "mcp")
+			server := towline(t, box.Pairing, "mcp", "--tools", "core", "--max-wait", "50s")
 			args := server.Args
 			if transport == "http" {
 				url, token := serveMCP(t, box.Pairing)

@@ -1,6 +1,7 @@
 package agentcmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os/signal"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -36,6 +38,8 @@ type target struct {
 	forOwner bool
 	// lasting means that with --local the command starts the session again if it ends.
 	lasting bool
+	// serves means that the command starts at once, whether or not its paired daemon is online.
+	serves bool
 
 	local struct {
 		folder, name, preset, commit string
@@ -67,7 +71,7 @@ func (t *target) addLocalFlags(cmd *cobra.Command) {
 	flags.StringArrayVar(&t.local.write, "write", nil, "with --local, let only this `path` change (repeats)")
 }
 
-// use calls do with a client that is online, and closes it afterwards.
+// use calls do with a client that is online, unless the command serves, and closes it afterwards.
 func (t *target) use(cmd *cobra.Command, do func(context.Context, *agentlink.Client) error) error {
 	// Dying of a closed pipe, as under head(1), would leave the remote command running.
 	brokenPipe := make(chan os.Signal, 1)
@@ -86,7 +90,14 @@ func (t *target) use(cmd *cobra.Command, do func(context.Context, *agentlink.Cli
 	if t.forOwner && t.pairingFile == "" && os.Getenv(pairingVariable) == "" {
 		return t.useCurrentFolder(cmd, do)
 	}
-	client, err := t.connect(cmd.Context(), cmd.ErrOrStderr())
+	pairing, options, err := t.settings(cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	if t.serves {
+		return useAtOnce(cmd.Context(), pairing, options, do)
+	}
+	client, err := agentlink.Connect(cmd.Context(), pairing, options...)
 	if err != nil {
 		return err
 	}
@@ -94,28 +105,56 @@ func (t *target) use(cmd *cobra.Command, do func(context.Context, *agentlink.Cli
 	return do(cmd.Context(), client)
 }
 
+// useAtOnce calls do without waiting for the daemon, and ends it if the pairing proves to be of no use.
+func useAtOnce(
+	ctx context.Context, pairing string, options []agentlink.Option, do func(context.Context, *agentlink.Client) error,
+) error {
+	hub := agentlink.NewHub(options...)
+	defer hub.Close()
+	client, err := hub.Open(pairing)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var refusal error
+	var seeking sync.WaitGroup
+	seeking.Go(func() {
+		err := client.WaitOnline(ctx)
+		if err != nil && ctx.Err() == nil {
+			refusal = err
+			stop()
+		}
+	})
+	err = do(ctx, client)
+	stop()
+	seeking.Wait()
+	return cmp.Or(refusal, err)
+}
+
 var plans = map[string]agentlink.Plan{
 	"": agentlink.FreePlan, "free": agentlink.FreePlan,
 	"pro": agentlink.ProPlan, "team": agentlink.TeamPlan, "none": {},
 }
 
-func (t *target) connect(ctx context.Context, log io.Writer) (*agentlink.Client, error) {
+// settings returns the pairing, and how to connect with it.
+func (t *target) settings(log io.Writer) (string, []agentlink.Option, error) {
 	pairing, err := secretFrom(t.pairingFile, pairingVariable)
 	if err != nil {
-		return nil, fmt.Errorf("--pairing-file: %w", err)
+		return "", nil, fmt.Errorf("--pairing-file: %w", err)
 	}
 	if pairing == "" {
-		return nil, errNoPairing
+		return "", nil, errNoPairing
 	}
 	roots, err := realtime.LoadCAs(t.caFile)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	options := []agentlink.Option{agentlink.WithRootCAs(roots), agentlink.WithStateFunc(t.outageReporter(log))}
 	if t.plan != "" || t.rate != 0 {
 		plan, known := plans[strings.ToLower(t.plan)]
 		if !known {
-			return nil, fmt.Errorf("there is no plan %q; --plan takes free, pro, team or none", t.plan)
+			return "", nil, fmt.Errorf("there is no plan %q; --plan takes free, pro, team or none", t.plan)
 		}
 		if t.rate != 0 {
 			plan.MessagesPerSecond = int(t.rate)
@@ -131,13 +170,13 @@ func (t *target) connect(ctx context.Context, log io.Writer) (*agentlink.Client,
 	if t.wait {
 		options = append(options, agentlink.WithWait())
 	}
-	return agentlink.Connect(ctx, pairing, options...)
+	return pairing, options, nil
 }
 
 // outageReporter says why nothing is happening while calls wait for the daemon.
 func (t *target) outageReporter(log io.Writer) func(agentlink.State, error) {
 	// Before the first contact, a failure that is not waited out is Connect's to report.
-	waits, waiting := t.wait, false
+	waits, waiting := t.wait || t.serves, false
 	return func(state agentlink.State, why error) {
 		switch {
 		case state == agentlink.Offline && waits && !waiting:

@@ -6,8 +6,6 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-
-	"github.com/towline-dev/towline/agentlink/tools"
 )
 
 func ping(meta string) string {
@@ -37,7 +35,7 @@ func TestStdioCountsValuesBeforeDecoding(t *testing.T) {
 }
 
 func TestHTTPCountsValuesBeforeDecoding(t *testing.T) {
-	handler := Handler(t.Context(), tools.Set{}, "token")
+	handler := Handler(t.Context(), withoutDaemon(), "token")
 	for _, c := range complexMessages {
 		req := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/mcp", strings.NewReader(c.text))
 		req.Header.Set("Authorization", "Bearer token")

@@ -21,10 +21,6 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
-const instructions = "These tools work in a folder that its owner shares, under the owner's rules: " +
-	"some files may be hidden or read-only. " +
-	"Paths are relative to the folder. Each result says what became of its changes."
-
 const (
 	// idleSession is how long an HTTP session outlives its last request.
 	idleSession = 24 * time.Hour
@@ -37,11 +33,12 @@ const (
 func newServer(ctx context.Context, set tools.Set) *mcp.Server {
 	sharedTask := tasklabel.New("mcp")
 	self := &mcp.Implementation{Name: "towline", Title: "Towline", Version: version.String()}
+	offer := learnOffer(ctx, set)
 	server := mcp.NewServer(self, &mcp.ServerOptions{
-		Instructions: instructions,
-		// The list never changes, so no client need hold a request open to hear of that.
-		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+		// Once the list is known it never changes, so no client need hold a request open to hear of that.
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: offer.mayGrow()}},
 	})
+	server.AddReceivingMiddleware(offer.instruct)
 	handle := func(call context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		call, cancel := context.WithCancel(call)
 		defer cancel()
@@ -52,12 +49,15 @@ func newServer(ctx context.Context, set tools.Set) *mcp.Server {
 		result := set.Call(call, tools.Call{Name: req.Params.Name, Input: req.Params.Arguments, Progress: progress})
 		stop()
 		content := []mcp.Content{&mcp.TextContent{Text: result.Text}}
+		if owed := offer.takeOwed(); owed != "" {
+			content = append(content, &mcp.TextContent{Text: owed})
+		}
 		if result.Image != nil {
 			content = append(content, &mcp.ImageContent{Data: result.Image, MIMEType: result.MediaType})
 		}
 		return &mcp.CallToolResult{Content: content, IsError: result.IsError}, nil
 	}
-	for _, tool := range tools.List() {
+	offer.eachTool(ctx, func(tool tools.Tool) {
 		server.AddTool(&mcp.Tool{
 			Name: tool.Name, Description: tool.Description, InputSchema: tool.Schema,
 			Annotations: &mcp.ToolAnnotations{
@@ -65,7 +65,7 @@ func newServer(ctx context.Context, set tools.Set) *mcp.Server {
 				DestructiveHint: new(!tool.ReadOnly), OpenWorldHint: new(tool.RunsCode),
 			},
 		}, handle)
-	}
+	})
 	return server
 }
 

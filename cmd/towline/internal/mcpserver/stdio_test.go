@@ -8,10 +8,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/agentlink/tools"
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/protocol"
 )
+
+// withoutDaemon returns tools whose every call fails.
+func withoutDaemon() tools.Set {
+	client := agentlink.NewClient(nil)
+	client.Close()
+	return tools.Set{Client: client}
+}
 
 // serve returns the client's ends of two unbuffered pipes, which fail rather than hang.
 func serve(t *testing.T) (io.Writer, *bufio.Scanner) {
@@ -20,7 +28,7 @@ func serve(t *testing.T) (io.Writer, *bufio.Scanner) {
 	hangUp := func() { in.Close(); answers.Close() }
 	limit := time.AfterFunc(testenv.Patience, hangUp)
 	t.Cleanup(func() { limit.Stop(); hangUp() })
-	go func() { _ = Serve(t.Context(), tools.Set{}, in, out) }()
+	go func() { _ = Serve(t.Context(), withoutDaemon(), in, out) }()
 	return requests, bufio.NewScanner(answers)
 }
 
