@@ -153,17 +153,14 @@ func TestEachCommandOfAShellIsAnAuthor(t *testing.T) {
 	r.awaitFile("job", "\n")
 }
 
-func TestWorkThatIsStoppedInAShellStaysWithThatShell(t *testing.T) {
-	r := start(t, daemon.Config{}, nil)
+func TestWorkThatIsStoppedInAShellIsSetAside(t *testing.T) {
+	r := start(t, daemon.Config{}, map[string]string{"f": "whole\n"})
 	in := `"shell":"` + r.ok(`{"type":"shell.open"}`).Shell + `"`
-	wantChanges(t, r.runUntilPaused("first", "echo half > f", "true", in).stop(), "kept [f]")
-	wantChanges(t, r.ok(execLine("echo > other")), "committed [other]")
-	r.wantFile("f", absent)
-	wantChanges(t, r.ok(execLine("echo > g", in)), "committed [f g]")
-
-	r.runUntilPaused("second", "echo half > h", "true", in).stop()
-	r.ok(`{"type":"shell.close",` + in + `}`)
-	r.wantWaiting("[{h added set_aside}]")
+	wantChanges(t, r.runUntilPaused("first", "name=g; echo half > f", "true", in).stop(), "set_aside [f]")
+	wantChanges(t, r.ok(execLine("cp f $name", in)), "committed [g]")
+	r.wantFile("f", "whole\n")
+	r.wantFile("g", "whole\n")
+	r.wantWaiting("[{f modified set_aside}]")
 }
 
 func TestTwoSessionsAppendToOneFile(t *testing.T) {

@@ -82,7 +82,6 @@ func TestEndingAPairingEndsAllItsWork(t *testing.T) {
 			detach := fmt.Sprintf("nohup sleep %[1]s & setsid sleep %[1]s & (sleep %[1]s &); ", mark)
 			r.ok(`{"type":"shell.exec","cmd":"{ ` + detach + `} >/dev/null 2>&1"}`)
 			r.ok(`{"type":"proc.start","restart":true,"cmd":"sleep ` + mark + `"}`)
-			// Work that is stopped in a stateful shell stays in the workspace, unless the pairing ends.
 			shell := r.ok(`{"type":"shell.open"}`).Shell
 			running := r.begin(`{"type":"shell.exec","shell":"` + shell + `","cmd":"echo x > half; echo wrote; sleep 600"}`)
 			r.awaitOutput("wrote")
@@ -102,18 +101,16 @@ func TestEndingAPairingEndsAllItsWork(t *testing.T) {
 func TestRevokeWithNoDaemonSetsLeftoversAside(t *testing.T) {
 	r := start(t, daemon.Config{}, nil)
 	r.pair()
-	// Only the shell's own command ends, so that its work is kept and nothing commits it.
-	shell := r.ok(`{"type":"shell.open"}`).Shell
-	running := r.begin(`{"type":"shell.exec","shell":"` + shell + `","cmd":"echo x > half; echo wrote; sleep 600"}`)
-	must(t, r.Stop(r.awaitOutput("wrote")))
-	equal(t, "the stopped command", (<-running).Changes, protocol.Kept)
+	// Git's lock keeps the repository's changes in the workspace.
+	locked := r.ok(execLine("git init -q && touch .git/index.lock"))
+	equal(t, "the command", locked.Changes, protocol.Kept)
 	must(t, r.Close())
 
 	_, err := owner.Do(t.Context(), r.session(), owner.Request{Verb: owner.Revoke})
 	must(t, err)
 	r.restart()
-	r.ok(`{"type":"shell.exec","cmd":"echo > next"}`)
-	r.wantFile("half", absent)
+	r.ok(execLine("rm -f .git/index.lock; echo > next"))
+	r.wantFile(".git/HEAD", absent)
 }
 
 func TestPauseOutlastsARestart(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 )
 
 // Command is a command that runs on the mount. Once its processes have exited or been
-// killed, end it with one of Commit, Keep, SetAside and Suspend.
+// killed, end it with one of Commit, Keep and SetAside.
 //
 // Its changes are those of the processes that carry the mark given to [Command.Starting].
 // A change by a process with no known mark belongs to every command that is running. So
@@ -83,11 +83,11 @@ func (c *Command) finish(do func(tx *tree.Tx) (Outcome, error)) (Outcome, error)
 		return Outcome{}, err
 	}
 	defer w.end(tx)
-	if i := slices.Index(w.commands, c); i >= 0 {
-		w.setCommands(tx, slices.Delete(w.commands, i, i+1))
-	} else if c.author.Status != delta.Suspended {
+	i := slices.Index(w.commands, c)
+	if i < 0 {
 		return Outcome{}, errors.New("the command has already ended")
 	}
+	w.setCommands(tx, slices.Delete(w.commands, i, i+1))
 	outcome, err := do(tx)
 	c.noteOvertaken(&outcome)
 	outcome.Full = w.tree.Full() > c.fullAtStart
@@ -143,41 +143,9 @@ func (c *Command) keep() (Outcome, error) {
 	return outcomeOf(Kept, paths), w.delta.Finish(c.author)
 }
 
-// Suspend is for a command that was stopped in a shell which lives on, and may depend on
-// its work. The changes stay in the workspace, and no other command commits them unless it
-// changes them too. Later, pass the command to [Command.Resume], or call SetAside.
-//
-// In review mode nothing lands by itself, so it is Keep.
-func (c *Command) Suspend() Outcome {
-	if c.w.Reviewing() {
-		return c.Keep()
-	}
-	outcome, _ := c.finish(func(*tree.Tx) (Outcome, error) {
-		c.author.Status = delta.Suspended
-		return outcomeOf(Kept, inDelta(c.w.delta, c.author.Paths())), nil
-	})
-	return outcome
-}
-
-// Resume makes the changes of a suspended command this one's.
-func (c *Command) Resume(suspended *Command) {
-	w := c.w
-	tx, err := w.tree.Begin()
-	if err != nil {
-		return // the workspace is closed, which ending the command reports
-	}
-	defer w.end(tx)
-	if suspended.author.Status == delta.Suspended {
-		// Both take effect even if the journal fails, and the next commit catches it up.
-		_ = w.delta.Join(suspended.author.Paths(), c.author)
-		_ = w.delta.Finish(suspended.author)
-	}
-}
-
 // SetAside is for a command that was stopped. It takes the command's changes out of the
 // workspace, to where the owner can still apply them. If the command has no mark, and
-// something else was writing at the same time, it keeps them instead. What becomes of a
-// suspended command's changes is also sent as an event.
+// something else was writing at the same time, it keeps them instead.
 //
 // If the changes cannot be moved, as on a full disk, it returns the error and Kept.
 // Nothing is then committed until a later attempt has set them aside.
@@ -189,14 +157,10 @@ func (c *Command) SetAside(reason string) (Outcome, error) {
 		if !marked && (c.overlapped() || background && w.tree.WriterAlive()) {
 			return c.keep()
 		}
-		wasSuspended := c.author.Status == delta.Suspended
 		c.author.Status, c.author.Reason = delta.Stopped, reason
 		outcome, err := w.withdraw(tx, c.author)
 		if errors.Is(err, errNotSetAside) {
 			w.blockCommits([]*delta.Author{c.author}, "", err)
-		}
-		if wasSuspended {
-			w.report(outcome)
 		}
 		if marked && len(w.kept) > 0 {
 			w.commitLeftovers(tx) // they may have waited for its locks

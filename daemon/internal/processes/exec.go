@@ -24,10 +24,8 @@ func (f *Family) registerExec(handlers family.Handlers) {
 
 func (f *Family) exec(ctx context.Context, c *family.Call, box *runtime.Sandbox) error {
 	run := box.Exec
-	var shell *shell
 	if c.Shell != "" {
-		var err error
-		shell, err = f.shells.find(c.Shell)
+		shell, err := f.shells.find(c.Shell)
 		if err != nil {
 			c.Result.ShellEnded = true
 			return err
@@ -62,12 +60,6 @@ func (f *Family) exec(ctx context.Context, c *family.Call, box *runtime.Sandbox)
 	command.OnStart = onStart
 	exit, err := run(ctx, command)
 	ended()
-	if live.output.Exit() == nil {
-		shell = nil // the command never ran in it
-	}
-	if shell != nil {
-		shell.resume(changes)
-	}
 	// A revoke kills the command from outside, which the sandbox may see before the context's end.
 	killed := exit.Signal == "SIGKILL"
 	if ctx.Err() != nil && (err != nil || killed) {
@@ -80,12 +72,12 @@ func (f *Family) exec(ctx context.Context, c *family.Call, box *runtime.Sandbox)
 	c.Result.ShellEnded = exit.ShellEnded || errors.Is(err, runtime.ErrEnded)
 	if err != nil {
 		noticeRefusals(c, exit) // a client that retries a refused host runs into its timeout
-		settleFailed(c, shell, changes, err)
+		settleFailed(c, changes, err)
 		return err
 	}
 	setExit(c, exit)
 	if exit.Exceeded != "" && exit.Signal != "" {
-		settleStopped(c, shell, changes)
+		settleStopped(c, changes)
 		return nil
 	}
 	return commit(c, changes)
@@ -106,9 +98,9 @@ func commit(c *family.Call, changes *fsguard.Command) error {
 	return nil
 }
 
-func settleFailed(c *family.Call, shell *shell, changes *fsguard.Command, runErr error) {
+func settleFailed(c *family.Call, changes *fsguard.Command, runErr error) {
 	if wasStopped(runErr) {
-		settleStopped(c, shell, changes)
+		settleStopped(c, changes)
 		return
 	}
 	changes.Keep() // it never started, so it has no changes
@@ -121,12 +113,7 @@ func wasStopped(runErr error) bool {
 }
 
 // settleStopped keeps the half-done work of a stopped command out of the folder.
-// A stateful shell that lives on may depend on that work, so there it is kept.
-func settleStopped(c *family.Call, shell *shell, changes *fsguard.Command) {
-	if shell != nil && !c.Result.ShellEnded {
-		_ = c.Record(shell.suspend(changes), nil)
-		return
-	}
+func settleStopped(c *family.Call, changes *fsguard.Command) {
 	err := c.Record(changes.SetAside(stoppedReason))
 	if err != nil {
 		c.Notice(fmt.Sprintf("The command was stopped, and its changes are not in the folder: %v.", err))

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/daemon/internal/family"
-	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )
@@ -42,59 +41,13 @@ func (f *Family) closeShell(_ context.Context, c *family.Call) error {
 
 func (f *Family) endShell(handle string, shell *shell) error {
 	f.shells.forget(handle)
-	defer shell.setAsideSuspended()
 	return shell.Close()
 }
 
-// shell is a stateful shell, and the work of its last command if that was stopped. The
-// work lands with the shell's next command, or is set aside when the shell ends.
+// shell is a stateful shell.
 type shell struct {
 	*runtime.Shell
 	opened time.Time
-
-	mu        sync.Mutex
-	suspended *fsguard.Command
-	// watching starts the one goroutine that waits for the shell's end.
-	watching sync.Once
-}
-
-func (sh *shell) suspend(changes *fsguard.Command) fsguard.Outcome {
-	sh.mu.Lock()
-	defer sh.mu.Unlock()
-	sh.resumeLocked(changes)
-	outcome := changes.Suspend()
-	sh.suspended = changes
-	sh.watching.Do(func() {
-		go func() {
-			<-sh.Done()
-			sh.setAsideSuspended()
-		}()
-	})
-	return outcome
-}
-
-// resume gives any suspended work to a command that has run in the shell.
-func (sh *shell) resume(changes *fsguard.Command) {
-	sh.mu.Lock()
-	defer sh.mu.Unlock()
-	sh.resumeLocked(changes)
-}
-
-func (sh *shell) resumeLocked(changes *fsguard.Command) {
-	if sh.suspended != nil {
-		changes.Resume(sh.suspended)
-		sh.suspended = nil
-	}
-}
-
-// setAsideSuspended follows the shell's end.
-func (sh *shell) setAsideSuspended() {
-	sh.mu.Lock()
-	defer sh.mu.Unlock()
-	if sh.suspended != nil {
-		_, _ = sh.suspended.SetAside(stoppedReason) // the workspace tells the owner
-		sh.suspended = nil
-	}
 }
 
 // shells maps handles to stateful shells. Those that have ended go when the next is added.
@@ -149,9 +102,6 @@ func (s *shells) forget(handle string) {
 func (s *shells) forgetAll() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, shell := range s.open {
-		shell.setAsideSuspended()
-	}
 	clear(s.open)
 }
 

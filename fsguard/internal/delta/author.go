@@ -23,8 +23,6 @@ type Status string
 const (
 	// Running is a request that is under way.
 	Running Status = "running"
-	// Suspended is a request that was stopped, and whose work another may go on with.
-	Suspended Status = "suspended"
 	// Stopped is a request whose work is yet to be set aside.
 	Stopped Status = "stopped"
 	// Done is a request that has ended.
