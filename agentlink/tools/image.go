@@ -2,6 +2,7 @@ package tools
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"image"
 	"image/gif"
@@ -9,6 +10,7 @@ import (
 	"image/png"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 
 	"golang.org/x/image/draw"
@@ -80,12 +82,31 @@ func (r *run) fitImage() error {
 	}
 	picture = scaleDown(picture)
 	r.image, r.mediaType, err = encodeImage(picture, isPhoto)
+	if exif := exifOf(content); err == nil && isPhoto && len(r.image)+len(exif) <= largestImage {
+		r.image = slices.Insert(r.image, jpegStart, exif...)
+	}
 	if shown := picture.Bounds().Size(); err == nil && max(size.Width, size.Height) > longestSide {
 		r.say("[The image has %d by %d pixels, and is shown at %d by %d: multiply positions by %.4g. "+
 			"For detail, look at a part of it.]", size.Width, size.Height, shown.X, shown.Y,
 			float64(max(size.Width, size.Height))/longestSide)
 	}
 	return err
+}
+
+// jpegStart is the length of the marker that comes before a JPEG's segments.
+const jpegStart = 2
+
+// exifOf returns the segment of a JPEG that says, among other things, which way is up.
+func exifOf(photo []byte) []byte {
+	const header = 4 // a marker, and a length that counts itself
+	for rest := photo[jpegStart:]; len(rest) > header && rest[0] == 0xff; {
+		end := min(2+int(binary.BigEndian.Uint16(rest[2:])), len(rest))
+		if bytes.HasPrefix(rest[header:], []byte("Exif\x00")) {
+			return rest[:end]
+		}
+		rest = rest[end:]
+	}
+	return nil
 }
 
 func damaged(err error) error {

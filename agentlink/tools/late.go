@@ -93,6 +93,11 @@ func (s Set) callInTime(ctx context.Context, call Call) Result {
 		return r.result(fmt.Errorf("the call was stopped after %s, since %d others are still unfinished; check "+
 			"whether it took effect, and see the others with process_list", s.MaxWait, mostLate))
 	}
+	if s.Groups != 0 && s.Groups&Core == 0 { // so there is no process_read
+		lateCalls.markHeard(late)
+		r.say("[Still at work, or waiting for the owner. The call goes on, so do not repeat it; look again later.]")
+		return r.result(nil)
+	}
 	return r.result(r.sayLate(ctx, late, ""))
 }
 

@@ -96,11 +96,13 @@ func TestLargeImagesAreScaledDown(t *testing.T) {
 	_ = png.Encode(&widePNG, wide)
 	_ = jpeg.Encode(&wideJPEG, wide, nil)
 	_ = (&png.Encoder{CompressionLevel: png.NoCompression}).Encode(&heavy, noise)
+	const exif = "\xff\xe1\x00\x0aExif\x00\x00MM"
 	claim := bytes.Clone(widePNG.Bytes())
 	binary.BigEndian.PutUint32(claim[20:], 900_000) // the height
 	binary.BigEndian.PutUint32(claim[29:], crc32.ChecksumIEEE(claim[12:29]))
 	m := newModel(t, localtest.Files{
-		"wide": widePNG.String(), "photo": wideJPEG.String(), "heavy": heavy.String(), "claim": string(claim),
+		"wide": widePNG.String(), "photo": "\xff\xd8" + exif + wideJPEG.String()[2:],
+		"heavy": heavy.String(), "claim": string(claim),
 	})
 	for path, want := range map[string]string{"wide": "png 2000x20", "photo": "jpeg 2000x20", "heavy": "jpeg 1200x1100"} {
 		result := m.call("read_file", arg("path", path))
@@ -114,6 +116,9 @@ func TestLargeImagesAreScaledDown(t *testing.T) {
 		if line, _, _, _ := shown.At(1000, 10).RGBA(); path == "wide" && line == 0 {
 			t.Error("a thin line was lost")
 		}
+	}
+	if !bytes.Contains(m.call("read_file", `{"path":"photo"}`).Image, []byte(exif)) {
+		t.Error("the photo no longer says which way is up")
 	}
 	m.sees("read_file", `{"path":"wide"}`, `multiply positions by 4\.5\.`)
 	m.sees("read_file", `{"path":"claim"}`, `Error.*9000 by 900000 pixels`)
