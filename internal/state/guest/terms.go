@@ -30,8 +30,8 @@ type Terms struct {
 // Wish is what a guest would have had in a session of its own.
 type Wish struct {
 	Terms Terms `json:"terms"`
-	// Firm names the options that the guest was given itself, of preset, rule, write and commit. It is
-	// refused where the session is looser in those, and warned where it is looser in the rest.
+	// Firm names the options that the guest was given itself, of which preset, rule, write, commit and net
+	// count. It is refused where the session is looser in those, and warned where it is looser in the rest.
 	Firm []string `json:"firm"`
 }
 
@@ -58,7 +58,11 @@ func (w *Wish) judge(session Terms) (warnings []string, err error) {
 	if wished.Review && !session.Review {
 		looser("lands changes without review", "commit")
 	}
-	if extra := missingFrom(wished.Grants, session.Grants); len(extra) > 0 {
+	extra := missingFrom(wished.Grants, session.Grants)
+	// A further host is no cause for refusal, since the owner may grant one at the agent's own request.
+	if slices.Contains(extra, "--net host") {
+		looser("also has "+strings.Join(extra, ", "), "net")
+	} else if len(extra) > 0 {
 		looser("also has " + strings.Join(extra, ", "))
 	}
 	if skipped := missingFrom(session.Approvals, wished.Approvals); len(skipped) > 0 {

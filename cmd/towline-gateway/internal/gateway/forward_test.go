@@ -105,7 +105,7 @@ func TestAnUnknownOperationWithAnIDOutlivesItsCaller(t *testing.T) {
 	defer close(hungUp)
 	id := w.as("alice", auth.User).acquire(nil)
 	caller, hangUp := context.WithCancel(auth.With(t.Context(), auth.Caller{User: "alice", Role: auth.User}))
-	go func() { _, _ = w.service.Pass(caller, id, []byte(`{"type":"fs.future","id":"once"}`)) }()
+	go func() { _, _ = w.service.Pass(caller, id, []byte(`{"type":"fs.future","id":"once"}`), nil) }()
 	running := <-began
 	hangUp()
 	if running.Err() != nil {

@@ -189,7 +189,8 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request) error {
 // pass sends a request of the protocol and returns its result as JSON. The result
 // counts against the buffers for as long as the caller takes to receive it.
 func pass(ctx context.Context, s *service.Service, id string, request []byte) ([]byte, error) {
-	answer, err := s.Pass(ctx, id, request)
+	memory := accountOf(ctx)
+	answer, err := s.Pass(ctx, id, request, memory.take)
 	if err != nil {
 		return nil, err
 	}
@@ -197,7 +198,6 @@ func pass(ctx context.Context, s *service.Service, id string, request []byte) ([
 	if err != nil {
 		return nil, err
 	}
-	memory := accountOf(ctx)
 	if answer.OnlyRead {
 		return data, memory.take(len(data))
 	}

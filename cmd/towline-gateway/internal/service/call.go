@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/cmd/internal/toolcall"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
 	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/protocol"
@@ -97,8 +98,8 @@ type Answer struct {
 
 // Pass sends one request of the protocol, given as JSON, to a session's daemon.
 // Whatever the daemon answers is a result, not an error. Both keep the members that
-// this gateway does not know.
-func (s *Service) Pass(ctx context.Context, id string, request []byte) (Answer, error) {
+// this gateway does not know. The tools' requests are answered here, and what they read goes to hold.
+func (s *Service) Pass(ctx context.Context, id string, request []byte, hold Hold) (Answer, error) {
 	if _, err := s.session(ctx, id, ops.Reads); err != nil {
 		return Answer{}, err
 	}
@@ -118,20 +119,31 @@ func (s *Service) Pass(ctx context.Context, id string, request []byte) (Answer, 
 	}
 	req.ID = cmp.Or(req.ID, caller.Key)
 	req.Scope = scopeOf(caller, req.Scope)
+	if toolcall.Handles(req) {
+		return s.useTools(ctx, id, req, hold)
+	}
+	result, err := s.send(ctx, id, req, true)
+	return Answer{Result: result, OnlyRead: need == ops.Reads}, err
+}
+
+// send passes on a request whose scope is the caller's, if their role allows it. named says that
+// its id, if it has one, is one that the caller knows and can repeat.
+func (s *Service) send(ctx context.Context, id string, req *protocol.Request, named bool) (*protocol.Result, error) {
+	caller := auth.From(ctx)
 	// Only a request with effects has a result that is worth waiting for after a hang-up.
 	caller.Key = ""
-	if mayHaveEffects(req) {
+	if named && mayHaveEffects(req) {
 		caller.Key = req.ID
 	}
 	timeout := seconds(min(cmp.Or(req.Timeout, protocol.DefaultTimeout), protocol.MaxTimeout))
-	answer := Answer{OnlyRead: need == ops.Reads}
-	err := s.use(auth.With(ctx, caller), id, need, timeout, func(ctx context.Context, client *agentlink.Client) error {
-		result, err := client.Do(ctx, req)
+	var result *protocol.Result
+	do := func(ctx context.Context, client *agentlink.Client) (err error) {
+		result, err = client.Do(ctx, req)
 		if result == nil {
 			return err
 		}
-		answer.Result = result
 		return nil
-	})
-	return answer, err
+	}
+	err := s.use(auth.With(ctx, caller), id, needs(req), timeout, do)
+	return result, err
 }

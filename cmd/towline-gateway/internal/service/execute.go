@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"strings"
 
 	"github.com/towline-dev/towline/agentlink"
 	pb "github.com/towline-dev/towline/api/gatewayv1"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/runcode"
 	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -72,28 +72,6 @@ func (s stream) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// languages say how to run the code in the file $f, in the directory $d. The file
-// lies outside the workspace, so each is told to import from where it starts.
-var languages = map[string]struct{ file, run string }{
-	"python": {"main.py", `PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" python3 -B -u "$f"`},
-	"node":   {"main.js", `node -e "eval(require('fs').readFileSync(process.argv[1], 'utf8'))" "$f"`},
-	// go run would turn every exit code into 1.
-	"go": {"main.go", `go build -o "$d/main" "$f" && "$d/main"`},
-}
-
-var languageAliases = map[string]string{
-	"python3": "python", "py": "python",
-	"javascript": "node", "js": "node", "nodejs": "node",
-	"golang": "go",
-	"sh":     "bash", "shell": "bash",
-}
-
-// runFromFile takes a file's name, its quoted content, and the command that runs it.
-const runFromFile = `d=$(mktemp -d) || exit
-trap 'rm -rf "$d"' EXIT
-f=$d/%s
-printf %%s %s > "$f" && %s`
-
 // script depends on the request alone, so that a retry is the same request.
 func script(req *pb.ExecuteRequest) (string, error) {
 	// Quoting can make code four times as long.
@@ -101,21 +79,16 @@ func script(req *pb.ExecuteRequest) (string, error) {
 		return "", protocol.Errorf(protocol.TooLarge,
 			`the field "code" has %d bytes and the limit is %d`, len(req.Code), protocol.MaxCommand)
 	}
-	name := strings.ToLower(req.Language)
-	name = cmp.Or(languageAliases[name], name)
-	language, known := languages[name]
-	code := strings.TrimPrefix(req.Code, "\ufeff")
-	switch {
-	case (req.Command == "") == (req.Code == ""):
+	if (req.Command == "") == (req.Code == "") {
 		return "", protocol.Errorf(protocol.BadRequest, `give either "command", or "code" with "language"`)
-	case req.Command != "":
+	}
+	if req.Command != "" {
 		return req.Command, nil
-	case name == "bash":
-		return strings.ReplaceAll(code, "\r\n", "\n"), nil
-	case !known:
+	}
+	script, known := runcode.Script(req.Language, req.Code)
+	if !known {
 		return "", protocol.Errorf(protocol.BadRequest,
 			`the field "language" is %.32q and must be python, node, go or bash`, req.Language)
 	}
-	quoted := "'" + strings.ReplaceAll(code, "'", `'\''`) + "'"
-	return fmt.Sprintf(runFromFile, language.file, quoted, language.run), nil
+	return script, nil
 }

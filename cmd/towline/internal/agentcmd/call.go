@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/cmd/internal/toolcall"
 	"github.com/towline-dev/towline/cmd/towline/internal/jsonl"
 	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/protocol"
@@ -26,7 +27,8 @@ func callCommand() *cobra.Command {
 		Short: "Send requests as JSON lines and print their results",
 		Long: `Reads one request a line from standard input, and prints one result line for each.
 A request that fails, or a line that is no request, gets a result with "ok":false,
-and the next line is read as usual.`,
+and the next line is read as usual. The requests tools.list and tools.call give the
+tools of towline mcp.`,
 		Example: `  echo '{"type":"shell.exec","cmd":"ls"}' | towline call`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -35,6 +37,9 @@ and the next line is read as usual.`,
 			}
 			if c.scope == "" {
 				c.scope = rand.Text()
+			}
+			if c.upstream {
+				return c.runUpstream(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
 			}
 			return target.use(cmd, func(ctx context.Context, client *agentlink.Client) error {
 				return c.run(ctx, client, cmd.InOrStdin(), cmd.OutOrStdout())
@@ -49,6 +54,8 @@ and the next line is read as usual.`,
 	cmd.Flags().StringVar(&c.scope, "scope", "",
 		"`name` within which ids count, so that another run can repeat one safely (default: this run alone)")
 	cmd.Flags().StringVar(&c.task, "task", "", "`label` for the commits of requests that carry none")
+	cmd.Flags().BoolVar(&c.upstream, "upstream", false, "reach the daemon through the parent, as the Python package may")
+	cmd.Flags().Lookup("upstream").Hidden = true
 	target.addFlags(cmd)
 	target.addLocalFlags(cmd)
 	return cmd
@@ -58,6 +65,7 @@ type caller struct {
 	parallel    int
 	unordered   bool
 	cancelOnEOF bool
+	upstream    bool
 	scope, task string
 }
 
@@ -156,6 +164,9 @@ func (c *caller) answer(
 	// Where a task selects commits, only the request itself may name one.
 	if !ops.Of(req.Type).SelectsByTask {
 		req.Task = cmp.Or(req.Task, c.task)
+	}
+	if toolcall.Handles(req) {
+		return toolcall.Do(ctx, client, req), nil
 	}
 	res, err := client.Do(ctx, req)
 	if res != nil {

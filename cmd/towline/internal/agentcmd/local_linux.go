@@ -28,7 +28,7 @@ const (
 
 // useLocal joins the folder's session, which it starts if need be.
 func (t *target) useLocal(cmd *cobra.Command, do func(context.Context, *agentlink.Client) error) error {
-	options, given := t.upOptions()
+	options, given := t.upOptions(cmd)
 	config, err := ownercmd.WishedConfig(t.local.folder, options)
 	if err != nil {
 		return err
@@ -58,11 +58,11 @@ func (t *target) useCurrentFolder(cmd *cobra.Command, do func(context.Context, *
 }
 
 // upOptions returns the options of `up` that the command was given, and their names.
-func (t *target) upOptions() (options, given []string) {
+func (t *target) upOptions(cmd *cobra.Command) (options, given []string) {
 	add := func(name string, values ...string) {
 		for _, value := range values {
 			if value != "" {
-				options = append(options, "--"+name, value)
+				options = append(options, "--"+name+"="+value)
 				given = append(given, name)
 			}
 		}
@@ -72,6 +72,9 @@ func (t *target) upOptions() (options, given []string) {
 	add("commit", t.local.commit)
 	add("rule", t.local.rules...)
 	add("write", t.local.write...)
+	for _, name := range networkOptions {
+		add(name, givenValues(cmd, name)...)
+	}
 	return options, given
 }
 

@@ -69,6 +69,7 @@ func (t *target) addLocalFlags(cmd *cobra.Command) {
 		"with --local, the `mode`: auto, or review to have changes wait for towline apply (default: as last time)")
 	flags.StringArrayVar(&t.local.rules, "rule", nil, "with --local, a further rule as `LEVEL:GLOB` (repeats)")
 	flags.StringArrayVar(&t.local.write, "write", nil, "with --local, let only this `path` change (repeats)")
+	addNetworkFlags(cmd)
 }
 
 // use calls do with a client that is online, unless the command serves, and closes it afterwards.
@@ -82,8 +83,9 @@ func (t *target) use(cmd *cobra.Command, do func(context.Context, *agentlink.Cli
 		return t.useLocal(cmd, do)
 	}
 	// Ignoring these would let someone believe in rules that are not there.
-	for _, name := range []string{"preset", "rule", "write", "commit"} {
-		if cmd.Flags().Changed(name) && os.Getenv("TOWLINE_"+strings.ToUpper(name)) == "" {
+	for _, name := range append([]string{"preset", "rule", "write", "commit"}, networkOptions...) {
+		variable := "TOWLINE_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+		if cmd.Flags().Changed(name) && os.Getenv(variable) == "" {
 			return fmt.Errorf("--%s needs --local; the rules of a paired folder are its owner's to set", name)
 		}
 	}
