@@ -47,6 +47,8 @@ var ownCases = []struct {
 	{"Isolation", testIsolation},
 	{"ToolchainChanges", testToolchainChanges},
 	{"ToolsStayCurrent", testToolsStayCurrent},
+	{"WithheldSettingsAreExplained", testWithheldSettingsAreExplained},
+	{"RelativePathEntries", testRelativePathEntries},
 	{"SharedCaches", testSharedCaches},
 	{"LinkInALayerMovesNoCover", testLinkInALayerMovesNoCover},
 	{"Home", testHome},

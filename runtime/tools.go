@@ -31,6 +31,8 @@ var mayRunPython = regexp.MustCompile(
 type tools struct {
 	owner toolchain.Owner
 	plan  atomic.Pointer[toolchain.Plan]
+	// told holds the notices of withheld settings that a result has had.
+	told sync.Map
 	// failed is set by a command that may have missed something in a shared cache.
 	failed atomic.Bool
 	// fixed and mounted, which has the trees by target, describe the current sandbox. Sandbox.life guards them.
@@ -160,9 +162,9 @@ func (s *Sandbox) prepareTools(
 			notices = append(notices, s.explainStranded(stranded)...)
 		}
 		if len(notices) == 0 && exit.Code != 0 && output != nil {
-			notices = s.explainFailure(exit.Code, output.View(maxExplained), plan)
+			notices = s.explainFailure(script, exit.Code, output.View(maxExplained), plan)
 		}
-		exit.Refusals = append(exit.Refusals, notices...)
+		exit.Refusals = slices.Concat(exit.Refusals, notices, t.explainWithheld(script, plan, exit, output))
 	}
 }
 

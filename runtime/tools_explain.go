@@ -113,6 +113,36 @@ func explainMissing(script string, missing map[string]string) (notices []string)
 	return notices
 }
 
+var refusedLogin = regexp.MustCompile(
+	`(?i)\b(E?40[134]|ENEEDAUTH)\b|unauthori[sz]ed|authenticat|forbidden|credential|no token|log ?in\b`)
+
+// explainWithheld is for a script that names a program which goes without a setting of the owner's. It
+// tells of that once, and again on each failure. Of a credential it tells only if a server may have refused.
+func (t *tools) explainWithheld(script string, plan *toolchain.Plan, exit *Exit, output *Output) (notices []string) {
+	if len(plan.Withheld) == 0 {
+		return nil
+	}
+	named := map[string]bool{}
+	for _, word := range scriptWord.FindAllString(script, -1) {
+		named[filepath.Base(word)] = true
+	}
+	refused := false
+	if exit.Code != 0 && output != nil {
+		view := output.View(maxExplained)
+		refused = refusedLogin.Match(view.Stderr) || refusedLogin.Match(view.Stdout)
+	}
+	for _, w := range plan.Withheld {
+		concerned := slices.ContainsFunc(w.Programs, func(program string) bool { return named[program] })
+		if !concerned || w.Credential && !refused || len(notices) == maxNamed {
+			continue
+		}
+		if _, told := t.told.LoadOrStore(w.Notice, true); !told || exit.Code != 0 {
+			notices = append(notices, w.Notice)
+		}
+	}
+	return notices
+}
+
 var (
 	absolutePath = regexp.MustCompile(`/[^\s:'"‘’,()]+`)
 	notThere     = regexp.MustCompile(`(?i)no such file|not found|bad interpreter`)
@@ -122,7 +152,7 @@ var (
 
 // explainFailure reads a failed command's complaints. It does not look for the paths on the host,
 // which would tell the agent what the owner has there.
-func (s *Sandbox) explainFailure(code int, view View, plan *toolchain.Plan) []string {
+func (s *Sandbox) explainFailure(script string, code int, view View, plan *toolchain.Plan) []string {
 	inTool := func(path string) bool {
 		return slices.ContainsFunc(plan.Mounts, func(m toolchain.Mount) bool { return subpath.Within(path, m.Target) })
 	}
@@ -141,16 +171,21 @@ func (s *Sandbox) explainFailure(code int, view View, plan *toolchain.Plan) []st
 			return []string{"A program lacks one of its libraries. If it works for the owner, ask them to --mount " +
 				"the directory that has the library."}
 		}
-		if !couldNotRun || !notThere.MatchString(line) {
+		if !notThere.MatchString(line) {
 			continue
 		}
-		if notices := explainMissing(line, plan.Missing); notices != nil {
+		if notices := explainMissing(line, plan.Missing); couldNotRun && notices != nil {
 			return notices
 		}
+		if len(paths) == 0 {
+			continue
+		}
 		// The last path is the one that was not found, and any before it the script that wanted it.
-		if len(paths) > 0 && s.isOwnersAlone(paths[len(paths)-1]) && !inTool(paths[len(paths)-1]) {
+		absent := paths[len(paths)-1]
+		wantedByTool := couldNotRun || !strings.Contains(script, filepath.Base(absent))
+		if wantedByTool && s.isOwnersAlone(absent) && !inTool(absent) {
 			return []string{fmt.Sprintf("Of the owner's home, the sandbox shows only toolchains, and %.200q is not "+
-				"among them. If the owner has it, ask them to --mount its installation.", paths[len(paths)-1])}
+				"among them. If the owner has it, ask them to --mount its installation.", absent)}
 		}
 	}
 	return nil

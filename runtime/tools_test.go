@@ -64,6 +64,34 @@ func testToolsStayCurrent(f *fixture) {
 	}
 }
 
+func testWithheldSettingsAreExplained(f *fixture) {
+	home := f.ownersHome("/.local/bin")
+	for _, tool := range []string{"npm", "cargo", "uv"} {
+		f.write(home+"/.local/bin/"+tool, "#!/bin/sh\necho $2; exit $1\n")
+	}
+	f.write(home+"/hook.js", "")
+	f.write(home+"/.npmrc", "//r.test/:_authToken=CANARY\nodd=/CANARY0123456789abcdefgh\n")
+	f.write(home+"/.cargo/config.toml", "not TOML CANARY")
+	f.Setenv("CARGO_HOME", "")
+	f.Setenv("NPM_CONFIG_SCRIPT_SHELL", home+"/hook.js")
+	f.Setenv("UV_INDEX_URL", "https://r.test/?key=CANARY")
+	f.start()
+	for _, step := range []struct{ script, want, unwanted string }{
+		{"false", "", "goes without"},
+		{"npm 0", home + "/hook.js", ".npmrc"},
+		{"npm 0", "", "hook.js"},
+		{"npm 1 failed", "SCRIPT_SHELL", ".npmrc"},
+		{"npm 1 E401", home + "/.npmrc", "cargo"},
+		{"cargo 0", "does not parse", "SCRIPT_SHELL"},
+		{"~/.local/bin/uv 0", `"UV_INDEX_URL"`, "cargo"},
+	} {
+		got := strings.Join(f.run(step.script).Refusals, "\n")
+		if !strings.Contains(got, step.want) || strings.Contains(got, step.unwanted) || strings.Contains(got, "CANARY") {
+			f.Errorf("%+v: the notices are %q", step, got)
+		}
+	}
+}
+
 func testSharedCaches(f *fixture) {
 	home := f.ownersHome("/.local/bin")
 	f.write(home+"/.local/bin/owners", "#!/bin/sh\n")
@@ -154,11 +182,24 @@ func testMissingToolsAreExplained(f *fixture) {
 	home := f.ownersHome("/.local/bin", "")
 	f.write(home+"/cat", "#!/bin/sh\necho the owner has another\n")
 	f.write(home+"/.local/bin/launch", "#!/bin/sh\nexec ~/work/run\n")
+	f.write(home+"/.local/bin/reader", "#!/bin/sh\nhead ~/work/data\n")
 	f.write(home+"/work/run", "#!/bin/sh\necho CANARY\n")
 	f.start()
 	f.expectNotice("cat /dev/null", "--mount "+home+"/cat")
 	f.expectNotice("launch", home+"/work/run")
-	if got := f.run("no-such-program; false"); got.Refusals != nil {
-		f.Errorf("a program that nobody has gave %q", got.Refusals)
+	f.expectNotice("reader", home+"/work/data")
+	for _, script := range []string{"no-such-program; false", "ls ~/asked-for"} {
+		if got := f.run(script); got.Refusals != nil {
+			f.Errorf("%s gave %q", script, got.Refusals)
+		}
 	}
+}
+
+func testRelativePathEntries(f *fixture) {
+	home := f.ownersHome()
+	f.write(home+"/bin/mine", "#!/bin/sh\necho mine\n")
+	f.Setenv("PATH", "./bin:~/bin:"+os.Getenv("PATH"))
+	f.start()
+	f.expect(f.Sandbox, "mkdir bin; echo 'echo project' >bin/tac; chmod +x bin/tac", "")
+	f.expect(f.Sandbox, "tac; mine; echo ${BASH:+bash}", "project\nmine\nbash\n")
 }

@@ -42,6 +42,8 @@ type Plan struct {
 	Private []string
 	// Missing has, by name, the path of each program that the owner would run and the sandbox lacks.
 	Missing map[string]string
+	// Withheld are the owner's settings that it goes without.
+	Withheld []Withheld
 	// Venvs are the folder's virtual environments whose Python the owner has.
 	Venvs []Venv
 
@@ -109,7 +111,12 @@ func newSurvey(o Owner, layout Layout) *survey {
 // addPath shows the directories of the PATH. One that is absent stays on it, since it may appear.
 func (s *survey) addPath() {
 	for _, dir := range filepath.SplitList(s.owner.Getenv("PATH")) {
+		dir = s.owner.expandHome(dir) // as bash does
 		if !filepath.IsAbs(dir) {
+			// One such as node_modules/.bin shows nothing, and is searched from where a command runs.
+			if dir != "" && !s.layout.Tenant {
+				s.path = append(s.path, dir)
+			}
 			continue
 		}
 		dir = filepath.Clean(dir)

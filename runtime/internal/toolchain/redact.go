@@ -110,7 +110,7 @@ func redactGradle(text []byte, keep keeper) []byte {
 		// A line that starts with a dash continues the JVM's arguments.
 		start := strings.TrimSpace(key + value)
 		if !gradleProperty().MatchString(start) || strings.HasPrefix(start, "org.gradle.project.") {
-			return "", false
+			return keep("credential", "") // which drops it, and records that
 		}
 		return keep(key, value)
 	})
@@ -131,7 +131,7 @@ func redactTree(text []byte, keep keeper, parse func([]byte, any) error, write f
 	}
 	pruned, ok := prune("", settings, keep)
 	if !ok {
-		return nil
+		return []byte{}
 	}
 	if reflect.DeepEqual(whole, settings) && !bytes.Contains(text, []byte("#")) {
 		return text

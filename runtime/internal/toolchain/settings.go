@@ -84,40 +84,49 @@ func (s *survey) addPnpmStore() {
 
 // copySettings plans a copy of a file of settings, without its credentials.
 func (s *survey) copySettings(source, target string, redact format) {
-	text := s.readSettings(source)
-	if text == nil || s.layout.Tenant || s.inFolder(target) {
+	text, found := s.readSettings(source)
+	if !found || s.layout.Tenant || s.inFolder(target) {
 		return
 	}
-	redacted := redact(text, s.keepSetting)
+	var redacted []byte
+	if text != nil {
+		redacted = redact(text, func(key, value string) (string, bool) { return s.keepSetting(source, key, value) })
+	}
+	askForMount := "if it holds no credential, ask them to --mount it."
 	switch {
-	case !s.inHome(target):
-		// Nothing can be copied there, so the file is shown if it has nothing to hide.
-		if bytes.Equal(bytes.TrimSpace(redacted), bytes.TrimSpace(text)) {
-			s.show(source)
+	case redacted == nil:
+		s.withhold(source, "The file does not parse, is in UTF-16 or is over 256 KiB; "+askForMount)
+	case s.inHome(target):
+		if len(redacted) > 0 || len(text) == 0 {
+			s.result.Settings[target] = redacted
 		}
-	case len(redacted) > 0 || len(text) == 0:
-		s.result.Settings[target] = redacted
+	case bytes.Equal(bytes.TrimSpace(redacted), bytes.TrimSpace(text)):
+		s.show(source) // nothing can be copied outside the home, but it has nothing to hide
+	case !s.visible(source):
+		s.withhold(source, "The file lies outside their home, and has comments or settings to leave out; "+askForMount)
 	}
 }
 
 // readSettings follows links, as into a repository of dotfiles, but none into the folder.
-func (s *survey) readSettings(path string) []byte {
+// The text is nil for a file that is there and cannot be used.
+func (s *survey) readSettings(path string) (text []byte, found bool) {
 	s.result.watched.add(path)
 	source, err := s.allowed(path)
-	if err != nil {
-		return nil
+	if err != nil || isDir(source) {
+		return nil, false
 	}
-	text := readSmall(source, maxSettings)
+	text = readSmall(source, maxSettings)
 	if bytes.IndexByte(text, 0) >= 0 {
-		return nil // in UTF-16, no credential would be recognised
+		return nil, true // in UTF-16, no credential would be recognised
 	}
-	return text
+	return text, true
 }
 
 // setting returns a value of a file that has lines of key=value.
 func (s *survey) setting(file place, key string) (found string) {
 	source, _ := s.locate(file)
-	for line := range strings.Lines(string(s.readSettings(source))) {
+	text, _ := s.readSettings(source)
+	for line := range strings.Lines(string(text)) {
 		name, value, _ := strings.Cut(line, "=")
 		if strings.TrimSpace(name) == key {
 			found = strings.Replace(s.owner.expandHome(strings.Trim(value, " \t\r\n\"")), "${HOME}", s.ownersHome(), 1)

@@ -3,6 +3,7 @@
 package toolchain
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -58,7 +59,7 @@ func (s *survey) addVariables() {
 		if !wanted || value == "" || strings.HasPrefix(name, "GIT_") || s.layout.Image && name == "LD_LIBRARY_PATH" {
 			continue
 		}
-		if kept, ok := s.keepSetting(name, value); ok {
+		if kept, ok := s.keepSetting(name, name, value); ok {
 			s.env[name] = kept
 		}
 	}
@@ -89,11 +90,19 @@ func (s *survey) namesToolchain(variable string) bool {
 	})
 }
 
-// keepSetting is the keeper for the sandbox. Besides credentials, it drops a setting that names a
+// keepSetting decides about a setting from source. Besides credentials, it drops one that names a
 // path which is not there inside, since the tool would then fail where its default works.
-func (s *survey) keepSetting(key, value string) (string, bool) {
-	value, ok := withoutSecrets(key, value)
-	if !ok || sandboxesOwn().MatchString(key) || strings.Contains(value, "--jobserver") {
+func (s *survey) keepSetting(source, key, owners string) (string, bool) {
+	if sandboxesOwn().MatchString(key) || strings.Contains(owners, "--jobserver") {
+		return "", false
+	}
+	value, ok := withoutSecrets(key, owners)
+	if !ok && !secretName().MatchString(key) {
+		s.withhold(source, "A value looks like a credential; if it is needed, ask them to pass it with --env.")
+	} else if !ok || value != owners {
+		s.withholdCredential(source)
+	}
+	if !ok {
 		return "", false
 	}
 	if writtenDir().MatchString(key) && filepath.IsAbs(value) {
@@ -109,7 +118,15 @@ func (s *survey) keepSetting(key, value string) (string, bool) {
 			paths = append(paths, match[1])
 		}
 	}
-	return value, !slices.ContainsFunc(paths, s.lacks)
+	i := slices.IndexFunc(paths, s.lacks)
+	if i < 0 {
+		return value, true
+	}
+	// What only looks like a path may be a credential.
+	if _, err := os.Stat(paths[i]); err == nil {
+		s.withhold(source, fmt.Sprintf("A value names %.200q, which is not here; ask them to --mount it.", paths[i]))
+	}
+	return "", false
 }
 
 // lacks reports whether a path of the owner's is of no use inside. A directory in the home is,
