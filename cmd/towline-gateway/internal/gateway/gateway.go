@@ -8,6 +8,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"time"
@@ -39,6 +40,8 @@ type Config struct {
 	// MaxUpload bounds the bytes of a body.
 	Rate, MaxRequests int
 	MaxUpload         int64
+	// Redis, if set, is the URL of a server in which all replicas count towards Rate.
+	Redis string
 	// MaxBuffered bounds the bytes of all the messages in memory. Zero means DefaultMaxBuffered.
 	MaxBuffered int64
 
@@ -63,6 +66,10 @@ type Gateway struct {
 func Open(ctx context.Context, config Config) (*Gateway, error) {
 	config.MaxBuffered = cmp.Or(config.MaxBuffered, DefaultMaxBuffered)
 	config.bodyPatience = cmp.Or(config.bodyPatience, defaultBodyPatience)
+	shared, err := openSharedRate(config.Redis, config.Fleet.Log)
+	if err != nil {
+		return nil, err
+	}
 	sessions, err := fleet.Open(ctx, config.Fleet)
 	if err != nil {
 		return nil, err
@@ -78,7 +85,7 @@ func Open(ctx context.Context, config Config) (*Gateway, error) {
 	g := &Gateway{
 		config: config, log: config.Fleet.Log, mux: http.NewServeMux(), metrics: newMetrics(sessions),
 		service: &service.Service{Fleet: sessions, Authority: authority, AllowRealtime: config.AllowRealtime},
-		limits:  limits{rate: config.Rate, inFlight: config.MaxRequests},
+		limits:  limits{rate: config.Rate, inFlight: config.MaxRequests, shared: shared},
 		buffers: buffers{limit: config.MaxBuffered, byUser: map[string]int64{}},
 	}
 	g.route("GET /health", anyone, func(w http.ResponseWriter, _ *http.Request) error {
@@ -119,4 +126,4 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // Close interrupts the requests in flight, stops every sandbox and keeps every session.
-func (g *Gateway) Close() error { return g.service.Fleet.Close() }
+func (g *Gateway) Close() error { return errors.Join(g.service.Fleet.Close(), g.limits.shared.close()) }

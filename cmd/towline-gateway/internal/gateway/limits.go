@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-redis/redis_rate/v10"
 	"golang.org/x/time/rate"
 
 	"github.com/towline-dev/towline/protocol"
@@ -12,6 +13,7 @@ import (
 // limits bounds each user's requests a second, and those in flight.
 type limits struct {
 	rate, inFlight int
+	shared         *sharedRate
 
 	mu     sync.Mutex
 	users  map[string]*usage
@@ -25,6 +27,23 @@ type usage struct {
 
 // enter admits a request, which must then call leave. An urgent one has twice the room.
 func (l *limits) enter(user string, urgent bool) (leave func(), err error) {
+	// This replica's own count comes first, so that a flood does not reach Redis.
+	leave, err = l.enterHere(user, urgent)
+	if err != nil {
+		return nil, err
+	}
+	if !l.shared.allow(user, redis_rate.PerSecond(l.rate)) {
+		leave()
+		return nil, l.tooFast()
+	}
+	return leave, nil
+}
+
+func (l *limits) tooFast() error {
+	return protocol.Errorf(protocol.Busy, "the user may send %d requests a second; nothing ran, so try again", l.rate)
+}
+
+func (l *limits) enterHere(user string, urgent bool) (leave func(), err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.pruneLocked()
@@ -43,8 +62,7 @@ func (l *limits) enter(user string, urgent bool) (leave func(), err error) {
 	}
 	allowed := u.pace.Allow()
 	if !allowed {
-		return nil, protocol.Errorf(protocol.Busy,
-			"the user may send %d requests a second; nothing ran, so try again", l.rate)
+		return nil, l.tooFast()
 	}
 	u.inFlight++
 	return func() {
