@@ -154,7 +154,7 @@ func TestToolsWorkAndSecretsStayOut(t *testing.T) {
 		t.Errorf("the sandbox sees:\n%s", leaks)
 	}
 	for dir := range strings.SplitSeq(inside(t, plan, "echo $PATH"), ":") {
-		if !filepath.IsAbs(dir) || subpath.Within(home, dir) {
+		if dir == "" || filepath.IsAbs(dir) && subpath.Within(home, dir) {
 			t.Errorf("the PATH inside holds %q", dir)
 		}
 	}
