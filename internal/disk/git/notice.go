@@ -93,7 +93,8 @@ func filterNotices(s setting) (notices []Notice) {
 			Agent: fmt.Sprintf("Git's filter %q needs %q, which the sandbox lacks, so git cannot store or check out "+
 				"its files rightly. Leave those files alone, or ask the owner to show it with --mount.",
 				s.subsection, need),
-			output: regexp.MustCompile(name + `.*(not found|No such file)`),
+			Repeats: true,
+			output:  regexp.MustCompile(name + `.*(not found|No such file)`),
 		})
 	}
 	return notices
