@@ -118,6 +118,9 @@ func settleStopped(c *family.Call, changes *fsguard.Command) {
 	if err != nil {
 		c.Notice(fmt.Sprintf("The command was stopped, and its changes are not in the folder: %v.", err))
 	}
+	if c.Shell != "" && !c.Result.ShellEnded && c.Result.Changes == protocol.SetAside {
+		c.Notice("The shell is still open. If it is in a directory that this command made, cd to an absolute path.")
+	}
 }
 
 func setOutput(c *family.Call, live *liveCommand) {
