@@ -156,7 +156,9 @@ func TestEachCommandOfAShellIsAnAuthor(t *testing.T) {
 func TestWorkThatIsStoppedInAShellIsSetAside(t *testing.T) {
 	r := start(t, daemon.Config{}, map[string]string{"f": "whole\n"})
 	in := `"shell":"` + r.ok(`{"type":"shell.open"}`).Shell + `"`
-	wantChanges(t, r.runUntilPaused("first", "name=g; echo half > f", "true", in).stop(), "set_aside [f]")
+	stopped := r.runUntilPaused("first", "name=g; echo half > f", "true", in).stop()
+	wantChanges(t, stopped, "set_aside [f]")
+	equal(t, "told of the shell", strings.Contains(stopped.Notice, "The shell is still open"), true)
 	wantChanges(t, r.ok(execLine("cp f $name", in)), "committed [g]")
 	r.wantFile("f", "whole\n")
 	r.wantFile("g", "whole\n")
@@ -169,19 +171,26 @@ func TestTwoSessionsAppendToOneFile(t *testing.T) {
 	second.config.Name, second.config.OnEvent = "second", nil
 	second.restart()
 	t.Cleanup(func() { must(t, second.Close()) })
-	conflicts := 0
 	for round := range 100 {
 		one := first.begin(execLine(fmt.Sprintf("echo first %d >> log", round)))
 		two := second.begin(execLine(fmt.Sprintf("echo second %d >> log", round)))
 		for _, result := range []<-chan *protocol.Result{one, two} {
 			res := <-result
-			conflicts += len(res.Conflicts)
-			if res.Changes != protocol.Committed || len(res.Stderr) > 0 {
-				t.Fatalf("round %d: the changes are %q: %s%s", round, res.Changes, res.Stderr, res.Message)
+			if res.Changes != protocol.Committed || len(res.Stderr) > 0 || len(res.Conflicts) > 0 {
+				t.Fatalf("round %d: the changes are %q: %s%s%s", round, res.Changes, res.Stderr, res.Message, res.Notice)
 			}
 		}
 	}
 	log, err := os.ReadFile(filepath.Join(first.config.Folder, "log"))
 	must(t, err)
-	equal(t, "lines in the file or in a conflict copy", strings.Count(string(log), "\n")+conflicts, 201)
+	equal(t, "lines in the file", strings.Count(string(log), "\n"), 201)
+}
+
+func TestOnlyAnAppendIsMergedWithTheOwnersNewLines(t *testing.T) {
+	r := start(t, daemon.Config{}, map[string]string{"appended": "0\n", "rewritten": "0\n"})
+	agent := r.runUntilPaused("agent", `echo agent >> appended; printf '0\nagent\n' > rewritten`, "true")
+	r.save("appended", "0\nowner\n")
+	r.save("rewritten", "0\nowner\n")
+	equal(t, "conflicts", fmt.Sprint(agent.finish().Conflicts), "[rewritten]")
+	r.wantFile("appended", "0\nowner\nagent\n")
 }

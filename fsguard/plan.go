@@ -145,6 +145,7 @@ func (w *Workspace) plan(d *delta.Delta, paths []string) (changes []history.Chan
 				temporary = append(temporary, source)
 			}
 			change.Source = history.File{Root: d.Files, Path: source.Name()}
+			change.Appends = e.File.Appended
 			noteAttributes(&change, e, source)
 		}
 		// Only files take space in the history, and one small one is not worth reading the ignore files for.

@@ -28,6 +28,8 @@ type File struct {
 	Origin *Origin
 	// CopyOf is the folder's version that it was copied from, until it is written. It is not in the journal.
 	CopyOf history.Identity
+	// Appended means that a program has written to it with O_APPEND. It is not in the journal.
+	Appended bool
 
 	id   uint64
 	size int64

@@ -113,6 +113,8 @@ type Change struct {
 	SameContent bool
 	// ModTime, unless zero, is set on a file or a new directory, and AccessTime on a file.
 	ModTime, AccessTime time.Time
+	// Appends says that Source was written as a log is, so lines that both sides only added are merged.
+	Appends bool
 	// Ignored marks a path that git ignores.
 	Ignored bool
 	// Overwrite lets the change replace the owner's, even under the policy Stop.

@@ -240,7 +240,7 @@ func (j *judge) decideFile(e *entry) {
 	if !clean && mergeable {
 		merged, clean = merge.Text(base, ours, theirs)
 	}
-	if !clean && mergeable && isLog(j.record.Label, e.path()) {
+	if !clean && mergeable && (change.Appends || isLog(j.record.Label, e.path())) {
 		merged, clean = mergeLog(base, ours, theirs)
 	}
 	if clean && bytes.Equal(merged, ours) && samePermissions(e.After, e.Before) {

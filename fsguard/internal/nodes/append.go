@@ -36,11 +36,26 @@ func (r Request) appendOnce(id uint64, data []byte, offset int64, mappable bool)
 			}
 			if err == nil && tree.IsRegular(successor.Stat.Mode) {
 				defer r.invalidateContent(successor.ID)
-				return r.write(successor.ID, data, successor.Stat.Size, false)
+				return r.append(successor.ID, data, successor.Stat.Size, false)
 			}
 		}
-		return r.write(id, data, offset, mappable)
+		return r.append(id, data, offset, mappable)
 	})
+}
+
+// append marks the file that it writes to, so that a commit adds its new lines to anyone else's.
+func (c *Cache) append(id uint64, data []byte, offset int64, mappable bool) error {
+	if err := c.write(id, data, offset, mappable); err != nil {
+		return err
+	}
+	c.tree.Lock()
+	defer c.tree.Unlock()
+	if n := c.nodes[id]; n != nil {
+		if e := c.tree.Delta.Get(n.path()); e != nil && e.File != nil {
+			e.File.Appended = true
+		}
+	}
+	return nil
 }
 
 // formerName returns where a file was until another took its place, or 0 if none has.
