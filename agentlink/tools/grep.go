@@ -73,7 +73,8 @@ func (p *matchPrinter) print(i int) string {
 		for j, text := range texts {
 			if number := first + j; number > p.shown {
 				p.shown = number
-				lines = append(lines, fmt.Sprintf("%s%c%d%c%s", visible(m.Path), mark, number, mark, shortLine(text, width)))
+				prefix := fmt.Sprintf("%s%c%d%c", visible(m.Path), mark, number, mark)
+				lines = append(lines, prefix+shortLine(text, width))
 			}
 		}
 	}

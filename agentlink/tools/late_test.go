@@ -151,7 +151,10 @@ func TestACallThatTheReleaseJournaledGetsItsFirstOutcome(t *testing.T) {
 		released    protocol.Request
 		tool, input string
 	}{
-		"1": {protocol.Request{Type: protocol.OpExec, Cmd: "echo x >> n", Limit: 14_000}, "shell_exec", `{"cmd":"echo x >> n"}`},
+		"1": {
+			protocol.Request{Type: protocol.OpExec, Cmd: "echo x >> n", Limit: 14_000},
+			"shell_exec", `{"cmd":"echo x >> n"}`,
+		},
 		"2": {protocol.Request{Type: protocol.OpShellOpen}, "shell_open", `{}`},
 	} {
 		first, err := m.Do(agentlink.WithRequestID(t.Context(), "talk", id), &c.released)

@@ -88,7 +88,7 @@ func TestLargeImagesAreScaledDown(t *testing.T) {
 	t.Parallel()
 	wide := image.NewGray(image.Rect(0, 0, 9000, 90))
 	for y := range 90 {
-		wide.SetGray(4501, y, color.Gray{255})
+		wide.SetGray(4500, y, color.Gray{255})
 	}
 	noise := image.NewRGBA(image.Rect(0, 0, 1200, 1100))
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise.Pix)
@@ -129,9 +129,11 @@ func TestAMissingNameSuggestsTheNearOne(t *testing.T) {
 	m := newModel(t, localtest.Files{
 		"Shot 9.41\u202fAM.txt": "", "cafe\u0301/menu.md": "", "src/Server.go": "", ".env": "", "README": "",
 	})
-	m.sees("read_file", arg("path", "Shot 9.41 AM.txt"), `Error.*mean "Shot 9.41\\u202fAM.txt"\? The names look alike[^\n]*$`)
+	m.sees("read_file", arg("path", "Shot 9.41 AM.txt"),
+		`Error.*mean "Shot 9.41\\u202fAM.txt"\? The names look alike[^\n]*$`)
 	m.sees("read_file", arg("path", "café/menu.md"), `Error.*mean "cafe\\u0301/menu.md"`)
-	m.sees("edit_file", `{"path":"/workspace/scr/server.go","old":"a","new":"b"}`, `Error.*mean "/workspace/src/Server.go"\?$`)
+	m.sees("edit_file", `{"path":"/workspace/scr/server.go","old":"a","new":"b"}`,
+		`Error.*mean "/workspace/src/Server.go"\?$`)
 	m.sees("list_dir", `{"path":"srcs"}`, `Error.*mean "src"`)
 	m.sees("grep", `{"pattern":"x","path":"readme"}`, `Error.*mean "README"`)
 	m.sees("read_files", `{"paths":["src/servr.go"]}`, `mean "src/Server.go"`)

@@ -80,7 +80,10 @@ await sees('process_write', { process: name, input: 'ping\n' }, /Sent 5 bytes/)
 await sees('process_read', { process: name, cursor, wait: 50 }, /^ping\n/)
 await sees('process_list', {}, /\(running\): echo ready/)
 await sees('process_stop', { process: name }, /Sent TERM/)
-await sees('request_access', { path: 'src/a.txt', level: 'read', reason: 'to read it' }, /allow this already/)
+// Nobody attends this daemon. One client throws a tool's error, and the other returns it.
+called.add('request_access')
+const refusal = await client.call('request_access', { port: 80, reason: 'to test' }).then(([{ text }]) => text, String)
+assert.match(refusal, /takes no requests/)
 
 assert.deepEqual([...called].sort(), client.names.sort())
 await client.close()
