@@ -224,6 +224,9 @@ paths:
         `scope` counts within the user. A request with effects and an id runs on if its
         caller hangs up; `cancel` stops it. A viewer may send only requests that read,
         and nobody may send `unpair`.
+
+        The gateway itself answers `tools.list` and `tools.call`, which offer the tools
+        for a model. What a tool sends is checked as the caller's own request.
       parameters: [{$ref: "#/components/parameters/IdempotencyKey"}]
       requestBody:
         required: true
@@ -233,9 +236,15 @@ paths:
               type: object
               required: [type]
               properties:
-                type: {type: string, examples: [fs.read]}
+                type: {type: string, examples: [fs.read, browser.navigate, tools.list, tools.call]}
                 id: {type: string}
                 scope: {type: string}
+                groups: {type: string, examples: ["core,browser"], description: "For `tools.list`. By default, those that work in the sandbox."}
+                features: {type: array, items: {type: string}, description: "For `tools.list`: those of a `hello`, so that the daemon is not asked."}
+                form: {enum: [strict, gemini], description: "For `tools.list`: the form of the schemas."}
+                name: {type: string, description: "For `tools.call`: the tool."}
+                input: {type: object, description: "For `tools.call`: its arguments."}
+                budget: {type: integer, default: 32000, maximum: 4194304, description: "For `tools.call`: the most bytes of text."}
       responses:
         "200":
           description: The daemon's result, whether `ok` is true or false.
@@ -248,6 +257,21 @@ paths:
                   type: {const: result}
                   id: {type: string}
                   ok: {type: boolean}
+                  tools:
+                    type: array
+                    description: From `tools.list`.
+                    items:
+                      type: object
+                      properties:
+                        name: {type: string}
+                        description: {type: string}
+                        schema: {type: [object, "null"]}
+                        read_only: {type: boolean}
+                  text: {type: string, description: "From `tools.call`: the text for the model."}
+                  is_error: {type: boolean, description: "From `tools.call`: the tool failed, and `text` says why."}
+                  media_type: {type: string, description: "From `tools.call`: `content` is a picture of this type."}
+                  content: {type: string}
+                  encoding: {const: base64}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/execute:
     post:

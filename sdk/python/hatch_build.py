@@ -54,6 +54,9 @@ class Binary(BuildHookInterface):
         )
         [binary] = Path(self.stage.name).iterdir()
         build_data["force_include"][str(binary)] = f"towline/bin/{binary.name}"
+        # The source has only a link to it, which a checkout on Windows does not follow.
+        recipes = REPOSITORY / "cmd/towline-gateway/internal/runcode/recipes.txt"
+        build_data["force_include"][str(recipes)] = "towline/recipes.txt"
         build_data.update(pure_python=False, tag=f"py3-none-{TAGS[platform]}")
 
     def finalize(self, version, build_data, artifact_path):

@@ -6,6 +6,7 @@ It needs langchain-core, for the tools' schemas and for checking their arguments
 It has been tested only against a local mock of that API, never with a real model.
 """
 
+import base64
 import json
 import os
 import sys
@@ -14,7 +15,7 @@ import urllib.request
 from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from towline import Sandbox
+from towline import Sandbox, ToolResult
 
 MAX_TURNS = 50
 
@@ -44,9 +45,15 @@ def work(sandbox, goal):
         if not reply.get("tool_calls"):
             return reply["content"]
         messages.append(reply)
+        pictures = []
         for call in reply["tool_calls"]:
             answer = use(tools, call["function"]["name"], call["function"]["arguments"])
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": answer})
+            if isinstance(answer, ToolResult) and answer.image:
+                url = f"data:{answer.media_type};base64,{base64.b64encode(answer.image).decode()}"
+                pictures.append({"type": "image_url", "image_url": {"url": url}})
+        if pictures:  # which this API does not take in a tool's message
+            messages.append({"role": "user", "content": pictures})
     sys.exit(f"The model had not finished after {MAX_TURNS} turns.")
 
 

@@ -17,6 +17,11 @@ import pytest
 PROJECT = Path(__file__).resolve().parents[1]
 PATIENCE = 120
 ADMIN_KEY = secrets.token_hex(24)
+# One grey pixel.
+PNG = bytes.fromhex(
+    "89504e470d0a1a0a0000000d49484452000000010000000108000000003a7e9b550000"
+    "000a49444154789c636800000082008177cd72b60000000049454e44ae426082"
+)
 
 
 def missing(what):

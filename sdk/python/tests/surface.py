@@ -19,7 +19,7 @@ def _arguments(name: str, function: Callable[..., Any]) -> Iterator[str]:
     yield f"{name} requires ({', '.join(required)})"
 
 
-def lines() -> Iterator[str]:
+def lines(sandbox: towline.Sandbox) -> Iterator[str]:
     """Adding an optional argument or a name only adds lines. Any change that breaks a caller removes one."""
     for name in towline.__all__:
         exported = getattr(towline, name)
@@ -34,5 +34,5 @@ def lines() -> Iterator[str]:
         for member in ("__enter__", "__exit__", "__aenter__", "__aexit__"):
             if hasattr(exported, member):
                 yield f"{name}.{member}"
-    for tool in towline.AsyncSandbox.tools(None):
+    for tool in sandbox.aio.tools():
         yield from _arguments(f"tool {tool.__name__}", tool)

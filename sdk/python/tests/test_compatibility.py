@@ -15,10 +15,10 @@ from towline import Sandbox, _wire
 Message = dict[str, Any]
 
 
-def test_what_was_released_remains() -> None:
-    """The list is `surface.lines()` of release e870b1a."""
+def test_what_was_released_remains(local: Sandbox) -> None:
+    """The list is `surface.lines` of release e870b1a."""
     released = Path(__file__).with_name("released.txt").read_text().splitlines()
-    assert set(released) - set(surface.lines()) == set()
+    assert set(released) - set(surface.lines(local)) == set()
 
 
 @contextlib.contextmanager

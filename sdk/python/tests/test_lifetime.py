@@ -40,6 +40,18 @@ def test_close_wakes_callers_and_stops_their_commands(way, arguments):
         sandbox.run("true")
 
 
+def test_sandboxes_on_one_folder_share_a_session_that_ends_with_the_last(tmp_path: Path) -> None:
+    sleep = support.Sleep()
+    with Sandbox.from_local(tmp_path) as first, Sandbox.from_local(tmp_path) as second:
+        first.run("echo shared > /tmp/note")
+        first.start(sleep.command)
+        sleep.wait_until_running()
+        first.close()
+        sleep.wait_until_gone()
+        assert second.run("cat /tmp/note").stdout == "shared\n"
+    assert traces_of(tmp_path) == []
+
+
 def test_close_leaves_nothing(tmp_path):
     threads, descriptors = set(threading.enumerate()), set(os.listdir("/proc/self/fd"))
     with Sandbox.from_local(tmp_path) as sandbox:
@@ -131,8 +143,8 @@ def test_a_failed_start_says_why(tmp_path, local, monkeypatch):
         Sandbox.from_local(tmp_path / "absent")
     with pytest.raises(ConnectionError, match="agent-safe"):
         Sandbox.from_local(tmp_path, preset="nonsense", name="other")
-    with pytest.raises(ConnectionError, match="in use"):
-        Sandbox.from_local(tmp_path)
+    with pytest.raises(ConnectionError, match="looser"):
+        Sandbox.from_local(tmp_path, preset="read-only")
     with pytest.raises(ValueError, match="TOWLINE_PAIRING"):
         Sandbox.connect()
     monkeypatch.setenv("TOWLINE_BINARY", str(tmp_path / "absent"))

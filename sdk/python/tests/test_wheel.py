@@ -22,6 +22,8 @@ def test_the_wheel_is_for_one_platform_and_needs_nothing(wheel):
         info = "towline-1.2.3+4.gabc.dist-info"
         assert archive.getinfo("towline/bin/towline").external_attr >> 16 & 0o111 == 0o111
         assert "towline/py.typed" in archive.namelist()
+        recipes = support.PROJECT.parents[1] / "cmd/towline-gateway/internal/runcode/recipes.txt"
+        assert archive.read("towline/recipes.txt") == recipes.read_bytes()
         assert archive.read(f"{info}/licenses/LICENSE") == (support.PROJECT.parents[1] / "LICENSE").read_bytes()
         assert BytesParser().parsebytes(archive.read(f"{info}/METADATA"))["Requires-Dist"] is None
 

@@ -9,8 +9,27 @@ gateway: this package only sends them requests. Failures are Python's own
 exceptions, and a command's non-zero exit or timeout is a result, not a failure.
 """
 
-from ._blocking import Sandbox, Session
-from ._results import Changes, Entry, Found, Match, Result
+from ._background import AsyncProcess
+from ._blocking import Browser, Process, Sandbox, Session
+from ._browser import AsyncBrowser
+from ._results import Changes, Entry, Found, Match, Output, Page, Result, ToolResult
 from ._sandbox import AsyncSandbox, AsyncSession
 
-__all__ = ["AsyncSandbox", "AsyncSession", "Changes", "Entry", "Found", "Match", "Result", "Sandbox", "Session"]
+__all__ = [
+    "AsyncBrowser",
+    "AsyncProcess",
+    "AsyncSandbox",
+    "AsyncSession",
+    "Browser",
+    "Changes",
+    "Entry",
+    "Found",
+    "Match",
+    "Output",
+    "Page",
+    "Process",
+    "Result",
+    "Sandbox",
+    "Session",
+    "ToolResult",
+]

@@ -7,11 +7,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+_BUNDLED = Path(__file__).parent / "bin" / ("towline.exe" if sys.platform == "win32" else "towline")
+
+
+def own() -> str:
+    """Return the binary of this package's version, if it has one."""
+    return str(_BUNDLED) if _BUNDLED.is_file() else find()
+
 
 def find() -> str:
     """Return the path in TOWLINE_BINARY, or else that of the bundled binary."""
-    bundled = Path(__file__).parent / "bin" / ("towline.exe" if sys.platform == "win32" else "towline")
-    path = os.environ.get("TOWLINE_BINARY") or str(bundled)
+    path = os.environ.get("TOWLINE_BINARY") or str(_BUNDLED)
     if not os.path.isfile(path):
         message = "the towline binary is missing; install the wheel, or name the binary in TOWLINE_BINARY"
         raise FileNotFoundError(errno.ENOENT, message, path)

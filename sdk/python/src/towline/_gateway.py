@@ -1,5 +1,6 @@
 """The transport for a gateway: one HTTP request for each protocol request."""
 
+import copy
 import errno
 import os
 import secrets
@@ -14,102 +15,136 @@ from ._wire import Message, encode, failure
 _RELEASE_TIMEOUT = 20.0
 
 
-class Gateway(Transport):
-    """Acquires a sandbox with the first request. Each request in flight has a thread."""
+class Api:
+    """A gateway's routes, as one user. It renews a token if it has the admin key, and waits out a rate limit."""
 
     def __init__(
         self,
         base_url: str,
         user_id: str | None,
         token: str | None,
-        options: Message,
         ca_file: str | os.PathLike[str] | None,
         patience: float,
     ) -> None:
-        super().__init__()
         self._admin_key = None if token else _credential(os.environ.get("TOWLINE_ADMIN_KEY", ""))
         if not token and not (self._admin_key and user_id):
             raise ValueError("pass token=, or pass user_id= and set TOWLINE_ADMIN_KEY")
         self._client = Client(base_url, ca_file)
-        self._user_id, self._token, self._patience = user_id, _credential(token or ""), patience
-        self._options, self._attached = encode({**options, "user_id": user_id}), bool(options.get("pairing"))
-        self._acquiring = threading.Lock()
-        self._running: set[str] = set()
-        self.sandbox_id: str | None = None
-        self._opened()
+        self._user_id, self._token, self.patience = user_id, _credential(token or ""), patience
 
-    def _send(self, request_id: str, request: bytes) -> None:
-        threading.Thread(target=self._serve, args=(request_id, request), name="towline request", daemon=True).start()
+    def twin(self) -> "Api":
+        """Return one with connections of its own, which it can close."""
+        twin = copy.copy(self)
+        twin._client = self._client.twin()
+        return twin
 
-    def _serve(self, request_id: str, request: bytes) -> None:
-        try:
-            self._acquire()
-            self._running.add(request_id)
-            self._settle(request_id, self._call(request, None))
-        except Exception as error:
-            self._settle(request_id, error)
-        finally:
-            self._running.discard(request_id)
+    def ask(self, route: str, body: bytes = b"", *, key: str | None = None) -> Message:
+        """Return the answer of a route such as "GET sessions", or raise its failure."""
+        return _accepted(self.send(route, body, self.patience, key))
 
-    def _acquire(self) -> None:
-        with self._acquiring:
-            if self.sandbox_id is None and not self._ended:
-                response = self._post("sandbox/acquire", self._options, self._patience)
-                self.sandbox_id = _accepted(response)["sandbox_id"]
-                if self._ended:  # closed meanwhile, perhaps too early to know the id
-                    self._give_back()
-
-    def _call(self, request: bytes, timeout: float | None) -> Message:
-        response = self._post(f"sessions/{quote(self.sandbox_id or '', safe='')}/call", request, timeout)
-        if response.status == 404:  # which must not read as a missing file
-            raise ConnectionError(f"the gateway no longer has the sandbox {self.sandbox_id}")
-        return _accepted(response)
-
-    def _post(self, route: str, body: bytes, timeout: float | None) -> Response:
-        # The key lets a repeated acquire return the same sandbox. A call has its id for that.
-        headers = {"Idempotency-Key": secrets.token_hex(12)} if route == "sandbox/acquire" else {}
-        deadline, renewed = time.monotonic() + (timeout or self._patience), False
+    def send(self, route: str, body: bytes, timeout: float | None, key: str | None = None) -> Response:
+        headers = {"Idempotency-Key": key} if key else {}
+        deadline, renewed = time.monotonic() + (timeout or self.patience), False
         while True:
             if not self._token:
-                self._token, renewed = self._new_token(timeout or self._patience), True
-            response = self._client.post(route, body, {**headers, "Authorization": f"Bearer {self._token}"}, timeout)
+                self._token, renewed = self._new_token(timeout or self.patience), True
+            response = self._client.send(route, body, {**headers, "Authorization": f"Bearer {self._token}"}, timeout)
             pause = max(int(response.retry_after), 1) if response.retry_after.isdecimal() else None
             if response.status == 401 and self._admin_key and not renewed:
-                self._token, renewed = self._new_token(timeout or self._patience), True
+                self._token, renewed = self._new_token(timeout or self.patience), True
             elif response.status == 429 and pause and time.monotonic() + pause < deadline:
                 time.sleep(pause)
                 renewed = False
             else:
                 return response
 
+    def close(self) -> None:
+        self._client.close()
+
     def _new_token(self, timeout: float) -> str:
         body, headers = encode({"user_id": self._user_id}), {"Authorization": f"Bearer {self._admin_key}"}
-        return str(_accepted(self._client.post("auth/token", body, headers, timeout))["access_token"])
+        return str(_accepted(self._client.send("POST auth/token", body, headers, timeout))["access_token"])
+
+
+class Borrowed(Transport):
+    """Uses a sandbox that outlives it. Each request in flight has a thread."""
+
+    def __init__(self, api: Api, sandbox_id: str | None) -> None:
+        super().__init__()
+        self._api, self._release_timeout = api, min(api.patience, _RELEASE_TIMEOUT)
+        self._running: set[str] = set()
+        self.sandbox_id = sandbox_id
+        self._opened()
+
+    def _send(self, request_id: str, request: bytes) -> None:
+        threading.Thread(target=self._serve, args=(request_id, request), name="towline request", daemon=True).start()
+
+    def _serve(self, request_id: str, request: bytes) -> None:
+        outcome: Message | Exception
+        try:
+            self._prepare()
+            self._running.add(request_id)
+            outcome = self._call(request, None)
+        except Exception as error:
+            outcome = error
+        self._running.discard(request_id)
+        self._settle(request_id, outcome)
+
+    def _prepare(self) -> None:
+        pass
+
+    def _call(self, request: bytes, timeout: float | None) -> Message:
+        response = self._api.send(f"POST sessions/{quote(self.sandbox_id or '', safe='')}/call", request, timeout)
+        if response.status == 404:  # which must not read as a missing file
+            raise ConnectionError(f"the gateway no longer has the sandbox {self.sandbox_id}")
+        return _accepted(response)
 
     def _release(self) -> None:
         running = self._running.copy()
-        self._client.close()
-        # At exit, an acquire under way has no other chance to be undone.
-        acquired = self._acquiring.acquire(timeout=min(self._patience, _RELEASE_TIMEOUT))
-        if acquired:
-            self._acquiring.release()
-        if self.sandbox_id is None:
-            return
-        try:
-            # Release only forgets an attached daemon, whose commands would run on.
-            for request_id in running if self._attached else ():
-                self._call(encode({"type": "cancel", "target": request_id}), min(self._patience, _RELEASE_TIMEOUT))
-        finally:
-            self._give_back()
-
-    def _give_back(self) -> None:
-        body = encode({"sandbox_id": self.sandbox_id})
-        response = self._post("sandbox/release", body, min(self._patience, _RELEASE_TIMEOUT))
-        if response.status != 404:
-            _accepted(response)
+        self._api.close()
+        # A request with an id runs on after a hang-up.
+        for request_id in running:
+            self._call(encode({"type": "cancel", "target": request_id}), self._release_timeout)
 
     def _disown(self) -> None:
         pass  # the sandbox does not depend on the connections
+
+
+class Gateway(Borrowed):
+    """Acquires a sandbox with the first request, and releases it at the end."""
+
+    def __init__(self, api: Api, options: Message) -> None:
+        self._options, self._attached = encode(options), bool(options.get("pairing"))
+        self._acquiring = threading.Lock()
+        super().__init__(api, None)
+
+    def _prepare(self) -> None:
+        with self._acquiring:
+            if self.sandbox_id is None and not self._ended:
+                # The key lets a repeated acquire return the same sandbox. A call has its id for that.
+                session = self._api.ask("POST sandbox/acquire", self._options, key=secrets.token_hex(12))
+                self.sandbox_id = session["sandbox_id"]
+                if self._ended:  # closed meanwhile, perhaps too early to know the id
+                    self._give_back()
+
+    def _release(self) -> None:
+        try:
+            # Release only forgets an attached daemon, whose commands would run on.
+            if self._attached:
+                super()._release()
+        finally:
+            self._api.close()
+            # At exit, an acquire under way has no other chance to be undone.
+            if self._acquiring.acquire(timeout=self._release_timeout):
+                self._acquiring.release()
+            if self.sandbox_id is not None:
+                self._give_back()
+
+    def _give_back(self) -> None:
+        body = encode({"sandbox_id": self.sandbox_id})
+        response = self._api.send("POST sandbox/release", body, self._release_timeout)
+        if response.status != 404:
+            _accepted(response)
 
 
 def _credential(text: str) -> str:

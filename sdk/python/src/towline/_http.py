@@ -1,6 +1,7 @@
 """JSON over HTTP, with kept connections that another thread can cut."""
 
 import contextlib
+import copy
 import http.client
 import os
 import socket
@@ -35,21 +36,30 @@ class Client:
         self._tls = ssl.create_default_context() if url.scheme == "https" else None
         if self._tls and ca_file:
             self._tls.load_verify_locations(ca_file)
+        self._begin()
+
+    def twin(self) -> "Client":
+        """Return a client of the same server that has no connections yet."""
+        twin = copy.copy(self)
+        twin._begin()
+        return twin
+
+    def _begin(self) -> None:
         self._lock = threading.Lock()  # guards the three below
         self._idle: list[http.client.HTTPConnection] = []
         self._busy: set[socket.socket] = set()
         self._closed = False
 
-    def post(self, route: str, body: bytes, headers: dict[str, str], timeout: float | None) -> Response:
-        """Send a request that is safe to repeat."""
+    def send(self, route: str, body: bytes, headers: dict[str, str], timeout: float | None) -> Response:
+        """Send a request that is safe to repeat. The route is such as "GET sessions"."""
         with self._lock:
             kept = self._idle.pop() if self._idle else None
         try:
             if kept:
                 # The server may have closed it since.
                 with contextlib.suppress(ConnectionError, ssl.SSLEOFError):
-                    return self._post(kept, route, body, headers, timeout)
-            return self._post(self._connect(timeout), route, body, headers, timeout)
+                    return self._send(kept, route, body, headers, timeout)
+            return self._send(self._connect(timeout), route, body, headers, timeout)
         except (OSError, http.client.HTTPException) as error:
             raise ConnectionError(f"the gateway at {self.origin} cannot be reached: {error}") from error
 
@@ -59,7 +69,7 @@ class Client:
             return http.client.HTTPSConnection(self._host, self._port, timeout=timeout, context=self._tls)
         return http.client.HTTPConnection(self._host, self._port, timeout=timeout)
 
-    def _post(
+    def _send(
         self,
         connection: http.client.HTTPConnection,
         route: str,
@@ -67,6 +77,7 @@ class Client:
         headers: dict[str, str],
         timeout: float | None,
     ) -> Response:
+        method, path = route.split(" ")
         sock, reusable = None, False
         try:
             if connection.sock is None:
@@ -80,7 +91,7 @@ class Client:
                     self._busy.add(sock)
             # A server that refuses a request may hang up before reading it, and its answer says why.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                connection.request("POST", self._prefix + route, body, {"Content-Type": "application/json", **headers})
+                connection.request(method, self._prefix + path, body, {"Content-Type": "application/json", **headers})
             with connection.getresponse() as response:
                 text = response.read(MAX_MESSAGE + 1)
                 reusable = response.isclosed() and not response.will_close

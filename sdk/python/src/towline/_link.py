@@ -13,7 +13,7 @@ import errno
 import secrets
 import time
 import weakref
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -58,18 +58,30 @@ async def wait(seconds: float, *replies: Reply) -> bool:
     else:
         loop, arrived = asyncio.get_running_loop(), asyncio.Event()
 
-        def wake(_: Reply) -> None:
+        def wake() -> None:
             with contextlib.suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(arrived.set)
 
         for reply in replies:
-            reply.add_done_callback(wake)
+            reply.wakers.add(wake)
         timer = loop.call_later(seconds, arrived.set)
         try:
-            await arrived.wait()
+            if not any(reply.done() for reply in replies):
+                await arrived.wait()
         finally:
             timer.cancel()
+            for reply in replies:
+                reply.wakers.discard(wake)
     return any(reply.done() for reply in replies)
+
+
+async def leave(closing: Awaitable[None], exception: BaseException | None) -> None:
+    """Close, without letting a failure to do so hide the exception that led to it."""
+    try:
+        await closing
+    except OSError:
+        if exception is None:
+            raise
 
 
 def _close_later(transport: Transport) -> None:
@@ -82,10 +94,12 @@ class Link:
     """Owns a transport, and closes it when collected."""
 
     def __init__(self, transport: Transport, patience: float, task: str | None) -> None:
-        self._transport, self._patience, self._task = transport, patience, task
+        self._transport, self._patience, self.task = transport, patience, task
         self._task_selects: frozenset[str] = frozenset()
-        self.shells: set[str] = set()
-        """The open shells, which a paired daemon would keep after the link has closed."""
+        self.features: list[str] = []
+        self.on_close: dict[str, Message] = {}
+        """The request that ends each shell and process, which a daemon that goes on would keep."""
+        self._dependents: list[Transport] = []
         self._finalizer = weakref.finalize(self, _close_later, transport)
         self._finalizer.atexit = False  # type: ignore[misc, unused-ignore]
 
@@ -95,7 +109,14 @@ class Link:
         if not hello["ok"]:
             raise failure(hello)
         self._task_selects = frozenset(hello.get("task_selects", _TASK_SELECTS_BEFORE_HELLO_SAID))
+        self.features = hello.get("features", [])
         return hello
+
+    def through(self, wrap: Callable[[Transport], Transport]) -> "Link":
+        """Return a link over a transport that uses this one's, and closes with it."""
+        transport = wrap(self._transport)
+        self._dependents.append(transport)
+        return Link(transport, self._patience, self.task)
 
     async def close(self) -> None:
         if _blocking.get():
@@ -106,9 +127,11 @@ class Link:
     def _close(self) -> None:
         try:
             with contextlib.suppress(ValueError):  # in a forked child, nothing is ours to close
-                closing = [self.send({"type": "shell.close", "shell": shell}) for shell in self.shells.copy()]
+                closing = [self.send(request) for request in self.on_close.copy().values()]
                 concurrent.futures.wait(closing, _CANCEL_WAIT)
         finally:
+            for transport in self._dependents:
+                transport.close()
             self._transport.close()
             self._finalizer.detach()
 
@@ -118,27 +141,38 @@ class Link:
 
     def _submit(self, request_id: str, request: Message) -> Reply:
         # Where a task selects commits, the sandbox's label must not do so unasked.
-        task = None if str(request.get("type")) in self._task_selects else self._task
+        task = None if str(request.get("type")) in self._task_selects else self.task
         return self._transport.submit(request_id, encode({"task": task, **request, "id": request_id}))
 
-    async def exchange(self, request: Message) -> Message:
+    def cancel(self, request_id: str) -> None:
+        self.send({"type": "cancel", "target": request_id})
+
+    async def attend(self, *replies: Reply) -> None:
+        """Wait for one of the replies, for as long as the other side is there."""
+        # A request may rightly take days, or wait for the owner. Only silence to hello means trouble.
+        while not await wait(self._patience / 2, *replies):
+            probe = self.send({"type": "hello"})
+            if not await wait(self._patience / 2, *replies, probe):
+                message = f"the sandbox has not answered for {self._patience:g} seconds"
+                raise TimeoutError(errno.ETIMEDOUT, f"{message}; the request may or may not have run")
+
+    async def exchange(self, request: Message, meanwhile: Callable[[Reply], Awaitable[None]] | None = None) -> Message:
         """Return a request's result, ok or not. However the wait ends early, the request is canceled."""
         request_id, reply = secrets.token_hex(12), None
         try:
             reply = self._submit(request_id, request)
-            # A request may rightly take days, or wait for the owner. Only silence to hello means trouble.
-            while not await wait(self._patience / 2, reply):
-                probe = self.send({"type": "hello"})
-                if not await wait(self._patience / 2, reply, probe):
-                    message = f"the sandbox has not answered for {self._patience:g} seconds"
-                    raise TimeoutError(errno.ETIMEDOUT, f"{message}; the request may or may not have run")
+            if meanwhile:
+                await meanwhile(reply)
+            await self.attend(reply)
         except TimeoutError:
-            self.send({"type": "cancel", "target": request_id})
+            self.cancel(request_id)
             raise
-        except (Exception, GeneratorExit):
+        except GeneratorExit:
             raise
-        except BaseException:  # KeyboardInterrupt, CancelledError, or SystemExit from a signal handler
-            self.send({"type": "cancel", "target": request_id})
+        except BaseException as error:  # such as KeyboardInterrupt, CancelledError, or a listener's own
+            if reply is None and isinstance(error, Exception):  # it could not be sent
+                raise
+            self.cancel(request_id)
             if reply and request.get("type") != "hello":
                 await wait(_CANCEL_WAIT, reply)
             raise

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 import os
 import queue
 import subprocess
@@ -12,24 +13,24 @@ from collections.abc import Mapping, Sequence
 from typing import cast
 
 from . import _binary
-from ._transport import Transport
-from ._wire import decode
+from ._transport import Reply, Transport
+from ._wire import Message, decode, encode
 
 _PARALLEL = 4096  # the most that `towline call` takes; the daemon has limits of its own
 _GRACE = 10  # seconds for the child to stop, before it is killed
 
 
-class Process(Transport):
+class Child(Transport):
     """Three threads serve the child's pipes, so that no caller ever blocks on one."""
 
-    def __init__(self, options: Sequence[str], private: Mapping[str, str]) -> None:
+    def __init__(self, options: Sequence[str], private: Mapping[str, str], binary: str | None = None) -> None:
         """Start the child. What is in `private` goes in its environment, which other users cannot read."""
         super().__init__()
         # Every option has a variable, and a stray one could swap the folder, the pairing or the rules.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("TOWLINE_")}
         self._child = subprocess.Popen(
             # If this process is killed, the end of its input is all that the child sees.
-            [_binary.find(), "call", "--unordered", "--cancel-on-eof", f"--parallel={_PARALLEL}", *options],
+            [binary or _binary.find(), "call", "--unordered", "--cancel-on-eof", f"--parallel={_PARALLEL}", *options],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -69,14 +70,20 @@ class Process(Transport):
     def _read_errors(self) -> None:
         with io.BufferedReader(self._stderr) as lines:
             for line in lines:
-                self._last_words.append(line.decode(errors="replace").strip().removeprefix("towline: "))
+                text = line.decode(errors="replace").strip().removeprefix("towline: ")
+                self._last_words.append(text)
+                # Such as that the session which was joined allows more than the config file does.
+                if text.startswith("warning: "):
+                    logging.getLogger("towline").warning("%s", text.removeprefix("warning: "))
+
+    def _receive(self, message: Message) -> None:
+        self._settle(message["id"], message)
 
     def _read_results(self) -> None:
         with io.BufferedReader(self._stdout, 1 << 16) as lines:
             try:
                 for line in lines:
-                    reply = decode(line)
-                    self._settle(reply["id"], reply)
+                    self._receive(decode(line))
             except (ValueError, LookupError, TypeError) as error:
                 self._last_words.append(f"its output was not a result: {error}")
                 self._stop()
@@ -110,3 +117,30 @@ class Process(Transport):
         # A copy of the pipe would keep the child alive after the parent's death.
         self._stdin.close()
         self._child.returncode = 0
+
+
+class Interpreter(Child):
+    """Runs the tools in this package's own binary, for a gateway or binary that is too old to have them.
+
+    The child prints the requests that a tool needs, and they go on over the older transport.
+    """
+
+    def __init__(self, older: Transport) -> None:
+        self._older = older
+        super().__init__(["--upstream"], {}, _binary.own())
+
+    def _receive(self, message: Message) -> None:
+        if message["type"] == "result":
+            super()._receive(message)
+            return
+        # Without the child's scope, the older transport can cancel it like any of its own.
+        reply = self._older.submit(message["id"], encode({**message, "scope": None}))
+        reply.add_done_callback(lambda _: self._answer(reply))
+
+    def _answer(self, reply: Reply) -> None:
+        try:
+            result = encode(reply.result())
+        except (OSError, ValueError) as error:
+            failed = {"type": "result", "id": reply.id, "ok": False, "error": "unavailable", "message": str(error)}
+            result = encode(failed)
+        self._send(reply.id, result)

@@ -2,8 +2,8 @@
 
 import re
 import subprocess
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Literal, TypeVar
 
@@ -52,6 +52,11 @@ class Result:
     command: str = field(repr=False)
     timeout: float = field(repr=False)
 
+    @property
+    def notice(self) -> str:
+        """What the daemon wants the agent to know, such as that a host was refused or what the owner has done."""
+        return self.changes.notice
+
     def check(self) -> "Result":
         """Return the result, or raise as `subprocess.run(check=True)` does."""
         if self.timed_out:
@@ -59,6 +64,71 @@ class Result:
         if self.exit_code:
             raise subprocess.CalledProcessError(self.exit_code, self.command, self.stdout, self.stderr)
         return self
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a background process has written since it was last read."""
+
+    stdout: str
+    stderr: str
+    ended: bool
+    """Whether it has ended, and all of its output has been read."""
+    exit_code: int | None
+    truncated: bool
+    """Whether some output before this was no longer kept."""
+    changes: Changes
+
+    @property
+    def notice(self) -> str:
+        """As in `Result`."""
+        return self.changes.notice
+
+
+@dataclass(frozen=True)
+class Page:
+    """The browser's current tab after an action. It is blank once the browser is closed."""
+
+    url: str = ""
+    title: str = ""
+    status: int | None = None
+    tab: str = ""
+    loading: bool = False
+    snapshot: str = ""
+    """An outline of the page, with a ref for each element."""
+    next: int | None = None
+    """The offset at which a snapshot that was cut goes on."""
+    messages: Sequence[Mapping[str, str]] = ()
+    """New console errors and failed requests, each with "level", "text" and perhaps "source"."""
+    dialog: Mapping[str, str] | None = None
+    downloads: Sequence[str] = ()
+    tabs: Sequence[Mapping[str, str]] = ()
+    text: str = ""
+    """A script's value as JSON, or what OCR read."""
+    image: bytes | None = field(default=None, repr=False)
+    """A screenshot: a PNG, or a JPEG if that would be too large."""
+    changes: Changes = Changes()
+
+    @property
+    def notice(self) -> str:
+        """As in `Result`."""
+        return self.changes.notice
+
+
+class ToolResult(str):
+    """A tool's text for the model, with the picture that belongs to it, if any."""
+
+    is_error: bool
+    image: bytes | None
+    media_type: str | None
+    """The picture's type, such as "image/png"."""
+
+    def __new__(
+        cls, text: str, is_error: bool = False, image: bytes | None = None, media_type: str | None = None
+    ) -> "ToolResult":
+        result = super().__new__(cls, text)
+        result.is_error, result.image, result.media_type = is_error, image, media_type
+        return result
 
 
 @dataclass(frozen=True)
@@ -119,6 +189,13 @@ def result_of(reply: Message, command: str, timeout: float) -> Result:
         command=command,
         timeout=timeout,
     )
+
+
+def page_of(reply: Message) -> Page:
+    page = reply.get("page", {})
+    known = {member.name: page[member.name] for member in fields(Page) if member.name in page}
+    beside = {"text": reply.get("text", ""), "image": decode_bytes(reply) or None, "changes": changes_of(reply)}
+    return Page(**(known | beside))
 
 
 def entry_of(entry: Message) -> Entry:

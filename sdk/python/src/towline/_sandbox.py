@@ -5,23 +5,26 @@ import functools
 import os
 import secrets
 import stat
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
 from . import _commands, _tools, _transfer
+from ._background import AsyncProcess
+from ._browser import AsyncBrowser
 from ._commands import DEFAULT_TIMEOUT, Language
-from ._gateway import Gateway
-from ._link import Link
-from ._process import Process
-from ._results import Changes, Entry, Found, Match, Result, changes_of, entry_of, match_of
+from ._gateway import Api, Gateway
+from ._link import Link, finish, leave
+from ._output import Listener
+from ._process import Child
+from ._results import Changes, Entry, Found, Match, Result, ToolResult, changes_of, entry_of, match_of
 from ._transport import Transport
 from ._wire import AnyPath
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=AbstractAsyncContextManager[Any, None])
 
-_PATIENCE = 120.0
+PATIENCE = 120.0
 
 
 class Opening(Generic[R]):
@@ -62,6 +65,10 @@ class AsyncSandbox:
         self._link, self._name = link, name
         self.sandbox_id = sandbox_id
         """The gateway's id for the sandbox, if it came from one."""
+        self.task = link.task
+        """The label of its commits."""
+        self.browser = AsyncBrowser(link)
+        self._toolbox = _tools.Toolbox(link)
 
     @staticmethod
     @_opens
@@ -70,21 +77,40 @@ class AsyncSandbox:
         *,
         preset: str | None = None,
         rules: Sequence[str] = (),
+        write: Sequence[str] | None = None,
+        review: bool | None = None,
+        net: Literal["none", "host"] | None = None,
+        allow_hosts: Sequence[str] = (),
+        allow_registries: bool = False,
+        host_ports: Sequence[int] = (),
         name: str | None = None,
         task: str | None = None,
-        patience: float = _PATIENCE,
+        patience: float = PATIENCE,
     ) -> "AsyncSandbox":
-        """Start a sandbox on a folder of this machine, which must run Linux.
+        """Start a sandbox on a folder of this machine, which must run Linux, or join the one that runs there.
 
-        `rules` follow the preset, each as "LEVEL:GLOB". Sandboxes that are open on one
-        folder at once each need a `name`.
+        `rules` follow the preset, each as "LEVEL:GLOB", and `write` names the only paths that may change.
+        With `review`, changes wait for `towline apply`; the session remembers that. The network's options
+        are those of `towline up`. A `name` gives a session of its own, which has just these settings.
         """
         if not stat.S_ISDIR(os.stat(folder).st_mode):
             raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), os.fspath(folder))
-        named = [("local", os.path.abspath(folder)), ("preset", preset), ("name", name)]
-        named += [("rule", rule) for rule in _listed(rules)]
-        options = [f"--{option}={value}" for option, value in named if value is not None]
-        return await _open(lambda: Process(options, {}), patience, task)
+        if write is not None and not (write and all(write)):  # the binary would take that for no restriction
+            raise ValueError('write must name paths; to let nothing change, use preset="read-only"')
+        named: dict[str, Sequence[object]] = {
+            "local": [os.path.abspath(folder)],
+            "name": [name],
+            "preset": [preset],
+            "rule": _listed(rules),
+            "write": _listed(write or ()),
+            "commit": [{True: "review", False: "auto", None: None}[review]],
+            "net": [net],
+            "allow-host": _listed(allow_hosts),
+            "allow-registries": ["true" if allow_registries else None],
+            "host-port": host_ports,
+        }
+        options = [f"--{option}={value}" for option, values in named.items() for value in values if value is not None]
+        return await _open(lambda: Child(options, {}), patience, task)
 
     @staticmethod
     @_opens
@@ -96,7 +122,7 @@ class AsyncSandbox:
         token_command: str | None = None,
         ca_file: str | os.PathLike[str] | None = None,
         task: str | None = None,
-        patience: float = _PATIENCE,
+        patience: float = PATIENCE,
     ) -> "AsyncSandbox":
         """Reach a folder that its owner shares with `towline up`. The pairing defaults to TOWLINE_PAIRING.
 
@@ -109,7 +135,7 @@ class AsyncSandbox:
             raise ValueError("there is no pairing; pass the one that `towline up` prints, or set TOWLINE_PAIRING")
         named = {"PAIRING": pairing, "PLAN": plan, "TOKEN_COMMAND": token_command, "CA_FILE": ca_file}
         private = {f"TOWLINE_{option}": os.fspath(value) for option, value in named.items() if value}
-        return await _open(lambda: Process(["--wait"] if wait else [], private), patience, task)
+        return await _open(lambda: Child(["--wait"] if wait else [], private), patience, task)
 
     @staticmethod
     @_opens
@@ -124,7 +150,7 @@ class AsyncSandbox:
         pairing: str | None = None,
         ca_file: str | os.PathLike[str] | None = None,
         task: str | None = None,
-        patience: float = _PATIENCE,
+        patience: float = PATIENCE,
     ) -> "AsyncSandbox":
         """Acquire a sandbox from a gateway. Closing releases it, which destroys a hosted one's files.
 
@@ -133,7 +159,8 @@ class AsyncSandbox:
         With an admin's `token` and a `user_id`, it is made for that user.
         """
         named = {"preset": preset, "rules": _listed(rules) or None, "codebase_id": codebase_id, "pairing": pairing}
-        return await _open(lambda: Gateway(base_url, user_id, token, named, ca_file, patience), patience, task)
+        api = Api(base_url, user_id, token, ca_file, patience)
+        return await _open(lambda: Gateway(api, {**named, "user_id": user_id}), patience, task)
 
     async def run(
         self,
@@ -143,9 +170,16 @@ class AsyncSandbox:
         cwd: AnyPath | None = None,
         env: Mapping[str, str] | None = None,
         stdin: str | bytes | None = None,
+        on_stdout: Listener | None = None,
+        on_stderr: Listener | None = None,
     ) -> Result:
-        """Run a shell script, or a list of arguments as they are. A non-zero exit or a timeout raises nothing."""
-        return await _commands.run(self._link, command, timeout, stdin, _commands.setting(cwd, env))
+        """Run a shell script, or a list of arguments as they are. A non-zero exit or a timeout raises nothing.
+
+        `on_stdout` and `on_stderr` are plain functions that get all of the text as it comes. If one
+        raises, the command is stopped.
+        """
+        setting = _commands.setting(cwd, env)
+        return await _commands.run(self._link, command, timeout, stdin, [on_stdout, on_stderr], setting)
 
     run_command = run
 
@@ -157,9 +191,26 @@ class AsyncSandbox:
         timeout: float | None = DEFAULT_TIMEOUT,
         cwd: AnyPath | None = None,
         env: Mapping[str, str] | None = None,
+        on_stdout: Listener | None = None,
+        on_stderr: Listener | None = None,
     ) -> Result:
         """Run a program without saving it in the workspace. It can import the project's modules, and has no input."""
-        return await self.run(_commands.runner(language), timeout=timeout, cwd=cwd, env=env, stdin=code)
+        script, setting = _commands.runner(language), _commands.setting(cwd, env)
+        return await _commands.run(self._link, script, timeout, code, [on_stdout, on_stderr], setting)
+
+    @_opens
+    async def start(
+        self,
+        command: str | Sequence[str],
+        *,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        pty: bool = False,
+    ) -> AsyncProcess:
+        """Start a command that keeps running, such as a server, until it is stopped or the sandbox is closed."""
+        script = _commands.script_of(command)
+        reply = await self._link.call("proc.start", cmd=script, pty=pty, **_commands.setting(cwd, env))
+        return AsyncProcess(self._link, reply["proc"], reply.get("notice", ""))
 
     @_opens
     async def create_session(
@@ -167,7 +218,7 @@ class AsyncSandbox:
     ) -> "AsyncSession":
         """Open a shell that keeps its directory, variables and functions between commands."""
         reply = await self._link.call("shell.open", **_commands.setting(cwd, env))
-        self._link.shells.add(reply["shell"])
+        self._link.on_close[reply["shell"]] = {"type": "shell.close", "shell": reply["shell"]}
         return AsyncSession(self._link, reply["shell"])
 
     async def read_file(self, path: AnyPath, *, encoding: str = "utf-8", errors: str = "strict") -> str:
@@ -202,12 +253,12 @@ class AsyncSandbox:
     async def list_files(self, path: AnyPath = ".", *, depth: int = 1, limit: int | None = None) -> Found[str]:
         """Return the names in a directory, down to `depth` levels."""
         entries = await self.list_entries(path, depth=depth, limit=limit)
-        return Found((entry.name for entry in entries), entries.truncated)
+        return Found((entry.name for entry in entries), entries.truncated, entries.notice)
 
     async def list_entries(self, path: AnyPath = ".", *, depth: int = 1, limit: int | None = None) -> Found[Entry]:
         """As `list_files`, with each one's type, size, time and access."""
-        reply = await self._link.call("fs.list", path, depth=depth, limit=limit)
-        return Found(map(entry_of, reply.get("entries", ())), reply.get("truncated", False))
+        reply = await self._link.call("fs.list", path, depth=depth, limit=limit, news=True)
+        return Found(map(entry_of, reply.get("entries", ())), reply.get("truncated", False), reply.get("notice", ""))
 
     async def grep(
         self,
@@ -223,17 +274,38 @@ class AsyncSandbox:
         charset: str | None = None,
     ) -> Found[Match]:
         """Return the lines that match a regular expression (RE2). `ignored` includes what git ignores."""
-        how = {"literal": literal, "ignore_case": ignore_case, "context": context, "ignored": ignored}
+        how = {"literal": literal, "ignore_case": ignore_case, "context": context, "ignored": ignored, "news": True}
         reply = await self._link.call("fs.grep", path, pattern=pattern, glob=glob, limit=limit, charset=charset, **how)
         return Found(map(match_of, reply.get("matches", ())), reply.get("truncated", False), reply.get("notice", ""))
+
+    async def undo(self, commit: str | None = None, *, task: str | None = None) -> Changes:
+        """Take back a commit, by default the latest, or all of a task's, as in `undo(task=sandbox.task)`.
+
+        Rather than lose an edit made since, it raises OSError with ESTALE.
+        """
+        return changes_of(await self._link.call("changes.undo", commit=commit, task=task))
 
     async def call(self, type: str, /, **fields: Any) -> dict[str, Any]:
         """Send any request of the protocol, as in `call("fs.remove", path="a")`, and return its result as it came."""
         return await self._link.call(type, **fields)
 
-    def tools(self, *, budget: int = _tools.BUDGET) -> list[Callable[..., Awaitable[str]]]:
-        """Return coroutine functions for a model to call. Each answers with at most `budget` characters."""
-        return _tools.build(self, budget)
+    def tools(self, *, budget: int = _tools.BUDGET, groups: Sequence[str] = ()) -> list[_tools.Tool]:
+        """Return coroutine functions for a model to call. Each answers with at most `budget` characters.
+
+        `groups` picks among "core", "browser" and "desktop"; the default is those that work in this
+        sandbox. This blocks while the child process or the gateway lists them, but never for the daemon.
+        """
+        return finish(self._toolbox.functions(groups, budget))
+
+    async def tool_definitions(
+        self, *, groups: Sequence[str] = (), form: Literal["strict", "gemini"] | None = None
+    ) -> list[dict[str, Any]]:
+        """Return each tool's `name`, `description`, `schema` and `read_only`, for a model's API and `call_tool`."""
+        return await self._toolbox.describe(groups, form)
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any], *, budget: int = _tools.BUDGET) -> ToolResult:
+        """Run a model's call of one of `tool_definitions`."""
+        return await self._toolbox.use(name, arguments, budget)
 
     async def close(self) -> None:
         """Stop the commands that are running, and free the sandbox. Closing again does nothing."""
@@ -243,7 +315,7 @@ class AsyncSandbox:
         return self
 
     async def __aexit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
-        await _leave(self.close(), exception)
+        await leave(self.close(), exception)
 
     def __repr__(self) -> str:
         return f"<AsyncSandbox {self._name}>"
@@ -257,10 +329,15 @@ class AsyncSession:
         self._link, self._shell = link, shell
 
     async def run(
-        self, command: str | Sequence[str], *, timeout: float | None = DEFAULT_TIMEOUT, stdin: str | bytes | None = None
+        self,
+        command: str | Sequence[str],
+        *,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        stdin: str | bytes | None = None,
+        on_stdout: Listener | None = None,
     ) -> Result:
         """Run a command where the last one left off. Once the shell has exited, raise FileNotFoundError."""
-        return await _commands.run(self._link, command, timeout, stdin, {"shell": self._shell})
+        return await _commands.run(self._link, command, timeout, stdin, [on_stdout, None], {"shell": self._shell})
 
     run_command = run
 
@@ -268,26 +345,17 @@ class AsyncSession:
         """End the shell, unless it or its sandbox has ended already."""
         with suppress(FileNotFoundError, ConnectionAbortedError):
             await self._link.call("shell.close", shell=self._shell)
-        self._link.shells.discard(self._shell)
+        self._link.on_close.pop(self._shell, None)
 
     async def __aenter__(self) -> "AsyncSession":
         return self
 
     async def __aexit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
-        await _leave(self.close(), exception)
+        await leave(self.close(), exception)
 
 
-async def _leave(closing: Awaitable[None], exception: BaseException | None) -> None:
-    """Close, without letting a failure to do so hide the exception that led to it."""
-    try:
-        await closing
-    except OSError:
-        if exception is None:
-            raise
-
-
-def _listed(rules: Sequence[str]) -> list[str]:
-    return [rules] if isinstance(rules, str) else list(rules)
+def _listed(items: Sequence[str]) -> list[str]:
+    return [items] if isinstance(items, str) else list(items)
 
 
 async def _open(start: Callable[[], Transport], patience: float, task: str | None) -> AsyncSandbox:
@@ -298,7 +366,7 @@ async def _open(start: Callable[[], Transport], patience: float, task: str | Non
     try:
         hello = await link.greet()
     except BaseException as error:
-        await _leave(link.close(), error)
+        await leave(link.close(), error)
         raise
     sandbox_id = transport.sandbox_id if isinstance(transport, Gateway) else None
     return AsyncSandbox(link, sandbox_id or repr(hello["folder"]), sandbox_id)

@@ -5,11 +5,25 @@ import contextlib
 import os
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from concurrent.futures import Future
 
 from ._wire import Message
 
-Reply = Future[Message]
+
+class Reply(Future[Message]):
+    """The result to come of the request with this id."""
+
+    def __init__(self, id: str) -> None:
+        super().__init__()
+        self.id = id
+        self.wakers: set[Callable[[], None]] = set()
+        """Called when it is done. Unlike a callback, one can be taken back, as each poll of a long stream must."""
+        self.add_done_callback(Reply._wake)  # type: ignore[arg-type]
+
+    def _wake(self) -> None:
+        for waker in self.wakers.copy():
+            waker()
 
 
 class Transport(ABC):
@@ -38,7 +52,7 @@ class Transport(ABC):
         """Start a request. If the transport ends, its future fails rather than waits."""
         if self._inherited:
             raise ValueError("the sandbox belongs to the process that opened it; open another after a fork")
-        reply = Reply()
+        reply = Reply(request_id)
         with self._lock:
             if self._ended:
                 kind, arguments = self._ended
