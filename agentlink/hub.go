@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/towline-dev/towline/internal/wire/direct"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 )
 
@@ -18,6 +19,7 @@ type Hub struct {
 	settings settings
 	// solitary means that the hub ends with its one client.
 	solitary bool
+	acceptor direct.Acceptor
 
 	mu       sync.Mutex
 	closed   bool

@@ -20,6 +20,7 @@ type settings struct {
 	token       func(context.Context) (string, error)
 	onState     func(State, error)
 	wait, plain bool
+	directURL   string
 }
 
 func (s settings) with(options []Option) settings {

@@ -38,7 +38,15 @@ type remote struct {
 }
 
 func newRemote(hub *Hub, project *project, p pairing.Pairing, s settings) (*remote, error) {
-	caller, err := channel.Dial(project.sockets, &project.budget, p, channel.Options{Token: s.token})
+	options := channel.Options{Token: s.token}
+	address, err := hub.directAddress(s)
+	if err != nil {
+		return nil, err
+	}
+	if address != nil {
+		options.Invite = func(client *link.Client) func() { return hub.acceptor.Invite(client, address) }
+	}
+	caller, err := channel.Dial(project.sockets, &project.budget, p, options)
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ const (
 	Closed  State = "closed"
 )
 
-// Usage counts traffic, the daemon's included.
+// Usage counts traffic through Realtime, the daemon's included. A direct path adds nothing to it.
 type Usage struct {
 	// Broadcasts counts what was sent and received.
 	Broadcasts int64

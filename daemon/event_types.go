@@ -32,6 +32,10 @@ const (
 	EventRestarting EventKind = "restarting" // a background process failed, and will be started again
 	EventEnded      EventKind = "ended"      // a background process or a job ended; Error says if it was stopped
 
+	EventDirect       EventKind = "direct"        // a client's calls moved to the direct path to the URL in Subject
+	EventDirectEnded  EventKind = "direct_ended"  // that path ended, so any further calls go through the channel
+	EventDirectFailed EventKind = "direct_failed" // an offer of one was not taken up, and Message says why
+
 	// These two are only in the audit log and [Daemon.History].
 	EventStarted EventKind = "started" // a daemon started, and numbers its requests from 1
 	EventStopped EventKind = "stopped" // it closed in good order

@@ -12,6 +12,7 @@ import (
 
 	"github.com/towline-dev/towline/internal/state/session"
 	"github.com/towline-dev/towline/internal/wire/channel"
+	"github.com/towline-dev/towline/internal/wire/direct"
 	"github.com/towline-dev/towline/internal/wire/dispatch"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/internal/wire/realtime"
@@ -36,6 +37,7 @@ type linkSlot struct {
 	pairing  pairing.Pairing
 	client   *realtime.Client
 	listener *dispatch.Listener
+	direct   *direct.Dialer
 	// last is the channel's state; nil before the first attempt has ended.
 	last *realtime.State
 }
@@ -92,9 +94,11 @@ func (d *Daemon) join(p pairing.Pairing, link Link, first chan<- error) error {
 	if err != nil {
 		return err
 	}
+	l.direct = d.newDirectDialer(link.RootCAs)
 	listener, err := d.dispatcher.Listen(client, p, dispatch.ListenOptions{
 		Token:       link.Token,
 		Exclusive:   link.Exclusive,
+		DialDirect:  l.direct.Dial,
 		OnObjection: func(err error) { d.warn(err.Error()) },
 		OnState: func(state realtime.State) {
 			d.linkChanged(state)

@@ -7,9 +7,11 @@
 package channel
 
 import (
+	"context"
 	"errors"
 	"sync/atomic"
 
+	"github.com/towline-dev/towline/internal/wire/link"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/internal/wire/realtime"
 )
@@ -28,6 +30,10 @@ type Options struct {
 	OnPeers func(count int)
 	// Exclusive makes a sealed listener give way, with the state [ErrPairingInUse], to a daemon that has its pairing.
 	Exclusive bool
+	// Invite has a sealed client offer a direct path, until the client closes and calls withdraw.
+	Invite func(client *link.Client) (withdraw func())
+	// DialDirect lets a sealed listener take up such offers; see [link.ServerConfig].
+	DialDirect func(ctx context.Context, offer []byte) (link.Socket, error)
 }
 
 // receiver is one end of a session, sealed or plain. Its methods never wait.

@@ -47,11 +47,16 @@ func Dial(sockets *realtime.Client, budget *Budget, p pairing.Pairing, options O
 	over := &path{membership: m, loopback: p.Loopback()}
 	client := link.NewClient(identityOf(p), over)
 	over.endpoint = client
+	withdraw := func() {}
+	if options.Invite != nil {
+		withdraw = options.Invite(client)
+	}
 	if err := m.join(sockets, p, options, over); err != nil {
+		withdraw()
 		client.Close()
 		return nil, err
 	}
-	return sealedCaller{client, m}, nil
+	return sealedCaller{client, m, withdraw}, nil
 }
 
 func identityOf(p pairing.Pairing) link.Identity {
@@ -62,6 +67,7 @@ func identityOf(p pairing.Pairing) link.Identity {
 type sealedCaller struct {
 	*link.Client
 	membership *membership
+	withdraw   func()
 }
 
 func (s sealedCaller) Exchange(ctx context.Context, req *protocol.Request) (*protocol.Result, bool, error) {
@@ -97,6 +103,7 @@ func binaryForm(req *protocol.Request) (link.Message, error) {
 func (sealedCaller) Sizes() Sizes { return Sizes{Safe: 1 << 20, File: 1 << 20} }
 
 func (s sealedCaller) Close() {
+	s.withdraw()
 	s.Client.Close()
 	s.membership.channel.Close()
 }

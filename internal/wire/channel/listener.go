@@ -48,6 +48,7 @@ func Listen(sockets *realtime.Client, p pairing.Pairing, handlers Handlers, opti
 	} else {
 		sealed := link.NewServer(link.ServerConfig{
 			Identity: identityOf(p), Handler: handlers.Sealed, Mark: handlers.Mark, OnPeers: options.OnPeers,
+			Dial: options.DialDirect,
 		})
 		l.server = sealed
 		way := &path{membership: l.membership, endpoint: sealed}
@@ -81,6 +82,13 @@ func (l *Listener) SetSecret(secret pairing.Secret) error {
 		l.exclusive.secret.Store(&secret)
 	}
 	return nil
+}
+
+// ResetDirect is [link.Server.ResetDirect].
+func (l *Listener) ResetDirect() {
+	if sealed, ok := l.server.(*link.Server); ok {
+		sealed.ResetDirect()
+	}
 }
 
 // Usage returns the channel's traffic so far.

@@ -18,11 +18,12 @@ type Client struct {
 	life     context.Context
 	stop     context.CancelFunc
 	stopped  chan struct{}
+	// sockets ends after life, once the last frame has left.
+	sockets      context.Context
+	closeSockets context.CancelFunc
 
 	mu      sync.Mutex
 	closed  bool
-	path    Path // the latest to come up
-	up      bool
 	conn    *conn   // nil until a handshake has worked
 	queue   []*call // waiting for a connection, or for room on it
 	numbers uint64  // the last call's
@@ -30,14 +31,18 @@ type Client struct {
 	server header
 	// prepaid means that the budget has already been charged for the server's next packet.
 	prepaid bool
+	route
 	timers
 	dialer
 }
 
 // NewClient returns a client that connects once path is up.
 func NewClient(identity Identity, path Path) *Client {
-	c := &Client{identity: identity, path: path, wake: newSignal(), turn: newTurn(), stopped: make(chan struct{})}
+	c := &Client{identity: identity, wake: newSignal(), turn: newTurn(), stopped: make(chan struct{})}
 	c.life, c.stop = context.WithCancel(context.Background())
+	c.sockets, c.closeSockets = context.WithCancel(context.Background())
+	c.meeting = path
+	c.stay, c.leave = context.WithCancel(c.life)
 	go c.run(c.life)
 	return c
 }
@@ -50,7 +55,7 @@ func (c *Client) Call(ctx context.Context, request Message) (result []byte, sent
 		return nil, false, fmt.Errorf("a request has %d bytes, and must have 1 to %d", request.Len(), maxMessage)
 	}
 	path := c.currentPath()
-	call := &call{out: prepare(request, path.Traits().Compress), done: make(chan error, 1)}
+	call := &call{out: prepare(request, c.compresses()), done: make(chan error, 1)}
 	call.deadline, _ = ctx.Deadline()
 	c.mu.Lock()
 	if c.closed {
@@ -87,7 +92,16 @@ func (c *Client) Call(ctx context.Context, request Message) (result []byte, sent
 func (c *Client) currentPath() Path {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.path
+	return c.pathLocked()
+}
+
+func (c *Client) compresses() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.direct != nil {
+		return !c.conn.isNearby(c.direct)
+	}
+	return c.meeting.Traits().Compress
 }
 
 func (c *Client) forgetLocked(gone *call) {
@@ -113,6 +127,9 @@ func (c *Client) disconnectLocked() {
 	}
 	c.queue = append(c.conn.calls, c.queue...)
 	c.conn = nil
+	if c.direct != nil {
+		c.moveLocked(nil)
+	}
 }
 
 // failLocked disconnects, and ends every call with err.
@@ -127,13 +144,15 @@ func (c *Client) failLocked(err error) {
 
 // Close ends the calls in flight, and tells the server if it can.
 func (c *Client) Close() {
+	defer c.closeSockets()
 	c.stop()
 	<-c.stopped
 	c.mu.Lock()
-	conn, path, wasUp := c.conn, c.path, c.up
+	conn, path, wasUp := c.conn, c.pathLocked(), c.upLocked()
+	c.direct = nil // so that it stays open for the last frame
 	c.failLocked(ErrClosed)
 	c.closed = true
-	c.up = false
+	c.meetingUp = false
 	c.mu.Unlock()
 	if conn != nil && wasUp {
 		conn.sendLast(path, frameLeaving)
@@ -149,28 +168,33 @@ func (c *conn) sendLast(path Path, flags byte) {
 	_ = path.Send(ctx, c.keys.seal(packet), c.terms.binary)
 }
 
-// Up implements [Endpoint]. The client sends on that path from now on, and keeps its connection and its calls.
+// Up implements [Endpoint]. The client sends on that path whenever it has no direct one, and keeps its connection
+// and its calls.
 func (c *Client) Up(path Path) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
 		return
 	}
-	c.path = path
-	c.up = true
-	c.unanswered = time.Time{}
-	c.checkLocked()
+	c.meeting = path
+	c.meetingUp = true
+	c.meetingDown = nil
+	if c.direct == nil {
+		c.unanswered = time.Time{}
+		c.checkLocked()
+	}
 }
 
 // Down implements [Endpoint]. It ignores a path that the client has left.
 func (c *Client) Down(path Path, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if path != c.path {
+	if path != c.meeting {
 		return
 	}
-	c.up = false
-	if err != nil {
+	c.meetingUp = false
+	c.meetingDown = err
+	if err != nil && c.direct == nil {
 		c.Set(err)
 	}
 }

@@ -24,7 +24,7 @@ func (c *Client) Receive(path Path, packet []byte) {
 		c.welcomeLocked(path, c.attempts[attempt], packet, now)
 	case kind == kindRefused && attempt >= 0:
 		c.refusedLocked(c.attempts[attempt])
-	case kind == kindUnknown && current && !c.redial:
+	case kind == kindUnknown && current && !c.redial && c.direct == nil:
 		c.redial = true
 		c.resetBackoffLocked()
 		c.wake.raise()

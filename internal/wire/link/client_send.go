@@ -73,7 +73,8 @@ func (c *Client) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		c.mu.Lock()
 		next, until := c.nextLocked(time.Now())
-		budget, price := c.path.Budget(), c.costLocked(c.path)
+		path, stay := c.pathLocked(), c.stay
+		budget, price := path.Budget(), c.costLocked(path)
 		// Paying for the answer in advance keeps many clients that start together
 		// from spending double until their answers come.
 		if next != stepNone && !c.prepaid {
@@ -86,9 +87,9 @@ func (c *Client) run(ctx context.Context) {
 			continue
 		}
 		// Calls that arrive during this wait join the same frame.
-		budget.Wait(ctx, price)
+		budget.Wait(stay, price)
 		c.turn.take()
-		c.send(ctx)
+		c.send(stay)
 		c.turn.end()
 	}
 }
@@ -117,7 +118,7 @@ func (c *Client) send(ctx context.Context) {
 		c.mu.Unlock()
 		return
 	}
-	path, conn := c.path, c.conn
+	path, conn := c.pathLocked(), c.conn
 	var packet []byte
 	if next == stepHello {
 		packet = c.helloLocked(now)
@@ -140,7 +141,8 @@ func (c *Client) send(ctx context.Context) {
 
 // nextLocked returns the step that is due, or else when to ask again.
 func (c *Client) nextLocked(now time.Time) (due step, until time.Time) {
-	if !c.up {
+	stallsAt := c.leaveStalledLocked(now)
+	if !c.upLocked() {
 		return stepNone, time.Time{}
 	}
 	consider := func(s step, at time.Time) {
@@ -152,6 +154,7 @@ func (c *Client) nextLocked(now time.Time) (due step, until time.Time) {
 			until = at
 		}
 	}
+	consider(stepNone, stallsAt)
 	if !c.unanswered.IsZero() && !c.silent {
 		giveUp := c.unanswered.Add(silence)
 		if now.Before(giveUp) {
@@ -182,8 +185,8 @@ func (c *Client) frameTimeLocked(now time.Time) time.Time {
 		c.queue = c.queue[admit:]
 	}
 	switch {
-	case (conn.owed && (len(conn.calls) > 0 || c.checking)) || conn.hasPieces():
-		if c.path.Budget().Limited() {
+	case c.moved || (conn.owed && (len(conn.calls) > 0 || c.checking)) || conn.hasPieces():
+		if c.pathLocked().Budget().Limited() {
 			return later(c.sentAt.Add(linger), now)
 		}
 		return now
@@ -203,15 +206,20 @@ func (c *Client) frameTimeLocked(now time.Time) time.Time {
 }
 
 func (c *Client) frameLocked(out []byte, now time.Time) []byte {
-	conn := c.conn
-	h := header{pace: c.path.Budget().Pace(c.costLocked(c.path))}
+	conn, path := c.conn, c.pathLocked()
+	h := header{pace: path.Budget().Pace(c.costLocked(path))}
 	if !conn.heard.IsZero() {
 		h.clock = c.server.clock + now.Sub(conn.heard)
 	}
 	if c.checking || (!conn.owed && !conn.hasPieces()) {
 		h.flags = frameAsk
 	}
-	room := c.path.MaxPacket(conn.terms.payload, conn.terms.binary)
+	c.moved = false
+	conn.offer = nil
+	if c.direct == nil {
+		conn.offer = c.offer
+	}
+	room := path.MaxPacket(conn.terms.payload, conn.terms.binary)
 	packet, flags := conn.build(out, h, room, now, func(call *call, p *piece) { c.stampLocked(call, p, now) })
 	c.sentAt = now
 	if flags&frameAsk != 0 && c.unanswered.IsZero() {
@@ -254,7 +262,7 @@ func (c *Client) helloTimeLocked(now time.Time) time.Time {
 }
 
 func (c *Client) helloLocked(now time.Time) []byte {
-	traits := c.path.Traits()
+	traits := c.meeting.Traits()
 	a := &attempt{terms: terms{traits.Binary, traits.Compress, traits.Payload, c.previous}}
 	rand.Read(a.id[:])
 	rand.Read(a.ephemeral[:])

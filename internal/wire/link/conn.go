@@ -21,6 +21,8 @@ type conn struct {
 	// lost is when a frame last went missing.
 	lost   time.Time
 	parsed frame
+	// offer is the client's alone: what the next frame carries of [Client.Offer].
+	offer []byte
 }
 
 func newConn(k *keys, t terms) *conn {
@@ -98,6 +100,7 @@ func (c *conn) build(out []byte, h header, room int, now time.Time, describe fun
 		out = appendStatus(out, status{call.number, call.in.have}, previous)
 		previous = call.number
 	}
+	out = c.appendOffer(out)
 	start, end := len(out), room-tagSize
 	for _, small := range []bool{true, false} {
 		allowance := c.flow.allowance(small)

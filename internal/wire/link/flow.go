@@ -65,6 +65,9 @@ func (f *flow) sent(nonce uint64, size int, now time.Time) (ask bool) {
 	return true
 }
 
+// forgetRoundTrips is for a change of path, since the shortest on one would make every trip on another look queued.
+func (f *flow) forgetRoundTrips() { f.roundTrip, f.shortest = 0, 0 }
+
 // acknowledged releases the frames up to ack, which have arrived or are lost.
 func (f *flow) acknowledged(ack uint64, held time.Duration, now time.Time) {
 	count, size := 0, 0

@@ -11,6 +11,9 @@
 // Every frame lists the calls in progress and how much of each its sender has
 // received. That list is the only acknowledgement, so a small call costs two
 // packets. Only the client keeps timers, and only while it has calls.
+//
+// A client may offer a direct path, a [Socket] that the server opens to it. The same
+// connection then moves there, and back when the socket ends or stalls.
 package link
 
 import (

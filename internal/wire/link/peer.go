@@ -38,6 +38,8 @@ type peer struct {
 	turn     turn
 	// waiting counts the bytes of whole requests that wait for room to be served in.
 	waiting atomic.Int64
+	// follower is nil until the client offers a direct path.
+	follower *follower
 
 	// Each frame from the client pays for one in return. Others keep to its pace,
 	// and results that finish meanwhile share a frame.
@@ -54,6 +56,7 @@ type peer struct {
 func (p *peer) dropLocked() {
 	p.dropped = true
 	p.stop()
+	p.stopFollowingLocked()
 	delete(p.server.peers, p.keys.id)
 	p.server.recount.raise()
 }
@@ -70,7 +73,7 @@ func (p *peer) receiveLocked(path Path, f *frame, latest bool) {
 		p.server.recount.raise()
 	}
 	if latest {
-		p.path = path
+		p.moveLocked(path)
 		p.pace = min(f.pace, maxProbe)
 		p.followLocked(f.status)
 		p.confirm(f, now)
@@ -78,6 +81,10 @@ func (p *peer) receiveLocked(path Path, f *frame, latest bool) {
 	age := p.server.clock.read(now) - f.clock
 	unfinished := false
 	for _, piece := range f.pieces {
+		if piece.call == offerCall {
+			p.offeredLocked(piece.data)
+			continue
+		}
 		i, found := p.find(piece.call)
 		if !found {
 			continue // the client has since given it up

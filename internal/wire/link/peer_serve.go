@@ -44,7 +44,7 @@ func (p *peer) work(next job) {
 
 func (p *peer) serve(ctx context.Context, call *call, in incoming) {
 	result, reserved := p.expandAndAnswer(ctx, call, in)
-	out := prepare(result, p.terms.compress)
+	out := prepare(result, p.compresses())
 	p.server.mu.Lock()
 	if p.wantsLocked(call) {
 		call.out, call.reserved = out, reserved
@@ -64,6 +64,12 @@ func (p *peer) serve(ctx context.Context, call *call, in incoming) {
 	if time.Until(until) <= maxProbe {
 		p.wake.raise() // the client set a pace meanwhile, so run must send the rest
 	}
+}
+
+func (p *peer) compresses() bool {
+	p.server.mu.Lock()
+	defer p.server.mu.Unlock()
+	return p.terms.compress && !p.isNearby(p.path)
 }
 
 // expandAndAnswer is answer, once the server has room for the expanded request. A few bytes can expand to 32 MiB.

@@ -40,6 +40,9 @@ type ServerConfig struct {
 	// OnPeers, if set, gets the number of clients when it changes. It is called
 	// in order, and must not close the server.
 	OnPeers func(count int)
+	// Dial, if set, opens the direct path that a client offers. ctx bounds only the dial. The client is not
+	// trusted with its error.
+	Dial func(ctx context.Context, offer []byte) (Socket, error)
 }
 
 // Server answers calls. It is an [Endpoint], and safe for concurrent use.

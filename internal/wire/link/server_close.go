@@ -31,7 +31,13 @@ func (s *Server) dropAllLocked(flags byte) (farewell func()) {
 	peers := slices.Collect(maps.Values(s.peers))
 	up := maps.Clone(s.up)
 	s.pending = nil
+	var followers []*follower
 	for _, p := range peers {
+		// Its direct path must stay open for the last frame.
+		if p.follower != nil {
+			followers = append(followers, p.follower)
+			p.follower = nil
+		}
 		p.dropLocked()
 	}
 	return func() {
@@ -43,6 +49,9 @@ func (s *Server) dropAllLocked(flags byte) (farewell func()) {
 			}
 		}
 		all.Wait()
+		for _, f := range followers {
+			f.stop()
+		}
 	}
 }
 

@@ -18,8 +18,11 @@ type Usage struct {
 // Meter adds up a Usage. It is safe for concurrent use.
 type Meter struct{ broadcasts, messages, bytes, roundTrip atomic.Int64 }
 
-// Count adds one packet.
+// Count adds one packet, unless it cost nothing, as on a direct path.
 func (m *Meter) Count(messages, bytes int) {
+	if messages == 0 {
+		return
+	}
 	m.broadcasts.Add(1)
 	m.messages.Add(int64(messages))
 	m.bytes.Add(int64(bytes))

@@ -130,7 +130,7 @@ func (d *dialer) dialVersion(ctx context.Context, version phoenix.Version) (*pho
 	defer cancel()
 
 	var spool *phoenix.Spool
-	handshake := new(handshakeConn)
+	handshake := &phoenix.HandshakeConn{Limit: maxHandshake}
 	keep := func() bool { return true }
 	upgrader := websocket.Dialer{
 		TLSClientConfig: &tls.Config{RootCAs: d.RootCAs},
@@ -165,24 +165,8 @@ func (d *dialer) dialVersion(ctx context.Context, version phoenix.Version) (*pho
 	case err != nil:
 		return nil, d.unreachable(err)
 	}
-	handshake.done = true
+	handshake.Limit = 0
 	return phoenix.NewSocket(ws, spool, version), nil
-}
-
-// handshakeConn bounds the server's answer, whose headers the library would read without limit.
-type handshakeConn struct {
-	net.Conn
-	read int
-	done bool
-}
-
-func (c *handshakeConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	c.read += n
-	if !c.done && c.read > maxHandshake {
-		return 0, errors.New("the answer to the upgrade is longer than 256 KiB")
-	}
-	return n, err
 }
 
 // errBareRefusal is how a server says that it lacks a wire version.

@@ -24,6 +24,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/towline-dev/towline/internal/wire/internet"
 	"github.com/towline-dev/towline/runtime/internal/guard"
 	"github.com/towline-dev/towline/runtime/internal/scrub"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
@@ -124,7 +125,7 @@ func newProxyWith(config Config, settings *Settings) *Proxy {
 		questions:       map[target]*question{},
 		leases:          map[*lease]bool{},
 		slots:           make(chan struct{}, maxConnections),
-		networks:        ownNetworks,
+		networks:        internet.OwnNetworks,
 		lookup: func(ctx context.Context, host string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 		},

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/towline-dev/towline/internal/wire/internet"
 )
 
 // maxQuestions bounds the hosts that wait for the owner at once.
@@ -33,7 +35,7 @@ func (p *Proxy) admit(ctx context.Context, t target) error {
 	// A local address is too sensitive to allow with one click, so it needs the option.
 	addr, literal := t.addr()
 	ask := p.Settings().ask
-	if ask == nil || literal && !isPublic(addr, nil) {
+	if ask == nil || literal && !internet.IsPublic(addr, nil) {
 		return p.refuse(t, "ask the owner for --allow-host %s", t)
 	}
 	err := p.askOwner(ctx, t, ask)
@@ -129,7 +131,7 @@ func (p *Proxy) vet(ctx context.Context, t target) ([]netip.AddrPort, error) {
 	var vetted []netip.AddrPort
 	for _, addr := range found {
 		addr = addr.Unmap()
-		if isPublic(addr, networks) || p.permitsTarget(ctx, target{addr.String(), t.port}) {
+		if internet.IsPublic(addr, networks) || p.permitsTarget(ctx, target{addr.String(), t.port}) {
 			vetted = append(vetted, netip.AddrPortFrom(addr, t.port))
 		}
 	}

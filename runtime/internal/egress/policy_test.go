@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/towline-dev/towline/internal/testkit/testenv"
+	"github.com/towline-dev/towline/internal/wire/internet"
 )
 
 // public stands for an address on the internet. Like every address here, it is
@@ -60,7 +61,9 @@ func newProxy(t *testing.T, config Config, network *fakeNetwork) *Proxy {
 	p, err := New(t.Context(), config)
 	check(t, err)
 	p.lookup, p.dial = network.lookup, network.dial
-	p.networks = func() ([]netip.Prefix, error) { return prefixes("5.6.7.8/24", "2a00:1::8/64"), nil }
+	p.networks = func() ([]netip.Prefix, error) {
+		return []netip.Prefix{netip.MustParsePrefix("5.6.7.8/24"), netip.MustParsePrefix("2a00:1::8/64")}, nil
+	}
 	t.Cleanup(p.Close)
 	return p
 }
@@ -137,14 +140,14 @@ func TestANameMayNotLeadToALocalAddress(t *testing.T) {
 		}
 	}
 	for _, addr := range []string{public, "172.32.0.1", "2a00:2::1", "64:ff9b::" + public} {
-		if !isPublic(netip.MustParseAddr(addr), nil) {
+		if !internet.IsPublic(netip.MustParseAddr(addr), nil) {
 			t.Errorf("%s counts as local", addr)
 		}
 	}
 }
 
 func TestOwnNetworksAreRead(t *testing.T) {
-	networks, err := ownNetworks()
+	networks, err := internet.OwnNetworks()
 	if !slices.Contains(networks, netip.MustParsePrefix("127.0.0.1/8")) {
 		t.Errorf("got %v, %v; want loopback among them", networks, err)
 	}

@@ -1,4 +1,6 @@
-package egress
+// Package internet tells addresses on the internet from those near the owner's machine, which an agent must not
+// reach unless the owner says so.
+package internet
 
 import (
 	"net"
@@ -34,8 +36,8 @@ func prefixes(texts ...string) []netip.Prefix {
 	return list
 }
 
-// isPublic reports whether addr is neither special nor on one of the networks.
-func isPublic(addr netip.Addr, networks []netip.Prefix) bool {
+// IsPublic reports whether addr is neither special nor on one of the networks.
+func IsPublic(addr netip.Addr, networks []netip.Prefix) bool {
 	addr = addr.Unmap().WithZone("")
 	if nat64.Contains(addr) {
 		// On an IPv6-only network, every IPv4 host is reached this way.
@@ -46,10 +48,10 @@ func isPublic(addr netip.Addr, networks []netip.Prefix) bool {
 		!slices.ContainsFunc(specialRanges, holds) && !slices.ContainsFunc(networks, holds)
 }
 
-// ownNetworks lists this machine's addresses with their subnets: under IPv6, the
+// OwnNetworks lists this machine's addresses with their subnets: under IPv6, the
 // printer and the router at home have public addresses too. A laptop's change,
 // so they are read for each connection.
-func ownNetworks() ([]netip.Prefix, error) {
+func OwnNetworks() ([]netip.Prefix, error) {
 	addrs, err := net.InterfaceAddrs()
 	var networks []netip.Prefix
 	for _, addr := range addrs {
