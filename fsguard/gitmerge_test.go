@@ -13,6 +13,7 @@ import (
 const (
 	agentCommits = "echo agent > a; git commit -qam agent"
 	ownerCommits = "echo o >> README; git commit -qam owner"
+	sparseIndex  = "mkdir out; echo > out/f; git add out; git commit -qm out; git sparse-checkout set --sparse-index in"
 	// gitSummary prints each branch with its commits' subjects, and then the status.
 	gitSummary = `git fsck --no-dangling --no-progress
 		for ref in $(git for-each-ref --format='%(refname:short)' refs/heads refs/tags); do
@@ -145,6 +146,17 @@ func TestUndoLeavesTheOwnersGitWork(t *testing.T) {
 	for _, story := range []gitStory{{
 		name: "a commit on top", agent: agentCommits, owner: ownerCommits,
 		want: "main: owner agent first|## main| M a", note: `"main" has moved`,
+	}, {
+		name: "a look at a sparse index", before: sparseIndex, agent: agentCommits,
+		owner: "touch -d @2000 README; git status", want: "main: out first|## main",
+	}, {
+		// Git's fsck wants the tree of a sparse index to be stored already, which the stash sees to.
+		name: "something staged in a sparse index", before: sparseIndex + "; echo o >> README; git stash -q",
+		agent: agentCommits, owner: "echo o >> README; git add README", check: "git ls-files --sparse",
+		want: "main: out first|## main|M  README|README|a|out/",
+	}, {
+		name: "a wider sparse index", before: sparseIndex, agent: agentCommits, owner: "git sparse-checkout add out",
+		want: "main: agent out first|## main| M a", note: "stay as they are",
 	}, {
 		name: "a packed branch", before: "git gc -q", agent: agentCommits + "; git tag v1", owner: "git gc -q",
 		want: "main: first|## main",

@@ -60,6 +60,12 @@ type extension struct {
 // ones begin with a capital.
 func (e extension) required() bool { return e.signature[0] < 'A' || e.signature[0] > 'Z' }
 
+// isSparse reports the mark of an index in which an entry may stand for a whole directory.
+func (e extension) isSparse() bool { return e.signature == "sdir" }
+
+// obscuresEntries reports an extension beside which the entries may not say all that is staged.
+func (e extension) obscuresEntries() bool { return e.required() && !e.isSparse() }
+
 type indexEntry struct {
 	fixed           []byte // the stat data and the object name
 	flags, extended uint16
@@ -74,7 +80,7 @@ func SameStaged(a, b []byte) bool {
 	if errA != nil || errB != nil {
 		return false
 	}
-	if slices.ContainsFunc(slices.Concat(x.extensions, y.extensions), extension.required) {
+	if slices.ContainsFunc(slices.Concat(x.extensions, y.extensions), extension.obscuresEntries) {
 		return false
 	}
 	return slices.EqualFunc(x.entries, y.entries, indexEntry.stagesSame)

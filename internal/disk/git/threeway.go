@@ -35,10 +35,11 @@ func mergeMaps[V any](base, ours, theirs map[string]V, equal func(a, b V) bool) 
 // if any of the three has a conflict or cannot be read.
 func mergeIndexes(base, ours, theirs []byte) []byte {
 	var sides [3]map[string]indexEntry
+	var collapsed [3][]string
 	var result *index
 	for i, content := range [][]byte{base, theirs, ours} {
 		x, err := parseIndex(content)
-		if err != nil || slices.ContainsFunc(x.extensions, extension.required) {
+		if err != nil || slices.ContainsFunc(x.extensions, extension.obscuresEntries) {
 			return nil
 		}
 		sides[i], result = make(map[string]indexEntry, len(x.entries)), x
@@ -47,13 +48,21 @@ func mergeIndexes(base, ours, theirs []byte) []byte {
 				return nil
 			}
 			sides[i][e.path] = e
+			if strings.HasSuffix(e.path, "/") {
+				collapsed[i] = append(collapsed[i], e.path)
+			}
 		}
+	}
+	// A directory that is one entry on one side cannot be compared with its files on another.
+	if !slices.Equal(collapsed[0], collapsed[1]) || !slices.Equal(collapsed[0], collapsed[2]) {
+		return nil
 	}
 	merged, clean := mergeMaps(sides[0], sides[2], sides[1], indexEntry.stagesSame)
 	if !clean {
 		return nil
 	}
-	result.entries, result.extensions = nil, nil
+	result.entries = nil
+	result.extensions = slices.DeleteFunc(result.extensions, func(e extension) bool { return !e.isSparse() })
 	for _, name := range slices.Sorted(maps.Keys(merged)) {
 		for dir := parent(name); dir != ""; dir = parent(dir) {
 			if _, isFile := merged[dir]; isFile {
