@@ -188,9 +188,11 @@ func TestTwoSessionsAppendToOneFile(t *testing.T) {
 
 func TestOnlyAnAppendIsMergedWithTheOwnersNewLines(t *testing.T) {
 	r := start(t, daemon.Config{}, map[string]string{"appended": "0\n", "rewritten": "0\n"})
-	agent := r.runUntilPaused("agent", `echo agent >> appended; printf '0\nagent\n' > rewritten`, "true")
+	agent := r.runUntilPaused("agent", `echo agent | tee -a appended >> new; printf '0\nagent\n' > rewritten`, "true")
 	r.save("appended", "0\nowner\n")
+	r.save("new", "owner\n")
 	r.save("rewritten", "0\nowner\n")
 	equal(t, "conflicts", fmt.Sprint(agent.finish().Conflicts), "[rewritten]")
 	r.wantFile("appended", "0\nowner\nagent\n")
+	r.wantFile("new", "owner\nagent\n")
 }

@@ -76,7 +76,7 @@ func (t *transaction) dropEarlierStates() error {
 func mergeLog(base, ours, theirs []byte) (merged []byte, clean bool) {
 	endsLine := func(text []byte) bool { return len(text) == 0 || text[len(text)-1] == '\n' }
 	appended := bytes.HasPrefix(ours, base) && bytes.HasPrefix(theirs, base)
-	if len(base) == 0 || !appended || !endsLine(base) || !endsLine(ours) {
+	if !appended || !endsLine(base) || !endsLine(ours) {
 		return nil, false
 	}
 	return append(ours[:len(ours):len(ours)], theirs[len(base):]...), true

@@ -240,7 +240,10 @@ func (j *judge) decideFile(e *entry) {
 	if !clean && mergeable {
 		merged, clean = merge.Text(base, ours, theirs)
 	}
-	if !clean && mergeable && (change.Appends || isLog(j.record.Label, e.path())) {
+	// With nothing to start from, only the way of writing tells an append from a new text.
+	bothCreated := change.Base.Mode == 0 && e.After.isRegular() && !inRepository(e.path())
+	appends := change.Appends && (mergeable || bothCreated)
+	if !clean && (appends || mergeable && len(base) > 0 && isLog(j.record.Label, e.path())) {
 		merged, clean = mergeLog(base, ours, theirs)
 	}
 	if clean && bytes.Equal(merged, ours) && samePermissions(e.After, e.Before) {
