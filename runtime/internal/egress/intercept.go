@@ -83,6 +83,7 @@ func (p *Proxy) acceptTLS(ctx context.Context, conn net.Conn, t target) (net.Con
 
 // newSecretTransport does TLS with the host itself, even through the owner's own proxy.
 func (p *Proxy) newSecretTransport() *http.Transport {
+	scrub.GuardLog()
 	transport := p.newTransport()
 	transport.Proxy = nil
 	transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {

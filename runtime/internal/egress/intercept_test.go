@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httptrace"
@@ -86,6 +87,11 @@ func echoOddly(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, "unreadable")
 	case "/malformed":
 		raw("HTTP/1.1 " + key + "\r\n\r\n")
+	case "/overlong":
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n"+key)
+		_, _ = io.Copy(io.Discard, conn) // nothing is logged of a connection that has ended
 	case "/broken":
 		raw("HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nbefore " + key[:len(key)-1])
 	}
@@ -108,6 +114,22 @@ func TestNoPartOfAResponseShowsTheValue(t *testing.T) {
 		if got := seen.String(); !strings.Contains(got, want) || strings.Contains(strings.ToLower(got), "canar") {
 			t.Errorf("%s gave %s, want %q", path, got, want)
 		}
+	}
+}
+
+// A server that counts characters for its Content-Length sends bytes beyond the end of its response.
+func TestStrayBytesOfAResponseAreNotLogged(t *testing.T) {
+	logged, logging := io.Pipe()
+	defer logged.Close()
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(logging)
+	response := newSecretHost(t, echoOddly).get(t.Context(), t, "/overlong")
+	_, err := io.ReadAll(response.Body)
+	check(t, err)
+	line, err := bufio.NewReader(logged).ReadString('\n')
+	check(t, err)
+	if !strings.Contains(line, "Unsolicited response") || strings.Contains(line, "CANARY") {
+		t.Errorf("the log has %q", line)
 	}
 }
 

@@ -21,8 +21,6 @@ func AskForReadable(r *http.Request) {
 		r.Header.Del("Upgrade")
 		r.Header.Del("Connection")
 	}
-	// Some servers send a body even so, and net/http would log its start if the connection were kept.
-	r.Close = r.Method == http.MethodHead
 }
 
 func isWebSocket(header http.Header) bool {
