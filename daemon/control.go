@@ -11,7 +11,6 @@ import (
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/internal/state/owner"
-	"github.com/towline-dev/towline/internal/state/settings"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
 )
@@ -42,8 +41,6 @@ type Status struct {
 	Requests  int64              `json:"requests"`
 	Processes []protocol.Process `json:"processes"`
 	Approvals []Approval         `json:"approvals"`
-	// Settings are those of [Daemon.Settings].
-	Settings []settings.Option `json:"settings,omitzero"`
 }
 
 // Status returns how the daemon stands now.
@@ -52,7 +49,6 @@ func (d *Daemon) Status() Status {
 		Hello: *d.describe(), Name: d.session.Name, Preset: d.workspace.Rules().Preset(),
 		PID: os.Getpid(), Started: d.started, Paused: d.gate.Paused(),
 		Requests: d.requests.count.Load(), Processes: d.processes.List(), Approvals: d.Approvals(),
-		Settings: d.Settings(),
 	}
 	if err := d.Err(); err != nil {
 		status.Fault = err.Error()
@@ -161,6 +157,9 @@ func (d *Daemon) control(req owner.Request) (reply owner.Reply, err error) {
 	switch req.Verb {
 	case owner.Status:
 		reply.Status, err = json.Marshal(d.Status())
+		if err == nil {
+			reply.Settings, err = d.settingsAsJSON()
+		}
 	case owner.Revoke:
 		reply.Pairing, err = d.Revoke()
 	case owner.Pause:

@@ -90,8 +90,8 @@ type Config struct {
 	// AccessRequests lets the agent ask for a host, a port or a path, which then waits for [Daemon.Decide].
 	AccessRequests bool
 
-	// Options, if set, let the owner's commands and console change this Config while the daemon runs.
-	Options Options
+	// options, if set, let the owner's commands and console change this Config while the daemon runs.
+	options options
 
 	// OnEvent hears of all that happens. It is called concurrently, on the path
 	// of the agent's requests, so it must not block or call the daemon.

@@ -7,8 +7,7 @@ import (
 	"net"
 )
 
-// Ports lists, in order, the TCP ports on which processes of the sandbox listen.
-func (d *Daemon) Ports() ([]int, error) {
+func (d *Daemon) ports() ([]int, error) {
 	box := d.sandbox.Current()
 	if box == nil {
 		return nil, nil
@@ -16,8 +15,7 @@ func (d *Daemon) Ports() ([]int, error) {
 	return box.Ports()
 }
 
-// Dial connects the owner to a port of the sandbox. Unlike the agent's net.dial, it needs no approval.
-func (d *Daemon) Dial(ctx context.Context, port int) (net.Conn, error) {
+func (d *Daemon) dial(ctx context.Context, port int) (net.Conn, error) {
 	box, err := d.sandbox.Start(ctx)
 	if err != nil {
 		return nil, err

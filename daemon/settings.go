@@ -20,14 +20,6 @@ import (
 // quietPoll is how often a sandbox whose settings wait is checked for a quiet moment.
 const quietPoll = 250 * time.Millisecond
 
-// Options are the settings from which the towline command made a Config.
-type Options interface {
-	// List describes those that can be set.
-	List() []settings.Option
-	// Change gives apply the Config that a change leads to, and keeps the change unless that fails.
-	Change(change settings.Change, apply func(Config, settings.Outcome) error) (settings.Outcome, error)
-}
-
 // inForce is what governs the session at one time. It never changes, and d.changing guards its replacement.
 type inForce struct {
 	config Config
@@ -37,9 +29,8 @@ type inForce struct {
 // current returns the Config in force, without grants. The caller must not change it.
 func (d *Daemon) current() *Config { return &d.inForce.Load().config }
 
-// Config returns the configuration in force, in which each grant is a host, a port or a rule.
-// The caller must not change its lists.
-func (d *Daemon) Config() Config {
+// configWithGrants returns the Config in force, in which each grant is a host, a port or a rule.
+func (d *Daemon) configWithGrants() Config {
 	now := d.inForce.Load()
 	config, box := now.config, d.sandboxConfigUnder(now)
 	config.Sandbox.AllowHosts, config.Sandbox.HostPorts = box.AllowHosts, box.HostPorts
@@ -50,13 +41,12 @@ func (d *Daemon) Config() Config {
 	return config
 }
 
-// Settings lists the options that the owner can set, each with its values and their sources.
-// It is empty without Config.Options.
-func (d *Daemon) Settings() []settings.Option {
-	if d.config.Options == nil {
+// settings lists the options that the owner can set. It is nil in a daemon that another program embeds.
+func (d *Daemon) settings() []settings.Option {
+	if d.config.options == nil {
 		return nil
 	}
-	options, waiting, grants := d.config.Options.List(), d.sandbox.Waiting(), d.inForce.Load().grants
+	options, waiting, grants := d.config.options.List(), d.sandbox.Waiting(), d.inForce.Load().grants
 	for i := range options {
 		option := &options[i]
 		isThis := func(waits string) bool { return strings.Fields(waits)[0] == "--"+option.Name }
@@ -77,16 +67,15 @@ func (d *Daemon) Settings() []settings.Option {
 	return options
 }
 
-// ChangeSettings changes the options of the running daemon. If a value is bad, nothing changes.
-func (d *Daemon) ChangeSettings(change settings.Change) (settings.Outcome, error) {
-	if d.config.Options == nil {
+func (d *Daemon) changeSettings(change settings.Change) (settings.Outcome, error) {
+	if d.config.options == nil {
 		return settings.Outcome{}, errors.New("the program that started this daemon decides its settings")
 	}
 	d.changing.Lock()
 	defer d.changing.Unlock()
 	before := d.inForce.Load()
 	grants, change := settings.WithoutUnset(before.grants, (*grant).Setting, change)
-	outcome, err := d.config.Options.Change(change, func(next Config, outcome settings.Outcome) error {
+	outcome, err := d.config.options.Change(change, func(next Config, outcome settings.Outcome) error {
 		kept := withoutOverruled(grants, slices.Concat(outcome.Added, change.Set))
 		return d.putInForceLocked(&inForce{next, kept}, change.Now)
 	})
@@ -119,17 +108,25 @@ func (d *Daemon) ChangeSettings(change settings.Change) (settings.Outcome, error
 	return outcome, err
 }
 
-// changeSettingsAsJSON is ChangeSettings for the control socket.
+// changeSettingsAsJSON is changeSettings for the control socket.
 func (d *Daemon) changeSettingsAsJSON(encoded []byte) ([]byte, error) {
 	var change settings.Change
 	if err := json.Unmarshal(encoded, &change); err != nil {
 		return nil, err
 	}
-	outcome, err := d.ChangeSettings(change)
+	outcome, err := d.changeSettings(change)
 	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(outcome)
+}
+
+// settingsAsJSON is settings for the control socket, and nil if that is.
+func (d *Daemon) settingsAsJSON() ([]byte, error) {
+	if d.config.options == nil {
+		return nil, nil
+	}
+	return json.Marshal(d.settings())
 }
 
 func (d *Daemon) reportSettings(outcome settings.Outcome) {

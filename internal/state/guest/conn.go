@@ -19,6 +19,8 @@ var (
 	ErrAbsent = errors.New("the session is not running")
 	// ErrStopped means that the guest may join the session again, but must not start it.
 	ErrStopped = errors.New("the owner stopped the session")
+	// ErrYielded means that the guest should give `towline up` the time to start the session.
+	ErrYielded = errors.New("`towline up` took the session over")
 	// ErrRevoked means that the guest must not come back.
 	ErrRevoked = errors.New("the owner revoked this agent's access")
 )
@@ -74,17 +76,31 @@ func Join(ctx context.Context, conn net.Conn, wish *Wish, warn func(string)) (*C
 }
 
 // AnnounceStop sends a session's guests away before it is stopped, so that none starts it again.
-func AnnounceStop(place session.Session) {
+func AnnounceStop(place session.Session) { announce(place, hello{Version: version, Stopping: true}) }
+
+// AskToYield has a session that lasts only as long as its guests send them away, and so end. It returns false
+// for any other session, and an error if work would be lost.
+func AskToYield(place session.Session) (yields bool, err error) {
+	answer := announce(place, hello{Version: version, Taking: true})
+	if answer.kind == kindRefused {
+		return false, errors.New(string(answer.body))
+	}
+	return answer.kind == kindYielded, nil
+}
+
+// announce returns the server's answer to a hello, or no frame if there is no server.
+func announce(place session.Session, h hello) (answer frame) {
 	conn, err := place.Dial(socketName)
 	if err != nil {
-		return // it has none
+		return answer
 	}
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(talkPatience))
 	c := &Conn{wire: &wire{Conn: conn}, warn: func(string) {}}
-	if c.wire.sendJSON(kindHello, hello{Version: version, Stopping: true}) == nil {
-		_, _ = c.next() // any answer says that it is done
+	if c.wire.sendJSON(kindHello, h) == nil {
+		answer, _ = c.next()
 	}
+	return answer
 }
 
 // next returns the next frame that is not a warning.
@@ -151,7 +167,7 @@ func (c *Conn) Do(ctx context.Context, req *protocol.Request) *protocol.Result {
 	return result
 }
 
-// Err returns nil while the connection carries requests, and then ErrStopped, ErrRevoked or ErrAbsent.
+// Err returns nil while the connection carries requests, and then one of this package's errors.
 func (c *Conn) Err() error {
 	select {
 	case <-c.ended:
@@ -161,6 +177,8 @@ func (c *Conn) Err() error {
 	switch c.last.kind {
 	case kindStopped:
 		return ErrStopped
+	case kindYielded:
+		return ErrYielded
 	case kindRevoked:
 		return ErrRevoked
 	}

@@ -36,7 +36,7 @@ const (
 	kindCancel
 	kindLeave
 
-	// From the server. It closes the connection after the last four.
+	// From the server. It closes the connection after the last five.
 	kindWelcome // the session's Terms, as JSON
 	kindResult  // a result in its binary form
 	kindWarning // a sentence
@@ -44,6 +44,7 @@ const (
 	kindBye     // the guest has left, and the session goes on
 	kindStopped // the guest has met ErrStopped
 	kindRevoked // the guest has met ErrRevoked
+	kindYielded // the guest has met ErrYielded
 )
 
 type frame struct {
@@ -58,6 +59,8 @@ type hello struct {
 	Wish *Wish `json:"wish,omitzero"`
 	// Stopping is from `towline stop`, and has all the guests dismissed.
 	Stopping bool `json:"stopping,omitzero"`
+	// Taking is from `towline up`, which wants to run the session itself.
+	Taking bool `json:"taking,omitzero"`
 }
 
 // wire sends and receives frames. Any goroutine may send, and one may receive.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/internal/state/session"
+	"github.com/towline-dev/towline/internal/text/safetext"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -135,6 +136,35 @@ func (s *Server) warningsFrom(first int) []string {
 
 // Revoke sends the present guests away for good, and cancels their requests.
 func (s *Server) Revoke() { s.endVisits(ErrRevoked) }
+
+// yield sends the guests away, if the session ends with them and nothing of theirs runs. An idle shell does not count.
+func (s *Server) yield(ctx context.Context) error {
+	if s.deserted == nil {
+		return nil
+	}
+	listed := s.session.Do(context.WithValue(ctx, ownerKey{}, true), &protocol.Request{Type: protocol.OpProcList})
+	for _, process := range listed.Procs {
+		if process.Running {
+			return fmt.Errorf("it is running %q in the background", safetext.Short(process.Cmd, 80))
+		}
+	}
+	if s.isAnswering() {
+		return errors.New("one of its requests is running")
+	}
+	s.endVisits(ErrYielded)
+	return nil
+}
+
+func (s *Server) isAnswering() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for v := range s.visits {
+		if v.hasCalls() {
+			return true
+		}
+	}
+	return false
+}
 
 func (s *Server) endVisits(cause error) {
 	s.mu.Lock()

@@ -50,6 +50,8 @@ func (v *visit) serve() {
 		v.say(kindRefused, err.Error())
 	case cause == ErrStopped:
 		v.say(kindStopped, "")
+	case cause == ErrYielded:
+		v.say(kindYielded, "")
 	case cause == ErrRevoked:
 		v.say(kindRevoked, "")
 	case last:
@@ -73,6 +75,10 @@ func (v *visit) greet() error {
 	if h.Stopping {
 		v.server.endVisits(ErrStopped)
 		return nil
+	}
+	if h.Taking {
+		defer v.end(nil)
+		return v.server.yield(v.life)
 	}
 	v.wish = h.Wish
 	if err := v.checkTerms(); err != nil {
@@ -169,6 +175,12 @@ type ownerKey struct{}
 
 // IsOwner reports whether a request is from the owner's own shell or forward, and so not from an agent.
 func IsOwner(ctx context.Context) bool { return ctx.Value(ownerKey{}) != nil }
+
+func (v *visit) hasCalls() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return len(v.calls) > 0
+}
 
 func (v *visit) cancel(call uint64) {
 	v.mu.Lock()

@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/towline-dev/towline/internal/state/controls"
 	"github.com/towline-dev/towline/internal/text/safetext"
 )
 
@@ -42,7 +43,7 @@ func (c *Console) portHost(port int) string {
 }
 
 func (c *Console) listPorts(w http.ResponseWriter, _ *http.Request) {
-	ports, err := c.daemon.Load().Ports()
+	ports, err := controls.Of(c.daemon.Load()).Ports()
 	if err != nil {
 		http.Error(w, safetext.Line(err.Error()), http.StatusConflict)
 		return
@@ -101,5 +102,5 @@ func (c *Console) dialSandbox(ctx context.Context, _, address string) (net.Conn,
 	if err != nil {
 		return nil, err
 	}
-	return c.daemon.Load().Dial(ctx, port)
+	return controls.Of(c.daemon.Load()).Dial(ctx, port)
 }

@@ -4,6 +4,7 @@ package console
 
 import (
 	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/internal/state/controls"
 	"github.com/towline-dev/towline/internal/state/settings"
 	"github.com/towline-dev/towline/internal/text/safetext"
 )
@@ -11,7 +12,7 @@ import (
 func init() {
 	addCall("settings", listSettings)
 	addCall("change-settings", func(d *daemon.Daemon, change settings.Change) (any, error) {
-		outcome, err := d.ChangeSettings(change)
+		outcome, err := controls.Of(d).ChangeSettings(change)
 		said := []string{}
 		for _, line := range append(outcome.Lines(), outcome.Notes...) {
 			said = append(said, safetext.Line(line))
@@ -33,7 +34,7 @@ type shownValue struct {
 
 func listSettings(d *daemon.Daemon, _ struct{}) (any, error) {
 	options := []shownOption{}
-	for _, option := range d.Settings() {
+	for _, option := range controls.Of(d).Settings() {
 		shown := shownOption{option, []shownValue{}}
 		for _, value := range option.Values {
 			shown.Values = append(shown.Values, shownValue{value, reveal(value.Text)})

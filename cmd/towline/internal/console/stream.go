@@ -16,6 +16,7 @@ import (
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/internal/text/safetext"
+	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/runtime"
 )
 
@@ -44,8 +45,14 @@ type update struct {
 	Outputs   map[int64]output `json:"outputs,omitzero"`
 	Running   []int64          `json:"running,omitzero"`
 	Warnings  []string         `json:"warnings,omitzero"`
-	Status    *daemon.Status   `json:"status,omitzero"`
+	Status    *shownStatus     `json:"status,omitzero"`
 	Approvals []shownApproval  `json:"approvals,omitzero"`
+}
+
+type shownStatus struct {
+	daemon.Status
+	// Label is what the agent's server calls itself.
+	Label string `json:"label,omitzero"`
 }
 
 type shownEvent struct {
@@ -70,7 +77,7 @@ type watcher struct {
 	daemon    *daemon.Daemon
 	folder    string
 	last      int64
-	status    daemon.Status
+	status    shownStatus
 	approvals []int64
 	waiting   []int64
 	warnings  int
@@ -157,7 +164,7 @@ func (w *watcher) update(n news) (u update) {
 		u.Waiting = w.waiting
 	}
 
-	status := w.daemon.Status()
+	status := shownStatus{w.daemon.Status(), labelOf(w.daemon)}
 	waiting := []int64{}
 	for _, approval := range status.Approvals {
 		waiting = append(waiting, approval.ID)
@@ -185,6 +192,12 @@ func (w *watcher) update(n news) (u update) {
 		w.status, u.Status = status, &status
 	}
 	return u
+}
+
+func labelOf(d *daemon.Daemon) string {
+	encoded, _ := d.Pairing() // without a pairing there is no label
+	p, _ := pairing.Parse(encoded)
+	return safetext.Line(p.Label)
 }
 
 func (w *watcher) newOutputs(running []int64) (outputs map[int64]output) {

@@ -11,6 +11,7 @@ import (
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/disk/git"
+	"github.com/towline-dev/towline/internal/state/controls"
 	"github.com/towline-dev/towline/internal/state/settings"
 	"github.com/towline-dev/towline/internal/text/safetext"
 )
@@ -94,7 +95,7 @@ func (r ready) printText(out io.Writer) {
 		asked = append(asked, string(kind))
 	}
 	row("Approvals", strings.Join(asked, ", "))
-	row("Set", describeSet(status.Settings))
+	row("Set", describeSet(controls.Of(r.daemon).Settings()))
 	row("Link", r.describeLink())
 	row("Agent", describeLabel(p.Label))
 	if r.hideConsole {

@@ -69,6 +69,8 @@ func describeEvent(e daemon.Event, colours palette) string {
 		return describeEnd(e, cmp.Or(subject, message), colours)
 	case daemon.EventSettings:
 		return "• settings: " + message
+	case daemon.EventSecret:
+		return "• secret " + message + " went to " + safetext.Line(e.Op) + " " + subject
 	case daemon.EventStarted, daemon.EventStopped:
 		return "• towline " + string(e.Kind)
 	case daemon.EventRevoked:

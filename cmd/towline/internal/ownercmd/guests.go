@@ -3,17 +3,46 @@
 package ownercmd
 
 import (
+	"context"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/internal/state/controls"
 	"github.com/towline-dev/towline/internal/state/guest"
+	"github.com/towline-dev/towline/internal/state/owner"
+	"github.com/towline-dev/towline/internal/state/session"
 	"github.com/towline-dev/towline/runtime"
 )
 
 // Offer returns a daemon as its local guests see it.
 func Offer(d *daemon.Daemon) guest.Session {
-	return guest.Session{Do: d.Do, Terms: func() guest.Terms { return Terms(d.Config()) }}
+	config := controls.Of(d).Config
+	return guest.Session{Do: d.Do, Terms: func() guest.Terms { return Terms(config().(daemon.Config)) }}
+}
+
+// takeOver ends the session if --local started it, and it is idle. Its guests then join this process.
+func takeOver(ctx context.Context, s session.Session) (taken bool, err error) {
+	pid, running := owner.Process(s)
+	if !running || pid == 0 {
+		return false, nil
+	}
+	process, err := os.FindProcess(pid)
+	if err != nil {
+		return false, err
+	}
+	defer process.Release() //nolint:errcheck // it only closes a descriptor
+	taken, err = guest.AskToYield(s)
+	if err != nil {
+		return false, fmt.Errorf("an agent started this session with --local, and %w. `towline status`, `set` and "+
+			"`review` work on it as it is. To take it over, try again when that has ended, or interrupt it with "+
+			"`towline stop`; the agent then joins `towline up`", err)
+	}
+	if !taken {
+		return false, nil
+	}
+	return true, awaitStop(ctx, s, process)
 }
 
 // Terms returns what a daemon with this configuration lets its agent do.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/internal/state/config"
+	"github.com/towline-dev/towline/internal/state/controls"
 	"github.com/towline-dev/towline/internal/state/secrets"
 	"github.com/towline-dev/towline/internal/state/session"
 	"github.com/towline-dev/towline/internal/state/settings"
@@ -24,7 +25,7 @@ import (
 
 const recordFile = "settings.json"
 
-// liveOptions keeps a session's options while they change. It implements [daemon.Options].
+// liveOptions keeps a session's options while they change. It implements [controls.Options].
 type liveOptions struct {
 	session session.Session
 	// started are the options as the command line, the variables and the config file gave them.
@@ -42,6 +43,8 @@ type liveOptions struct {
 	mu  sync.Mutex // guards now
 	now *optionState
 }
+
+var _ controls.Options[daemon.Config] = (*liveOptions)(nil)
 
 // optionState is the options at one time. It does not change once it is built.
 type optionState struct {
@@ -148,7 +151,7 @@ func (l *liveOptions) build(state *optionState, needed []settings.Entry) (err er
 		return err
 	}
 	c, warnings, err := state.options.daemonConfig(l.session, state.inForce, lookup)
-	c.Options = l
+	controls.SetOptions(&c, l)
 	if err == nil && l.adjust != nil {
 		err = l.adjust(&c, state.inForce)
 	}
@@ -170,7 +173,7 @@ func variableOf(e settings.Entry) (name string, ok bool) {
 	return e.Subject(), e.Name == "secret" || e.Name == "env" && e.Value == e.Subject()
 }
 
-// Change implements [daemon.Options]. The daemon makes one call at a time.
+// Change implements [controls.Options]. The daemon makes one call at a time.
 func (l *liveOptions) Change(
 	change settings.Change, apply func(daemon.Config, settings.Outcome) error,
 ) (outcome settings.Outcome, err error) {
@@ -271,7 +274,7 @@ func (l *liveOptions) compare(last, next *optionState) settings.Outcome {
 	return outcome
 }
 
-// List implements [daemon.Options].
+// List implements [controls.Options].
 func (l *liveOptions) List() (options []settings.Option) {
 	now := l.current()
 	unset := slices.DeleteFunc(slices.Clone(now.base), func(s config.Setting) bool { return !now.record.Unsets(s) })

@@ -77,7 +77,8 @@ func logCommand() *cobra.Command {
 
 func printLogged(out io.Writer, event daemon.Event, colours palette) {
 	line := describeEvent(event, colours)
-	if line == "" || event.Minor() {
+	// The terminal of `up` has only a secret's first use for each host. Here the owner looks for all.
+	if line == "" || event.Minor() && event.Kind != daemon.EventSecret {
 		return
 	}
 	if event.Commit != "" {

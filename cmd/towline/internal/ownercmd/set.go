@@ -229,7 +229,7 @@ func changeForNextStart(s session.Session, change settings.Change) (outcome sett
 }
 
 // printSettings shows each value that is not a default, with its source. Status is nil if no daemon runs.
-func printSettings(out io.Writer, s session.Session, status *daemon.Status) {
+func printSettings(out io.Writer, s session.Session, status *runningStatus) {
 	var lines []string
 	add := func(e settings.Entry, source string) {
 		lines = append(lines, safetext.Line("--"+e.String())+"  "+paletteFor(out).paint(faint, safetext.Line(source)))
@@ -249,7 +249,7 @@ func printSettings(out io.Writer, s session.Session, status *daemon.Status) {
 		for _, g := range granted {
 			add(g.Setting(), "(granted always)")
 		}
-		status = &daemon.Status{}
+		status = &runningStatus{}
 	}
 	for _, option := range status.Settings {
 		for _, value := range option.Values {

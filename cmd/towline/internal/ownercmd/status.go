@@ -21,6 +21,7 @@ import (
 	"github.com/towline-dev/towline/internal/state/config"
 	"github.com/towline-dev/towline/internal/state/owner"
 	"github.com/towline-dev/towline/internal/state/session"
+	"github.com/towline-dev/towline/internal/state/settings"
 	"github.com/towline-dev/towline/internal/text/safetext"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 )
@@ -42,9 +43,15 @@ type report struct {
 	Missing bool `json:"missing,omitzero"`
 	// Label is what the agent's server calls itself.
 	Label string `json:"label,omitzero"`
-	*daemon.Status
+	*runningStatus
 
 	session session.Session
+}
+
+// runningStatus is what a daemon says of itself.
+type runningStatus struct {
+	daemon.Status
+	Settings []settings.Option `json:"settings,omitzero"`
 }
 
 // faulty reports whether the daemon runs but cannot serve, as when its folder has moved.
@@ -92,18 +99,21 @@ func statusCommand() *cobra.Command {
 	return cmd
 }
 
-func (t *target) daemonStatus(cmd *cobra.Command) (daemon.Status, error) {
+func (t *target) daemonStatus(cmd *cobra.Command) (runningStatus, error) {
 	s, err := t.session()
 	if err != nil {
-		return daemon.Status{}, err
+		return runningStatus{}, err
 	}
 	return statusOf(cmd.Context(), s)
 }
 
-func statusOf(ctx context.Context, s session.Session) (status daemon.Status, err error) {
+func statusOf(ctx context.Context, s session.Session) (status runningStatus, err error) {
 	reply, err := owner.Do(ctx, s, owner.Request{Verb: owner.Status})
 	if err == nil {
-		err = json.Unmarshal(reply.Status, &status)
+		err = json.Unmarshal(reply.Status, &status.Status)
+	}
+	if err == nil && reply.Settings != nil {
+		err = json.Unmarshal(reply.Settings, &status.Settings)
 	}
 	return status, err
 }
@@ -112,7 +122,7 @@ func gather(ctx context.Context, s session.Session) (report, error) {
 	r := report{Folder: s.Folder, Name: s.Name, CommitMode: "auto", Waiting: map[fsguard.State]int{}, session: s}
 	r.Missing = !s.InPlace()
 	if status, err := statusOf(ctx, s); err == nil {
-		r.Running, r.Status = true, &status
+		r.Running, r.runningStatus = true, &status
 	} else if !errors.Is(err, owner.ErrNotRunning) {
 		return r, err
 	}
@@ -222,12 +232,12 @@ func (r report) print(out io.Writer) {
 	if r.Paused {
 		row("Paused", colours.paint(yellow, "requests wait for towline resume"))
 	}
-	printSettings(out, r.session, r.Status)
+	printSettings(out, r.session, r.runningStatus)
 	if !r.Running {
 		return
 	}
 	row("Sandbox", r.Runtime+", network "+r.Network)
-	row("Link", describeConnection(r.Status))
+	row("Link", describeConnection(&r.Status))
 	row("Requests", fmt.Sprint(r.Requests))
 	for _, process := range r.Processes {
 		if process.Running {

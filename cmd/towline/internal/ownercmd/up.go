@@ -126,6 +126,14 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 			stop()
 		}
 	}
+	taken, err := takeOver(ctx, s)
+	if err != nil {
+		return err
+	}
+	if taken {
+		warnings = append(warnings, "this takes over the session that --local had started; "+
+			"its agents go on here, with these settings and new shells")
+	}
 	for _, warning := range append(warnings, movedWarnings(s)...) {
 		daemonConfig.OnEvent(warningEvent(warning))
 	}

@@ -60,6 +60,7 @@ function drawHeader() {
   $("revoke").disabled = lost === "stopped";
   $("facts").replaceChildren(
     ...Object.entries({
+      ...(status.label && { "The agent calls itself (not verified)": `“${status.label}”` }),
       Sandbox: status.runtime,
       Network: { proxy: "allowed hosts" }[status.network] ?? status.network,
       Commit: status.commit_mode,
