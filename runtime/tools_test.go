@@ -200,6 +200,6 @@ func testRelativePathEntries(f *fixture) {
 	f.write(home+"/bin/mine", "#!/bin/sh\necho mine\n")
 	f.Setenv("PATH", "./bin:~/bin:"+os.Getenv("PATH"))
 	f.start()
-	f.expect(f.Sandbox, "mkdir bin; echo 'echo project' >bin/tac; chmod +x bin/tac", "")
-	f.expect(f.Sandbox, "tac; mine; echo ${BASH:+bash}", "project\nmine\nbash\n")
+	f.expect(f.Sandbox, "mkdir bin; echo 'echo project' >bin/ours; chmod +x bin/ours", "")
+	f.expect(f.Sandbox, "ours; mine; echo ${BASH:+bash}", "project\nmine\nbash\n")
 }
