@@ -22,15 +22,15 @@ const (
 	maxBudget = 4 << 20
 )
 
-// Handles reports whether req is for [Do] rather than for a daemon.
+// Handles reports whether req is for [Runner.Do] rather than for a daemon.
 func Handles(req *protocol.Request) bool { return req.Type == opList || req.Type == opCall }
 
 // Do answers a request that [Handles] accepts. A tool's failure is text for the model, in a result that is ok.
 //
 // What the tool changes is requested under req's own id and scope. So a repeat runs nothing, and a
 // cancel that names req reaches the command.
-func Do(ctx context.Context, client *agentlink.Client, req *protocol.Request) *protocol.Result {
-	answer := call
+func (r *Runner) Do(ctx context.Context, client *agentlink.Client, req *protocol.Request) *protocol.Result {
+	answer := r.call
 	if req.Type == opList {
 		answer = list
 	}
@@ -103,7 +103,7 @@ func chooseGroups(names string, features []string) (tools.Groups, error) {
 	return groups, nil
 }
 
-func call(ctx context.Context, client *agentlink.Client, req *protocol.Request) (*protocol.Result, error) {
+func (r *Runner) call(ctx context.Context, client *agentlink.Client, req *protocol.Request) (*protocol.Result, error) {
 	set := tools.Set{Client: client, Task: req.Task}
 	var use tools.Call
 	err := decode(req, map[string]any{"name": &use.Name, "input": &use.Input, "budget": &set.Budget})
@@ -116,7 +116,7 @@ func call(ctx context.Context, client *agentlink.Client, req *protocol.Request) 
 	if set.Budget < 0 || set.Budget > maxBudget {
 		return nil, protocol.Errorf(protocol.BadRequest, `the field "budget" must be from 0 to %d`, maxBudget)
 	}
-	outcome := set.Call(ctx, use)
+	outcome := r.run(ctx, req, set, use)
 	members := map[string]any{"is_error": outcome.IsError}
 	if outcome.Image != nil {
 		members["media_type"] = outcome.MediaType

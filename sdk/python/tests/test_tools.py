@@ -140,6 +140,13 @@ async def cancel_a_tool(sandbox: Sandbox) -> None:
     sleep.wait_until_gone()
 
 
+def test_a_tool_that_waits_can_be_canceled(sandbox: Sandbox) -> None:
+    link = sandbox.aio._link
+    with sandbox.start("cat") as process:
+        call = link.send({"type": "tools.call", "name": "process_read", "input": {"process": process.id, "wait": 300}})
+        support.eventually(lambda: link.cancel(call.id) or call.done())
+
+
 ADDED_TOOL = """package tools
 
 import "context"

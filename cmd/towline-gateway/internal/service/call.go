@@ -122,6 +122,7 @@ func (s *Service) Pass(ctx context.Context, id string, request []byte, hold Hold
 	if toolcall.Handles(req) {
 		return s.useTools(ctx, id, req, hold)
 	}
+	toolRunner.Observe(req)
 	result, err := s.send(ctx, id, req, true)
 	return Answer{Result: result, OnlyRead: need == ops.Reads}, err
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
+// toolRunner serves every user, whose scopes keep their calls apart.
+var toolRunner toolcall.Runner
+
 // Hold counts bytes toward the memory of the caller's request, or refuses them for lack of room.
 type Hold func(bytes int) error
 
@@ -18,7 +21,7 @@ func (s *Service) useTools(ctx context.Context, id string, req *protocol.Request
 	on := &toolRequests{service: s, session: id, named: req.ID, hold: hold}
 	client := agentlink.NewClient(on)
 	defer client.Close()
-	result := toolcall.Do(ctx, client, req)
+	result := toolRunner.Do(ctx, client, req)
 
 	on.mu.Lock()
 	defer on.mu.Unlock()

@@ -67,6 +67,7 @@ type caller struct {
 	cancelOnEOF bool
 	upstream    bool
 	scope, task string
+	tools       toolcall.Runner
 }
 
 func (c *caller) run(parent context.Context, client *agentlink.Client, in io.Reader, out io.Writer) error {
@@ -166,8 +167,9 @@ func (c *caller) answer(
 		req.Task = cmp.Or(req.Task, c.task)
 	}
 	if toolcall.Handles(req) {
-		return toolcall.Do(ctx, client, req), nil
+		return c.tools.Do(ctx, client, req), nil
 	}
+	c.tools.Observe(req)
 	res, err := client.Do(ctx, req)
 	if res != nil {
 		return res, nil
