@@ -34,6 +34,7 @@ type target struct {
 	pairingFile, tokenCommand, caFile, plan string
 	rate                                    uint
 	plain, wait                             bool
+	direct                                  directOptions
 	// forOwner means that without a pairing the command joins the session of the current folder.
 	forOwner bool
 	// lasting means that with --local the command starts the session again if it ends.
@@ -57,6 +58,7 @@ func (t *target) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&t.plan, "plan", "",
 		"the Supabase `plan` to stay within: free, pro, team or none (default: what the server announces, else free)")
 	flags.UintVar(&t.rate, "rate", 0, "the `messages` a second that the project allows, in place of the plan's")
+	t.direct.addFlags(flags)
 }
 
 func (t *target) addLocalFlags(cmd *cobra.Command) {
@@ -96,23 +98,25 @@ func (t *target) use(cmd *cobra.Command, do func(context.Context, *agentlink.Cli
 	if err != nil {
 		return err
 	}
-	if t.serves {
-		return useAtOnce(cmd.Context(), pairing, options, do)
-	}
-	client, err := agentlink.Connect(cmd.Context(), pairing, options...)
+	hub, stop, err := t.direct.newHub(options)
 	if err != nil {
 		return err
 	}
-	defer client.Close()
+	defer stop()
+	if t.serves {
+		return useAtOnce(cmd.Context(), hub, pairing, do)
+	}
+	client, err := hub.Connect(cmd.Context(), pairing)
+	if err != nil {
+		return err
+	}
 	return do(cmd.Context(), client)
 }
 
 // useAtOnce calls do without waiting for the daemon, and ends it if the pairing proves to be of no use.
 func useAtOnce(
-	ctx context.Context, pairing string, options []agentlink.Option, do func(context.Context, *agentlink.Client) error,
+	ctx context.Context, hub *agentlink.Hub, pairing string, do func(context.Context, *agentlink.Client) error,
 ) error {
-	hub := agentlink.NewHub(options...)
-	defer hub.Close()
 	client, err := hub.Open(pairing)
 	if err != nil {
 		return err
