@@ -13,7 +13,7 @@ func init() {
 		return controls.Controls{
 			Config:   func() any { return d.configWithGrants() },
 			Settings: d.settings, ChangeSettings: d.changeSettings,
-			Ports: d.ports, Dial: d.dial,
+			Ports: d.ports, Dial: d.dial, Desktop: d.desktop.Running,
 		}
 	}
 }

@@ -15,9 +15,11 @@ import (
 	"github.com/towline-dev/towline/daemon/internal/approvals"
 	"github.com/towline-dev/towline/daemon/internal/browser"
 	"github.com/towline-dev/towline/daemon/internal/clock"
+	"github.com/towline-dev/towline/daemon/internal/desktop"
 	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/daemon/internal/gitsettings"
 	"github.com/towline-dev/towline/daemon/internal/processes"
+	"github.com/towline-dev/towline/daemon/internal/programs"
 	"github.com/towline-dev/towline/daemon/internal/sandbox"
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/fsguard/rules"
@@ -130,6 +132,8 @@ type Daemon struct {
 	handlers  family.Handlers
 	processes *processes.Family
 	browser   *browser.Family
+	desktop   *desktop.Family
+	programs  *programs.Survey
 
 	// changing orders changes of settings, and guards the two fields after inForce.
 	changing      sync.Mutex

@@ -9,10 +9,12 @@ import (
 
 	"github.com/towline-dev/towline/daemon/internal/batch"
 	"github.com/towline-dev/towline/daemon/internal/browser"
+	"github.com/towline-dev/towline/daemon/internal/desktop"
 	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/daemon/internal/files"
 	"github.com/towline-dev/towline/daemon/internal/network"
 	"github.com/towline-dev/towline/daemon/internal/processes"
+	"github.com/towline-dev/towline/daemon/internal/programs"
 	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -28,15 +30,17 @@ func (d *Daemon) openFamilies() {
 		OutsideIgnores: d.git.Ignores,
 		UploadDir:      d.session.Path("uploads"), MaxUploaded: d.config.MaxDelta,
 	})
-	box := d.sandboxConfig()
+	d.programs = &programs.Survey{Sandbox: d.sandbox, Gate: &d.gate}
+	d.desktop = desktop.New(desktop.Config{Workspace: d.workspace, Sandbox: d.sandbox, Gate: &d.gate})
 	d.browser = browser.New(browser.Config{
 		Workspace: d.workspace, Sandbox: d.sandbox, Gate: &d.gate,
-		Kind: box.Kind, StateDir: box.StateDir, Relative: fileFamily.Relative,
+		StateDir: d.sandboxConfig().StateDir, Relative: fileFamily.Relative, Display: d.desktop.Display,
 	})
 	d.families = []family.Family{
 		network.New(d.sandbox),
 		d.processes,
 		d.browser,
+		d.desktop,
 		fileFamily,
 	}
 	// The dispatcher answers cancel and unpair itself.

@@ -15,7 +15,7 @@ import (
 
 func (d *Daemon) hello(ctx context.Context, c *family.Call) error {
 	c.Result.Hello = d.describe()
-	c.Result.Features = append(c.Result.Features, d.browser.Features(ctx)...)
+	c.Result.Features = append(c.Result.Features, d.programs.Features(ctx, d.sandboxConfig())...)
 	return nil
 }
 

@@ -45,7 +45,8 @@ const (
 	DefaultBrowserTimeout = 30
 )
 
-// Action holds the fields of a [Request] that act on a page. In JSON they stand beside the others.
+// Action holds the fields of a [Request] that act on a page or on the desktop. In JSON they
+// stand beside the others.
 //
 // The browser's operations also read Timeout, and Length, which bounds the snapshot. browser.snapshot
 // reads Offset, browser.drag To, and browser.download Path.
@@ -60,6 +61,9 @@ type Action struct {
 	// from the top left of the view.
 	X int `json:"x,omitzero" limit:"uint16"`
 	Y int `json:"y,omitzero" limit:"uint16"`
+	// ToX and ToY are where desktop.drag ends.
+	ToX int `json:"to_x,omitzero" limit:"uint16"`
+	ToY int `json:"to_y,omitzero" limit:"uint16"`
 	// Button is "left", which is the default, "middle" or "right".
 	Button string `json:"button,omitzero"`
 	Double bool   `json:"double,omitzero"`

@@ -32,7 +32,7 @@ func groups() []group {
 	return []group{
 		{Core, "core", func() []definition { return definitions }},
 		{Browser, protocol.FeatureBrowser, browserTools},
-		{Desktop, "desktop", func() []definition { return nil }},
+		{Desktop, protocol.FeatureDesktop, desktopTools},
 	}
 }
 

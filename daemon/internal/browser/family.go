@@ -28,21 +28,18 @@ type Config struct {
 	Workspace *fsguard.Workspace
 	Sandbox   *sandbox.Lazy
 	Gate      *clock.Gate
-	// Kind and StateDir are the sandbox's.
-	Kind     runtime.Kind
+	// StateDir is the sandbox's.
 	StateDir string
 	// Relative turns the agent's path into the workspace's.
 	Relative func(path string) (string, error)
-	// Display, if set, names the X display on which a browser is to start, such as ":1". Without
-	// one, the browser is headless.
+	// Display names the X display on which a browser is to start, such as ":1". If it returns "",
+	// the browser is headless.
 	Display func() string
 }
 
 // Family implements [family.Family].
 type Family struct {
 	config Config
-	// foundInside is what the sandbox has said of its programs.
-	foundInside atomic.Pointer[[]string]
 	// lastTab numbers tabs, so that none has the name of an earlier browser's.
 	lastTab atomic.Int64
 	// timer is that of the action under way.

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/daemon/internal/family"
+	"github.com/towline-dev/towline/daemon/internal/programs"
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
@@ -58,16 +59,22 @@ var headlessFlags = []string{
 	"--blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
 }
 
+// desktopFlags fill the screen, and leave out the bar that warns of --no-sandbox.
+var desktopFlags = []string{"--start-maximized", "--test-type", "--ozone-platform=x11"}
+
+var errNoBrowser = protocol.Errorf(protocol.Unavailable, "the sandbox has no browser; ask the owner to install "+
+	"Chromium (Debian's package is chromium) or Google Chrome, or under Docker to use an image that has it")
+
 // script is what the list of processes shows. Chromium reads descriptor 3 and writes 4.
 const script = "# the browser\n" + `IFS='|'; set -f; exec "$BROWSER_PROGRAM" $BROWSER_FLAGS 4>&3`
 
 // launch starts a browser with no tab.
 func (f *Family) launch(ctx context.Context, box *runtime.Sandbox) (*browser, error) {
-	program, err := find(ctx, box, protocol.FeatureBrowser)
+	paths, err := programs.Find(ctx, box, programs.Chromium)
 	if err != nil {
 		return nil, err
 	}
-	if program == "" {
+	if paths == nil {
 		return nil, errNoBrowser
 	}
 	settings, trustFlags, err := networkSettings(ctx, box)
@@ -76,11 +83,11 @@ func (f *Family) launch(ctx context.Context, box *runtime.Sandbox) (*browser, er
 	}
 	b := newBrowser(f)
 	chosen := slices.Concat(flags, trustFlags)
-	env := map[string]string{"PATH": systemPath, "BROWSER_PROGRAM": program}
-	if f.config.Display != nil {
-		env["DISPLAY"] = f.config.Display()
-	}
-	if env["DISPLAY"] == "" {
+	env := map[string]string{"PATH": programs.SystemPath, "BROWSER_PROGRAM": paths[0]}
+	if display := f.config.Display(); display != "" {
+		env["DISPLAY"] = display
+		chosen = append(chosen, desktopFlags...)
+	} else {
 		chosen = append(chosen, headlessFlags...)
 		b.width, b.height = defaultWidth, defaultHeight
 	}
@@ -104,7 +111,7 @@ func networkSettings(ctx context.Context, box *runtime.Sandbox) (
 	settings target.CreateBrowserContextParams, trustFlags []string, err error,
 ) {
 	const ask = `printf '%s\n' "$HTTPS_PROXY" "$NO_PROXY"; command -p cat "${TOWLINE_CA_FILE:-/dev/null}"`
-	view, _, err := output(ctx, box, runtime.Command{Script: ask})
+	view, _, err := programs.Run(ctx, box, runtime.Command{Script: ask})
 	proxy, rest, _ := strings.Cut(string(view.Stdout), "\n")
 	bypass, authority, _ := strings.Cut(rest, "\n")
 	settings = target.CreateBrowserContextParams{ProxyServer: cmp.Or(proxy, "direct://"), ProxyBypassList: bypass}
@@ -216,7 +223,7 @@ func (b *browser) obituary() string {
 	case exit.Signal == "SIGKILL" || exit.Signal == "SIGTERM" || exit.Code == 0:
 		return "The browser was stopped."
 	}
-	said := lastLines(b.process.Output().View(4 << 10).Stderr)
+	said := programs.LastLines(b.process.Output().View(4 << 10).Stderr)
 	return fmt.Sprintf("The browser crashed with exit code %d, saying %q.", exit.Code, family.Cut(said, maxText))
 }
 

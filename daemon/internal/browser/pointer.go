@@ -5,12 +5,12 @@ package browser
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/page"
 
+	"github.com/towline-dev/towline/daemon/internal/keys"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -65,23 +65,24 @@ func (a *action) click(ctx context.Context) error {
 	if bit == 0 {
 		return protocol.Errorf(protocol.BadRequest, "there is no button %q; use left, middle or right", button)
 	}
+	modifiers, err := keys.ParseHeld(a.Keys)
+	if err != nil {
+		return err
+	}
 	var held int64
-	for _, name := range strings.FieldsFunc(a.Keys, func(r rune) bool { return r == '+' || r == ' ' }) {
-		k, _ := keyNamed(name)
-		if k.modifier == 0 {
-			return protocol.Errorf(protocol.BadRequest, "a click can hold Shift, Control, Alt or Meta, not %.40q", name)
-		}
-		held |= k.modifier
+	for _, k := range modifiers {
+		held |= k.Modifier
 	}
 	at, err := a.aim(ctx, a.Ref, true)
 	if err != nil {
 		return err
 	}
+	which := input.MouseButton(button)
 	events := []mouseEvent{{Type: moved, Modifiers: held}}
 	for count := int64(1); count == 1 || count == 2 && a.Double; count++ {
 		events = append(events,
-			mouseEvent{Type: pressed, Button: input.MouseButton(button), Buttons: bit, ClickCount: count, Modifiers: held},
-			mouseEvent{Type: released, Button: input.MouseButton(button), ClickCount: count, Modifiers: held})
+			mouseEvent{Type: pressed, Button: which, Buttons: bit, ClickCount: count, Modifiers: held},
+			mouseEvent{Type: released, Button: which, ClickCount: count, Modifiers: held})
 	}
 	return a.mouse(ctx, at, events...)
 }
@@ -104,7 +105,8 @@ func (a *action) scroll(ctx context.Context) error {
 	}
 	way, known := map[string]point{"up": {0, -1}, "down": {0, 1}, "left": {-1, 0}, "right": {1, 0}}[a.Direction]
 	if !known {
-		return protocol.Errorf(protocol.BadRequest, "there is no direction %q; use up, down, left or right", a.Direction)
+		return protocol.Errorf(protocol.BadRequest,
+			"there is no direction %q; use up, down, left or right", a.Direction)
 	}
 	view, _, err := a.measure(ctx)
 	if err != nil {

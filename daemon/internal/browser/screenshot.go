@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/cdproto/dom"
 	"github.com/chromedp/cdproto/page"
 
+	"github.com/towline-dev/towline/daemon/internal/programs"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -46,7 +47,7 @@ func (a *action) screenshot(ctx context.Context) error {
 	}
 	a.Result.Content = picture
 	if a.OCR {
-		a.Result.Text, err = ReadText(ctx, a.box, picture)
+		a.Result.Text, err = programs.ReadText(ctx, a.box, picture)
 	}
 	return err
 }
@@ -105,7 +106,8 @@ func (a *action) boxOfElement(ctx context.Context) (box page.Viewport, err error
 	if err != nil {
 		return box, err
 	}
-	post(ctx, a.tab.session, dom.ScrollIntoViewIfNeeded, dom.ScrollIntoViewIfNeededParams{BackendNodeID: node.BackendNodeID})
+	post(ctx, a.tab.session, dom.ScrollIntoViewIfNeeded,
+		dom.ScrollIntoViewIfNeededParams{BackendNodeID: node.BackendNodeID})
 	found, err := call(ctx, a.tab.session, dom.GetBoxModel, dom.GetBoxModelParams{BackendNodeID: node.BackendNodeID})
 	if err != nil && !isRefusal(err) {
 		return box, err

@@ -9,6 +9,7 @@ import (
 	"net"
 
 	"github.com/towline-dev/towline/internal/state/settings"
+	"github.com/towline-dev/towline/protocol"
 )
 
 // Package daemon sets these as the program starts.
@@ -33,6 +34,8 @@ type Controls struct {
 	Ports func() ([]int, error)
 	// Dial connects the owner to one. Unlike the agent's net.dial, it needs no approval.
 	Dial func(ctx context.Context, port int) (net.Conn, error)
+	// Desktop describes the sandbox's desktop, whose port Dial reaches. It returns nil if none is running.
+	Desktop func() *protocol.Desktop
 }
 
 // Options are the settings from which a command made a Config.

@@ -19,34 +19,49 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/internal/text/safetext"
 	"github.com/towline-dev/towline/protocol"
 )
 
 func forwardCommand() *cobra.Command {
 	target := target{forOwner: true}
 	var static string
+	var desktop bool
 	var localPort uint16
 	cmd := &cobra.Command{
-		Use:   "forward {PORT | --static DIR}",
-		Short: "Reach a sandbox port, or preview workspace files, on this machine",
+		Use:   "forward {PORT | --static DIR | --desktop}",
+		Short: "Reach a sandbox port or its desktop, or preview workspace files, on this machine",
 		Long: `Listens on 127.0.0.1 and prints the address. Connections go to PORT inside the
 sandbox; with --static, a browser gets the files of a workspace directory, under the rules.
+With --desktop, the sandbox's desktop starts if need be, and the address opens it in noVNC.
 In a folder that is being shared, it needs no pairing.`,
-		Example: "  towline forward 3000\n  towline forward --static dist",
+		Example: "  towline forward 3000\n  towline forward --static dist\n  towline forward --desktop",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			port, err := forwardedPort(args, static)
+			port, err := forwardedPort(args, static != "" || desktop)
 			if err != nil {
 				return err
 			}
 			return target.use(cmd, func(ctx context.Context, client *agentlink.Client) error {
+				viewer := ""
+				if desktop {
+					started, err := client.Desktop().Start(ctx, 0, 0)
+					if err != nil {
+						return err
+					}
+					port, viewer = started.Port, started.Viewer
+				}
+				// Anything but a path would make the link lead to another host.
+				if viewer != "" && !strings.HasPrefix(viewer, "/") {
+					return fmt.Errorf("the daemon gave %.80q as the desktop's page", viewer)
+				}
 				listener, err := listenNear(int(localPort), port)
 				if err != nil {
 					return err
 				}
 				defer listener.Close()
 				if static == "" {
-					fmt.Fprintf(cmd.OutOrStdout(), "Forwarding http://%s to the sandbox's port %d\n", listener.Addr(),
-						port)
+					fmt.Fprintf(cmd.OutOrStdout(), "Forwarding http://%s%s to the sandbox's port %d\n",
+						listener.Addr(), safetext.Line(viewer), port)
 					return forward(ctx, client, listener, port, cmd.ErrOrStderr())
 				}
 				dir, err := relativeDir(ctx, client, static)
@@ -59,18 +74,20 @@ In a folder that is being shared, it needs no pairing.`,
 		},
 	}
 	cmd.Flags().StringVar(&static, "static", "", "serve this workspace `directory` to a browser")
+	cmd.Flags().BoolVar(&desktop, "desktop", false, "show the sandbox's desktop in a browser")
+	cmd.MarkFlagsMutuallyExclusive("static", "desktop")
 	cmd.Flags().Uint16Var(&localPort, "port", 0, "the port to listen on (default: PORT if it is free, else any)")
 	cmd.Flags().StringVar(&target.local.name, "name", "", "with no pairing, the `name` of the folder's session")
 	target.addFlags(cmd)
 	return cmd
 }
 
-func forwardedPort(args []string, static string) (int, error) {
-	if static != "" && len(args) == 0 {
+func forwardedPort(args []string, needsNone bool) (int, error) {
+	if needsNone && len(args) == 0 {
 		return 0, nil
 	}
-	if static != "" || len(args) != 1 {
-		return 0, errors.New("give one port or --static DIR, as in: towline forward 3000")
+	if needsNone || len(args) != 1 {
+		return 0, errors.New("give one port, --static DIR or --desktop, as in: towline forward 3000")
 	}
 	port, err := strconv.Atoi(args[0])
 	if err != nil || port < 1 || port > math.MaxUint16 {

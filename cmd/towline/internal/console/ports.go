@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,6 +34,8 @@ const maxPortLinks = 32
 type portLink struct {
 	Port int    `json:"port"`
 	Host string `json:"host"`
+	// Viewer is set on the desktop's port. The daemon wrote it, not the sandbox.
+	Viewer string `json:"viewer,omitzero"`
 }
 
 func init() { routes["POST /api/ports"] = (*Console).listPorts }
@@ -49,8 +52,12 @@ func (c *Console) listPorts(w http.ResponseWriter, _ *http.Request) {
 		return
 	}
 	links := []portLink{}
+	if desktop := controls.Of(c.daemon.Load()).Desktop(); desktop != nil {
+		links = append(links, portLink{desktop.Port, c.portHost(desktop.Port), desktop.Viewer})
+		ports = slices.DeleteFunc(ports, func(port int) bool { return port == desktop.Port })
+	}
 	for _, port := range ports[:min(len(ports), maxPortLinks)] {
-		links = append(links, portLink{port, c.portHost(port)})
+		links = append(links, portLink{Port: port, Host: c.portHost(port)})
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(links) // the page has gone if this fails

@@ -1,4 +1,5 @@
-// Links to the ports on which the sandbox listens. Each has a host name of its own; ports.go says why.
+// Links to the ports on which the sandbox listens, and to its desktop. Each has a host name of its own;
+// ports.go says why.
 
 import { call, el } from "./ui.js";
 
@@ -12,14 +13,22 @@ row.setAttribute("aria-label", "The sandbox's ports");
 row.style.paddingBlock = "0.5rem";
 document.querySelector("header").append(row);
 
-export const addressOf = ({ host }) => `http://${host}:${location.port || 80}/`;
-
-function linkTo(link) {
-  const anchor = el("a.mono", String(link.port));
-  anchor.href = addressOf(link);
+function linkTo({ host }, path, anchor) {
+  anchor.href = `http://${host}:${location.port || 80}${path}`;
   anchor.target = "_blank";
   anchor.rel = "noopener noreferrer";
   return anchor;
+}
+
+function drawDesktop(link) {
+  const watch = linkTo(link, `${link.viewer}&view_only=1`, el("a", "Watch"));
+  const takeOver = linkTo(link, `${link.viewer}&view_only=0`, el("a", "take over"));
+  return ["The sandbox's desktop: ", watch, " or ", takeOver, ". "];
+}
+
+function drawPorts(links) {
+  const anchors = links.flatMap((link) => [" ", linkTo(link, "/", el("a.mono", String(link.port)))]);
+  return links.length > 0 ? ["Open the sandbox's port:", ...anchors] : [];
 }
 
 let shown = "[]";
@@ -31,7 +40,8 @@ async function check() {
     if (JSON.stringify(links) !== shown) {
       shown = JSON.stringify(links);
       row.hidden = links.length === 0;
-      row.replaceChildren("Open the sandbox's port:", ...links.flatMap((link) => [" ", linkTo(link)]));
+      const desktops = links.filter((link) => link.viewer);
+      row.replaceChildren(...desktops.flatMap(drawDesktop), ...drawPorts(links.filter((link) => !link.viewer)));
     }
   }
   setTimeout(check, checkEveryMs);

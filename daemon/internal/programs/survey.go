@@ -1,0 +1,106 @@
+//go:build linux
+
+package programs
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/towline-dev/towline/daemon/internal/clock"
+	"github.com/towline-dev/towline/daemon/internal/sandbox"
+	"github.com/towline-dev/towline/protocol"
+	"github.com/towline-dev/towline/runtime"
+)
+
+var features = []struct {
+	name  string
+	needs []Program
+}{
+	{protocol.FeatureBrowser, []Program{Chromium}},
+	{protocol.FeatureOCR, []Program{tesseract}},
+	{protocol.FeatureDesktop, []Program{Xvnc, NoVNC, Websockify, Openbox}},
+}
+
+// A Survey tells hello what the sandbox has programs for.
+type Survey struct {
+	Sandbox *sandbox.Lazy
+	Gate    *clock.Gate
+
+	asked atomic.Pointer[answer]
+}
+
+// An answer is what one sandbox has said of its programs. The next may come from another image.
+type answer struct {
+	box      *runtime.Sandbox
+	features []string
+}
+
+// Features starts no sandbox, so it knows nothing of a Docker image until one runs.
+func (s *Survey) Features(ctx context.Context, config runtime.Config) (found []string) {
+	for _, feature := range features {
+		unseen := slices.ContainsFunc(feature.needs, func(p Program) bool { return !p.seenFromHost(config) })
+		if !unseen || slices.Contains(s.featuresInside(ctx), feature.name) {
+			found = append(found, feature.name)
+		}
+	}
+	return found
+}
+
+// seenFromHost needs no process, and so notices a program that was installed a moment ago.
+func (p Program) seenFromHost(config runtime.Config) bool {
+	return slices.ContainsFunc(p, func(place string) bool {
+		if strings.Contains(place, playwrightCache) {
+			return homeHasBrowser(config.StateDir)
+		}
+		// Bubblewrap shows the host's system directories as they are.
+		_, err := os.Stat(place)
+		return err == nil && config.Kind == runtime.Bwrap
+	})
+}
+
+// homeHasBrowser reports whether a command has run `playwright install chromium`.
+func homeHasBrowser(stateDir string) bool {
+	home, err := os.OpenRoot(filepath.Join(stateDir, "home"))
+	if err != nil {
+		return false
+	}
+	defer home.Close()
+	dir, err := home.OpenFile(playwrightCache, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(100) // an empty directory is an error
+	return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "chromium-") })
+}
+
+// featuresInside asks the running sandbox, once.
+func (s *Survey) featuresInside(ctx context.Context) []string {
+	box := s.Sandbox.Current()
+	if known := s.asked.Load(); known != nil && known.box == box {
+		return known.features
+	}
+	if box == nil || s.Gate.Paused() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	var found []string
+	for _, feature := range features {
+		paths, err := Find(ctx, box, feature.needs...)
+		if err != nil {
+			return nil
+		}
+		if paths != nil {
+			found = append(found, feature.name)
+		}
+	}
+	s.asked.Store(&answer{box, found})
+	return found
+}
