@@ -53,7 +53,11 @@ func TestMainJobAsAnOrdinaryUser(t *testing.T) {
 			m.towline, m.agent = user.Install(t, filepath.Join(bin, "towline")), user.Install(t, filepath.Join(bin, "scripted-agent"))
 			m.run("sh", "-c", "mkdir project && echo KEY=CANARY > project/.env")
 			m.folder = filepath.Join(user.Home, "project")
-			contains(t, m.run(m.towline, append([]string{"doctor"}, args...)...), "can share a folder")
+			findings := m.run(m.towline, append([]string{"doctor"}, args...)...)
+			contains(t, findings, "can share a folder", " desktop: the agent can")
+			if kind == "docker" {
+				contains(t, findings, "note  desktop", "novnc openbox to the image")
+			}
 			m.mainJob(args...)
 			m.run(m.towline, "exec", "--", "sh", "-c", "mkdir -p ro/x && echo y > ro/x/f && chmod -R a-w ro")
 			contains(t, m.run("find", "stats.py", "ro/x/f", "-uid", strconv.Itoa(user.UID)), "stats.py", "ro/x/f")

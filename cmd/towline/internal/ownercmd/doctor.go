@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -47,10 +48,13 @@ func doctorCommand() *cobra.Command {
 			if !failed {
 				trial := runtime.Finding{Name: "trial", OK: true}
 				trial.Detail = "a command ran in a temporary folder, its file was committed, and .env stayed hidden"
-				if err := tryOut(cmd.Context(), sandbox); err != nil {
+				extras, err := tryOut(cmd.Context(), sandbox)
+				if err != nil {
 					trial.OK, trial.Detail = false, err.Error()
 				}
-				show(trial)
+				for _, finding := range append(extras, trial) {
+					show(finding)
+				}
 			}
 			if failed {
 				return errors.New("this machine cannot share a folder until that is fixed")
@@ -68,33 +72,64 @@ func indented(text string) string {
 	return strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n      ")
 }
 
-// tryOut does the main job once, which finds whatever the single checks miss.
-func tryOut(ctx context.Context, sandbox runtime.Config) error {
+// tryOut does the main job once, which finds whatever the single checks miss. It also looks for extras.
+func tryOut(ctx context.Context, sandbox runtime.Config) (extras []runtime.Finding, err error) {
 	scratch, err := os.MkdirTemp("", "towline-doctor-")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer os.RemoveAll(scratch)
 	folder := filepath.Join(scratch, "folder")
 	if err := os.Mkdir(folder, 0o700); err != nil {
-		return err
+		return nil, err
 	}
 	if err := os.WriteFile(filepath.Join(folder, ".env"), nil, 0o600); err != nil {
-		return err
+		return nil, err
 	}
 	state := filepath.Join(scratch, "state")
 	d, err := daemon.Start(ctx, daemon.Config{Folder: folder, StateDir: state, Sandbox: sandbox})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer d.Close()
 	const script = "test ! -e .env && echo ok > made"
 	res := d.Do(ctx, &protocol.Request{Type: protocol.OpExec, ID: "doctor", Cmd: script, Timeout: 30})
 	if err := res.Err(); err != nil {
-		return err
+		return nil, err
 	}
 	if _, err := os.Stat(filepath.Join(folder, "made")); err != nil {
-		return fmt.Errorf("a trial command exited with %d and left no file: %s", *res.ExitCode, res.Stderr)
+		return nil, fmt.Errorf("a trial command exited with %d and left no file: %s", *res.ExitCode, res.Stderr)
 	}
-	return nil
+	return findExtras(ctx, d, sandbox.Kind)
+}
+
+// findExtras asks the sandbox for the programs that only some of the agent's tools need.
+func findExtras(ctx context.Context, d *daemon.Daemon, kind runtime.Kind) (findings []runtime.Finding, err error) {
+	hello := d.Do(ctx, &protocol.Request{Type: protocol.OpHello, ID: "hello"})
+	pdf := d.Do(ctx, &protocol.Request{Type: protocol.OpExec, ID: "pdf", Cmd: "command -v pdftotext", Timeout: 30})
+	if err := errors.Join(hello.Err(), pdf.Err()); err != nil {
+		return nil, err
+	}
+	has := func(feature string) bool { return slices.Contains(hello.Features, feature) }
+	for _, extra := range []struct {
+		name, ability, packages string
+		found                   bool
+	}{
+		{"browser", "use a browser", "chromium", has(protocol.FeatureBrowser)},
+		{"desktop", "use a desktop", "tigervnc-standalone-server novnc openbox", has(protocol.FeatureDesktop)},
+		{"OCR", "read the text in a screenshot", "tesseract-ocr", has(protocol.FeatureOCR)},
+		{"PDF", "read the text in a PDF", "poppler-utils", *pdf.ExitCode == 0},
+	} {
+		finding := runtime.Finding{Name: extra.name, OK: extra.found, Optional: true}
+		finding.Detail = "the agent can " + extra.ability
+		if !extra.found {
+			finding.Detail = "the agent cannot " + extra.ability
+			finding.Fix = "on Debian, sudo apt install " + extra.packages
+		}
+		if !extra.found && kind == runtime.Docker {
+			finding.Fix = "add Debian's " + extra.packages + " to the image, as deploy/sandbox.Dockerfile does"
+		}
+		findings = append(findings, finding)
+	}
+	return findings, nil
 }
