@@ -33,6 +33,8 @@ type Status struct {
 	// Online means that the channel is joined. If it is not, Offline says why.
 	Online  bool   `json:"online"`
 	Offline string `json:"offline,omitzero"`
+	// Direct has the URL of each direct path that carries calls.
+	Direct []string `json:"direct,omitzero"`
 	// Messages estimates how many the server has counted against its quota since the start.
 	Messages int64 `json:"messages"`
 	// RoundTripSeconds is the agent's latest measure, or zero.
@@ -62,6 +64,7 @@ func (d *Daemon) Status() Status {
 	usage := l.listener.Usage()
 	status.URL, status.Session, status.Plain = l.pairing.URL, l.pairing.Session, l.pairing.Plain
 	status.Messages, status.RoundTripSeconds = usage.Messages, usage.RoundTrip.Seconds()
+	status.Direct = l.direct.InUse()
 	if l.last != nil {
 		status.Online = l.last.Joined
 		if l.last.Err != nil {

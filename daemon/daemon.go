@@ -91,6 +91,8 @@ type Config struct {
 	ApprovalTimeout time.Duration
 	// AccessRequests lets the agent ask for a host, a port or a path, which then waits for [Daemon.Decide].
 	AccessRequests bool
+	// Direct says which servers are dialled when the agent offers a direct path. Empty means DirectAuto.
+	Direct DirectMode
 
 	// options, if set, let the owner's commands and console change this Config while the daemon runs.
 	options options

@@ -21,7 +21,7 @@ const (
 
 func (d *Daemon) newDirectDialer(roots *x509.CertPool) *direct.Dialer {
 	return &direct.Dialer{
-		Mode:     func() direct.Mode { return direct.Auto },
+		Mode:     func() direct.Mode { return direct.Mode(d.current().Direct) },
 		RootCAs:  roots,
 		OnChange: d.directChanged,
 	}

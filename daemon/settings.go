@@ -179,6 +179,9 @@ func (d *Daemon) putInForceLocked(next *inForce, now bool) error {
 	}
 	d.inForce.Store(next)
 	d.awaitQuietLocked()
+	if config.Direct != last.config.Direct {
+		d.link.resetDirect()
+	}
 
 	d.approvals.SetTimeout(cmp.Or(config.ApprovalTimeout, defaultApprovalTimeout))
 	var errs []error

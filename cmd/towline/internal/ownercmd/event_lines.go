@@ -56,6 +56,12 @@ func describeEvent(e daemon.Event, colours palette) string {
 		return colours.paint(green, "● ") + "online"
 	case daemon.EventOffline:
 		return colours.paint(yellow, "○ ") + "offline, and trying again: " + message
+	case daemon.EventDirect:
+		return colours.paint(green, "● ") + "calls take the direct path to " + subject
+	case daemon.EventDirectEnded:
+		return "• the direct path to " + subject + " ended"
+	case daemon.EventDirectFailed:
+		return "• no direct path to " + cmp.Or(subject, "the agent's server") + ": " + message
 	case daemon.EventApproval:
 		what := cmp.Or(e.Op, "host")
 		return colours.paint(yellow, "? ") + fmt.Sprintf("approval %d waits for you: %s %s", e.Approval, what, subject)

@@ -45,6 +45,7 @@ type upOptions struct {
 	historyAge                       time.Duration
 	secrets                          []string
 	secretsFile, notify              string
+	direct                           string
 	accessRequests                   bool
 
 	// dir is the folder as the owner named it, perhaps through a link.
@@ -59,6 +60,7 @@ type upOptions struct {
 func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 	o.preset, o.commit, o.maxDelta = rules.DefaultPreset, "auto", defaultMaxDelta
 	o.kind, o.network = string(runtime.Bwrap), string(runtime.NetworkNone)
+	o.direct = string(daemon.DirectAuto)
 	if dir, err := statefile.SettingsDir(); err == nil {
 		o.configFile = filepath.Join(dir, "config.toml")
 	}
@@ -102,6 +104,8 @@ func (o *upOptions) addLiveFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.accessRequests, "access-requests", true, "let the agent ask you for a host, a port or a path")
 	flags.StringVar(&o.notify, "notify", notifyAuto,
 		"how you learn that something waits: auto for the desktop, off, or a `command`")
+	flags.Var(config.Choice(&o.direct, "auto", "off", "any"), "direct",
+		"dial the agent's server if it offers, which shows it your address: over wss to a public one, never, or any")
 	flags.Var(config.Size(&o.historySize), "history-size",
 		"disk that undo may use, such as 5G; your own files' only copies are kept even past it "+
 			"(remembered; at first 1G)")
@@ -218,6 +222,7 @@ func (o *upOptions) daemonConfig(
 		Folder: s.Folder, Name: s.Name, Preset: o.preset, MaxDelta: o.maxDelta,
 		Sandbox: o.sandbox, ApprovalTimeout: o.approvalTimeout, ShareGitDir: o.shareGitDir,
 		HistorySize: o.historySize, HistoryAge: o.historyAge, AccessRequests: o.accessRequests,
+		Direct: daemon.DirectMode(o.direct),
 	}
 	if settings.Source("history-size") != "" && o.historySize <= 0 {
 		return c, nil, fmt.Errorf("%s: it must be above zero", settings.Source("history-size"))

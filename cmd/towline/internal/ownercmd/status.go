@@ -238,6 +238,9 @@ func (r report) print(out io.Writer) {
 	}
 	row("Sandbox", r.Runtime+", network "+r.Network)
 	row("Link", describeConnection(&r.Status))
+	for _, url := range r.Direct {
+		row("Direct", "calls come straight from "+safetext.Line(url))
+	}
 	row("Requests", fmt.Sprint(r.Requests))
 	for _, process := range r.Processes {
 		if process.Running {

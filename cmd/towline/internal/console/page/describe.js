@@ -23,6 +23,9 @@ const verbs = {
   changes: "changes",
   settings: "settings",
   secret: "secret",
+  direct: "path",
+  direct_ended: "path",
+  direct_failed: "path",
 };
 const sentences = {
   started: "Towline started",
@@ -81,6 +84,12 @@ function tags(row) {
   switch (row.event) {
     case "refused":
       return [["bad", "refused"]];
+    case "direct":
+      return [["good", "direct"]];
+    case "direct_ended":
+      return [["idle", "ended"]];
+    case "direct_failed":
+      return [["idle", "not used"]];
     case "request":
       return [task, stateTag(row.state)];
     case "left":

@@ -64,6 +64,7 @@ function drawHeader() {
       Sandbox: status.runtime,
       Network: { proxy: "allowed hosts" }[status.network] ?? status.network,
       Commit: status.commit_mode,
+      ...(status.url && { Path: status.direct ? `direct, ${[...new Set(status.direct)].join(", ")}` : "Realtime" }),
       "Round trip": status.round_trip_seconds ? duration(status.round_trip_seconds) : "–",
       Messages: number(status.messages),
     }).map(([term, value]) => el("div", el("dt", term), el("dd", value))),
