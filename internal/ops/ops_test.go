@@ -17,7 +17,7 @@ func TestEveryRowIsConsistent(t *testing.T) {
 	// These only end what the agent itself started, or are themselves a question.
 	unasked := map[string]bool{
 		protocol.OpShellClose: true, protocol.OpProcSignal: true, protocol.OpBrowserClose: true,
-		protocol.OpAccessRequest: true,
+		protocol.OpDesktopStop: true, protocol.OpAccessRequest: true,
 	}
 	empty := ops.FieldsOf(new(protocol.Request))
 	for _, name := range ops.Names() {
