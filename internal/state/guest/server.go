@@ -4,6 +4,7 @@ package guest
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -142,7 +143,14 @@ func (s *Server) yield(ctx context.Context) error {
 	if s.deserted == nil {
 		return nil
 	}
-	listed := s.session.Do(context.WithValue(ctx, ownerKey{}, true), &protocol.Request{Type: protocol.OpProcList})
+	// A pause would hold the request.
+	ctx, cancel := context.WithTimeout(ctx, talkPatience/2)
+	defer cancel()
+	list := &protocol.Request{ID: rand.Text(), Type: protocol.OpProcList}
+	listed := s.session.Do(context.WithValue(ctx, ownerKey{}, true), list)
+	if err := listed.Err(); err != nil {
+		return fmt.Errorf("its processes cannot be listed: %w", err)
+	}
 	for _, process := range listed.Procs {
 		if process.Running {
 			return fmt.Errorf("it is running %q in the background", safetext.Short(process.Cmd, 80))

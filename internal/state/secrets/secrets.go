@@ -32,20 +32,31 @@ func Parse(option string) (runtime.Secret, error) {
 // ErrNoValue marks a secret that neither the file nor the lookup has.
 var ErrNoValue = errors.New("it has no value")
 
-// Resolve returns the secrets that the --secret options name, and the --env options with the value of each
-// bare NAME that is known. The file, which may be "", comes before lookup, which is like os.LookupEnv.
-// Options that name one secret are merged.
-func Resolve(
-	secretOptions, envOptions []string, path string, lookup func(string) (string, bool),
-) (found []runtime.Secret, env []string, err error) {
-	file, err := readFile(path)
+// File is a secrets file as it was when it was read. The zero File has no variables.
+type File struct {
+	Path      string
+	variables dotenv
+}
+
+// Read reads the file at path, which may be "".
+func Read(path string) (File, error) {
+	variables, err := readFile(path)
 	if err != nil {
-		return nil, nil, fmt.Errorf("--secrets-file %s: %w", path, err)
+		return File{}, fmt.Errorf("--secrets-file %s: %w", path, err)
 	}
+	return File{path, variables}, nil
+}
+
+// Resolve returns the secrets that the --secret options name, and the --env options with the value of each
+// bare NAME that is known. The file comes before lookup, which is like os.LookupEnv.
+// Options that name one secret are merged.
+func (f File) Resolve(
+	secretOptions, envOptions []string, lookup func(string) (string, bool),
+) (found []runtime.Secret, env []string, err error) {
 	valueOf := func(name string) (string, bool, error) {
-		value, known, err := file.lookup(name)
+		value, known, err := f.variables.lookup(name)
 		if err != nil {
-			return "", false, fmt.Errorf("--secrets-file %s: %w", path, err)
+			return "", false, fmt.Errorf("--secrets-file %s: %w", f.Path, err)
 		}
 		if !known {
 			value, known = lookup(name)

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/towline-dev/towline/runtime"
 )
 
 func environment(name string) (string, bool) {
@@ -39,7 +41,7 @@ func TestAFileIsReadAsPeopleWriteIt(t *testing.T) {
 		"PEM=\"a\nKEY=inner\n\"\nKEY=outer":    "outer",
 		"my-name=1\nOTHER=pa$SWORD\nKEY=after": "after",
 	} {
-		found, _, err := Resolve([]string{"KEY@a.test"}, nil, save(t, content), environment)
+		found, _, err := resolve([]string{"KEY@a.test"}, nil, save(t, content), environment)
 		if err != nil || found[0].Value != want {
 			t.Errorf("%q gave %d secrets and %v, want %q", content, len(found), err, want)
 		}
@@ -58,7 +60,7 @@ func TestAnErrorNamesTheCauseAndNoValue(t *testing.T) {
 		"KEY=CANARY\x00\x00\x01":              "not text",
 		strings.Repeat("A=CANARY\n", 1<<17):   "1 MiB",
 	} {
-		_, _, err := Resolve([]string{"KEY@a.test"}, nil, save(t, content), environment)
+		_, _, err := resolve([]string{"KEY@a.test"}, nil, save(t, content), environment)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "CANARY") {
 			t.Errorf("%.40q gave %v, want %q", content, err, want)
 		}
@@ -68,7 +70,7 @@ func TestAnErrorNamesTheCauseAndNoValue(t *testing.T) {
 			t.Errorf("%q gave %v", option, err)
 		}
 	}
-	if _, _, err := Resolve([]string{"ABSENT@a.test"}, nil, "", environment); !errors.Is(err, ErrNoValue) {
+	if _, _, err := resolve([]string{"ABSENT@a.test"}, nil, "", environment); !errors.Is(err, ErrNoValue) {
 		t.Errorf("a secret with no value gave %v", err)
 	}
 }
@@ -76,9 +78,19 @@ func TestAnErrorNamesTheCauseAndNoValue(t *testing.T) {
 func TestOnlyWhatIsNamedComesOutOfTheFile(t *testing.T) {
 	path := save(t, "KEY=secret\nMODE=test\nUNNAMED=CANARY")
 	options := []string{"KEY@a.test, b.test:8443", "KEY@c.test"}
-	found, env, err := Resolve(options, []string{"MODE", "EXPORTED", "SET=1", "UNKNOWN"}, path, environment)
+	found, env, err := resolve(options, []string{"MODE", "EXPORTED", "SET=1", "UNKNOWN"}, path, environment)
 	const want = "[KEY@a.test,b.test:8443,c.test] [MODE=test EXPORTED=from-environment SET=1 UNKNOWN] <nil>"
 	if got := fmt.Sprint(found, env, err); got != want {
 		t.Errorf("got %s", got)
 	}
+}
+
+func resolve(
+	secrets, env []string, path string, lookup func(string) (string, bool),
+) ([]runtime.Secret, []string, error) {
+	file, err := Read(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	return file.Resolve(secrets, env, lookup)
 }

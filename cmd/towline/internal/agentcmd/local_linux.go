@@ -21,9 +21,9 @@ import (
 const (
 	// lockPatience bounds the wait for a session that is starting, stopping or held by an owner's command.
 	lockPatience = 30 * time.Second
-	// socketPatience is how long a daemon that answers its owner may be without a socket for guests.
-	socketPatience = 5 * time.Second
-	joinRetry      = 50 * time.Millisecond
+	// takerPatience is how long `towline up` gets to start the session that it has taken over.
+	takerPatience = 5 * time.Second
+	joinRetry     = 50 * time.Millisecond
 )
 
 // useLocal joins the folder's session, which it starts if need be.
@@ -130,6 +130,7 @@ func (j *joiner) connection(ctx context.Context) (*guest.Conn, error) {
 	if j.left {
 		return nil, agentlink.ErrClosed
 	}
+	host, notBefore := j.host, time.Now()
 	if j.conn != nil {
 		why := j.conn.Err()
 		if why == nil || why == guest.ErrRevoked {
@@ -137,13 +138,16 @@ func (j *joiner) connection(ctx context.Context) (*guest.Conn, error) {
 		}
 		// Started from here, a session that had approvals would have nobody to ask.
 		if why == guest.ErrStopped || !j.lasting || len(j.conn.Terms.Approvals) > 0 {
-			j.host = nil
+			host = nil
 		}
-		if j.host != nil {
-			j.host.Resuming = true
+		if host != nil {
+			host.Resuming = true
+		}
+		if why == guest.ErrYielded {
+			notBefore = notBefore.Add(takerPatience)
 		}
 	}
-	conn, err := j.join(ctx)
+	conn, err := j.join(ctx, host, notBefore)
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +158,8 @@ func (j *joiner) connection(ctx context.Context) (*guest.Conn, error) {
 	return conn, nil
 }
 
-func (j *joiner) join(ctx context.Context) (*guest.Conn, error) {
+// join starts the session if none runs by notBefore, unless host is nil.
+func (j *joiner) join(ctx context.Context, host *hostOrders, notBefore time.Time) (*guest.Conn, error) {
 	began := time.Now()
 	for {
 		conn, err := guest.Dial(ctx, j.place, j.wish, j.printer.add)
@@ -163,14 +168,16 @@ func (j *joiner) join(ctx context.Context) (*guest.Conn, error) {
 		}
 		pid, running := owner.Process(j.place)
 		switch {
-		case running && time.Since(began) > socketPatience:
+		case running && takesNoGuests(ctx, j.place):
 			return nil, fmt.Errorf("%w, by process %d, which is an older Towline or a program that embeds it, "+
 				"and cannot be joined; use its pairing, or --name for a second session", session.ErrRunning, pid)
-		case running:
-		case j.host == nil:
+		case running && time.Since(began) > lockPatience:
+			return nil, fmt.Errorf("%w, by process %d, which is stuck starting or stopping", session.ErrRunning, pid)
+		case running, time.Now().Before(notBefore):
+		case host == nil:
 			return nil, fmt.Errorf("%s is not being shared; its owner can resume it with `towline up`", j.place.Folder)
 		default:
-			conn, err = startHost(ctx, *j.host, j.wish, j.printer.add)
+			conn, err = startHost(ctx, *host, j.wish, j.printer.add)
 			if !errors.Is(err, session.ErrRunning) || time.Since(began) > lockPatience {
 				return conn, err
 			}
@@ -181,4 +188,11 @@ func (j *joiner) join(ctx context.Context) (*guest.Conn, error) {
 			return nil, ctx.Err()
 		}
 	}
+}
+
+// takesNoGuests reports whether a daemon answers without settings. Every daemon that opens a socket for
+// guests has them, so this one is not merely starting or stopping.
+func takesNoGuests(ctx context.Context, place session.Session) bool {
+	reply, err := owner.Do(ctx, place, owner.Request{Verb: owner.Status})
+	return err == nil && reply.Settings == nil
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
@@ -49,5 +50,20 @@ func TestLocalKeepsTheOwnersSettings(t *testing.T) {
 	got = finish(t, cmd, "")
 	if _, err := os.Stat(filepath.Join(folder, "first")); err != nil {
 		t.Errorf("after leaving review: %v, %+v", err, got)
+	}
+}
+
+func TestADaemonThatTakesNoGuestsIsNamed(t *testing.T) {
+	folder, state := t.TempDir(), t.TempDir()
+	config := daemon.Config{Folder: folder, StateDir: filepath.Join(state, "towline"), Lazy: true}
+	d, err := daemon.Start(t.Context(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.Close()
+	cmd := towline(t, "", "exec", "--local", folder, "true")
+	cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+state, "XDG_CONFIG_HOME="+t.TempDir())
+	if got := finish(t, cmd, ""); !strings.Contains(got.stderr, "a program that embeds it") {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -3,6 +3,7 @@
 package console
 
 import (
+	"bytes"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -13,6 +14,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/towline-dev/towline/internal/testkit/testenv"
+	"github.com/towline-dev/towline/internal/wire/relay"
 )
 
 // The options are the command's, so this test runs the real one.
@@ -30,7 +32,13 @@ func TestTheOwnerGrantsAccessAndChangesSettings(t *testing.T) {
 		cmd.Dir, cmd.Env = r.folder, env
 		return cmd
 	}
-	up := towline("up", "--json", "--notify", "off")
+	server, err := relay.Start(relay.Config{})
+	must(t, err)
+	t.Cleanup(func() { server.Close() })
+	minted, err := towline("pair", "--url", server.URL(), "--key", server.Key(), "--label", "<b>Acme</b>").Output()
+	must(t, err)
+	up := towline("up", "--json", "--notify", "off", "--pair")
+	up.Stdin = bytes.NewReader(minted)
 	events, err := up.StdoutPipe()
 	must(t, err)
 	must(t, up.Start())
@@ -43,6 +51,7 @@ func TestTheOwnerGrantsAccessAndChangesSettings(t *testing.T) {
 	env = append(env, "TOWLINE_PAIRING="+ready.Pairing)
 	r.link = ready.Console
 	r.open()
+	r.see("#facts", "<b>Acme</b>")
 
 	// Headless Chromium has no desktop to notify, so the page gets a stand-in, and seems to be in the background.
 	evaluate[bool](r, `(() => {

@@ -151,6 +151,26 @@ func TestALocalAgentBesideUp(t *testing.T) {
 	agent.runUntil("true", "did not run: the owner revoked")
 }
 
+func TestUpTakesOverALocalSessionOnceItIsIdle(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	agent := m.localAgent()
+	started := agent.send(protocol.Request{Type: protocol.OpProcStart, Cmd: "sleep 987"})
+	contains(t, m.fails("up"), `running "sleep 987" in the background`, "towline stop")
+	contains(t, agent.run("cat /proc/[0-9]*/cmdline"), "sleep\x00987")
+
+	agent.send(protocol.Request{Type: protocol.OpProcSignal, Proc: started.Proc})
+	testenv.Eventually(t, "it has ended", func() bool {
+		return !agent.send(protocol.Request{Type: protocol.OpProcList}).Procs[0].Running
+	})
+	daemon := m.serve(m.cmd(m.towline, "up", "--env", "GIVEN=by-up"))
+	contains(t, agent.run("echo $GIVEN"), "by-up")
+	contains(t, m.fails("up"), "already")
+
+	daemon.stop(syscall.SIGINT)
+	agent.runUntil("echo [$GIVEN]", "[]\n")
+}
+
 func TestALocalAgentDoesNotOutliveItsApprovals(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)

@@ -97,7 +97,12 @@ func TestADevServerLivesThroughChangesOfSettings(t *testing.T) {
 	m.save(".env", "KEY=second-key-value")
 	m.run(m.towline, "reload")
 	answers(api, "key=second")
-	contains(t, m.run(m.towline, "log"), "KEY", api)
+	if log := m.run(m.towline, "log"); strings.Count(log, "secret KEY went to GET "+api) != 2 {
+		t.Errorf("the log does not show both uses:\n%s", log)
+	}
+	// A secret that has leaked must be easy to end, whatever has become of its file.
+	must(t, os.Remove(filepath.Join(m.folder, ".env")))
+	contains(t, m.fails("reload"), "--secrets-file .env: no such file")
 	m.run(m.towline, "unset", "--secret", "KEY")
 	answers(api, "refused")
 

@@ -76,12 +76,12 @@ func (r ready) printText(out io.Writer) {
 		row("Paused", colours.paint(bold+";"+yellow, StillPaused))
 	}
 	if status.CommitMode == string(daemon.CommitReview) {
-		row("Changes", "wait for you: towline diff, then towline apply")
+		row("Changes", "wait for you: towline review, then towline apply")
 	} else {
 		row("Changes", "land as they are made; towline undo takes them back")
 	}
 	if waiting, _ := r.daemon.Workspace().Owner().Changes(); len(waiting) > 0 {
-		row("Waiting", count(len(waiting), "change")+" from before; see towline diff")
+		row("Waiting", count(len(waiting), "change")+" from before; see towline review")
 	}
 	row("Sandbox", status.Runtime+", "+r.describeNetwork(status))
 	var secrets []string

@@ -52,6 +52,8 @@ type optionState struct {
 	record settings.Record
 	// variables hold the values that the owner gave with `set`.
 	variables map[string]string
+	// file is kept from state to state, so that one that has gone or is half edited stops no other change.
+	file secrets.File
 
 	inForce config.Settings
 	// valueless are the secrets and variables that were set, and are left out for want of a value.
@@ -131,6 +133,12 @@ func (l *liveOptions) build(state *optionState, needed []settings.Entry) (err er
 	if err != nil {
 		return err
 	}
+	if state.file.Path != o.secretsFile {
+		state.file, err = secrets.Read(o.secretsFile)
+		if err != nil {
+			return err
+		}
+	}
 	for _, s := range all {
 		if s.Guessed {
 			state.warnings = append(state.warnings, fmt.Sprintf("%s: the file is not UTF-8, so this was read as "+
@@ -138,7 +146,7 @@ func (l *liveOptions) build(state *optionState, needed []settings.Entry) (err er
 		}
 		// No value is stored, so a secret that was set can lack one at a later start, which must not fail for that.
 		remembered := s.Source == settings.BySet && !slices.Contains(needed, settings.EntryOf(s))
-		if remembered && lacksValue(s, o.secretsFile, lookup) {
+		if remembered && lacksValue(s, state.file, lookup) {
 			state.valueless = append(state.valueless, s)
 			state.warnings = append(state.warnings, fmt.Sprintf("--%s %s is left out, since it has no value; "+
 				"export it and set it again, or put it in a --secrets-file", s.Name, s.Value))
@@ -150,7 +158,7 @@ func (l *liveOptions) build(state *optionState, needed []settings.Entry) (err er
 	if err != nil {
 		return err
 	}
-	c, warnings, err := state.options.daemonConfig(l.session, state.inForce, lookup)
+	c, warnings, err := state.options.daemonConfig(l.session, state.inForce, state.file, lookup)
 	controls.SetOptions(&c, l)
 	if err == nil && l.adjust != nil {
 		err = l.adjust(&c, state.inForce)
@@ -159,18 +167,23 @@ func (l *liveOptions) build(state *optionState, needed []settings.Entry) (err er
 	return err
 }
 
-func lacksValue(s config.Setting, file string, lookup func(string) (string, bool)) bool {
+func lacksValue(s config.Setting, file secrets.File, lookup func(string) (string, bool)) bool {
 	name, needsOne := variableOf(settings.EntryOf(s))
 	if !needsOne {
 		return false
 	}
-	_, _, err := secrets.Resolve([]string{name + "@example.com"}, nil, file, lookup)
+	_, _, err := file.Resolve([]string{name + "@example.com"}, nil, lookup)
 	return errors.Is(err, secrets.ErrNoValue)
 }
 
 // variableOf returns the variable from which a secret, or a bare --env NAME, takes its value.
 func variableOf(e settings.Entry) (name string, ok bool) {
 	return e.Subject(), e.Name == "secret" || e.Name == "env" && e.Value == e.Subject()
+}
+
+func needsSecretsFile(e settings.Entry) bool {
+	_, takesValue := variableOf(e)
+	return takesValue || e.Name == "secrets-file"
 }
 
 // Change implements [controls.Options]. The daemon makes one call at a time.
@@ -216,6 +229,9 @@ func (l *liveOptions) after(last *optionState, change settings.Change) (next *op
 	change.Unset, err = unsetEntries(change.Unset)
 	if err != nil {
 		return nil, err
+	}
+	if !change.Reload && !slices.ContainsFunc(change.Set, needsSecretsFile) {
+		next.file = last.file
 	}
 	next.record, err = last.record.After(change, next.base, l.repeats)
 	if err != nil {

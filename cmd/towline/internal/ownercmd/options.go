@@ -216,7 +216,7 @@ func withNobodyToAsk(c *daemon.Config, settings config.Settings) error {
 
 // daemonConfig also returns what the owner should know of it. Lookup finds their variables.
 func (o *upOptions) daemonConfig(
-	s session.Session, settings config.Settings, lookup func(string) (string, bool),
+	s session.Session, settings config.Settings, values secrets.File, lookup func(string) (string, bool),
 ) (_ daemon.Config, warnings []string, err error) {
 	c := daemon.Config{
 		Folder: s.Folder, Name: s.Name, Preset: o.preset, MaxDelta: o.maxDelta,
@@ -242,7 +242,7 @@ func (o *upOptions) daemonConfig(
 		}
 		c.Approve = append(c.Approve, daemon.ApprovalKind(checked))
 	}
-	c.Sandbox.Secrets, c.Sandbox.Env, err = secrets.Resolve(o.secrets, o.sandbox.Env, o.secretsFile, lookup)
+	c.Sandbox.Secrets, c.Sandbox.Env, err = values.Resolve(o.secrets, o.sandbox.Env, lookup)
 	if err != nil {
 		return c, nil, err
 	}

@@ -83,8 +83,12 @@ func checkForService(s session.Session, started *upOptions, settings config.Sett
 	if err != nil {
 		return nil, err
 	}
+	values, err := secrets.Read(o.secretsFile)
+	if err != nil {
+		return nil, err
+	}
 	noShell := func(string) (string, bool) { return "", false }
-	c, _, err := o.daemonConfig(s, settings, noShell)
+	c, _, err := o.daemonConfig(s, settings, values, noShell)
 	if errors.Is(err, secrets.ErrNoValue) {
 		return nil, errors.New("a service takes the value of each --secret from --secrets-file, since Towline " +
 			"stores no secret; put them all in a dotenv file, and name it")

@@ -221,7 +221,10 @@ func (r report) print(out io.Writer) {
 	var waiting []string
 	for _, state := range waitingStates {
 		if n := r.Waiting[state]; n > 0 {
-			how := strings.TrimSuffix("towline diff "+owner.Flag(state), " "+owner.Flag(fsguard.Pending))
+			how := "towline diff " + owner.Flag(state)
+			if state == fsguard.Pending {
+				how = "towline review"
+			}
 			waiting = append(waiting, fmt.Sprintf("%d %s (%s)", n, strings.ReplaceAll(string(state), "_", " "), how))
 		}
 	}
@@ -251,7 +254,7 @@ func (r report) print(out io.Writer) {
 		row("Waiting", colours.paint(yellow, count(len(r.Approvals), "approval")+"; see towline approve"))
 	}
 	if r.URL != "" {
-		row("Secrets", "towline status --show pairing, or --show console")
+		row("Pairing", "towline status --show pairing; --show console gives the console's link")
 	}
 }
 

@@ -11,6 +11,8 @@ const operations = {
   "changes.diff": "diff",
   "net.dial": "connect",
   "access.request": "access",
+  "desktop.start": "desktop",
+  "desktop.stop": "desktop",
 };
 const verbs = {
   killed: "process",
@@ -67,7 +69,7 @@ export const describe = (row) => ({
 
 function verb({ event, op = "" }) {
   if (!["request", "result", "lost"].includes(event)) return verbs[event] ?? "session";
-  return operations[op] ?? op.replace(/^(fs|changes|browser)\./, "");
+  return operations[op] ?? op.replace(/^(fs|changes|browser|desktop)\./, "");
 }
 
 function what(row) {
