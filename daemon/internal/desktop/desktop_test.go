@@ -108,9 +108,11 @@ func TestInputReachesAWindow(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) { test.run(agent{box.Client, t}) })
 	}
 	a.calls("desktop_input", args{"action": "stop"}, `stopped`)
-	// The first may still meet the browser that is going down with its display.
-	_, _ = a.Browser().Navigate(t.Context(), "about:blank")
-	a.finds("navigator.userAgent.includes('Headless')", "true")
+	testenv.Eventually(t, "a headless browser follows the one that went with its display", func() bool {
+		var name string
+		err := a.Browser().Evaluate(t.Context(), "navigator.userAgent", &name)
+		return err == nil && strings.Contains(name, "Headless")
+	})
 }
 
 const field = `document.querySelector("textarea").value`
