@@ -264,7 +264,7 @@ func testScreenshots(a *scriptedAgent) {
 	a.evaluates(`document.querySelector("canvas").style.marginTop = "9000px"`, `"9000px"`)
 	shoot(nil, `^Page: [^\n]*$`, 1280, 720)
 	shoot(args{"ref": canvas, "ocr": true}, `^Text in the picture:\nPainted words\n`, 500, 80)
-	shoot(args{"full_page": true}, `stops at 8000 pixels`, 1280, 8000)
+	shoot(args{"full_page": true}, `stops at 8000 pixels`, 320, 2000) // the tools scale it down
 }
 
 func testTrouble(a *scriptedAgent) {

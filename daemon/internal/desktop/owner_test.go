@@ -18,6 +18,7 @@ import (
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/daemon/local"
+	"github.com/towline-dev/towline/internal/state/controls"
 	"github.com/towline-dev/towline/internal/testkit/localtest"
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/internal/wire/relay"
@@ -98,7 +99,7 @@ func TestTheDesktopAnswersToTheOwner(t *testing.T) {
 	_, err = owner.Revoke()
 	must(t, err)
 	running := slices.ContainsFunc(owner.Status().Processes, func(p protocol.Process) bool { return p.Running })
-	if running || owner.Desktop() != nil {
+	if running || controls.Of(owner).Desktop() != nil {
 		t.Error("the desktop outlived the pairing")
 	}
 }
