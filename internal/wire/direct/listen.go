@@ -62,9 +62,15 @@ func Listen(address, offered string, secure *tls.Config) (*Listener, error) {
 	return &Listener{URL: offered, listener: listener}, nil
 }
 
-// Serve serves handler in the background, until Close.
+// Serve gives handler the requests for [Path], in the background, until Close.
 func (l *Listener) Serve(handler http.Handler) {
-	l.server.Handler = handler
+	l.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != Path {
+			refuse(w, http.StatusNotFound)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	})
 	l.server.MaxHeaderBytes = maxHeader
 	l.server.ReadTimeout = headerTime
 	l.server.WriteTimeout = headerTime
