@@ -69,8 +69,12 @@ func TestPercentilesAndVerdicts(t *testing.T) {
 		samples = append(samples, time.Duration(i)*time.Millisecond)
 	}
 	ours := summarize("ours", samples)
-	if ours.P50 != 100 || ours.P95 != 190 || ours.P99 != 198 {
+	if ours.P50 != 100 || ours.P95 != 190 || ours.P99 != 0 {
 		t.Errorf("got %+v", ours)
+	}
+	few, many := summarize("few", samples[1:]), summarize("many", slices.Repeat(samples, 5))
+	if few.P95 != 0 || many.P99 != 198 {
+		t.Errorf("got %+v and %+v", few, many)
 	}
 	var table strings.Builder
 	peer := Times{Name: "peer", P50: 80}

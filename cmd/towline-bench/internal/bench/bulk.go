@@ -17,10 +17,6 @@ import (
 )
 
 func (b *bench) bulk() error {
-	s, files, err := b.shareNew()
-	if err != nil {
-		return err
-	}
 	peer, err := b.startSSH()
 	if err != nil {
 		return err
@@ -31,6 +27,25 @@ func (b *bench) bulk() error {
 		_, err := io.CopyN(file, rand.NewChaCha8([32]byte{}), size)
 		return err
 	}); err != nil {
+		return err
+	}
+	for _, plan := range []bulkPlan{{directPath, 0.5}, {unlimitedRelay, 1}, {proRelay, 0}} {
+		if err := b.within(func() error { return b.bulkOver(plan, peer, source, size) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// bulkPlan is a route, and the target for its transfers. Zero is none.
+type bulkPlan struct {
+	route
+	limit float64
+}
+
+func (b *bench) bulkOver(plan bulkPlan, peer *peerSSH, source string, size int64) error {
+	s, files, err := b.shareOver(plan.route, 0)
+	if err != nil {
 		return err
 	}
 	want, err := checksum(source)
@@ -71,7 +86,7 @@ func (b *bench) bulk() error {
 	})
 	up.client, down.client = s.Client, s.Client
 
-	// Memory comes first, before SFTP has grown this process's heap.
+	// Memory comes first, while the daemon is new.
 	added, err := addedMemory([]int{os.Getpid(), s.daemon.pid}, func() error {
 		_, err := b.race(0, 1, up, down)
 		return err
@@ -96,15 +111,15 @@ func (b *bench) bulk() error {
 			})
 		})},
 	} {
-		took, err := b.compare("256 MiB "+way.name, 1, 0, b.size(5, 1), way.ours, way.peer)
+		took, err := b.compare(plan.row("256 MiB "+way.name), plan.limit, 0, b.size(5, 1), way.ours, way.peer)
 		if err != nil {
 			return err
 		}
-		b.add(figure("256 MiB "+way.name+", rate", float64(size>>20)/took.P50*1000, "MiB/s"))
+		b.add(figure(plan.row("256 MiB "+way.name+", rate"), float64(size>>20)/took.P50*1000, "MiB/s"))
 		syscall.Sync()
 	}
-	b.add(figure("256 MiB each way, memory added to the agent", added[0], "MiB").atMost(64),
-		figure("256 MiB each way, memory added to the daemon", added[1], "MiB").atMost(64))
+	b.add(figure(plan.row("256 MiB each way, memory added to the agent"), added[0], "MiB").atMost(64),
+		figure(plan.row("256 MiB each way, memory added to the daemon"), added[1], "MiB").atMost(64))
 	return nil
 }
 
@@ -128,6 +143,7 @@ func checksum(path string) (string, error) {
 // addedMemory returns how far work raises each process's resident peak, in MiB.
 func addedMemory(pids []int, work func() error) ([]float64, error) {
 	debug.FreeOSMemory()
+	debug.FreeOSMemory() // the second empties the pools of buffers
 	added := make([]float64, len(pids))
 	for i, pid := range pids {
 		const resetPeak = "5"

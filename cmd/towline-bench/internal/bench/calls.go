@@ -98,10 +98,6 @@ func (s *share) runner() contender {
 }
 
 func (b *bench) calls() error {
-	s, files, err := b.shareNew()
-	if err != nil {
-		return err
-	}
 	theirs, err := b.smallFiles("peer")
 	if err != nil {
 		return err
@@ -110,10 +106,38 @@ func (b *bench) calls() error {
 	if err != nil {
 		return err
 	}
-	warmUp, rounds := b.size(200, 2), b.size(3000, 10)
+	for _, plan := range []callsPlan{
+		{route: unlimitedRelay, rounds: 3000, readLimit: 1, writeLimit: 2, execLimit: 1},
+		{route: proRelay, rounds: 300, rest: proRest},
+		{route: directPath, rounds: 3000, readLimit: 0.6, writeLimit: 2, execLimit: 1},
+	} {
+		if err := b.within(func() error { return b.callsOver(plan, peer, theirs) }); err != nil {
+			return err
+		}
+	}
+	return b.callRates()
+}
 
+// callsPlan says how small calls are measured on one route. A zero limit is no target.
+type callsPlan struct {
+	route
+	rounds int
+	// rest comes before each call, the peer's too. It keeps a quota's pacing out of the times.
+	rest                             time.Duration
+	readLimit, writeLimit, execLimit float64
+}
+
+func (b *bench) callsOver(plan callsPlan, peer *peerSSH, theirs *smallFiles) error {
+	s, files, err := b.shareOver(plan.route, 0)
+	if err != nil {
+		return err
+	}
+	compare := func(work string, limit float64, rounds int, ours, peer contender) (Times, error) {
+		return b.compare(plan.row(work), limit, b.size(rounds/15, 1), b.size(rounds, 3),
+			ours.rested(plan.rest), peer.rested(plan.rest))
+	}
 	buffer := make([]byte, smallSize)
-	read, err := b.compare("4 KiB fs.read", 1, warmUp, rounds, s.reader(files),
+	read, err := compare("4 KiB fs.read", plan.readLimit, plan.rounds, s.reader(files),
 		contender{name: "SFTP", do: func(round int) error {
 			return peer.withFile(filepath.Join(theirs.dir, smallName(round)), os.O_RDONLY, func(file *sftp.File) error {
 				_, err := io.ReadFull(file, buffer)
@@ -123,10 +147,17 @@ func (b *bench) calls() error {
 	if err != nil {
 		return err
 	}
-	b.add(figure("Budget: a local round trip", read.P50, "ms").atMost(50),
-		figure("Budget: its p99", read.P99, "ms").atMost(100))
+	if plan.route == unlimitedRelay {
+		b.add(figure("Budget: a local round trip", read.P50, "ms").atMost(50))
+		if read.P99 > 0 {
+			b.add(figure("Budget: its p99", read.P99, "ms").atMost(100))
+		}
+	}
+	if plan.direct {
+		b.add(figure(plan.row("Broadcasts for each call"), read.Broadcasts, "").atMost(0))
+	}
 
-	if _, err := b.compare("4 KiB fs.write, committed", 2, warmUp, rounds, s.writer(files.dir),
+	if _, err := compare("4 KiB fs.write, committed", plan.writeLimit, plan.rounds, s.writer(files.dir),
 		writer("SFTP", theirs.dir, func(name string, content []byte) error {
 			return peer.replace(filepath.Join(theirs.dir, name), func(file *sftp.File) error {
 				_, err := file.Write(content)
@@ -135,9 +166,45 @@ func (b *bench) calls() error {
 		})); err != nil {
 		return err
 	}
-	_, err = b.compare("shell.exec of true", 1, warmUp/2, rounds/3, s.runner(),
+	_, err = compare("shell.exec of true", plan.execLimit, plan.rounds/3, s.runner(),
 		contender{name: "SSH", do: func(int) error { return peer.run("true") }})
 	return err
+}
+
+// callRates shows what a quota leaves of the calls that one caller can make, one after another.
+func (b *bench) callRates() error {
+	rates := map[route]float64{}
+	for _, r := range []route{freeRelay, proRelay, directPath} {
+		err := b.within(func() (err error) {
+			rates[r], err = b.callRate(r)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		b.add(figure(r.row("4 KiB reads a second, one by one"), rates[r], ""))
+	}
+	gain := rates[directPath] / rates[freeRelay]
+	b.add(figure("Reads a second on the free quota: direct, as a multiple of relayed", gain, times).atLeast(100))
+	return nil
+}
+
+func (b *bench) callRate(r route) (perSecond float64, err error) {
+	s, files, err := b.shareOver(r, 0)
+	if err != nil {
+		return 0, err
+	}
+	// The first period spends what the budget has saved.
+	for _, milliseconds := range []int{b.size(2000, 10), b.size(5000, 10)} {
+		began, calls := time.Now(), 0
+		for ; time.Since(began) < time.Duration(milliseconds)*time.Millisecond; calls++ {
+			if err := s.read(files, calls); err != nil {
+				return 0, err
+			}
+		}
+		perSecond = float64(calls) / time.Since(began).Seconds()
+	}
+	return perSecond, nil
 }
 
 // project measures the user's own server. The client keeps to the free plan's
@@ -147,17 +214,9 @@ func (b *bench) project() error {
 	if err != nil {
 		return err
 	}
-	contenders := []contender{s.reader(files), s.writer(files.dir), s.runner()}
-	for i, c := range contenders {
-		contenders[i].before = func(round int) error {
-			time.Sleep(100 * time.Millisecond)
-			if c.before == nil {
-				return nil
-			}
-			return c.before(round)
-		}
-	}
-	measured, err := b.race(2, b.size(100, 3), contenders...)
+	const rest = 100 * time.Millisecond
+	measured, err := b.race(2, b.size(100, 3),
+		s.reader(files).rested(rest), s.writer(files.dir).rested(rest), s.runner().rested(rest))
 	if err != nil {
 		return err
 	}

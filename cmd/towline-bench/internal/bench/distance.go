@@ -10,16 +10,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/protocol"
 )
 
 // distance compares reads with bare round trips over the same delay.
 func (b *bench) distance() error {
-	near, files, err := b.shareNew()
-	if err != nil {
-		return err
-	}
 	echo, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
@@ -33,27 +28,34 @@ func (b *bench) distance() error {
 			}()
 		}
 	}()
-	delays := []time.Duration{0, 2 * time.Millisecond, 10 * time.Millisecond, 50 * time.Millisecond}
-	for _, delay := range delays[:b.size(4, 2)] {
-		dial := delayedDialer(delay)
-		s, err := b.connect(near.daemon, agentlink.WithDialer(dial))
-		if err != nil {
-			return err
+	const ms = time.Millisecond
+	for _, plan := range []struct {
+		route
+		delays []time.Duration
+	}{
+		{unlimitedRelay, []time.Duration{2 * ms, 0, 10 * ms, 50 * ms}},
+		{proRelay, []time.Duration{10 * ms, 2 * ms}},
+		{directPath, []time.Duration{2 * ms, 10 * ms}},
+	} {
+		for _, delay := range plan.delays[:b.size(len(plan.delays), 1)] {
+			if err := b.within(func() error { return b.readsAt(plan.route, delay, echo.Addr()) }); err != nil {
+				return err
+			}
 		}
-		bare, err := dial(b.ctx, "tcp", echo.Addr().String())
-		if err != nil {
-			return err
-		}
-		b.atEnd(func() { bare.Close() })
-		if err := b.readsAt(delay, s, files, bare); err != nil {
-			return err
-		}
-		s.Close() // or it would hear, and slow, the next client's broadcasts
 	}
 	return nil
 }
 
-func (b *bench) readsAt(delay time.Duration, s *share, files *smallFiles, bare net.Conn) error {
+func (b *bench) readsAt(r route, delay time.Duration, echo net.Addr) error {
+	s, files, err := b.shareOver(r, delay)
+	if err != nil {
+		return err
+	}
+	bare, err := delayedDialer(delay)(b.ctx, "tcp", echo.String())
+	if err != nil {
+		return err
+	}
+	defer bare.Close()
 	repeat := func(count int, do func(int) error) func(int) error {
 		return func(int) (err error) {
 			for i := 0; i < count && err == nil; i++ {
@@ -74,18 +76,24 @@ func (b *bench) readsAt(delay time.Duration, s *share, files *smallFiles, bare n
 		batch.Requests = append(batch.Requests, readRequest(i))
 	}
 	singleLimit, batchLimit := 0.0, 0.0
-	if delay >= 10*time.Millisecond {
+	// Under a quota, reads in a row are timed by its pace.
+	if delay >= 10*time.Millisecond && r != proRelay {
 		singleLimit = 1.05
 	}
 	if delay > 0 {
 		batchLimit = 2
 	}
-	if _, err := b.compare(fmt.Sprintf("50 reads at %v, one by one", delay), singleLimit, 0, b.size(5, 1),
-		contender{name: "Towline", client: s.Client, do: repeat(smallCount, s.reader(files).do)},
-		contender{name: "50 round trips", do: repeat(smallCount, roundTrip)}); err != nil {
+	singles := b.size(smallCount, 3)
+	if _, err := b.compare(r.row(fmt.Sprintf("50 reads at %v, one by one", delay)), singleLimit, 0, b.size(5, 1),
+		contender{name: "Towline", client: s.Client, do: repeat(singles, s.reader(files).do)},
+		contender{name: "50 round trips", do: repeat(singles, roundTrip)}); err != nil {
 		return err
 	}
-	_, err := b.compare(fmt.Sprintf("50 reads at %v, batched", delay), batchLimit, 2, b.size(30, 1),
+	var rest time.Duration
+	if r == proRelay {
+		rest = proRest
+	}
+	_, err = b.compare(r.row(fmt.Sprintf("50 reads at %v, batched", delay)), batchLimit, 2, b.size(30, 1),
 		contender{name: "Towline", client: s.Client, do: func(int) error {
 			res, err := s.Do(b.ctx, batch)
 			if err != nil {
@@ -94,8 +102,8 @@ func (b *bench) readsAt(delay time.Duration, s *share, files *smallFiles, bare n
 				return fmt.Errorf("wrong answer: %d results", len(res.Results))
 			}
 			return repeat(smallCount, func(i int) error { return same(res.Results[i].Content, files.contents[i]) })(0)
-		}},
-		contender{name: "1 round trip", do: roundTrip})
+		}}.rested(rest),
+		contender{name: "1 round trip", do: roundTrip}.rested(rest))
 	return err
 }
 
@@ -117,14 +125,21 @@ type delayedWrite struct {
 func delayedDialer(delay time.Duration) func(context.Context, string, string) (net.Conn, error) {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
-		if err != nil || delay == 0 {
-			return conn, err
+		if err != nil {
+			return nil, err
 		}
-		c := &delayedConn{Conn: conn, delay: delay, queue: make(chan delayedWrite, 1024)}
-		c.closed, c.close = context.WithCancel(context.Background())
-		go c.deliver()
-		return c, nil
+		return delayed(conn, delay), nil
 	}
+}
+
+func delayed(conn net.Conn, delay time.Duration) net.Conn {
+	if delay == 0 {
+		return conn
+	}
+	c := &delayedConn{Conn: conn, delay: delay, queue: make(chan delayedWrite, 1024)}
+	c.closed, c.close = context.WithCancel(context.Background())
+	go c.deliver()
+	return c
 }
 
 func (c *delayedConn) Write(data []byte) (int, error) {

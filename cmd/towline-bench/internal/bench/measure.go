@@ -5,7 +5,6 @@ package bench
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -17,19 +16,27 @@ type Times struct {
 	Name    string  `json:"name"`
 	Samples int     `json:"samples"`
 	P50     float64 `json:"p50_ms"`
-	P95     float64 `json:"p95_ms"`
-	P99     float64 `json:"p99_ms"`
+	// P95 and P99 are zero unless enough samples lie beyond them.
+	P95 float64 `json:"p95_ms,omitzero"`
+	P99 float64 `json:"p99_ms,omitzero"`
 	// Broadcasts is the mean for one operation, where there is a link.
 	Broadcasts float64 `json:"broadcasts,omitzero"`
 }
 
+// minBeyond is how many samples must be slower than a percentile. Fewer would make it a report of a few outliers.
+const minBeyond = 10
+
 // summarize takes percentiles by nearest rank.
 func summarize(name string, samples []time.Duration) Times {
 	sorted := slices.Sorted(slices.Values(samples))
-	at := func(share float64) float64 {
-		return float64(sorted[int(math.Ceil(share*float64(len(sorted))))-1]) / float64(time.Millisecond)
+	at := func(percent int) float64 {
+		rank := (percent*len(sorted) + 99) / 100
+		if percent > 50 && len(sorted)-rank < minBeyond {
+			return 0
+		}
+		return float64(sorted[rank-1]) / float64(time.Millisecond)
 	}
-	return Times{Name: name, Samples: len(sorted), P50: at(0.5), P95: at(0.95), P99: at(0.99)}
+	return Times{Name: name, Samples: len(sorted), P50: at(50), P95: at(95), P99: at(99)}
 }
 
 // contender is one way to do a piece of work. Only do is timed.
@@ -38,6 +45,19 @@ type contender struct {
 	before, do, after func(round int) error
 	// client, if set, has its broadcasts counted.
 	client *agentlink.Client
+}
+
+// rested returns c with a pause before each round.
+func (c contender) rested(pause time.Duration) contender {
+	before := c.before
+	c.before = func(round int) error {
+		time.Sleep(pause)
+		if before == nil {
+			return nil
+		}
+		return before(round)
+	}
+	return c
 }
 
 func (c contender) once(round int) (took time.Duration, broadcasts int64, err error) {

@@ -74,6 +74,13 @@ func number(value float64) string {
 	return strconv.FormatFloat(value, 'f', digits, 64)
 }
 
+func numberOrBlank(value float64) string {
+	if value == 0 {
+		return ""
+	}
+	return number(value)
+}
+
 func (r Row) result() string {
 	if r.Unit == times {
 		return fmt.Sprintf("%.2f%s", r.Value, times)
@@ -122,10 +129,8 @@ func writeTable(out io.Writer, rows []Row) error {
 	for _, row := range rows {
 		var p50, p95, p99, broadcasts, peer string
 		if t := row.Towline; t != nil {
-			p50, p95, p99 = number(t.P50), number(t.P95), number(t.P99)
-			if t.Broadcasts > 0 {
-				broadcasts = number(t.Broadcasts)
-			}
+			p50, p95, p99 = number(t.P50), numberOrBlank(t.P95), numberOrBlank(t.P99)
+			broadcasts = numberOrBlank(t.Broadcasts)
 		}
 		if row.Peer != nil {
 			peer = number(row.Peer.P50) + " " + row.Peer.Name

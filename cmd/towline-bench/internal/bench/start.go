@@ -130,8 +130,8 @@ func (b *bench) idle() error {
 	if err != nil {
 		return err
 	}
-	b.add(figure("Idle daemon, helper and bwrap: resident", resident, "MiB").atMost(30),
-		figure("The same, counting shared pages once", shared, "MiB"),
+	b.add(figure("Idle daemon, helper and bwrap: resident", resident, "MiB"),
+		figure("The same, counting shared pages once", shared, "MiB").atMost(25),
 		figure("Idle daemon: broadcasts in 30 s", float64(s.Usage().Broadcasts-before), "").atMost(0),
 		figure("The towline binary", float64(binary.Size())/1e6, "MB").atMost(25))
 	return nil
