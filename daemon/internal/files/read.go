@@ -28,7 +28,8 @@ const (
 )
 
 func (f *Family) registerReads(handlers family.Handlers) {
-	handlers[protocol.OpRead] = family.Handler{Run: f.read}
+	// Opening a file checks the folder, and a batch of reads should not pay for that twice.
+	handlers[protocol.OpRead] = family.Handler{Run: f.read, WithoutFolder: true}
 	handlers[protocol.OpStat] = family.Handler{Run: f.stat}
 	handlers[protocol.OpList] = family.Handler{Run: f.list}
 	handlers[protocol.OpWatch] = family.Handler{Run: f.watch}

@@ -99,12 +99,12 @@ func (d *Dialer) Dial(ctx context.Context, offer []byte) (link.Socket, error) {
 		d.failed("", err)
 		return nil, err
 	}
-	ws, err := d.upgrade(ctx, mode, address, t)
+	opened, err := d.upgrade(ctx, mode, address, t)
 	if err != nil {
 		d.failed(origin(address), err)
 		return nil, err
 	}
-	s := &dialed{socket: newSocket(ws), dialer: d, url: origin(address)}
+	s := &dialed{socket: opened, dialer: d, url: origin(address)}
 	s.open, s.stopPinging = context.WithCancel(context.Background())
 	return s, nil
 }
@@ -122,7 +122,7 @@ func (d *Dialer) spend() (allowed bool) {
 }
 
 // upgrade sends one request, and follows no redirect.
-func (d *Dialer) upgrade(ctx context.Context, mode Mode, address *url.URL, t ticket) (*websocket.Conn, error) {
+func (d *Dialer) upgrade(ctx context.Context, mode Mode, address *url.URL, t ticket) (*socket, error) {
 	conn, err := d.reach(ctx, mode, address)
 	if err != nil {
 		return nil, err
@@ -130,7 +130,8 @@ func (d *Dialer) upgrade(ctx context.Context, mode Mode, address *url.URL, t tic
 	// The library does not watch ctx while it waits for the answer.
 	stopWatching := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	defer stopWatching()
-	bounded := &phoenix.HandshakeConn{Conn: phoenix.NewSpool(conn), Limit: maxAnswer}
+	beneath := &gatherer{Conn: phoenix.NewSpool(conn)}
+	bounded := &phoenix.HandshakeConn{Conn: beneath, Limit: maxAnswer}
 	client := websocket.Dialer{
 		TLSClientConfig: &tls.Config{RootCAs: d.RootCAs},
 		ReadBufferSize:  phoenix.ReadBufferSize,
@@ -143,7 +144,11 @@ func (d *Dialer) upgrade(ctx context.Context, mode Mode, address *url.URL, t tic
 	switch {
 	case err == nil:
 		bounded.Limit = 0
-		return ws, nil
+		opened := newSocket(ws)
+		if address.Scheme == "wss" {
+			opened.beneath = beneath
+		}
+		return opened, nil
 	case ctx.Err() != nil:
 		err = errors.New("no answer in time")
 	case response != nil:

@@ -3,6 +3,7 @@ package direct
 import (
 	"bytes"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -24,7 +25,9 @@ var readBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // socket is a [link.Socket] but for Proved, which differs between the ends. Each packet is one binary message.
 type socket struct {
-	ws      *websocket.Conn
+	ws *websocket.Conn
+	// beneath is nil unless this end has put TLS on the connection itself.
+	beneath *gatherer
 	writeMu sync.Mutex
 }
 
@@ -44,11 +47,20 @@ func (s *socket) Send(_ context.Context, packet []byte) error {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	_ = s.ws.SetWriteDeadline(time.Now().Add(writeTime)) // it only stores the time
-	err := s.ws.WriteMessage(websocket.BinaryMessage, packet)
+	err := s.writeLocked(packet)
 	if err != nil {
 		s.Close()
 	}
 	return err
+}
+
+func (s *socket) writeLocked(packet []byte) error {
+	if s.beneath == nil || len(packet) < recordSize {
+		return s.ws.WriteMessage(websocket.BinaryMessage, packet)
+	}
+	s.beneath.gather()
+	err := s.ws.WriteMessage(websocket.BinaryMessage, packet)
+	return errors.Join(err, s.beneath.flush())
 }
 
 func (s *socket) Receive(limit int, handle func(packet []byte)) error {

@@ -58,7 +58,7 @@ type incoming struct {
 	data       []byte // handed over, and nil, once whole
 }
 
-// preallocate is how many times its own size a first piece may claim for the rest of its message.
+// preallocate is how many times the bytes that have arrived a message may claim for the rest.
 const preallocate = 8
 
 func (in *incoming) whole() bool { return in.size > 0 && in.have == in.size }
@@ -70,9 +70,10 @@ func (in *incoming) add(p piece) bool {
 	}
 	if in.size == 0 {
 		in.size, in.compressed = p.size, p.flags&pieceCompressed != 0
-		if len(p.data) < p.size {
-			in.data = make([]byte, 0, min(p.size, preallocate*len(p.data)))
-		}
+	}
+	// A message that comes whole is left to append, which does not clear the memory first.
+	if end := p.offset + len(p.data); end > cap(in.data) && len(p.data) < p.size {
+		in.data = append(make([]byte, 0, min(p.size, preallocate*end)), in.data...)
 	}
 	in.data = append(in.data, p.data[in.have-p.offset:]...)
 	in.have = len(in.data)
