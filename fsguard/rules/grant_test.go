@@ -37,3 +37,16 @@ func TestAGrantRaisesOnlyWhatWasAskedFor(t *testing.T) {
 		t.Errorf("the reason is %q", got)
 	}
 }
+
+func TestNoRuleIsSaidToExposeWhatIsAlwaysHidden(t *testing.T) {
+	set, err := rules.New(rules.DefaultPreset, rules.Rule{Level: rules.Read, Pattern: ".env*"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	set = set.Hiding(".env", "")
+	for path, want := range map[string]bool{".env": false, ".env.local": true} {
+		if _, got := set.Exposes(path); got != want {
+			t.Errorf("%s is exposed: %v", path, got)
+		}
+	}
+}

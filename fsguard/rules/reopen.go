@@ -128,7 +128,7 @@ func (s *Set) hides(hider int, names []string, isDir bool) bool {
 func (s *Set) Exposes(file string) (Reopening, bool) {
 	names := s.split(make([]string, 0, usualDepth), file)
 	opener := s.decide(names, false)
-	if opener < s.presetEnd || s.matchers[opener].level == None {
+	if opener < s.presetEnd || s.matchers[opener].level == None || find(s.hidden, names) != nil {
 		return Reopening{}, false
 	}
 	reopening := func(hider int) Reopening {

@@ -269,3 +269,17 @@ func TestAccessIsGrantedInTheTerminal(t *testing.T) {
 	must(t, cmd.Wait())
 	contains(t, m.run(m.towline, "exec", "--", "cat", ".env"), "CANARY")
 }
+
+func TestChoresOnAStoppedSessionSayWhatMatters(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.run("git", "init", "--quiet")
+	m.save("notes", "mine")
+	m.run(m.towline, "exec", "--local", ".", "sh", "-c", "echo theirs > notes; echo theirs > .git/description")
+	contains(t, m.fails("forget"), "(towline undo): .git, notes\n")
+
+	m.run("env", "KEY=made-up-value", m.towline, "set", "--secret", "KEY@a.test")
+	if said := m.run(m.towline, "set", "--commit", "review"); strings.Contains(said, "KEY") {
+		t.Errorf("a secret that is still set is reported:\n%s", said)
+	}
+}

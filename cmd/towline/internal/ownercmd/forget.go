@@ -145,10 +145,21 @@ func surveyForgetting(sessions []session.Session) *forgetting {
 		}
 	}
 	for _, paths := range []*[]string{&f.Waiting, &f.OnlyCopies} {
+		for i, path := range *paths {
+			(*paths)[i] = foldGitFiles(path)
+		}
 		slices.Sort(*paths)
 		*paths = slices.Compact(*paths)
 	}
 	return f
+}
+
+// foldGitFiles names a repository once, since its files would crowd the owner's own out of the list.
+func foldGitFiles(path string) string {
+	if parent, _, inside := strings.Cut("/"+path, "/.git/"); inside {
+		return strings.TrimPrefix(parent+"/.git", "/")
+	}
+	return path
 }
 
 func (f *forgetting) addLosses(workspace *fsguard.Workspace) error {

@@ -219,6 +219,10 @@ func changeForNextStart(s session.Session, change settings.Change) (outcome sett
 		}
 		return s.SaveGrants(kept)
 	})
+	// This command may lack a value that the next start will have.
+	outcome.Removed = slices.DeleteFunc(outcome.Removed, func(e settings.Entry) bool {
+		return slices.ContainsFunc(l.now.valueless, func(s config.Setting) bool { return settings.EntryOf(s) == e })
+	})
 	for _, g := range granted {
 		if !slices.Contains(kept, g) {
 			outcome.Removed = append(outcome.Removed, g.Setting())
