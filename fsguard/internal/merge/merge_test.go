@@ -1,6 +1,9 @@
 package merge
 
-import "testing"
+import (
+	"fmt"
+	"testing"
+)
 
 func TestText(t *testing.T) {
 	const conflict = "<conflict>"
@@ -24,5 +27,23 @@ func TestText(t *testing.T) {
 				t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 			}
 		}
+	}
+}
+
+func TestManyEditsMergeWithOneAmongThem(t *testing.T) {
+	version := func(renamed, middle string) []byte {
+		var text []byte
+		for i := range 400 {
+			text = fmt.Appendf(text, "%s(%d)\nabove %[2]d\n", renamed, i)
+			if i == 200 {
+				text = append(text, middle...)
+			}
+			text = fmt.Appendf(text, "below %d\n", i)
+		}
+		return text
+	}
+	merged, ok := Text(version("old", ""), version("new", ""), version("old", "the owner's\n"))
+	if !ok || string(merged) != string(version("new", "the owner's\n")) {
+		t.Errorf("merged is %v, and the text %.80q", ok, merged)
 	}
 }
