@@ -17,7 +17,8 @@ type expansion struct {
 	delta  *delta.Delta
 	listed []Change
 	aim    purpose
-	sums   fingerprinter
+	// sums has a fingerprinter for quick Fingerprints, and one for the others.
+	sums map[bool]fingerprinter
 	// held has the reason for each held path. It is filled when first needed.
 	held map[string]string
 
@@ -26,7 +27,8 @@ type expansion struct {
 }
 
 func (w *Workspace) newExpansion(d *delta.Delta, listed []Change, aim purpose) *expansion {
-	x := &expansion{w: w, delta: d, listed: listed, aim: aim, sums: newFingerprinter(d), paths: map[string]bool{}}
+	x := &expansion{w: w, delta: d, listed: listed, aim: aim, paths: map[string]bool{}}
+	x.sums = map[bool]fingerprinter{true: newFingerprinter(d, true), false: newFingerprinter(d, false)}
 	for _, c := range listed {
 		x.paths[c.Path] = true
 	}
@@ -100,7 +102,7 @@ func (x *expansion) unlisted(dir string) []string {
 // add chooses the paths that a change stands for, if they are as they were when it was listed.
 func (x *expansion) add(c Change, paths []string) error {
 	if c.Fingerprint != "" && len(paths) > 0 {
-		now, err := x.sums.bound(c.Path)
+		now, err := x.sums[isQuick(c)].bound(c.Path)
 		if err != nil {
 			return err
 		}

@@ -43,16 +43,25 @@ func (f fingerprintParts) String() string {
 // fingerprinter gives the Fingerprints of one delta's changes. It is good until the delta changes.
 type fingerprinter struct {
 	delta *delta.Delta
+	// quick ones go by how often a file was written, rather than by its content.
+	quick bool
 	// trees holds the digest of all at or beneath each directory that has been asked about.
 	trees map[string]string
 }
 
-func newFingerprinter(d *delta.Delta) fingerprinter { return fingerprinter{d, map[string]string{}} }
+func newFingerprinter(d *delta.Delta, quick bool) fingerprinter {
+	return fingerprinter{d, quick, map[string]string{}}
+}
+
+// quickMark starts a quick Fingerprint.
+const quickMark = "~"
+
+func isQuick(c Change) bool { return strings.HasPrefix(c.Fingerprint, quickMark) }
 
 func (f fingerprinter) of(path string) (string, error) {
 	var parts fingerprintParts
 	var ownErr, boundErr error
-	parts.own, ownErr = fingerprint(f.delta, f.delta.Get(path))
+	parts.own, ownErr = fingerprint(f.delta, f.delta.Get(path), f.quick)
 	parts.bound, boundErr = f.bound(path)
 	return parts.String(), errors.Join(ownErr, boundErr)
 }
@@ -72,7 +81,7 @@ func (f fingerprinter) tree(path string) (sum string, err error) {
 		return known, nil
 	}
 	if e := f.delta.Get(path); e != nil {
-		sum, err = fingerprint(f.delta, e)
+		sum, err = fingerprint(f.delta, e, f.quick)
 	}
 	names := slices.Sorted(maps.Keys(f.delta.Names(path)))
 	if err != nil || len(names) == 0 {
@@ -94,15 +103,20 @@ func digest(parts ...any) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-func fingerprint(d *delta.Delta, e *delta.Entry) (_ string, err error) {
-	content := ""
-	switch e.Mode & unix.S_IFMT {
-	case unix.S_IFREG:
+func fingerprint(d *delta.Delta, e *delta.Entry, quick bool) (_ string, err error) {
+	mark, content := "", ""
+	if quick {
+		mark = quickMark
+	}
+	switch kind := e.Mode & unix.S_IFMT; {
+	case kind == unix.S_IFREG && quick:
+		content, err = d.Stamp(e.File)
+	case kind == unix.S_IFREG:
 		content, err = d.Sum(e.File)
-	case unix.S_IFLNK:
+	case kind == unix.S_IFLNK:
 		content, err = d.Files.Readlink(e.File.Name())
 	}
-	return digest(e.Mode, e.Base, content), err
+	return mark + digest(e.Mode, e.Base, content), err
 }
 
 // folderFingerprint names what the folder holds at a path. It has the content too, since a coarse
@@ -132,7 +146,7 @@ func checkFingerprints(d *delta.Delta, changes []Change) error {
 		if listed == "" {
 			continue
 		}
-		now, err := fingerprint(d, e)
+		now, err := fingerprint(d, e, isQuick(c))
 		if err != nil {
 			return err
 		}

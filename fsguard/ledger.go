@@ -62,9 +62,9 @@ func (l Ledger) Changes() (changes []Change, err error) {
 	return changes, err
 }
 
-// Waiting is [Ledger.Changes], with who made each change. Fingerprints cost a reading of every
-// file, which a caller that will neither apply nor discard can do without.
-func (l Ledger) Waiting(fingerprints bool) ([]Step, error) {
+// Waiting is [Ledger.Changes], with who made each change. Lasting Fingerprints cost a reading of
+// every file. The others hold only while the Workspace is open, and may differ though the content is the same.
+func (l Ledger) Waiting(lasting bool) ([]Step, error) {
 	w := l.w
 	w.tree.Flush()
 	tx, err := w.tree.Begin()
@@ -74,7 +74,7 @@ func (l Ledger) Waiting(fingerprints bool) ([]Step, error) {
 	defer w.end(tx)
 
 	paths := slices.DeleteFunc(w.delta.Paths(), w.isLock)
-	changes, err := l.list(w.delta, paths, Pending, fingerprints)
+	changes, err := l.list(w.delta, paths, Pending, lasting)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (l Ledger) Waiting(fingerprints bool) ([]Step, error) {
 			changes[i].State, changes[i].Reason = Held, reason
 		}
 	}
-	aside, err := l.setAside(fingerprints)
+	aside, err := l.setAside(lasting)
 	if err != nil {
 		return nil, err
 	}
@@ -92,8 +92,8 @@ func (l Ledger) Waiting(fingerprints bool) ([]Step, error) {
 	return slices.Concat(changes, aside, conflicts), err
 }
 
-func (l Ledger) list(d *delta.Delta, paths []string, state State, fingerprints bool) (changes []Step, err error) {
-	sums := newFingerprinter(d)
+func (l Ledger) list(d *delta.Delta, paths []string, state State, lasting bool) (changes []Step, err error) {
+	sums := newFingerprinter(d, !lasting)
 	for _, path := range paths {
 		e := d.Get(path)
 		if !l.shows(path, e.Base.Mode, e.Mode) {
@@ -101,9 +101,7 @@ func (l Ledger) list(d *delta.Delta, paths []string, state State, fingerprints b
 		}
 		c := changeOf(path, e.Base.Mode, e.Mode, state, d.About.ID)
 		c.Reason = d.About.Reason
-		if fingerprints {
-			c.Fingerprint, err = sums.of(path)
-		}
+		c.Fingerprint, err = sums.of(path)
 		if err != nil {
 			return nil, err
 		}
@@ -117,7 +115,7 @@ func (l Ledger) list(d *delta.Delta, paths []string, state State, fingerprints b
 	return changes, nil
 }
 
-func (l Ledger) setAside(fingerprints bool) (changes []Step, err error) {
+func (l Ledger) setAside(lasting bool) (changes []Step, err error) {
 	ids, err := l.w.groupIDs()
 	if err != nil {
 		return nil, err
@@ -125,7 +123,7 @@ func (l Ledger) setAside(fingerprints bool) (changes []Step, err error) {
 	made := map[string]int64{}
 	for _, id := range ids {
 		err := l.w.inGroup(id, func(group *delta.Delta) error {
-			list, err := l.list(group, group.Paths(), SetAside, fingerprints)
+			list, err := l.list(group, group.Paths(), SetAside, lasting)
 			changes = append(changes, list...)
 			made[id] = group.About.Time.UnixNano()
 			return err
@@ -186,6 +184,9 @@ func (l Ledger) Select(s Selection) ([]Commit, error) {
 		limit = 1
 	}
 	commits, err := l.commits(limit, func(commit history.Commit) bool {
+		if !s.Until.IsZero() && commit.Time.After(s.Until) {
+			return false
+		}
 		if s.Commit != "" {
 			return l.includes(commit) && commit.ID == s.Commit
 		}

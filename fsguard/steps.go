@@ -5,8 +5,9 @@ package fsguard
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
-	"path"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
+	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/internal/disk/git"
 )
 
@@ -82,21 +84,20 @@ func (l Ledger) Landed(keep func(Commit) bool) (steps []Step, err error) {
 // around them, or else to themselves. A directory's path ends in a slash, on both sides.
 // As in git, a file that the folder's repository tracks is not ignored.
 func (l Ledger) Ignored(paths []string) map[string]string {
+	var global []byte
+	if !l.w.config.Exclusive { // a folder that nobody else uses has no owner on this machine
+		global = git.GlobalIgnores(l.w.config.Folder)
+	}
 	tx, err := l.w.tree.Begin()
 	if err != nil {
 		return nil // the workspace is closed
 	}
 	defer l.w.end(tx)
-	ignore := l.w.git.Ignore()
+	ignore := git.NewIgnore(l.w.git.After, global)
 	roots := map[string]string{}
 	for _, name := range paths {
-		clean := path.Clean(name)
-		if !ignore.Ignored(clean, clean != name) {
-			continue
-		}
-		roots[name] = name
-		for dir := path.Dir(clean); ignore.Ignored(dir, true); dir = path.Dir(dir) {
-			roots[name] = dir + "/"
+		if root := ignore.Root(name); root != "" {
+			roots[name] = root
 		}
 	}
 	if len(roots) > 0 {
@@ -110,15 +111,40 @@ func (l Ledger) Ignored(paths []string) map[string]string {
 	return roots
 }
 
-// GitCommits returns the text of a commit in one of the folder's git directories, and of its ancestors for as
-// long as follow accepts them, by id. It runs git, so it finds packed commits, and returns what it could read.
-func (l Ledger) GitCommits(gitDir, tip string, follow func(id string) bool) map[string]string {
+// GitCommits returns the ids and texts of up to limit commits in a git directory, the latest first: those
+// that tips lead to and known ones do not. It runs git, which finds them among the folder's objects and the
+// changes given, loose or packed. It returns what it could read.
+func (l Ledger) GitCommits(gitDir string, objects []Change, tips, known []string, limit int) (ids, texts []string) {
 	folder, err := filepath.EvalSymlinks(l.w.config.Folder)
 	if err != nil || !l.shows(gitDir+"/objects", unix.S_IFDIR) {
-		return nil
+		return nil, nil
 	}
 	const patience = 5 * time.Second // a FIFO among the objects would stop git for ever
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	return git.CommitsIn(ctx, git.Layout{Folder: folder, Shared: l.w.config.GitDir}, gitDir, tip, follow)
+	walk := git.Walk{Dir: gitDir, Added: l.locate(objects), Tips: tips, Known: known, Limit: limit}
+	return walk.Commits(ctx, git.Layout{Folder: folder, Shared: l.w.config.GitDir})
+}
+
+// locate returns where on the host each of the waiting regular files is, by path.
+func (l Ledger) locate(changes []Change) map[string]string {
+	tx, err := l.w.tree.Begin()
+	if err != nil {
+		return nil // the workspace is closed
+	}
+	defer l.w.end(tx)
+	places := map[string]string{}
+	for _, p := range byGroup(changes) {
+		// A group that has just gone has no files to find.
+		_ = l.w.inGroup(p.group, func(d *delta.Delta) error {
+			dir, err := os.Readlink(fmt.Sprint("/proc/self/fd/", d.Files.FD()))
+			for _, c := range p.listed {
+				if e := d.Get(c.Path); err == nil && e != nil && tree.IsRegular(e.Mode) {
+					places[c.Path] = filepath.Join(dir, e.File.Name())
+				}
+			}
+			return err
+		})
+	}
+	return places
 }

@@ -156,6 +156,8 @@ type Selection struct {
 	Task   string    `json:"task,omitzero"`
 	Since  time.Time `json:"since,omitzero"`
 	Paths  []string  `json:"paths,omitzero"`
+	// Until, if set, leaves out the commits made after it. Redo does not heed it.
+	Until time.Time `json:"until,omitzero"`
 }
 
 // Info describes a file. Sys returns a *syscall.Stat_t.

@@ -37,7 +37,7 @@ func (l Ledger) takeBack(s Selection, redo bool) (Outcome, error) {
 	}
 	defer w.end(tx)
 	selection := history.Selection{
-		Commit: s.Commit, Task: s.Task, Since: s.Since, Paths: s.Paths,
+		Commit: s.Commit, Task: s.Task, Since: s.Since, Until: s.Until, Paths: s.Paths,
 		Redo: redo, ByAgent: l.agent, Stored: w.tree.Stored,
 	}
 	ignore := w.git.Ignore()

@@ -117,7 +117,7 @@ func plainDiff(ledger fsguard.Ledger, selection fsguard.Selection) (diff string,
 
 // foldedDiff returns the review that the owner would see.
 func foldedDiff(ledger fsguard.Ledger, s fsguard.Selection) (string, error) {
-	query := review.Query{Task: s.Task, Commit: s.Commit, Paths: s.Paths, ReadOnly: true}
+	query := review.Query{Task: s.Task, Commit: s.Commit, Paths: s.Paths}
 	query.Waiting = s.Task == "" && s.Commit == ""
 	opened, err := review.Source{Ledger: ledger}.Open(query)
 	if _, missing := errors.AsType[*review.NotFoundError](err); missing {

@@ -36,6 +36,8 @@ type File struct {
 	refs int
 	// frozen means that the inode may have a name elsewhere, and must never be written.
 	frozen bool
+	// writes counts the calls of Wrote.
+	writes uint64
 	sum    string
 	// summed is the version that sum is of.
 	summed history.Identity
@@ -191,6 +193,7 @@ func (f *File) Freeze() { f.frozen = true }
 func (d *Delta) Wrote(f *File, size int64) {
 	d.used += size - f.size
 	f.size, f.sum, f.CopyOf = size, "", history.Identity{}
+	f.writes++
 }
 
 // Sum returns the SHA-256 of a regular file's content.

@@ -283,6 +283,8 @@ type Selection struct {
 	Commit string
 	Task   string
 	Since  time.Time
+	// Until, if set, leaves out the commits made after it. A redo does not heed it.
+	Until time.Time
 	// Redo takes back the undos of the selected commits instead, or with no Commit, Task
 	// or Since, the latest undo. Commit may name the undo too.
 	Redo bool

@@ -57,8 +57,9 @@ func (u *undoing) gather() error {
 // selects reports whether to take a commit back. Unless only is nil, that goes for just those paths.
 func (u *undoing) selects(rec *record, named uint64) (selected bool, only map[name]bool) {
 	if !u.Redo {
+		tooLate := !u.Until.IsZero() && rec.Time.After(u.Until)
 		// An undo is itself undone only by name.
-		return (rec.Seq == named || named == 0 && rec.Undoes == nil) && u.matches(rec.Label), nil
+		return (rec.Seq == named || named == 0 && rec.Undoes == nil) && u.matches(rec.Label) && !tooLate, nil
 	}
 	if rec.Undoes == nil || rec.Redo || u.Session != "" && rec.Session != u.Session {
 		return false, nil

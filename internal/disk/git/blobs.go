@@ -40,35 +40,23 @@ func OpenBlobs(folder string) (*Blobs, error) {
 	if !ok {
 		return nil, fmt.Errorf("%s is no git repository: %w", folder, fs.ErrNotExist)
 	}
-	program, err := findGit(h)
+	borrowed, err := borrow(h, repo)
 	if err != nil {
 		return nil, err
 	}
-	b := &Blobs{newHash: sha1.New}
+	b := &Blobs{newHash: sha1.New, scratch: borrowed.dir}
 	if lastValue(repo.settings(h), "extensions.objectformat") == "sha256" {
 		b.newHash = sha256.New
 	}
-	b.scratch, err = os.MkdirTemp("", "towline-blobs-")
-	if err != nil {
-		return nil, err
-	}
-	err = borrowRepository(h, b.scratch, repo)
-	if err == nil {
-		err = b.start(program)
-	}
-	if err != nil {
+	if err := b.start(borrowed); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(b.scratch))
 	}
 	return b, nil
 }
 
-func (b *Blobs) start(program string) error {
+func (b *Blobs) start(borrowed borrowed) error {
 	ctx, stop := context.WithTimeout(context.Background(), blobsPatience)
-	b.cmd, b.stop = exec.CommandContext(ctx, program, "cat-file", "--batch"), stop
-	b.cmd.Dir = b.scratch
-	b.cmd.Env = []string{
-		"GIT_DIR=" + b.scratch, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_NO_REPLACE_OBJECTS=1",
-	}
+	b.cmd, b.stop = borrowed.command(ctx, "cat-file", "--batch"), stop
 	asks, inErr := b.cmd.StdinPipe()
 	answers, outErr := b.cmd.StdoutPipe()
 	b.asks, b.answers = asks, bufio.NewReader(answers)

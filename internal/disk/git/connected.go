@@ -8,7 +8,6 @@ import (
 	"encoding/hex"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -34,42 +33,31 @@ func (r *repositoryMerge) hasObjects() bool {
 		return true
 	}
 	defer os.RemoveAll(borrowed.dir)
-	added := filepath.Join(borrowed.dir, "added")
-	if r.linkAdded(added) != nil {
+	if borrowed.addObjects(r.dir, r.locateAdded()) != nil {
 		return true
 	}
 	ctx, stop := context.WithTimeout(context.Background(), connectedPatience)
 	defer stop()
 	walks := func(ids []string) bool {
 		cmd := borrowed.command(ctx, "rev-list", "--objects", "--quiet", "--stdin", "--not", "--all")
-		cmd.Env = append(cmd.Env, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+added)
 		cmd.Stdin = strings.NewReader(strings.Join(ids, "\n"))
 		return cmd.Run() == nil
 	}
 	return walks(ids) || !walks(nil)
 }
 
-// linkAdded makes an object directory of the objects that the edits so far bring.
-func (r *repositoryMerge) linkAdded(dir string) error {
+// locateAdded returns where on the host the objects are that the edits so far bring.
+func (r *repositoryMerge) locateAdded() map[string]string {
 	for name, e := range r.edits {
 		if e.part == objectPart && e.Want.IsFile {
 			r.added[name] = e.Want
 		}
 	}
+	places := map[string]string{}
 	for name, side := range r.added {
-		inner, isOurs := strings.CutPrefix(name, r.dir+"/objects/")
-		if !isOurs || side.Locate() == "" {
-			continue
-		}
-		link := filepath.Join(dir, inner)
-		if err := os.MkdirAll(filepath.Dir(link), 0o700); err != nil {
-			return err
-		}
-		if err := os.Symlink(side.Locate(), link); err != nil {
-			return err
-		}
+		places[name] = side.Locate()
 	}
-	return os.MkdirAll(dir, 0o700)
+	return places
 }
 
 // neededObjects returns the objects that the rulings name, and that the folder's files do not.

@@ -131,6 +131,10 @@ func (b borrowed) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd.Env = []string{
 		"GIT_DIR=" + b.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_NO_REPLACE_OBJECTS=1",
 	}
+	added := filepath.Join(b.dir, addedDir)
+	if _, err := os.Stat(added); err == nil {
+		cmd.Env = append(cmd.Env, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+added)
+	}
 	return cmd
 }
 

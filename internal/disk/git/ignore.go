@@ -87,6 +87,19 @@ func (g *Ignore) Ignored(name string, isDir bool) bool {
 	return false
 }
 
+// Root returns the outermost ignored directory around a path, else the path if it is ignored, else "".
+// A directory's path ends in a slash, on both sides.
+func (g *Ignore) Root(name string) string {
+	clean := path.Clean(name)
+	if !g.Ignored(clean, clean != name) {
+		return ""
+	}
+	for dir := path.Dir(clean); g.Ignored(dir, true); dir = path.Dir(dir) {
+		name = dir + "/"
+	}
+	return name
+}
+
 func (g *Ignore) dir(name string) *ignoreDir {
 	if known, ok := g.dirs.Load(name); ok {
 		return known.(*ignoreDir)

@@ -3,6 +3,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -144,6 +145,20 @@ func (r *Report) findHeld(h *host, repo repository, outside bool) {
 			}
 		}
 	}
+}
+
+// GlobalIgnores returns the owner's global ignore file, for [NewIgnore]. One that lies in the
+// folder is left out, since the rules may hide it.
+func GlobalIgnores(folder string) []byte {
+	h := openHost(folder)
+	defer h.close()
+	setting := lastValue(loadGlobal(h, h.folder).settings, "core.excludesfile")
+	name := absolute(h.folder, cmp.Or(setting, path.Join(configHome(), "git/ignore")))
+	if reachesAny(name, []string{h.folder}) {
+		return nil
+	}
+	content, _ := readSmall(h, name)
+	return content
 }
 
 // fileStamp differs once a file has been written or replaced. It is zero for no file.

@@ -102,6 +102,10 @@ type Reply struct {
 func Run(workspace *fsguard.Workspace, req Request) (reply Reply, err error) {
 	ledger := workspace.Owner()
 	source := review.Source{Ledger: ledger, Log: req.Log}
+	req.Selection.Paths, err = withRenames(source, req)
+	if err != nil {
+		return reply, err
+	}
 	switch req.Verb {
 	case Changes:
 		reply, err = pick(ledger, req)
@@ -115,7 +119,7 @@ func Run(workspace *fsguard.Workspace, req Request) (reply Reply, err error) {
 		if req.All {
 			limit = 0
 		}
-		reply.Tasks, reply.MoreTasks, err = source.Tasks(limit)
+		reply.Tasks, reply.MoreTasks, err = source.Tasks(limit, nil)
 	case Apply:
 		reply, err = apply(workspace, req)
 	case Discard:

@@ -3,18 +3,20 @@
 package owner
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
 
 	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 	"github.com/towline-dev/towline/internal/state/review"
 )
 
 // show answers Review. It sends text, since the model of a large change is many times that size.
 func show(source review.Source, req Request) (reply Reply, err error) {
 	s := req.Selection
-	opened, err := source.Open(review.Query{Task: s.Task, Commit: s.Commit, Paths: s.Paths, ReadOnly: !req.JSON})
+	opened, err := source.Open(review.Query{Task: s.Task, Commit: s.Commit, Paths: s.Paths, Lasting: req.JSON})
 	if err != nil {
 		return reply, err
 	}
@@ -28,6 +30,68 @@ func show(source review.Source, req Request) (reply Reply, err error) {
 		reply.Review = []byte(opened.Text(req.Style))
 	}
 	return reply, err
+}
+
+// withRenames returns a request's paths, with the other name of each renamed file that they cover.
+// Otherwise the owner would end up with the file twice, or not at all.
+func withRenames(source review.Source, req Request) ([]string, error) {
+	s := req.Selection
+	query := review.Query{Task: s.Task, Commit: s.Commit}
+	switch {
+	case len(s.Paths) == 0:
+		return nil, nil
+	case req.Verb == Apply || req.Verb == Discard:
+		query.Waiting = true
+	case req.Verb == Review:
+	case req.Verb != Undo && req.Verb != Redo || !s.Since.IsZero():
+		return s.Paths, nil
+	case s.Task == "" && s.Commit == "":
+		var err error
+		query.Commit, err = latestCommitAt(source.Ledger, s.Paths, req.Verb == Redo)
+		if err != nil || query.Commit == "" {
+			return s.Paths, err
+		}
+	}
+	opened, err := source.Open(query)
+	if _, missing := errors.AsType[*review.NotFoundError](err); missing {
+		return s.Paths, nil // the verb has its own words for that
+	} else if err != nil {
+		return nil, err
+	}
+	parts := []review.Part{opened.Part}
+	if query.Waiting && !slices.Contains(req.States, fsguard.Pending) {
+		parts = nil
+	}
+	for _, aside := range opened.SetAside {
+		if req.Verb == Review || req.picks(fsguard.Change{State: fsguard.SetAside, Group: aside.Group}) {
+			parts = append(parts, aside.Part)
+		}
+	}
+	paths, named := slices.Clone(s.Paths), subpath.NewSet(s.Paths)
+	for _, part := range parts {
+		for _, file := range part.Files {
+			if file.From != "" && named.Covers(file.From) != named.Covers(file.Path) {
+				paths = append(paths, file.From, file.Path)
+			}
+		}
+	}
+	return paths, nil
+}
+
+// latestCommitAt returns the latest of the recent commits whose change to one of the paths is undone, or is not.
+func latestCommitAt(ledger fsguard.Ledger, paths []string, undone bool) (string, error) {
+	room := listedCommits
+	steps, err := ledger.Landed(func(fsguard.Commit) bool {
+		room--
+		return room >= 0
+	})
+	named := subpath.NewSet(paths)
+	for _, step := range slices.Backward(steps) {
+		if step.Undone == undone && named.Covers(step.Path) {
+			return step.Group, err
+		}
+	}
+	return "", err
 }
 
 // apply lands the picked changes, those under req.Overwrite first.
@@ -77,7 +141,7 @@ func stillWaiting(ledger fsguard.Ledger, changes []fsguard.Change) ([]fsguard.Ch
 
 // pickEach picks the waiting changes for a command that must not pass over a mistyped name.
 func pickEach(ledger fsguard.Ledger, req Request) (reply Reply, err error) {
-	steps, err := review.Waiting(ledger, true)
+	steps, err := review.Waiting(ledger, false)
 	if err != nil {
 		return reply, err
 	}

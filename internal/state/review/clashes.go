@@ -3,6 +3,7 @@
 package review
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/towline-dev/towline/fsguard"
@@ -66,7 +67,8 @@ func (b *builder) compareSides(clash *Clash, file File) error {
 	return err
 }
 
-// addCopies adds the owner's versions that a commit displaced, the newest first.
+// addCopies adds the owner's versions that a commit displaced, the newest first. One that the folder
+// has again, as after an undo, leaves nothing to decide.
 func (b *builder) addCopies(copies []fsguard.Step) error {
 	for _, step := range slices.Backward(copies) {
 		changes := []fsguard.Change{step.Change}
@@ -74,12 +76,17 @@ func (b *builder) addCopies(copies []fsguard.Step) error {
 		if err != nil {
 			return err
 		}
+		net := nets[step.Path]
 		_, mode := b.Ledger.Folder(step.Path)
+		if mode == step.After && !net.Omitted && !net.Stale && bytes.Equal(net.Before, net.After) {
+			continue
+		}
+		b.note(step)
 		row := Row{
 			Path: step.Path, State: step.State, Version: step.Fingerprint, Waiting: changes,
 			Clash: "the agent's version replaced yours, which is kept",
 		}
-		b.review.Clashes = append(b.review.Clashes, Clash{Row: row, Yours: compare(mode, step.After, nets[step.Path])})
+		b.review.Clashes = append(b.review.Clashes, Clash{Row: row, Yours: compare(mode, step.After, net)})
 	}
 	return nil
 }

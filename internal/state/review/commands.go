@@ -26,6 +26,8 @@ type request struct {
 	ExitCode *int      `json:"exit_code"`
 	Error    string    `json:"error"`
 	Changed  []string  `json:"changed"`
+	// ChangedCount is more than Changed has, if that was cut short.
+	ChangedCount int `json:"changed_count"`
 	// Summary has the hand edits that come too late in a long list to be in Changed.
 	Summary []string `json:"changed_summary"`
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/internal/text/linediff"
 )
 
 const (
@@ -61,7 +62,7 @@ func (b *builder) repository(dir string, files []File) (Repository, error) {
 			packed = packed || file.Kind == fsguard.Added
 		case path.Base(inner) == "tables.list":
 			r.Notes = append(r.Notes, "refs moved, in a reftable; `git reflog` shows which")
-		default:
+		case file.Mode != 0:
 			objects[path.Base(path.Dir(inner))+path.Base(inner)] = file
 		}
 	}
@@ -69,21 +70,30 @@ func (b *builder) repository(dir string, files []File) (Repository, error) {
 	if err != nil {
 		return r, err
 	}
-	r.readRefs(b.Ledger, nets)
-	if err := r.readCommits(b.Source, objects); err != nil {
-		return r, err
+	before := r.readRefs(b.Ledger, nets)
+	// Where someone else moved a ref in between, their commits part those of the task.
+	interleaved := slices.ContainsFunc(refFiles, func(file File) bool { return nets[file.Path].Mixed })
+	whole, err := r.readLooseCommits(b.Source, objects)
+	if err == nil && (packed || interleaved || !whole) {
+		var start string
+		start, err = b.startingCommit(dir, files)
+		r.askGit(b.Ledger, append(before, start), func(id string) bool { return packed || objects[id].Path != "" })
 	}
-	if packed {
-		r.Notes = append(r.Notes, "objects were fetched or packed, and commits among those are not listed")
+	if len(r.Commits) > maxCommits {
+		r.Commits = r.Commits[:maxCommits]
+		r.Notes = append(r.Notes, "there are more commits than are listed")
+	}
+	if packed && len(r.Commits) == 0 {
+		r.Notes = append(r.Notes, "objects were fetched or packed")
 	}
 	if staged && len(r.Refs) == 0 {
 		r.Notes = append(r.Notes, "the index was written, as by `git add` or `git status`")
 	}
-	return r, nil
+	return r, err
 }
 
-// readRefs compares the refs on both sides. A loose ref overrides a packed one.
-func (r *Repository) readRefs(ledger fsguard.Ledger, nets map[string]fsguard.Net) {
+// readRefs compares the refs on both sides. A loose ref overrides a packed one. It returns their old values.
+func (r *Repository) readRefs(ledger fsguard.Ledger, nets map[string]fsguard.Net) []string {
 	packed, repacked := nets[r.Path+"/packed-refs"]
 	if !repacked && len(nets) > 0 {
 		packed, _ = ledger.Folder(r.Path + "/packed-refs")
@@ -107,6 +117,7 @@ func (r *Repository) readRefs(ledger fsguard.Ledger, nets map[string]fsguard.Net
 			r.Refs = append(r.Refs, Ref{name, before[name], after[name]})
 		}
 	}
+	return slices.Collect(maps.Values(before))
 }
 
 func setRef(refs map[string]string, name string, content []byte) {
@@ -125,54 +136,75 @@ func packedRefs(content []byte) map[string]string {
 	return refs
 }
 
-// readCommits follows the refs' new values through the objects that the change added.
-func (r *Repository) readCommits(s Source, objects map[string]File) error {
-	var next []string
+func (r *Repository) tips() (values []string) {
 	for _, ref := range r.Refs {
-		next = append(next, ref.To)
+		values = append(values, ref.To)
 	}
-	var packed map[string]string
-	for len(next) > 0 {
+	return values
+}
+
+// readLooseCommits follows the refs' new values through the objects that the change added, which
+// needs no git. It reports whether all could be read: the history keeps no copy of one that git has packed since.
+func (r *Repository) readLooseCommits(s Source, objects map[string]File) (whole bool, err error) {
+	seen := map[string]bool{}
+	for next := r.tips(); len(next) > 0 && len(r.Commits) <= maxCommits; {
 		id := next[0]
 		next = next[1:]
 		file, added := objects[id]
-		if !added {
+		if !added || seen[id] {
 			continue
 		}
-		if len(r.Commits) == maxCommits {
-			r.Notes = append(r.Notes, "there are more commits than are listed")
-			break
+		seen[id] = true
+		nets, err := s.nets([]File{file})
+		if err != nil || nets[file.Path].Omitted {
+			return false, err
 		}
-		text := packed[id]
-		if text == "" {
-			nets, err := s.nets([]File{file})
-			if err != nil {
-				return err
-			}
-			text = looseCommit(nets[file.Path].After)
-			// The history keeps no copy of an object, and git may have packed it since.
-			if nets[file.Path].Omitted {
-				packed = s.Ledger.GitCommits(r.Path, id, firstAmong(objects, maxCommits))
-				text = packed[id]
-			}
-		}
-		delete(objects, id)
-		if text != "" {
+		if text := looseCommit(nets[file.Path].After); text != "" {
 			commit, parents := parseCommit(id, text)
 			r.Commits = append(r.Commits, commit)
 			next = append(parents, next...)
 		}
 	}
-	return nil
+	return true, nil
 }
 
-// firstAmong returns a test that accepts the ids of objects, up to a limit.
-func firstAmong(objects map[string]File, limit int) func(id string) bool {
-	return func(id string) bool {
-		_, found := objects[id]
-		limit--
-		return found && limit >= 0
+// askGit lists the commits that the refs lead to and the known ones do not, of those that the change may have added.
+func (r *Repository) askGit(ledger fsguard.Ledger, known []string, mayBeAdded func(id string) bool) {
+	ids, texts := ledger.GitCommits(r.Path, r.Waiting, r.tips(), known, maxCommits+1)
+	var commits []Commit
+	for i, id := range ids {
+		if mayBeAdded(id) {
+			commit, _ := parseCommit(id, texts[i])
+			commits = append(commits, commit)
+		}
 	}
+	if len(commits) >= len(r.Commits) {
+		r.Commits = commits
+	}
+}
+
+// startingCommit returns the one that was checked out before the change, which tells where a new branch
+// began. It is the last value in HEAD's reflog as it was then.
+func (b *builder) startingCommit(dir string, files []File) (string, error) {
+	name := dir + "/logs/HEAD"
+	log, _ := b.Ledger.Folder(name)
+	log.Before = log.After
+	if i := slices.IndexFunc(files, func(file File) bool { return file.Path == name }); i >= 0 {
+		first := files[i]
+		first.steps = first.steps[:1]
+		nets, err := b.nets([]File{first})
+		if err != nil {
+			return "", err
+		}
+		log = nets[name]
+	}
+	lines := linediff.Split(string(log.Before))
+	if len(lines) == 0 {
+		return "", nil
+	}
+	_, rest, _ := strings.Cut(lines[len(lines)-1], " ")
+	id, _, _ := strings.Cut(rest, " ")
+	return id, nil
 }
 
 // looseCommit returns the text in an object's file, or "" if it is no commit.

@@ -33,9 +33,8 @@ type Query struct {
 	Waiting bool
 	// Paths narrow the review. A folded directory that is named, or named into, is unfolded.
 	Paths []string
-	// ReadOnly saves reading what is folded, for a review that is only printed. Its changes then have no
-	// fingerprints, and its unread rows no sound Version.
-	ReadOnly bool
+	// Lasting makes each Version mean the same to another process, at the cost of reading all that is folded.
+	Lasting bool
 }
 
 // Task sums up a review.

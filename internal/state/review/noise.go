@@ -102,7 +102,7 @@ func toolsDir(name string) string {
 	return ""
 }
 
-// fewPatches is how many installed files a command may change before it counts as an installer.
+// fewPatches is how many files of one fold a command may change before it counts as an installer or a build.
 const fewPatches = 5
 
 // handEdits returns the paths that someone meant to change, which are never folded. Applying changes
@@ -124,6 +124,57 @@ func handEdits(steps []fsguard.Step, requests []request) map[string]bool {
 		markHandEdits(byHand, r.Op+" "+r.Subject, slices.Concat(r.Summary, r.Changed))
 	}
 	return byHand
+}
+
+// rewrites returns the ignored files that a command changed in passing, as a script does a local config:
+// a few in one place, which the command did not make itself. An install or a build changes many.
+func rewrites(files []File, noise map[string]place, requests []request) map[string]bool {
+	existed := map[string]bool{}
+	changedBy := map[fsguard.Author][]string{}
+	for _, file := range files {
+		if noise[file.Path].why != ignored || toolsDir(file.Path) != "" {
+			continue
+		}
+		existed[file.Path] = file.OldMode != 0 && file.Mode != 0
+		for _, step := range file.steps {
+			for _, author := range step.By {
+				changedBy[author] = append(changedBy[author], file.Path)
+			}
+		}
+	}
+	rewritten := map[string]bool{}
+	judge := func(paths []string, isOld func(name string) bool) {
+		byPlace := map[place][]string{}
+		for _, name := range paths {
+			if _, isIgnored := existed[name]; isIgnored {
+				byPlace[noise[name]] = append(byPlace[noise[name]], name)
+			}
+		}
+		for _, names := range byPlace {
+			for _, name := range names {
+				if len(names) <= fewPatches && isOld(name) && !isGeneratedFile(name) {
+					rewritten[name] = true
+				}
+			}
+		}
+	}
+	for _, paths := range changedBy {
+		judge(paths, func(name string) bool { return existed[name] })
+	}
+	// A waiting file has only its task's last author, and applying forgets even that. So the log is asked too.
+	// Where a list there was cut short, the request may have made any file of the places that it names.
+	made, filled := map[string]bool{}, map[place]bool{}
+	for _, r := range requests {
+		cutShort := len(r.Changed) < r.ChangedCount
+		if !cutShort {
+			judge(r.Changed, func(name string) bool { return existed[name] || made[name] || filled[noise[name]] })
+		}
+		for _, name := range r.Changed {
+			made[name] = true
+			filled[noise[name]] = filled[noise[name]] || cutShort
+		}
+	}
+	return rewritten
 }
 
 // markHandEdits judges the paths that one request changed, by its operation and subject. A path is meant if

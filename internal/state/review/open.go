@@ -15,7 +15,7 @@ import (
 
 // Open returns the net change that q asks for. A task or commit with no changes gives a *[NotFoundError].
 func (s Source) Open(q Query) (*Review, error) {
-	waiting, err := Waiting(s.Ledger, !q.ReadOnly)
+	waiting, err := Waiting(s.Ledger, q.Lasting)
 	if err != nil {
 		return nil, err
 	}
@@ -101,8 +101,9 @@ func (e *NotFoundError) Error() string {
 }
 
 // Tasks sums up the tasks that have changed anything, the latest first. With a limit, it leaves out
-// the older ones unless something of theirs waits, and more counts them.
-func (s Source) Tasks(limit int) (tasks []Task, more int, err error) {
+// the older ones unless something of theirs waits, and more counts them. That takes a review of
+// each, which visit is given unless it is nil.
+func (s Source) Tasks(limit int, visit func(*Review)) (tasks []Task, more int, err error) {
 	waiting, err := Waiting(s.Ledger, false)
 	if err != nil {
 		return nil, 0, err
@@ -140,14 +141,17 @@ func (s Source) Tasks(limit int) (tasks []Task, more int, err error) {
 			return nil, 0, err
 		}
 		tasks = append(tasks, review.Task)
+		if visit != nil {
+			visit(review)
+		}
 	}
 	slices.SortStableFunc(tasks, func(a, b Task) int { return b.Updated.Compare(a.Updated) })
 	return tasks, len(listed) - len(tasks), nil
 }
 
 // Waiting returns what is not in the folder. A conflict copy belongs to the task of the commit that made it.
-func Waiting(ledger fsguard.Ledger, fingerprints bool) ([]fsguard.Step, error) {
-	steps, err := ledger.Waiting(fingerprints)
+func Waiting(ledger fsguard.Ledger, lasting bool) ([]fsguard.Step, error) {
+	steps, err := ledger.Waiting(lasting)
 	isCopy := func(step fsguard.Step) bool { return step.State == fsguard.Conflict }
 	if err != nil || !slices.ContainsFunc(steps, isCopy) {
 		return steps, err
@@ -189,10 +193,11 @@ func tasksOf(steps []fsguard.Step) (labels []string) {
 // builder makes one review.
 type builder struct {
 	Source
-	query  Query
-	tasks  []string
-	byHand map[string]bool
-	review *Review
+	query    Query
+	tasks    []string
+	requests []request
+	byHand   map[string]bool
+	review   *Review
 }
 
 func (s Source) build(q Query, tasks []string, steps []fsguard.Step, log map[string][]request) (*Review, error) {
@@ -202,7 +207,8 @@ func (s Source) build(q Query, tasks []string, steps []fsguard.Step, log map[str
 	}
 	slices.SortStableFunc(requests, func(a, b request) int { return a.Time.Compare(b.Time) })
 	review := &Review{Tasks: tasks, Commands: commandsOf(requests)}
-	b := builder{Source: s, query: q, tasks: tasks, byHand: handEdits(steps, requests), review: review}
+	b := builder{Source: s, query: q, tasks: tasks, requests: requests, review: review}
+	b.byHand = handEdits(steps, requests)
 
 	var groups []string
 	var copies []fsguard.Step
@@ -214,6 +220,7 @@ func (s Source) build(q Query, tasks []string, steps []fsguard.Step, log map[str
 			continue
 		case step.State == fsguard.Conflict:
 			copies = append(copies, step)
+			continue
 		case step.State == fsguard.SetAside:
 			groups = slices.Compact(append(groups, step.Group))
 			byGroup[step.Group] = append(byGroup[step.Group], step)

@@ -32,7 +32,11 @@ func (b *builder) part(steps []fsguard.Step) (Part, error) {
 	if err := b.addClashes(files, part.Waiting); err != nil {
 		return part, err
 	}
-	listed, repositories := b.fold(files, &part)
+	ignorer, err := b.ignorer(files)
+	if err != nil {
+		return part, err
+	}
+	listed, repositories := b.fold(ignorer, files, &part)
 	for _, dir := range slices.Sorted(maps.Keys(repositories)) {
 		repository, err := b.repository(dir, repositories[dir])
 		if err != nil {
@@ -44,7 +48,7 @@ func (b *builder) part(steps []fsguard.Step) (Part, error) {
 	}
 
 	slices.SortStableFunc(listed, func(a, b File) int { return cmp.Compare(a.rank(), b.rank()) })
-	listed, err := b.readWithRenames(listed)
+	listed, err = b.readWithRenames(listed)
 	if err != nil {
 		return part, err
 	}
@@ -154,17 +158,18 @@ func (f File) slashed() string {
 }
 
 // fold puts the noise among files in the part's folds. It returns the files to list, and git's by directory.
-func (b *builder) fold(files []File, part *Part) (listed []File, repositories map[string][]File) {
+func (b *builder) fold(ignorer Ignorer, files []File, part *Part) (listed []File, repositories map[string][]File) {
 	names := make([]string, len(files))
 	for i, file := range files {
 		names[i] = file.slashed()
 	}
-	noise := findNoise(b.Ledger, names)
+	noise := findNoise(ignorer, names)
+	rewritten := rewrites(files, noise, b.requests)
 	folds := map[place]*Fold{}
 	repositories = map[string][]File{}
 	for i, file := range files {
 		place := noise[names[i]]
-		stands := file.State == fsguard.Held || b.byHand[file.Path]
+		stands := file.State == fsguard.Held || b.byHand[file.Path] || rewritten[file.Path]
 		switch {
 		case place.why == inGit && (!stands || isStore(file.Path)):
 			repositories[place.dir] = append(repositories[place.dir], file)

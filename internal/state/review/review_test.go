@@ -4,6 +4,7 @@ package review
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -201,6 +202,49 @@ func TestFoldingHidesNothingThatWasMeant(t *testing.T) {
 	}
 }
 
+func TestAScriptCannotRewriteAnIgnoredFileUnseen(t *testing.T) {
+	files := map[string]string{".gitignore": "local/\ndist/\n*.json\n", "local/settings": "a\n", "dev.json": "a\n"}
+	for i := range fewPatches + 1 {
+		files[fmt.Sprint("dist/", i)] = "a\n"
+	}
+	p := newProject(t, true, files)
+	const script = "shell.exec ./setup"
+	delete(files, ".gitignore")
+	log := audit.New(p.Log)
+	for name := range files {
+		p.write("t", script, name, "b\n")
+	}
+	for _, event := range []string{"request", "result"} {
+		changed := slices.Collect(maps.Keys(files))
+		p.check(log.Write(request{Event: event, Op: "shell.exec", Task: "t", Subject: "./setup", Changed: changed}))
+	}
+	p.check(log.Close())
+	_, err := p.workspace.Apply(p.open(Query{}).Waiting)
+	p.check(err)
+	p.want(p.open(Query{}).Part,
+		"committed modified dev.json +1 -1", "committed modified local/settings +1 -1", "committed ignored dist 6")
+	if text := p.open(Query{}).Text(Style{}); !strings.Contains(text, "=== dev.json") {
+		t.Errorf("no diff of dev.json in:\n%s", text)
+	}
+}
+
+func TestAnUndoneTaskStaysFoldedAndLeavesNoClash(t *testing.T) {
+	p := newProject(t, true, map[string]string{"a": "base\n"})
+	p.edit("t", "a", "the agent's\n")
+	p.edit("t", "web/.gitignore", "dist\n")
+	p.write("t", "shell.exec make", "web/dist/app.js", "x\n")
+	p.save("a", "the owner's\n")
+	_, err := p.workspace.Overwrite(p.open(Query{}).Waiting)
+	p.check(err)
+	_, err = p.Ledger.Undo(fsguard.Selection{Task: "t"})
+	p.check(err)
+	review := p.open(Query{Task: "t"})
+	p.want(review.Part, "undone modified a +1 -1", "undone added web/.gitignore +1 -0", "undone ignored web/dist 1")
+	if review.Task.State != Undone || len(review.Clashes) > 0 {
+		t.Errorf("the task is %s, with the clashes %+v", review.Task.State, review.Clashes)
+	}
+}
+
 func TestTheLogRemembersHandEditsAndCommands(t *testing.T) {
 	p := newProject(t, false, map[string]string{".gitignore": "dist/\n"})
 	p.write(`a"b`, "apply", "dist/by-hand", "x\n")
@@ -242,7 +286,7 @@ func TestWaitingChangesKeepTheirTasks(t *testing.T) {
 	_, err = p.Ledger.Undo(fsguard.Selection{Task: "two", Paths: []string{"b"}})
 	p.check(err)
 	p.want(p.open(Query{Task: "two"}).Part, "undone added b +1 -0", "committed added both +1 -0")
-	tasks, more, err := p.Tasks(1)
+	tasks, more, err := p.Tasks(1, nil)
 	p.check(err)
 	if len(tasks) != 1 || more != 1 {
 		t.Errorf("with a limit of one there are %d more than %+v", more, tasks)

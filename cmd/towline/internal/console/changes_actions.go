@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/fsguard"
@@ -31,10 +32,12 @@ type changeKey struct {
 	State       fsguard.State `json:"state"`
 	Group       string        `json:"group,omitzero"`
 	Fingerprint string        `json:"fingerprint"`
+	// Folded marks the key of a stand-in, whose Fingerprint is that row's version.
+	Folded bool `json:"folded,omitzero"`
 }
 
 func keyOf(c fsguard.Change) changeKey {
-	return changeKey{[]byte(c.Path), c.State, c.Group, c.Fingerprint}
+	return changeKey{Path: []byte(c.Path), State: c.State, Group: c.Group, Fingerprint: c.Fingerprint}
 }
 
 // UnmarshalJSON stops a call at its first key without a path and a state. Were
@@ -50,33 +53,57 @@ func (k *changeKey) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-type chosenChanges struct{ Changes []changeKey }
+type chosenChanges struct {
+	Task    string
+	Changes []changeKey
+}
 
 func onChanges(
 	do func(*daemon.Daemon, []fsguard.Change) (fsguard.Outcome, error),
 ) func(*daemon.Daemon, chosenChanges) (any, error) {
 	return func(d *daemon.Daemon, a chosenChanges) (any, error) {
-		if len(a.Changes) == 0 {
-			return nil, errors.New("the call names no change")
-		}
-		changes := make([]fsguard.Change, len(a.Changes))
-		for i, key := range a.Changes {
-			// The workspace would take a missing fingerprint to mean whatever is there.
-			if key.Fingerprint == "" {
-				return nil, errors.New("a change lacks its fingerprint; reload the page")
-			}
-			changes[i] = fsguard.Change{
-				Path: string(key.Path), State: key.State, Group: key.Group, Fingerprint: key.Fingerprint,
-			}
+		changes, err := a.resolve(d)
+		if err != nil {
+			return nil, err
 		}
 		return showOutcome(do(d, changes))
 	}
+}
+
+// resolve returns all the changes that the keys stand for.
+func (a chosenChanges) resolve(d *daemon.Daemon) (changes []fsguard.Change, err error) {
+	if len(a.Changes) == 0 {
+		return nil, errors.New("the call names no change")
+	}
+	unfolded := map[string]bool{}
+	for _, key := range a.Changes {
+		switch {
+		case key.Fingerprint == "":
+			// The workspace would take that to mean whatever is there.
+			return nil, errors.New("a change lacks its fingerprint; reload the page")
+		case !key.Folded:
+			changes = append(changes, fsguard.Change{
+				Path: string(key.Path), State: key.State, Group: key.Group, Fingerprint: key.Fingerprint,
+			})
+		case !unfolded[key.Fingerprint]:
+			unfolded[key.Fingerprint] = true
+			rows, err := findFolded(d, a.Task, key.Fingerprint)
+			if err != nil {
+				return nil, err
+			}
+			for _, row := range rows {
+				changes = append(changes, row.file.Waiting...)
+			}
+		}
+	}
+	return sourceOf(d).WithDirectories(changes)
 }
 
 // taskPaths picks what a task changed at some paths, or all of it.
 type taskPaths struct {
 	Task  string
 	Paths [][]byte
+	Until time.Time
 }
 
 func takeBack(d *daemon.Daemon, a taskPaths, redo bool) (any, error) {
@@ -84,7 +111,7 @@ func takeBack(d *daemon.Daemon, a taskPaths, redo bool) (any, error) {
 	if a.Task == "" {
 		return nil, errNoTask
 	}
-	selection, do := fsguard.Selection{Task: a.Task}, d.Undo
+	selection, do := fsguard.Selection{Task: a.Task, Until: a.Until}, d.Undo
 	if redo {
 		do = d.Redo
 	}

@@ -6,8 +6,10 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/towline-dev/towline/fsguard"
@@ -21,9 +23,9 @@ type shownReview struct {
 	Label string      `json:"label"`
 	Name  string      `json:"name"`
 	Rows  []*shownRow `json:"rows"`
-	// Directories wait with no row of their own. Each goes with the last of the rows in it.
-	Directories []changeKey    `json:"directories,omitzero"`
-	Commands    []shownCommand `json:"commands,omitzero"`
+	// Updated is when the last change in it was made. Undo takes nothing later.
+	Updated  time.Time      `json:"updated,omitzero"`
+	Commands []shownCommand `json:"commands,omitzero"`
 }
 
 // shownRow is a file, a folded directory, which has Files, or a repository, which has Git.
@@ -52,12 +54,16 @@ type shownRow struct {
 	Group   string `json:"group,omitzero"`
 	Command string `json:"command,omitzero"`
 
-	Fold  string      `json:"fold,omitzero"`
+	Fold string `json:"fold,omitzero"`
+	// Files has a stand-in for the folded files of each state, which the page swaps for them when it needs them.
 	Files []*shownRow `json:"files,omitzero"`
-	Git   *shownGit   `json:"git,omitzero"`
+	// StandsFor counts the files of a stand-in, less its empty directories.
+	StandsFor *int      `json:"stands_for,omitzero"`
+	Git       *shownGit `json:"git,omitzero"`
 
-	file  *review.File
-	sides *review.Clash
+	file   *review.File
+	sides  *review.Clash
+	folded func() []*shownRow
 }
 
 type shownCommand struct {
@@ -66,21 +72,29 @@ type shownCommand struct {
 	Failure string    `json:"failure,omitzero"`
 }
 
-// find returns the file that has a version, or nil.
+// find returns the file or the stand-in that has a version, or nil.
 func (r *shownReview) find(version string) *shownRow {
-	isIt := func(row *shownRow) bool { return row.Version == version && (row.file != nil || row.sides != nil) }
+	isIt := func(row *shownRow) bool { return row.Version == version && row.Git == nil && row.Fold == "" }
+	rows := slices.Clone(r.Rows)
 	for _, row := range r.Rows {
-		if isIt(row) {
-			return row
-		} else if i := slices.IndexFunc(row.Files, isIt); i >= 0 {
-			return row.Files[i]
+		rows = append(rows, row.Files...)
+	}
+	if i := slices.IndexFunc(rows, isIt); i >= 0 {
+		return rows[i]
+	}
+	for _, row := range rows {
+		if row.folded == nil {
+			continue
+		}
+		if i := slices.IndexFunc(row.folded(), isIt); i >= 0 {
+			return row.folded()[i]
 		}
 	}
 	return nil
 }
 
 func showReview(task string, opened *review.Review) *shownReview {
-	shown := &shownReview{Label: task, Name: safetext.Line(task), Rows: []*shownRow{}}
+	shown := &shownReview{Label: task, Name: safetext.Line(task), Updated: opened.Task.Updated, Rows: []*shownRow{}}
 	shown.addPart(opened.Part, "")
 	for _, aside := range opened.SetAside {
 		for _, row := range shown.addPart(aside.Part, aside.Group) {
@@ -108,23 +122,12 @@ func (r *shownReview) addPart(part review.Part, group string) (rows []*shownRow)
 		}
 	}
 	for _, fold := range part.Folds {
-		fold.Waiting = nil // its files have them
-		row := showRow(fold.Row, group, "/")
-		row.Fold = fold.Why
-		for i := range fold.Files {
-			row.Files = append(row.Files, showFile(&fold.Files[i], group))
-		}
-		rows = append(rows, row)
+		rows = append(rows, showFold(fold, group))
 	}
 	for _, repository := range part.Git {
 		row := showRow(repository.Row, group, "")
 		row.Git = showGit(repository)
 		rows = append(rows, row)
-	}
-	for _, change := range part.Waiting {
-		if change.IsDir {
-			r.Directories = append(r.Directories, keyOf(change))
-		}
 	}
 	r.Rows = append(r.Rows, rows...)
 	return rows
@@ -161,6 +164,49 @@ func showFile(file *review.File, group string) *shownRow {
 		others := safetext.Line(strings.Join(file.SharedWith, ", "))
 		row.Warnings = append(row.Warnings, "It also has edits by "+others+", which go with it.")
 	}
+	return row
+}
+
+func showFold(fold review.Fold, group string) *shownRow {
+	fold.Waiting = nil // its files have them
+	row := showRow(fold.Row, group, "/")
+	row.Fold = fold.Why
+	byState := map[fsguard.State][]*review.File{}
+	for i, file := range fold.Files {
+		byState[file.State] = append(byState[file.State], &fold.Files[i])
+	}
+	for _, state := range slices.Sorted(maps.Keys(byState)) {
+		row.Files = append(row.Files, standIn(fold.Path, state, byState[state], group))
+	}
+	return row
+}
+
+// standIn returns one row for the files of a fold that are in one state. Its version covers all of theirs.
+func standIn(dir string, state fsguard.State, files []*review.File, group string) *shownRow {
+	parts, size := []string{string(state)}, 0
+	for _, file := range files {
+		parts = append(parts, file.Path, file.Version)
+		if !file.IsDir() {
+			size++
+		}
+	}
+	row := showRow(review.Row{Path: dir, State: state, Version: digest(parts...)}, group, "/")
+	row.StandsFor = &size
+	if waits(state) {
+		key := changeKey{Path: []byte(dir), State: state, Group: group, Fingerprint: row.Version, Folded: true}
+		row.Changes = []changeKey{key}
+	} else if dir == "." {
+		row.Paths = nil // these files lie among the source, so no directory names them
+		for _, file := range files {
+			row.Paths = append(row.Paths, []byte(file.Path))
+		}
+	}
+	row.folded = sync.OnceValue(func() (rows []*shownRow) {
+		for _, file := range files {
+			rows = append(rows, showFile(file, group))
+		}
+		return rows
+	})
 	return row
 }
 

@@ -93,6 +93,11 @@ func TestReviewPutsSourceOnTheFirstScreen(t *testing.T) {
 		t.Errorf("the view has %d elements", elements)
 	}
 	r.see(card("node_modules/"), "3,000 files")
+	const fetched = `performance.getEntriesByType("resource").filter(({ name }) => name.includes("/api/"))
+		.reduce((bytes, call) => bytes + call.decodedBodySize, 0)`
+	if bytes := evaluate[int](r, fetched); bytes == 0 || bytes > 20_000 {
+		t.Errorf("opening it fetched %d bytes", bytes)
+	}
 
 	r.do(chromedp.KeyEvent("/"), chromedp.KeyEvent("f2999"))
 	r.see("#task", "0 files, and 1 folded")
@@ -112,6 +117,38 @@ func TestReviewPutsSourceOnTheFirstScreen(t *testing.T) {
 	r.click("#task .apply")
 	r.told("Applied 3 files.")
 	r.holds("node_modules/x/f1.js", "", "node_modules/x/f2999.js", "module 2999\n", "z.ts", "new\n")
+}
+
+func TestReviewAppliesAFoldOnlyAsItWasListed(t *testing.T) {
+	r := startReview(t, map[string]string{".gitignore": "dist/\n"})
+	const build = `mkdir -p dist/js; for i in $(seq 9); do echo %s >dist/js/$i; done`
+	r.run("t", fmt.Sprintf(build, "old"))
+	r.run("t", `echo edited >dist/js/by-hand; echo a >a`)
+	r.openReview()
+	r.run("t", fmt.Sprintf(build, "new"))
+	r.click("#task .apply")
+	r.see(card("dist/"), "has changed again")
+	r.holds("a", "", "dist", "")
+
+	r.click("#refresh")
+	r.until("it is refreshed", func() bool { return !strings.Contains(r.text(card("dist/")), "changed again") })
+	r.discard(card("dist/"))
+	r.told("Discarded dist/")
+	r.click("#task .apply")
+	r.told("Applied 2 files")
+	r.holds("dist/js/by-hand", "edited\n", "dist/js/1", "")
+	r.see("#tasks", "applied")
+}
+
+func TestReviewUndoesNothingNewerThanItself(t *testing.T) {
+	t.Parallel()
+	r := start(t, daemon.Config{}, map[string]string{"a": "1\n2\n3\n"})
+	r.run("t", `sed -i s/1/shown/ a`)
+	r.openReview()
+	r.run("t", `sed -i s/3/unseen/ a; echo unseen >b`)
+	r.click("#task .undo")
+	r.told("Undid a")
+	r.holds("a", "1\n2\nunseen\n", "b", "unseen\n")
 }
 
 func TestReviewReachesAnyOfManySourceFiles(t *testing.T) {

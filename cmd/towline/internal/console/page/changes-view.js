@@ -6,7 +6,7 @@ import { addView } from "./tabs.js";
 import { describe } from "./review-actions.js";
 import { drawLineCounts } from "./review-card.js";
 import * as page from "./review-page.js";
-import { chosenChanges, chosenPaths, differs, follow, take, waits } from "./snapshot.js";
+import { changesOf, chosenPaths, differs, follow, take, waits } from "./snapshot.js";
 import { keepingFocus, walkWithArrows, when } from "./widgets.js";
 
 const { tab, panel } = addView({ name: "changes", title: "Changes", stylesheet: "review.css", show });
@@ -38,6 +38,12 @@ let turn = 0;
 
 const fetchTasks = () => call("tasks", { limit });
 
+// fetchWith lists the tasks along with one's review. That is a second call only for one that is not listed.
+async function fetchWith(task) {
+  const { review, ...listed } = await call("tasks", { limit, open: true, task });
+  return [listed, review?.label === task ? review : await call("review", { task })];
+}
+
 let opening;
 
 function show() {
@@ -49,15 +55,13 @@ function show() {
 
 async function refresh() {
   const mine = ++turn;
-  const listed = await fetchTasks();
+  const { review, ...listed } = await call("tasks", { limit, open: true, task: current?.label });
+  const snapshot = review && take(review);
+  if (snapshot) await page.prepare(snapshot);
   if (mine !== turn) return;
-  drawTasks(listed);
-  const { tasks } = listed;
-  const wanted =
-    tasks.find(({ label }) => label === current?.label) ?? tasks.find(({ waiting }) => waiting) ?? tasks[0];
+  listing = listed;
   snapshots.clear();
-  if (wanted) await open(wanted.label);
-  else present(undefined);
+  present(snapshot);
 }
 
 async function open(label) {
@@ -117,11 +121,13 @@ async function act(verb, rows, done, directory) {
   const snapshot = current;
   const task = snapshot.label;
   const hasLanded = verb === "undo" || verb === "redo";
-  const chosen = hasLanded ? { task, paths: chosenPaths(rows, directory) } : { changes: chosenChanges(snapshot, rows) };
-  const outcome = await call(verb, chosen).catch((error) => ({ error }));
+  const chosen = hasLanded
+    ? { paths: chosenPaths(rows, directory), until: snapshot.updated }
+    : { changes: rows.flatMap(changesOf) };
+  const outcome = await call(verb, { task, ...chosen }).catch((error) => ({ error }));
   const mine = ++turn;
-  const [listed, fresh] = await Promise.all([fetchTasks(), call("review", { task })]);
-  const next = follow(snapshot, fresh, outcome.error || outcome.shortfall ? [] : rows);
+  const [listed, fresh] = await fetchWith(task);
+  const next = await follow(snapshot, fresh, outcome.error || outcome.shortfall ? [] : rows);
   snapshots.set(task, next);
   await page.prepare(next);
   drawTasks(listed);
@@ -153,13 +159,11 @@ async function changed() {
 
 async function check() {
   const mine = turn;
-  const listed = await fetchTasks();
+  const [listed, fresh] = current && !panel.hidden ? await fetchWith(current.label) : [await fetchTasks()];
   if (mine !== turn) return;
   drawTasks(listed);
-  if (panel.hidden) return;
-  if (!current) return listed.tasks.length > 0 && show();
-  const fresh = await call("review", { task: current.label });
-  if (mine === turn) page.showFreshness(differs(current, fresh));
+  if (fresh) page.showFreshness(differs(current, fresh));
+  else if (!current && !panel.hidden && listed.tasks.length > 0) show();
 }
 
 onUpdate(({ missed, events }) => {

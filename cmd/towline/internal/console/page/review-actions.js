@@ -1,8 +1,8 @@
 // Apply, discard, undo and redo, for any set of rows: a task, a directory or one file.
 import { ask, button, count, el, marked } from "./ui.js";
-import { matching, waits } from "./snapshot.js";
+import { matching, sizeOf, waits } from "./snapshot.js";
 
-export const countFiles = (rows) => rows.reduce((n, row) => n + (row.git ? 0 : (row.files?.length ?? 1)), 0);
+export const countFiles = (rows) => rows.reduce((n, row) => n + (row.git ? 0 : sizeOf(row)), 0);
 
 export function describe(rows) {
   if (rows.length === 1 && !rows[0].git && !rows[0].partial) return rows[0].name;

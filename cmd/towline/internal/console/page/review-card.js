@@ -2,7 +2,7 @@
 import { call, count, el, marked, number, paged } from "./ui.js";
 import { drawDiff } from "./diff.js";
 import { drawChoices, drawRowActions } from "./review-actions.js";
-import { isViewed, setViewed } from "./snapshot.js";
+import { fetchFolded, hasStandIns, isViewed, setViewed, sizeOf } from "./snapshot.js";
 
 const stateNames = { committed: "applied", undone: "undone" };
 
@@ -66,7 +66,7 @@ export function drawCard(row, view) {
 function drawFacts(row) {
   return [
     row.kind && row.kind !== "modified" && el(`span.tag.${row.kind}`, row.kind),
-    row.files && el("span.quiet.about", `${count(row.files.length, "file")}, ${row.fold}`),
+    row.files && el("span.quiet.about", `${count(sizeOf(row), "file")}, ${row.fold}`),
     drawLineCounts(row),
     row.clash && el("span.tag.red", "clash"),
     stateNames[row.state] && el("span.tag.grey.state", stateNames[row.state]),
@@ -99,7 +99,7 @@ export const forgetCards = () => nearScreen.disconnect();
 
 function fill(body, row, view) {
   if (row.git) return body.append(drawGit(row.git));
-  if (row.files) return paged(body, row.files, 50, "file", (file) => drawCard({ ...file, generated: true }, view));
+  if (row.files) return fillFold(body, row, view);
   const show = ({ diff, failure }) => body.replaceChildren(...(diff ? drawSides(diff) : [el("p.failure", failure)]));
   const load = async () => {
     const entry = fetchDiff(row, view.snapshot);
@@ -118,6 +118,19 @@ function fill(body, row, view) {
   body.append(room);
   loaders.set(body, load);
   nearScreen.observe(body);
+}
+
+async function fillFold(body, row, view) {
+  if (hasStandIns(row)) {
+    body.append(el("p.remark", "Loading…"));
+    try {
+      await fetchFolded(view.snapshot, [row]);
+    } catch (error) {
+      return body.replaceChildren(el("p.failure", error.message));
+    }
+    body.replaceChildren();
+  }
+  paged(body, row.files, 50, "file", (file) => drawCard({ ...file, generated: true }, view));
 }
 
 function drawGit({ refs = [], commits = [], notes = [] }) {

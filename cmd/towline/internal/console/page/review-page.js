@@ -1,11 +1,11 @@
 // One task's review: its heading, the tree of its files, and their cards.
-import { count, el, marked, number, paged } from "./ui.js";
+import { count, el, marked, number, paged, toast } from "./ui.js";
 import { countFiles, drawActions } from "./review-actions.js";
 import { drawCard, drawLineCounts, fetchDiff, forgetCards, isToRead, startsOpen } from "./review-card.js";
 import { listenForKeys, showKeys } from "./review-keys.js";
 import { drawCommands, sectionsOf } from "./review-sections.js";
 import { drawTree } from "./review-tree.js";
-import { isViewed, matching, waits } from "./snapshot.js";
+import { fetchFolded, isViewed, matching, waits } from "./snapshot.js";
 import { keepingFocus, searchBox, walkWithArrows } from "./widgets.js";
 
 const cardsAtOnce = 50;
@@ -19,7 +19,7 @@ export const refreshButton = named("refresh", el("button", "Refresh"));
 const freshness = named("freshness", el("span"), { role: "status" });
 const layout = named("layout", el("button", "Side by side"), { ariaKeyShortcuts: "s", onclick: toggleLayout });
 const help = named("keys", el("button", "?"), { ariaLabel: "Keys", title: "Keys", onclick: showKeys });
-const filter = searchBox("Filter files", () => narrow(tree.directory));
+const filter = searchBox("Filter files", applyFilter);
 const heading = named("task", el("div"));
 const noteBox = named("notes", el("div"), { role: "alert" });
 const progress = named("progress", el("span.quiet"));
@@ -54,6 +54,7 @@ export function build(tasks, act) {
 // prepare fetches the first diffs before they are drawn, since each would otherwise
 // push the buttons below it down as it arrived.
 export async function prepare(next) {
+  if (filter.value.trim() && next.label === snapshot?.label) await fetchFolded(next, next.rows);
   const first = sectionsOf(next.rows).flatMap((section) => section.rows.filter((row) => !row.git && startsOpen(row)));
   await Promise.all(first.slice(0, diffsAtFirst).map((row) => fetchDiff(row, next).ready));
 }
@@ -95,7 +96,15 @@ function narrow(directory) {
   scroller.scrollTop = 0;
 }
 
-function chooseDirectory(directory) {
+// The filter looks at folded files too, so it has to fetch them.
+async function applyFilter() {
+  if (filter.value.trim()) await fetchFolded(snapshot, snapshot.rows).catch((error) => toast(error.message, true));
+  narrow(tree.directory);
+}
+
+async function chooseDirectory(directory) {
+  const around = snapshot.rows.filter(({ name }) => name === "./" || directory.startsWith(name));
+  await fetchFolded(snapshot, around).catch((error) => toast(error.message, true));
   narrow(directory === tree.directory ? "" : directory);
 }
 

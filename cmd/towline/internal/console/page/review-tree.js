@@ -1,7 +1,7 @@
 // The rows of a review as a tree of directories.
 import { el, marked, number, paged } from "./ui.js";
 import { drawLineCounts } from "./review-card.js";
-import { isViewed } from "./snapshot.js";
+import { isViewed, sizeOf } from "./snapshot.js";
 
 // In a larger review, directories start folded.
 const openUpTo = 150;
@@ -71,7 +71,7 @@ function drawLeaf(row, parent, { onRow }) {
     el(`b.letter.${row.kind ?? "other"}`, isViewed(row) ? "✓" : (letters[row.kind] ?? "·")),
     el("span.label", marked(row.name.slice(parent.length))),
     flag && el(`span.tag.${row.clash ? "red" : "yellow"}`, flag),
-    row.files ? el("span.quiet.lines", number(row.files.length)) : drawLineCounts(row),
+    row.files ? el("span.quiet.lines", number(sizeOf(row))) : drawLineCounts(row),
   );
   leaf.title = row.name;
   leaf.dataset.key = row.id;

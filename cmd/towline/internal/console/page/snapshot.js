@@ -1,10 +1,19 @@
 // A task's review as the owner last chose to see it. Every action names the versions
 // in it, and no other version gets in until they refresh.
+import { call } from "./ui.js";
 
 export const waits = (row) => !["committed", "undone"].includes(row.state);
 
 // changesOf returns the versions that a row stands for, with those folded into it.
 export const changesOf = (row) => [...(row.changes ?? []), ...(row.files ?? []).flatMap(changesOf)];
+
+// sizeOf counts a row's files. Until they are fetched, a folded directory has stand-ins for them.
+export function sizeOf(row) {
+  const counted = (file) => file.stands_for ?? (file.name.endsWith("/") ? 0 : 1);
+  return row.files?.reduce((n, file) => n + counted(file), 0) ?? 1;
+}
+
+export const hasStandIns = (row) => !!row.files?.some((file) => "stands_for" in file);
 
 // matching keeps the rows that pass a test, and of a folded directory the files that do.
 export function matching(rows, passes) {
@@ -20,37 +29,20 @@ export function matching(rows, passes) {
 const keyOf = ({ path, group, fingerprint }) => `${path} ${group} ${fingerprint.split(".")[0]}`;
 
 export function take(review) {
-  const changes = [...review.rows.flatMap(changesOf), ...(review.directories ?? [])];
-  return { ...review, listed: new Set(changes.map(keyOf)), diffs: new Map() };
+  return { ...review, listed: new Set(review.rows.flatMap(changesOf).map(keyOf)), diffs: new Map() };
 }
 
-// chosenChanges returns what Apply or Discard takes for some rows: their changes, and the
-// directories in which they leave nothing else waiting.
-export function chosenChanges(snapshot, rows) {
-  const chosen = new Map(rows.flatMap(changesOf).map((change) => [keyOf(change), change]));
-  const others = snapshot.rows.flatMap(changesOf).filter((change) => !chosen.has(keyOf(change)));
-  const entered = parentsOf(chosen.values());
-  const shared = parentsOf([...others, ...(snapshot.unlisted ?? [])]);
-  for (const directory of snapshot.directories ?? []) {
-    const place = placeOf(directory);
-    if (entered.has(place) && !shared.has(place)) chosen.set(keyOf(directory), directory);
+// fetchFolded swaps the stand-ins in some rows for their files, in the versions that they stood for.
+export async function fetchFolded({ label, listed }, rows) {
+  const folds = rows.filter(hasStandIns);
+  if (folds.length === 0) return;
+  const versions = folds.flatMap(({ files }) => files.map(({ version }) => version));
+  const found = await call("folded", { task: label, versions });
+  for (const fold of folds.filter(hasStandIns)) {
+    const wasListed = changesOf(fold).every((change) => listed.has(keyOf(change)));
+    fold.files = fold.files.flatMap(({ version }) => found[version]);
+    if (wasListed) for (const change of changesOf(fold)) listed.add(keyOf(change));
   }
-  return [...chosen.values()];
-}
-
-const placeOf = ({ group = "", path }) => `${group}/${atob(path)}`;
-
-function parentsOf(changes) {
-  const parents = new Set();
-  for (const change of changes) {
-    let place = placeOf(change);
-    while (place.includes("/")) {
-      place = place.slice(0, place.lastIndexOf("/"));
-      if (parents.has(place)) break;
-      parents.add(place);
-    }
-  }
-  return parents;
 }
 
 // chosenPaths returns what Undo or Redo takes for some rows. Naming a whole directory, or
@@ -65,7 +57,11 @@ export function chosenPaths(rows, directory) {
 
 // follow brings a snapshot up to date after an action on the rows in done. What has landed
 // is taken from the fresh review. What waits is taken only in the version that was listed.
-export function follow(snapshot, fresh, done) {
+export async function follow(snapshot, fresh, done) {
+  // Part of a fold may have gone, so its files are compared one by one.
+  const fetched = new Set(snapshot.rows.filter((row) => row.files && !hasStandIns(row)).map(({ id }) => id));
+  const again = fresh.rows.filter(({ id }) => fetched.has(id));
+  await fetchFolded({ label: fresh.label, listed: snapshot.listed }, again).catch(() => {}); // they then count as stale
   const isListed = (row) => changesOf(row).every((change) => snapshot.listed.has(keyOf(change)));
   const gone = new Set(done.flatMap(changesOf).map(keyOf));
   const remains = (row) => !changesOf(row).some((change) => gone.has(keyOf(change)));
@@ -80,9 +76,7 @@ export function follow(snapshot, fresh, done) {
   });
   const shown = rows.filter((row) => row.files?.length !== 0);
   const behind = shown.length < fresh.rows.length || shown.some((row) => row.stale);
-  const directories = fresh.directories?.filter((change) => snapshot.listed.has(keyOf(change)));
-  const unlisted = fresh.rows.flatMap(changesOf).filter((change) => !snapshot.listed.has(keyOf(change)));
-  return { ...fresh, rows: shown, directories, unlisted, listed: snapshot.listed, diffs: snapshot.diffs, behind };
+  return { ...fresh, rows: shown, listed: snapshot.listed, diffs: snapshot.diffs, behind };
 }
 
 // differs reports whether a refresh would show anything else.
