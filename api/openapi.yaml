@@ -31,6 +31,14 @@ paths:
                 properties:
                   status: {const: ok}
                   version: {type: string}
+  /ready:
+    get:
+      operationId: ready
+      description: Fails with `unavailable` while a replica drains, or cannot reach Postgres or S3.
+      security: []
+      responses:
+        "200": {description: The gateway takes requests.}
+        default: {$ref: "#/components/responses/Error"}
   /openapi.yaml:
     get:
       operationId: openapi
@@ -475,6 +483,10 @@ components:
         warm: {type: boolean, description: It came from the warm pool.}
         created_at: {type: string, format: date-time}
         last_used_at: {type: string, format: date-time}
+        restored_from:
+          type: string
+          format: date-time
+          description: Set once a cluster has lost the session's volume. Its files then went back to this moment.
     Codebase:
       type: object
       properties:

@@ -32,7 +32,7 @@ func newGroupID() string {
 	return "s" + hex.EncodeToString(id[:])
 }
 
-func (w *Workspace) groupDir(id string) string { return filepath.Join(w.config.StateDir, "aside", id) }
+func (w *Workspace) groupDir(id string) string { return filepath.Join(asideDir(w.config.StateDir), id) }
 
 // rollBack gives paths the entries that they had before their unfinished authors came,
 // and makes a group of what they have now. After errNotSetAside nothing has changed.

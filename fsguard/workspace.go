@@ -140,7 +140,7 @@ func (w *Workspace) open(ctx context.Context) (err error) {
 		return err
 	}
 	var lost []string
-	w.delta, lost, err = delta.Open(filepath.Join(config.StateDir, "delta"))
+	w.delta, lost, err = delta.Open(deltaDir(config.StateDir))
 	if err != nil {
 		return err
 	}

@@ -401,9 +401,11 @@ type Session struct {
 	Rules      []string `protobuf:"bytes,8,rep,name=rules,proto3" json:"rules,omitempty"`
 	CodebaseId string   `protobuf:"bytes,9,opt,name=codebase_id,json=codebaseId,proto3" json:"codebase_id,omitempty"`
 	// It came from the warm pool.
-	Warm          bool                   `protobuf:"varint,10,opt,name=warm,proto3" json:"warm,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	LastUsedAt    *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=last_used_at,json=lastUsedAt,proto3" json:"last_used_at,omitempty"`
+	Warm       bool                   `protobuf:"varint,10,opt,name=warm,proto3" json:"warm,omitempty"`
+	CreatedAt  *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	LastUsedAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=last_used_at,json=lastUsedAt,proto3" json:"last_used_at,omitempty"`
+	// Set once a cluster has lost the session's volume: its files then went back to this moment.
+	RestoredFrom  *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=restored_from,json=restoredFrom,proto3" json:"restored_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -518,6 +520,13 @@ func (x *Session) GetCreatedAt() *timestamppb.Timestamp {
 func (x *Session) GetLastUsedAt() *timestamppb.Timestamp {
 	if x != nil {
 		return x.LastUsedAt
+	}
+	return nil
+}
+
+func (x *Session) GetRestoredFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RestoredFrom
 	}
 	return nil
 }
@@ -1867,7 +1876,7 @@ const file_gatewayv1_gateway_proto_rawDesc = "" +
 	"\apairing\x18\x06 \x01(\tR\apairing\"/\n" +
 	"\x0eSessionRequest\x12\x1d\n" +
 	"\n" +
-	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\xeb\x02\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\xac\x03\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -1885,7 +1894,8 @@ const file_gatewayv1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"created_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12<\n" +
 	"\flast_used_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"lastUsedAt\"\r\n" +
+	"lastUsedAt\x12?\n" +
+	"\rrestored_from\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\frestoredFrom\"\r\n" +
 	"\vListRequest\"C\n" +
 	"\bSessions\x127\n" +
 	"\bsessions\x18\x01 \x03(\v2\x1b.towline.gateway.v1.SessionR\bsessions\"\x0e\n" +
@@ -2060,64 +2070,65 @@ var file_gatewayv1_gateway_proto_goTypes = []any{
 var file_gatewayv1_gateway_proto_depIdxs = []int32{
 	28, // 0: towline.gateway.v1.Session.created_at:type_name -> google.protobuf.Timestamp
 	28, // 1: towline.gateway.v1.Session.last_used_at:type_name -> google.protobuf.Timestamp
-	6,  // 2: towline.gateway.v1.Sessions.sessions:type_name -> towline.gateway.v1.Session
-	27, // 3: towline.gateway.v1.ExecuteRequest.env:type_name -> towline.gateway.v1.ExecuteRequest.EnvEntry
-	16, // 4: towline.gateway.v1.Execution.effects:type_name -> towline.gateway.v1.Effects
-	14, // 5: towline.gateway.v1.ExecuteEvent.result:type_name -> towline.gateway.v1.Execution
-	19, // 6: towline.gateway.v1.FileChunk.file:type_name -> towline.gateway.v1.FileRequest
-	22, // 7: towline.gateway.v1.Entries.entries:type_name -> towline.gateway.v1.Entry
-	28, // 8: towline.gateway.v1.Entry.mtime:type_name -> google.protobuf.Timestamp
-	28, // 9: towline.gateway.v1.Codebase.created_at:type_name -> google.protobuf.Timestamp
-	25, // 10: towline.gateway.v1.Codebases.codebases:type_name -> towline.gateway.v1.Codebase
-	2,  // 11: towline.gateway.v1.Gateway.IssueToken:input_type -> towline.gateway.v1.TokenRequest
-	4,  // 12: towline.gateway.v1.Gateway.Acquire:input_type -> towline.gateway.v1.AcquireRequest
-	5,  // 13: towline.gateway.v1.Gateway.Release:input_type -> towline.gateway.v1.SessionRequest
-	9,  // 14: towline.gateway.v1.Gateway.GetStats:input_type -> towline.gateway.v1.StatsRequest
-	7,  // 15: towline.gateway.v1.Gateway.ListSessions:input_type -> towline.gateway.v1.ListRequest
-	5,  // 16: towline.gateway.v1.Gateway.GetSession:input_type -> towline.gateway.v1.SessionRequest
-	5,  // 17: towline.gateway.v1.Gateway.PauseSession:input_type -> towline.gateway.v1.SessionRequest
-	5,  // 18: towline.gateway.v1.Gateway.ResumeSession:input_type -> towline.gateway.v1.SessionRequest
-	5,  // 19: towline.gateway.v1.Gateway.ExportSession:input_type -> towline.gateway.v1.SessionRequest
-	12, // 20: towline.gateway.v1.Gateway.ImportSession:input_type -> towline.gateway.v1.Chunk
-	13, // 21: towline.gateway.v1.Gateway.Execute:input_type -> towline.gateway.v1.ExecuteRequest
-	13, // 22: towline.gateway.v1.Gateway.ExecuteStream:input_type -> towline.gateway.v1.ExecuteRequest
-	17, // 23: towline.gateway.v1.Gateway.Call:input_type -> towline.gateway.v1.CallRequest
-	19, // 24: towline.gateway.v1.Gateway.ReadFile:input_type -> towline.gateway.v1.FileRequest
-	19, // 25: towline.gateway.v1.Gateway.ListFiles:input_type -> towline.gateway.v1.FileRequest
-	20, // 26: towline.gateway.v1.Gateway.WriteFile:input_type -> towline.gateway.v1.FileChunk
-	19, // 27: towline.gateway.v1.Gateway.DeleteFile:input_type -> towline.gateway.v1.FileRequest
-	23, // 28: towline.gateway.v1.Gateway.CreateCodebase:input_type -> towline.gateway.v1.CodebaseChunk
-	7,  // 29: towline.gateway.v1.Gateway.ListCodebases:input_type -> towline.gateway.v1.ListRequest
-	24, // 30: towline.gateway.v1.Gateway.GetCodebase:input_type -> towline.gateway.v1.CodebaseRequest
-	24, // 31: towline.gateway.v1.Gateway.DeleteCodebase:input_type -> towline.gateway.v1.CodebaseRequest
-	0,  // 32: towline.gateway.v1.Pairings.MintPairing:input_type -> towline.gateway.v1.PairingRequest
-	3,  // 33: towline.gateway.v1.Gateway.IssueToken:output_type -> towline.gateway.v1.Token
-	6,  // 34: towline.gateway.v1.Gateway.Acquire:output_type -> towline.gateway.v1.Session
-	11, // 35: towline.gateway.v1.Gateway.Release:output_type -> towline.gateway.v1.Done
-	10, // 36: towline.gateway.v1.Gateway.GetStats:output_type -> towline.gateway.v1.Stats
-	8,  // 37: towline.gateway.v1.Gateway.ListSessions:output_type -> towline.gateway.v1.Sessions
-	6,  // 38: towline.gateway.v1.Gateway.GetSession:output_type -> towline.gateway.v1.Session
-	6,  // 39: towline.gateway.v1.Gateway.PauseSession:output_type -> towline.gateway.v1.Session
-	6,  // 40: towline.gateway.v1.Gateway.ResumeSession:output_type -> towline.gateway.v1.Session
-	12, // 41: towline.gateway.v1.Gateway.ExportSession:output_type -> towline.gateway.v1.Chunk
-	6,  // 42: towline.gateway.v1.Gateway.ImportSession:output_type -> towline.gateway.v1.Session
-	14, // 43: towline.gateway.v1.Gateway.Execute:output_type -> towline.gateway.v1.Execution
-	15, // 44: towline.gateway.v1.Gateway.ExecuteStream:output_type -> towline.gateway.v1.ExecuteEvent
-	18, // 45: towline.gateway.v1.Gateway.Call:output_type -> towline.gateway.v1.CallResult
-	12, // 46: towline.gateway.v1.Gateway.ReadFile:output_type -> towline.gateway.v1.Chunk
-	21, // 47: towline.gateway.v1.Gateway.ListFiles:output_type -> towline.gateway.v1.Entries
-	16, // 48: towline.gateway.v1.Gateway.WriteFile:output_type -> towline.gateway.v1.Effects
-	16, // 49: towline.gateway.v1.Gateway.DeleteFile:output_type -> towline.gateway.v1.Effects
-	25, // 50: towline.gateway.v1.Gateway.CreateCodebase:output_type -> towline.gateway.v1.Codebase
-	26, // 51: towline.gateway.v1.Gateway.ListCodebases:output_type -> towline.gateway.v1.Codebases
-	25, // 52: towline.gateway.v1.Gateway.GetCodebase:output_type -> towline.gateway.v1.Codebase
-	11, // 53: towline.gateway.v1.Gateway.DeleteCodebase:output_type -> towline.gateway.v1.Done
-	1,  // 54: towline.gateway.v1.Pairings.MintPairing:output_type -> towline.gateway.v1.Pairing
-	33, // [33:55] is the sub-list for method output_type
-	11, // [11:33] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	28, // 2: towline.gateway.v1.Session.restored_from:type_name -> google.protobuf.Timestamp
+	6,  // 3: towline.gateway.v1.Sessions.sessions:type_name -> towline.gateway.v1.Session
+	27, // 4: towline.gateway.v1.ExecuteRequest.env:type_name -> towline.gateway.v1.ExecuteRequest.EnvEntry
+	16, // 5: towline.gateway.v1.Execution.effects:type_name -> towline.gateway.v1.Effects
+	14, // 6: towline.gateway.v1.ExecuteEvent.result:type_name -> towline.gateway.v1.Execution
+	19, // 7: towline.gateway.v1.FileChunk.file:type_name -> towline.gateway.v1.FileRequest
+	22, // 8: towline.gateway.v1.Entries.entries:type_name -> towline.gateway.v1.Entry
+	28, // 9: towline.gateway.v1.Entry.mtime:type_name -> google.protobuf.Timestamp
+	28, // 10: towline.gateway.v1.Codebase.created_at:type_name -> google.protobuf.Timestamp
+	25, // 11: towline.gateway.v1.Codebases.codebases:type_name -> towline.gateway.v1.Codebase
+	2,  // 12: towline.gateway.v1.Gateway.IssueToken:input_type -> towline.gateway.v1.TokenRequest
+	4,  // 13: towline.gateway.v1.Gateway.Acquire:input_type -> towline.gateway.v1.AcquireRequest
+	5,  // 14: towline.gateway.v1.Gateway.Release:input_type -> towline.gateway.v1.SessionRequest
+	9,  // 15: towline.gateway.v1.Gateway.GetStats:input_type -> towline.gateway.v1.StatsRequest
+	7,  // 16: towline.gateway.v1.Gateway.ListSessions:input_type -> towline.gateway.v1.ListRequest
+	5,  // 17: towline.gateway.v1.Gateway.GetSession:input_type -> towline.gateway.v1.SessionRequest
+	5,  // 18: towline.gateway.v1.Gateway.PauseSession:input_type -> towline.gateway.v1.SessionRequest
+	5,  // 19: towline.gateway.v1.Gateway.ResumeSession:input_type -> towline.gateway.v1.SessionRequest
+	5,  // 20: towline.gateway.v1.Gateway.ExportSession:input_type -> towline.gateway.v1.SessionRequest
+	12, // 21: towline.gateway.v1.Gateway.ImportSession:input_type -> towline.gateway.v1.Chunk
+	13, // 22: towline.gateway.v1.Gateway.Execute:input_type -> towline.gateway.v1.ExecuteRequest
+	13, // 23: towline.gateway.v1.Gateway.ExecuteStream:input_type -> towline.gateway.v1.ExecuteRequest
+	17, // 24: towline.gateway.v1.Gateway.Call:input_type -> towline.gateway.v1.CallRequest
+	19, // 25: towline.gateway.v1.Gateway.ReadFile:input_type -> towline.gateway.v1.FileRequest
+	19, // 26: towline.gateway.v1.Gateway.ListFiles:input_type -> towline.gateway.v1.FileRequest
+	20, // 27: towline.gateway.v1.Gateway.WriteFile:input_type -> towline.gateway.v1.FileChunk
+	19, // 28: towline.gateway.v1.Gateway.DeleteFile:input_type -> towline.gateway.v1.FileRequest
+	23, // 29: towline.gateway.v1.Gateway.CreateCodebase:input_type -> towline.gateway.v1.CodebaseChunk
+	7,  // 30: towline.gateway.v1.Gateway.ListCodebases:input_type -> towline.gateway.v1.ListRequest
+	24, // 31: towline.gateway.v1.Gateway.GetCodebase:input_type -> towline.gateway.v1.CodebaseRequest
+	24, // 32: towline.gateway.v1.Gateway.DeleteCodebase:input_type -> towline.gateway.v1.CodebaseRequest
+	0,  // 33: towline.gateway.v1.Pairings.MintPairing:input_type -> towline.gateway.v1.PairingRequest
+	3,  // 34: towline.gateway.v1.Gateway.IssueToken:output_type -> towline.gateway.v1.Token
+	6,  // 35: towline.gateway.v1.Gateway.Acquire:output_type -> towline.gateway.v1.Session
+	11, // 36: towline.gateway.v1.Gateway.Release:output_type -> towline.gateway.v1.Done
+	10, // 37: towline.gateway.v1.Gateway.GetStats:output_type -> towline.gateway.v1.Stats
+	8,  // 38: towline.gateway.v1.Gateway.ListSessions:output_type -> towline.gateway.v1.Sessions
+	6,  // 39: towline.gateway.v1.Gateway.GetSession:output_type -> towline.gateway.v1.Session
+	6,  // 40: towline.gateway.v1.Gateway.PauseSession:output_type -> towline.gateway.v1.Session
+	6,  // 41: towline.gateway.v1.Gateway.ResumeSession:output_type -> towline.gateway.v1.Session
+	12, // 42: towline.gateway.v1.Gateway.ExportSession:output_type -> towline.gateway.v1.Chunk
+	6,  // 43: towline.gateway.v1.Gateway.ImportSession:output_type -> towline.gateway.v1.Session
+	14, // 44: towline.gateway.v1.Gateway.Execute:output_type -> towline.gateway.v1.Execution
+	15, // 45: towline.gateway.v1.Gateway.ExecuteStream:output_type -> towline.gateway.v1.ExecuteEvent
+	18, // 46: towline.gateway.v1.Gateway.Call:output_type -> towline.gateway.v1.CallResult
+	12, // 47: towline.gateway.v1.Gateway.ReadFile:output_type -> towline.gateway.v1.Chunk
+	21, // 48: towline.gateway.v1.Gateway.ListFiles:output_type -> towline.gateway.v1.Entries
+	16, // 49: towline.gateway.v1.Gateway.WriteFile:output_type -> towline.gateway.v1.Effects
+	16, // 50: towline.gateway.v1.Gateway.DeleteFile:output_type -> towline.gateway.v1.Effects
+	25, // 51: towline.gateway.v1.Gateway.CreateCodebase:output_type -> towline.gateway.v1.Codebase
+	26, // 52: towline.gateway.v1.Gateway.ListCodebases:output_type -> towline.gateway.v1.Codebases
+	25, // 53: towline.gateway.v1.Gateway.GetCodebase:output_type -> towline.gateway.v1.Codebase
+	11, // 54: towline.gateway.v1.Gateway.DeleteCodebase:output_type -> towline.gateway.v1.Done
+	1,  // 55: towline.gateway.v1.Pairings.MintPairing:output_type -> towline.gateway.v1.Pairing
+	34, // [34:56] is the sub-list for method output_type
+	12, // [12:34] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_gatewayv1_gateway_proto_init() }

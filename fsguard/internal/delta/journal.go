@@ -144,3 +144,6 @@ func (d *Delta) compact() error {
 	d.compactAt = 2*d.journalSize + slack
 	return nil
 }
+
+// JournalFile returns the path of the journal of the delta in dir.
+func JournalFile(dir string) string { return filepath.Join(dir, journalName) }

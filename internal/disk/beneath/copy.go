@@ -14,7 +14,7 @@ import (
 // has them.
 func CopyData(to, from *os.File, size int64) error {
 	for offset := int64(0); offset < size; {
-		start, end, err := nextData(from, offset, size)
+		start, end, err := NextData(from, offset, size)
 		if err != nil {
 			return err
 		}
@@ -38,8 +38,8 @@ func CopyData(to, from *os.File, size int64) error {
 	return nil
 }
 
-// nextData finds the first data between offset and size. If there is none, the range is empty.
-func nextData(file *os.File, offset, size int64) (start, end int64, err error) {
+// NextData finds the first data between offset and size. If there is none, the range is empty.
+func NextData(file *os.File, offset, size int64) (start, end int64, err error) {
 	start, err = file.Seek(offset, unix.SEEK_DATA)
 	if err == nil {
 		end, err = file.Seek(start, unix.SEEK_HOLE)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/store"
 	"github.com/towline-dev/towline/protocol"
@@ -19,6 +20,9 @@ func NoCodebase(id string) error {
 // of want. A repeated Key gets the first codebase.
 func (f *Fleet) AddCodebase(ctx context.Context, want Identity, archive io.Reader) (Codebase, error) {
 	if err := f.needHost(); err != nil {
+		return Codebase{}, err
+	}
+	if err := tripOf(ctx).settle(time.Time{}); err != nil {
 		return Codebase{}, err
 	}
 	assignID(&want, "cb_")
@@ -40,7 +44,10 @@ func (f *Fleet) AddCodebase(ctx context.Context, want Identity, archive io.Reade
 		err = f.records.SaveCodebase(ctx, added)
 	}
 	if err != nil {
-		f.report(f.removeCodebase(ctx, added.ID), "removing a refused codebase")
+		if err := f.removeCodebase(ctx, added.ID); err != nil {
+			f.report(err, "removing a refused codebase")
+			f.abandon(store.Codebases, added.ID)
+		}
 		return Codebase{}, err
 	}
 	return added, nil
@@ -85,6 +92,9 @@ func (f *Fleet) removeCodebase(ctx context.Context, id string) error {
 	ctx = context.WithoutCancel(ctx) // a hang-up must not leave half of it
 	if err := f.records.Delete(ctx, store.Codebases, id); err != nil {
 		return err
+	}
+	if f.replica != nil {
+		return nil // the database has noted the blob as garbage
 	}
 	return f.blobs.DeleteBlob(ctx, store.CodebaseBlob(id))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
+	"time"
 
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/hosted"
 )
@@ -41,6 +42,24 @@ func (c containedHost) Import(dir string, archive io.Reader) (_ hosted.Policy, e
 func (c containedHost) Export(ctx context.Context, dir string, p hosted.Policy, b hosted.Box, w io.Writer) (err error) {
 	defer recoverInto(&err)
 	return c.host.Export(ctx, dir, p, b, w)
+}
+
+func (c containedHost) Snapshot(dir string, b hosted.Box, w io.Writer) (err error) {
+	defer recoverInto(&err)
+	return c.host.Snapshot(dir, b, w)
+}
+
+func (c containedHost) Restore(dir string, snapshot io.Reader) (err error) {
+	defer recoverInto(&err)
+	return c.host.Restore(dir, snapshot)
+}
+
+func (c containedHost) Changed(dir string, since time.Time) (changed bool) {
+	err := contain(func() error {
+		changed = c.host.Changed(dir, since)
+		return nil
+	})
+	return changed || err != nil
 }
 
 func (c containedHost) Start(ctx context.Context, dir string, p hosted.Policy, lazy bool) (_ hosted.Box, err error) {

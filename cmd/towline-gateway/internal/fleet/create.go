@@ -26,7 +26,7 @@ func (f *Fleet) Create(ctx context.Context, want Record, exported io.Reader) (Re
 		}
 	}
 	assignID(&want.Identity, "sb_")
-	want.State, want.LastUsed = Idle, want.Created
+	want.State, want.LastUsed, want.Fence = Idle, want.Created, store.FirstFence
 	s := &session{Record: want}
 	s.change.Lock()
 	defer s.change.Unlock()
@@ -36,12 +36,12 @@ func (f *Fleet) Create(ctx context.Context, want Record, exported io.Reader) (Re
 	}
 	first, repeated, err := f.admit(ctx, s)
 	if err != nil || repeated {
-		f.update(func() { delete(f.sessions, s.ID) })
+		f.unlist(s)
 		return first, err
 	}
 	if err := f.build(ctx, s, exported); err != nil {
 		f.report(f.destroy(s), "removing a session that did not start")
-		return Record{}, err
+		return Record{}, f.handOn(ctx, err)
 	}
 	f.update(func() { s.ready = true })
 	return f.record(s), nil
@@ -50,8 +50,13 @@ func (f *Fleet) Create(ctx context.Context, want Record, exported io.Reader) (Re
 func (f *Fleet) add(s *session) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.life.Err() != nil {
+	switch {
+	case f.life.Err() != nil:
 		return errStopping
+	case f.lapsedLocked():
+		return store.ErrDatabaseDown
+	case f.sessions[s.ID] != nil:
+		return store.ErrFenced // another request is claiming it
 	}
 	f.sessions[s.ID] = s
 	return nil
@@ -70,10 +75,21 @@ func (f *Fleet) admit(ctx context.Context, s *session) (first Record, repeated b
 			return Record{}, false, protocol.Errorf(protocol.Conflict,
 				"the first request with this Idempotency-Key failed and could not be undone; use a new one")
 		}
-		earlier, err := f.lockSession(id)
-		if err == nil {
+		earlier, err := f.lockHeld(id)
+		if err != nil {
+			return Record{}, false, err
+		}
+		if earlier != nil {
 			defer earlier.change.Unlock()
 			return f.record(earlier), true, nil
+		}
+		if f.replica != nil {
+			first, err = f.Session(ctx, id)
+			if errors.Is(err, protocol.NotFound) {
+				err = protocol.Errorf(protocol.Busy,
+					"the first request with this Idempotency-Key is still going on; try again")
+			}
+			return first, true, err
 		}
 		failed = id
 	}
@@ -81,11 +97,17 @@ func (f *Fleet) admit(ctx context.Context, s *session) (first Record, repeated b
 
 // build gives a new session its files, and starts it.
 func (f *Fleet) build(ctx context.Context, s *session, exported io.Reader) error {
+	if err := f.needRoom(s.Pairing == ""); err != nil {
+		return err
+	}
 	if s.Pairing != "" {
 		if err := f.projects.admit(s.User, s.Pairing, f.config.MaxSessions, time.Now()); err != nil {
 			return err
 		}
 		return f.start(ctx, s, false)
+	}
+	if f.Status().BlobsDown {
+		return store.ErrBlobsDown
 	}
 	if exported == nil && s.Codebase == "" && len(s.Rules) == 0 && s.Preset == f.config.Preset {
 		w, ok := f.takeWarm()
@@ -97,13 +119,16 @@ func (f *Fleet) build(ctx context.Context, s *session, exported io.Reader) error
 	f.update(func() { s.Sandbox = newName(store.SandboxPrefix) })
 	dir := f.path(sandboxesDir, s.Sandbox)
 	if exported != nil {
+		if err := tripOf(ctx).settle(time.Time{}); err != nil {
+			return err
+		}
 		policy, err := f.config.Host.Import(dir, exported)
 		if err != nil {
 			return err
 		}
 		policy.Preset = cmp.Or(policy.Preset, f.config.Preset)
 		f.update(func() { s.Policy = policy })
-		return f.start(ctx, s, false)
+		return f.startWithFiles(ctx, s)
 	}
 	var files io.Reader
 	if s.Codebase != "" {
@@ -119,13 +144,26 @@ func (f *Fleet) build(ctx context.Context, s *session, exported io.Reader) error
 	if _, err := f.config.Host.Create(dir, files); err != nil {
 		return err
 	}
+	if files == nil {
+		return f.start(ctx, s, false)
+	}
+	return f.startWithFiles(ctx, s)
+}
+
+// startWithFiles takes a first snapshot in a cluster, or a lost volume would leave the session empty.
+func (f *Fleet) startWithFiles(ctx context.Context, s *session) error {
+	if f.replica != nil {
+		if err := f.snapshot(s); err != nil {
+			return err
+		}
+	}
 	return f.start(ctx, s, false)
 }
 
 // Export returns a hosted session as an archive in a file that has no name. The
 // session is frozen only while that is written, however slowly it is then read.
 func (f *Fleet) Export(ctx context.Context, id string) (*os.File, error) {
-	s, err := f.lockSession(id)
+	s, err := f.lockSession(ctx, id, toManage)
 	if err != nil {
 		return nil, err
 	}
@@ -138,14 +176,17 @@ func (f *Fleet) Export(ctx context.Context, id string) (*os.File, error) {
 		return nil, err
 	}
 	f.stopIfFailed(s)
-	file, err := os.CreateTemp(f.path(spoolDir), "")
+	if s.gone {
+		return nil, errMoving
+	}
+	if err := f.fetch(ctx, s); err != nil {
+		return nil, err
+	}
+	file, err := f.spool()
 	if err != nil {
 		return nil, err
 	}
-	err = os.Remove(file.Name())
-	if err == nil {
-		err = f.config.Host.Export(ctx, f.path(sandboxesDir, s.Sandbox), s.Policy, s.box, file)
-	}
+	err = f.config.Host.Export(ctx, f.path(sandboxesDir, s.Sandbox), s.Policy, s.box, file)
 	if err == nil {
 		_, err = file.Seek(0, io.SeekStart)
 	}

@@ -93,7 +93,7 @@ func TestAPanicCostsNoSlotKeyOrOtherSession(t *testing.T) {
 		record, err := f.Create(t.Context(), keyed, nil)
 		if err == nil {
 			f.sweep(time.Now())
-			err = f.Release(record.ID)
+			err = f.Release(t.Context(), record.ID)
 		}
 		if host.panics.Load() == before || (step != "measure" && !strings.Contains(err.Error(), "a fault in "+step)) {
 			t.Fatalf("%s: got %v", step, err)
@@ -141,5 +141,5 @@ func TestASandboxThatLostItsFolderHarmsNoOther(t *testing.T) {
 	}
 	sweepUntil(t, f, 0, lost.ID, Idle)
 	wantOutput(t, f, bystander.ID, "echo fine", "fine\n")
-	must(t, f.Release(lost.ID))
+	must(t, f.Release(t.Context(), lost.ID))
 }

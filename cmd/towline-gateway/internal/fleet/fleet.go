@@ -3,6 +3,10 @@
 //
 // A session is running, idle or paused. The last two have no process and no
 // connection; [Fleet.Use] wakes an idle one, and only [Fleet.Resume] a paused one.
+//
+// With a [Cluster] the fleet is one replica. lease.go keeps its right to its sessions,
+// claim.go takes one or finds its holder, move.go stores and restores them, and
+// once.go keeps a request from running twice when a volume is lost.
 package fleet
 
 import (
@@ -10,6 +14,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,10 +30,13 @@ import (
 
 // Config describes a fleet. No limit has a default here.
 type Config struct {
-	// Dir holds all the state.
-	Dir string
+	// Dir holds all the state, or with a Cluster the working files.
+	Dir     string
+	Cluster *Cluster
 	// Host is nil when the gateway only attaches daemons.
 	Host hosted.Host
+	// DirectURL, if set, is where attached daemons reach [Fleet.DirectHandler].
+	DirectURL string
 	// Preset is that of a session that names none, and so of the warm pool.
 	Preset string
 	// The pool holds PoolMin sandboxes, and grows towards PoolMax while it runs dry.
@@ -47,8 +56,10 @@ type Fleet struct {
 	config   Config
 	hub      *agentlink.Hub
 	projects recentProjects
-	// dir holds the lock on Config.Dir.
-	dir     io.Closer
+	// stores hold the lock on Config.Dir, and any connections.
+	stores []io.Closer
+	// replica is nil outside a cluster.
+	replica *replica
 	records store.Records
 	blobs   store.Blobs
 	// life ends at Close, which then waits for background.
@@ -68,19 +79,14 @@ func Open(ctx context.Context, config Config) (*Fleet, error) {
 	if config.Host != nil {
 		config.Host = containedHost{config.Host}
 	}
-	dir, err := store.OpenDir(config.Dir)
-	if err != nil {
-		return nil, err
-	}
 	f := &Fleet{
-		config: config, hub: agentlink.NewHub(),
-		dir: dir, records: dir, blobs: dir,
+		config: config, hub: agentlink.NewHub(agentlink.WithDirectURL(config.DirectURL)),
 		projects: recentProjects{byUser: map[string]map[projectHash]time.Time{}},
 		sessions: map[string]*session{},
 		pool:     pool{target: config.PoolMin, changed: make(chan struct{}, 1)},
 	}
 	f.life, f.endLife = context.WithCancel(context.Background())
-	err = f.load(ctx)
+	err := f.load(ctx)
 	if err == nil && config.Host != nil {
 		err = f.startPool(ctx)
 	}
@@ -113,9 +119,18 @@ func (f *Fleet) Close() error {
 		all.Go(func() { f.discard(w) })
 	}
 	all.Wait()
+	if f.replica != nil {
+		f.report(f.replica.db.Leave(context.Background()), "ending the lease")
+	}
 	err := f.hub.Close()
-	return errors.Join(err, f.dir.Close())
+	for _, opened := range slices.Backward(f.stores) {
+		err = errors.Join(err, opened.Close())
+	}
+	return err
 }
+
+// DirectHandler takes the sockets of attached daemons.
+func (f *Fleet) DirectHandler() http.Handler { return f.hub.DirectHandler() }
 
 // Config returns the fleet's settings.
 func (f *Fleet) Config() Config { return f.config }
@@ -127,7 +142,7 @@ func (f *Fleet) report(err error, doing string) {
 	}
 }
 
-var errStopping = protocol.Errorf(protocol.Unavailable, "the gateway is stopping; try again when it is back")
+var errStopping error = protocol.Errorf(protocol.Unavailable, "the gateway is stopping; try again when it is back")
 
 func (f *Fleet) needHost() error {
 	if f.config.Host == nil {

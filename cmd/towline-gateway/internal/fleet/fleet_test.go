@@ -82,7 +82,7 @@ func sweepUntil(t *testing.T, f *Fleet, later time.Duration, id string, want Sta
 	t.Helper()
 	testenv.Eventually(t, "the state "+string(want), func() bool {
 		f.sweep(time.Now().Add(later))
-		record, _ := f.Session(id)
+		record, _ := f.Session(t.Context(), id)
 		return record.State == want
 	})
 }
@@ -98,7 +98,7 @@ func TestVersion1State(t *testing.T) {
 		t.Error("a sandbox without a record was kept")
 	}
 	f.sweep(time.Now())
-	if record, err := f.Session("sb_attached"); err != nil || record.State != Idle || record.Kind() != "attached" {
+	if record, err := f.Session(t.Context(), "sb_attached"); err != nil || record.State != Idle || record.Kind() != "attached" {
 		t.Errorf("a session that ran when the gateway died long ago is %+v, %v", record, err)
 	}
 	record, err := f.Resume(t.Context(), "sb_paused")
@@ -179,7 +179,7 @@ func TestPoolAndCaps(t *testing.T) {
 	wantCode(t, err, protocol.Busy)
 
 	wantOutput(t, f, first.ID, "echo secret | tee file ~/file /tmp/file", "secret\n")
-	must(t, f.Release(first.ID))
+	must(t, f.Release(t.Context(), first.ID))
 	testenv.Eventually(t, "the pool to refill", func() bool { return f.Warm() == 1 })
 	next := create(t, f, Record{})
 	wantOutput(t, f, next.ID, "cat file ~/file /tmp/file", "")
@@ -281,7 +281,7 @@ func TestEverythingAtOnceLeavesNothingBehind(t *testing.T) {
 		func() error { _, err := run(t, f, id, "date > file"); return err },
 		func() error { _, err := f.Pause(t.Context(), id); return err },
 		func() error { _, err := f.Resume(t.Context(), id); return err },
-		func() error { f.sweep(time.Now().Add(2 * time.Hour)); _, err := f.Session(id); return err },
+		func() error { f.sweep(time.Now().Add(2 * time.Hour)); _, err := f.Session(t.Context(), id); return err },
 		func() error {
 			archive, err := f.Export(t.Context(), id)
 			if err == nil {
@@ -301,7 +301,7 @@ func TestEverythingAtOnceLeavesNothingBehind(t *testing.T) {
 		})
 	}
 	testenv.Eventually(t, "some rounds", func() bool { return rounds.Load() >= 8 })
-	must(t, f.Release(id))
+	must(t, f.Release(t.Context(), id))
 	all.Wait()
 	testenv.Eventually(t, "no slot, record or file", func() bool {
 		var slots int

@@ -77,12 +77,19 @@ func (f *Fleet) takeSlot() error {
 	w, found := f.pool.popLocked()
 	f.mu.Unlock()
 	if !found {
-		return protocol.Errorf(protocol.Busy,
-			"the gateway runs %d sandboxes, which is the most; release or pause one, or try again later",
-			f.config.MaxSandboxes)
+		return f.noRoom()
 	}
 	f.discard(w)
 	return nil
+}
+
+// errNoRoom marks the refusal that another replica may be able to cure.
+var errNoRoom = errors.New("no room")
+
+func (f *Fleet) noRoom() error {
+	return errors.Join(errNoRoom, protocol.Errorf(protocol.Busy,
+		"the gateway runs %d sandboxes, which is the most; release or pause one, or try again later",
+		f.config.MaxSandboxes))
 }
 
 func (f *Fleet) freeSlot() {

@@ -23,7 +23,7 @@ func TestAUserCannotFillTheHubWithProjects(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		return f.Release(record.ID)
+		return f.Release(t.Context(), record.ID)
 	}
 	good := p.Key
 	must(t, attachAndRelease("alice", good))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -55,11 +56,13 @@ func (f *Fleet) Secret() ([]byte, error) { return f.records.Secret(f.life) }
 // reserve is [store.Records.Reserve] with errors for the user. remedy is the verb
 // that frees a place.
 func (f *Fleet) reserve(ctx context.Context, kind store.Kind, id Identity, limit int, remedy string) (string, error) {
-	first, err := f.records.Reserve(ctx, kind, id, limit)
+	first, err := f.records.Reserve(context.WithoutCancel(ctx), kind, id, limit)
 	switch {
 	case errors.Is(err, store.ErrKeyReused):
 		return "", protocol.Errorf(protocol.Conflict,
 			"this Idempotency-Key was used for another request; use a new one")
+	case errors.Is(err, store.ErrDatabaseDown):
+		f.abandon(kind, id.ID) // it may have been made all the same
 	case errors.Is(err, store.ErrLimit):
 		return "", protocol.Errorf(protocol.Busy, "the user has %d %s, which is the most; %s one", limit, kind, remedy)
 	}
@@ -68,16 +71,33 @@ func (f *Fleet) reserve(ctx context.Context, kind store.Kind, id Identity, limit
 
 // save stores a session whose change lock is held. No caller's hang-up may cancel it.
 func (f *Fleet) save(s *session) error {
-	return f.records.SaveSession(context.Background(), f.record(s))
+	return f.heedFence(s, f.records.SaveSession(context.Background(), f.record(s)))
 }
 
-// load takes up the stored sessions, and deletes the working files that none names.
+// load opens the store, takes up its sessions, and deletes the working files that none names.
 func (f *Fleet) load(ctx context.Context) error {
-	records, err := f.records.Sessions(ctx)
+	if f.config.Cluster != nil {
+		if err := f.openReplica(ctx, *f.config.Cluster); err != nil {
+			return err
+		}
+		return f.startReplica(ctx)
+	}
+	dir, err := store.OpenDir(f.config.Dir)
 	if err != nil {
 		return err
 	}
-	inUse := map[string]bool{}
+	f.records, f.blobs, f.stores = dir, dir, []io.Closer{dir}
+	records, err := f.records.Sessions(ctx, "")
+	if err != nil {
+		return err
+	}
+	f.takeUp(records)
+	return f.clearUnnamed()
+}
+
+func (f *Fleet) takeUp(records []Record) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for _, record := range records {
 		if record.State == Running {
 			// It was in use until the gateway died, however long ago that was.
@@ -85,10 +105,17 @@ func (f *Fleet) load(ctx context.Context) error {
 			record.LastUsed = time.Now().UTC()
 		}
 		f.sessions[record.ID] = &session{Record: record, ready: true}
-		inUse[record.Sandbox] = true
 	}
+}
+
+// clearUnnamed is for the start, when no other work has files.
+func (f *Fleet) clearUnnamed() error {
 	if f.config.Host == nil {
 		return nil
+	}
+	inUse := map[string]bool{}
+	for _, s := range f.allSessions() {
+		inUse[s.Sandbox] = true
 	}
 	for _, dir := range []string{sandboxesDir, spoolDir} {
 		entries, err := os.ReadDir(f.path(dir))

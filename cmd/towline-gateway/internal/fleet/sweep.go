@@ -52,7 +52,9 @@ func (f *Fleet) sweepSession(s *session, now time.Time) (measuring time.Duration
 		return 0, nil
 	}
 	f.stopIfFailed(s)
-	f.report(f.retire(s, now), "cleaning up an idle session")
+	if s.ready {
+		f.reportOnce(f.retire(s, now), "cleaning up an idle session")
+	}
 	if s.box == nil {
 		return 0, nil
 	}

@@ -21,6 +21,9 @@ func (f *Fleet) Use(ctx context.Context, id string, grows bool, do func(*agentli
 		}
 	}
 	defer f.leave(s)
+	if err := tripOf(ctx).settle(f.record(s).RestoredFrom); err != nil {
+		return err
+	}
 	if grows && f.isFull(s) {
 		if err := f.measure(s); err != nil {
 			return err
@@ -43,7 +46,7 @@ func (f *Fleet) Use(ctx context.Context, id string, grows bool, do func(*agentli
 func (f *Fleet) enter(id string) (*session, *agentlink.Client) {
 	f.mu.Lock()
 	s := f.sessions[id]
-	if s == nil || s.client == nil {
+	if s == nil || s.client == nil || s.doubted || s.leaving || (s.term != nil && s.term.isOver()) {
 		f.mu.Unlock()
 		return nil, nil
 	}
@@ -57,17 +60,23 @@ func (f *Fleet) enter(id string) (*session, *agentlink.Client) {
 	return s, client
 }
 
+var errPaused = protocol.Errorf(protocol.Conflict, "the session is paused; resume it first")
+
 // wake is enter for a session that must be started first.
 func (f *Fleet) wake(ctx context.Context, id string) (*session, *agentlink.Client, error) {
-	s, err := f.lockSession(id)
+	// Asked before the lock too, so that a paused session is not claimed for nothing.
+	if record, err := f.Session(ctx, id); err == nil && record.State == Paused {
+		return nil, nil, errPaused
+	}
+	s, err := f.lockSession(ctx, id, toRun)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer s.change.Unlock()
 	if s.State == Paused {
-		return nil, nil, protocol.Errorf(protocol.Conflict, "the session is paused; resume it first")
+		return nil, nil, errPaused
 	}
-	if err := f.start(ctx, s, true); err != nil {
+	if err := f.startOrHandOn(ctx, s, true); err != nil {
 		return nil, nil, err
 	}
 	f.update(func() { s.requests++ })

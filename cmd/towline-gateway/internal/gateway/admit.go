@@ -54,16 +54,23 @@ func (g *Gateway) admit(w http.ResponseWriter, r *http.Request, who audience, se
 	if err != nil {
 		return err
 	}
+	trip, err := g.hops.receive(r)
+	if err != nil {
+		return err
+	}
 	memory := &account{buffers: &g.buffers, user: caller.User}
 	if caller.User == "" {
 		// No limit on requests in flight covers this caller, so it must take its answer.
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(g.config.bodyPatience))
 	} else {
-		leave, err := g.limits.enter(caller.User, endsRequests[r.Pattern])
-		if err != nil {
-			return err
+		// The replica that a request first reached has counted it.
+		if trip == nil || len(trip.Via) == 0 {
+			leave, err := g.limits.enter(caller.User, endsRequests[r.Pattern])
+			if err != nil {
+				return err
+			}
+			defer leave()
 		}
-		defer leave()
 		w = timedAnswer{w, memory, g.config.bodyPatience}
 	}
 	if r.ContentLength > g.config.MaxUpload {
@@ -75,7 +82,10 @@ func (g *Gateway) admit(w http.ResponseWriter, r *http.Request, who audience, se
 	ctx = withUnknownFields(ctx, r.Header, w.Header())
 	r = r.WithContext(ctx)
 	r.Body = &boundedBody{ReadCloser: r.Body, limit: g.config.MaxUpload}
-	return serve(w, r)
+	if trip == nil {
+		return serve(w, r)
+	}
+	return g.hops.serveOrPass(w, r, trip, serve)
 }
 
 func (g *Gateway) identify(r *http.Request, who audience) (auth.Caller, error) {

@@ -32,9 +32,10 @@ func (h scriptedHost) Start(context.Context, string, hosted.Policy, bool) (hoste
 
 type scriptedBox struct{ client *agentlink.Client }
 
-func (b scriptedBox) Client() *agentlink.Client { return b.client }
-func (b scriptedBox) Err() error                { return nil }
-func (b scriptedBox) Close() error              { return b.client.Close() }
+func (b scriptedBox) Client() *agentlink.Client  { return b.client }
+func (b scriptedBox) Handler() agentlink.Handler { return nil } // only a cluster asks
+func (b scriptedBox) Err() error                 { return nil }
+func (b scriptedBox) Close() error               { return b.client.Close() }
 
 func withDaemon(daemon scripted) func(*Config) {
 	return func(c *Config) { c.Fleet.Host = scriptedHost{c.Fleet.Host, daemon} }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/api"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/fleet"
@@ -57,7 +58,9 @@ type Gateway struct {
 	limits  limits
 	buffers buffers
 	metrics *metrics
-	mux     *http.ServeMux
+	// hops is nil outside a cluster.
+	hops *hops
+	mux  *http.ServeMux
 	// routes are the REST patterns, as the OpenAPI file must list them.
 	routes []string
 }
@@ -88,6 +91,15 @@ func Open(ctx context.Context, config Config) (*Gateway, error) {
 		limits:  limits{rate: config.Rate, inFlight: config.MaxRequests, shared: shared},
 		buffers: buffers{limit: config.MaxBuffered, byUser: map[string]int64{}},
 	}
+	if cluster := config.Fleet.Cluster; cluster != nil {
+		g.hops = newHops(*cluster, sessions.ReplicaID(), g.metrics.hops, g.log)
+	}
+	g.route("GET /ready", anyone, func(w http.ResponseWriter, _ *http.Request) error {
+		if err := sessions.Ready(); err != nil {
+			return err
+		}
+		return writeJSON(w, map[string]string{"status": "ok"})
+	})
 	g.route("GET /health", anyone, func(w http.ResponseWriter, _ *http.Request) error {
 		return writeJSON(w, map[string]string{"status": "ok", "version": version.String()})
 	})
@@ -103,6 +115,7 @@ func Open(ctx context.Context, config Config) (*Gateway, error) {
 	g.route("GET /metrics", readers, g.metrics.serve)
 	g.addREST()
 	g.addRPC()
+	g.mux.Handle(agentlink.DirectPath, sessions.DirectHandler())
 	g.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		g.writeError(w, r, protocol.Errorf(protocol.NotFound,
 			"there is no route %.16s %.200q; GET /openapi.yaml lists them", r.Method, r.URL.Path))
@@ -124,6 +137,10 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	g.mux.ServeHTTP(w, r)
 }
+
+// Drain hands a replica's sessions to the rest of its cluster, and gives their requests
+// until ctx ends. The gateway goes on passing requests to the others.
+func (g *Gateway) Drain(ctx context.Context) error { return g.service.Fleet.Drain(ctx) }
 
 // Close interrupts the requests in flight, stops every sandbox and keeps every session.
 func (g *Gateway) Close() error { return errors.Join(g.service.Fleet.Close(), g.limits.shared.close()) }

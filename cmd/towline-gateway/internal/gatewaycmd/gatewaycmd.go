@@ -27,8 +27,6 @@ import (
 )
 
 const (
-	// drainTime is how long the requests in flight get to finish at a shutdown.
-	drainTime = 5 * time.Second
 	// Each mount's server keeps threads blocked in the kernel, and Go ends a
 	// program that has more than 10,000.
 	baseThreads, threadsPerSandbox = 10_000, 64
@@ -81,6 +79,13 @@ func (o *options) serve(ctx context.Context, stdout, stderr io.Writer) error {
 		return err
 	}
 	defer listener.Close()
+	forDaemons, err := o.listenDirect()
+	if err != nil {
+		return err
+	}
+	if forDaemons != nil {
+		defer forDaemons.Close()
+	}
 	loopback := listener.Addr().(*net.TCPAddr).IP.IsLoopback()
 	warnings, err := o.cautions(loopback)
 	if err != nil {
@@ -88,6 +93,10 @@ func (o *options) serve(ctx context.Context, stdout, stderr io.Writer) error {
 	}
 	o.gateway.OpenMetrics = o.metrics == "open" || (o.metrics == "auto" && loopback)
 	o.gateway.Fleet.Log, o.host.Log = log, log
+	o.gateway.Fleet.Cluster, err = o.cluster.open(ctx, url)
+	if err != nil {
+		return err
+	}
 	if o.host.Runtime != "none" {
 		debug.SetMaxThreads(baseThreads + threadsPerSandbox*min(o.gateway.Fleet.MaxSandboxes, 1<<20))
 		o.gateway.Fleet.Host, err = hosted.New(o.host)
@@ -98,6 +107,9 @@ func (o *options) serve(ctx context.Context, stdout, stderr io.Writer) error {
 	handler, err := gateway.Open(ctx, o.gateway)
 	if err != nil {
 		return err
+	}
+	if forDaemons != nil {
+		forDaemons.Serve(handler)
 	}
 
 	// There is no ReadTimeout, which would end long uploads. The handler times each body and answer.
@@ -123,7 +135,11 @@ func (o *options) serve(ctx context.Context, stdout, stderr io.Writer) error {
 		case <-ctx.Done():
 		}
 	}
-	draining, cancel := context.WithTimeout(context.Background(), drainTime)
+	// A replica serves on while its sessions leave, since the others send it their requests until then.
+	leaving, cancel := context.WithTimeout(context.Background(), o.drainTimeout)
+	defer cancel()
+	err = errors.Join(err, handler.Drain(leaving))
+	draining, cancel := context.WithTimeout(context.Background(), o.drainTimeout)
 	defer cancel()
 	if err := server.Shutdown(draining); err != nil {
 		server.Close()

@@ -26,8 +26,11 @@ type options struct {
 	host            hosted.Config
 	listen, metrics string
 	tlsCert, tlsKey string
+	directListen    string
 	settingsFile    string
 	json            bool
+	cluster         clusterOptions
+	drainTimeout    time.Duration
 }
 
 func (o *options) register(flags *pflag.FlagSet) {
@@ -39,6 +42,9 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:8080", "the `address` to listen on; port 0 is any free one")
 	flags.StringVar(&o.tlsCert, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`")
 	flags.StringVar(&o.tlsKey, "tls-key", "", "the PEM `file` with that certificate's key")
+	flags.StringVar(&f.DirectURL, "direct-url", "",
+		"the `URL` at which attached daemons can dial this replica, so that calls take one hop and no quota")
+	flags.StringVar(&o.directListen, "direct-listen", "", "a further `address`, which serves only those daemons")
 	flags.StringVar(&f.Dir, "state-dir", "",
 		"the `directory` for sessions and codebases (default $XDG_STATE_HOME/towline/gateway)")
 	flags.StringVar(&o.settingsFile, "config", "", "read options from this TOML `file`")
@@ -84,6 +90,11 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.Var(config.Size(&g.MaxUpload), "max-upload", "the largest body: a file, a codebase or an archive")
 	flags.Var(config.Size(&g.MaxBuffered), "max-buffered",
 		"the messages that are in memory at once, of which one user may have a quarter")
+
+	flags.DurationVar(&o.drainTimeout, "drain-timeout", 5*time.Second,
+		"how long the requests in flight get to finish at a shutdown")
+	o.cluster.register(flags)
+	flags.StringVar(&g.Redis, "redis", "", "count --rate-limit across replicas in the Redis at this `URL`")
 }
 
 // shortNames are the variables that count when the TOWLINE_ one is not set.
@@ -139,6 +150,9 @@ func (o *options) complete(flags *pflag.FlagSet) error {
 		if err != nil || parsed.Host == "" {
 			return fmt.Errorf("--allow-realtime %q is no URL; give it as the owners give `towline up --url`", allowed)
 		}
+	}
+	if err := o.cluster.check(); err != nil {
+		return err
 	}
 	f.Dir, err = stateDir(f.Dir)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/archive"
@@ -32,9 +33,16 @@ type host struct{ Config }
 // New returns a Host. The first Start shows whether the settings work.
 func New(config Config) (Host, error) { return host{config}, nil }
 
-type box struct{ *local.Sandbox }
+type box struct {
+	*local.Sandbox
+	closeOnce func() error
+}
+
+func (b box) Close() error { return b.closeOnce() }
 
 func (b box) Client() *agentlink.Client { return b.Sandbox.Client }
+
+func (b box) Handler() agentlink.Handler { return b.Daemon }
 
 func (b box) Err() error { return b.Daemon.Err() }
 
@@ -61,7 +69,7 @@ func (h host) Start(ctx context.Context, dir string, policy Policy, lazy bool) (
 	if err != nil {
 		return nil, err
 	}
-	return box{sandbox}, nil
+	return box{sandbox, sync.OnceValue(sandbox.Close)}, nil
 }
 
 func (h host) Create(dir string, content io.Reader) (files int, err error) {

@@ -6,6 +6,7 @@ package hosted
 import (
 	"context"
 	"io"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -100,6 +101,14 @@ type Host interface {
 	Import(dir string, archive io.Reader) (Policy, error)
 	// Export writes a sandbox's policy, workspace and home. The box is nil unless it runs.
 	Export(ctx context.Context, dir string, policy Policy, box Box, w io.Writer) error
+	// Snapshot writes all of a sandbox as of one moment, with its daemon's journal and history.
+	// The box is nil unless it runs, and then it is frozen meanwhile.
+	Snapshot(dir string, box Box, w io.Writer) error
+	// Restore makes a sandbox's directory from a Snapshot. It trusts the daemon's state
+	// in there, so a snapshot must never come from a tenant.
+	Restore(dir string, snapshot io.Reader) error
+	// Changed reports whether a Snapshot might differ from one that began at that time.
+	Changed(dir string, since time.Time) bool
 	// Start starts the daemon. If lazy, no process starts before the first command.
 	Start(ctx context.Context, dir string, policy Policy, lazy bool) (Box, error)
 	// Fits returns [protocol.TooLarge] if the sandbox is over the disk limit.
@@ -114,8 +123,10 @@ type Host interface {
 // Box is a running daemon.
 type Box interface {
 	Client() *agentlink.Client
+	// Handler is what Client sends its requests to.
+	Handler() agentlink.Handler
 	// Err returns why the daemon can serve no more, or nil.
 	Err() error
-	// Close ends its processes and keeps its files.
+	// Close ends its processes and keeps its files. A second call waits for the first.
 	Close() error
 }

@@ -41,8 +41,11 @@ func (s *Service) session(ctx context.Context, id string, need ops.Access) (flee
 		return fleet.Record{}, protocol.Errorf(protocol.BadRequest,
 			`"sandbox_id" is missing; POST /api/v1/sandbox/acquire gives one`)
 	}
-	record, err := s.Fleet.Session(id)
-	if err != nil || !auth.From(ctx).Sees(record.User) {
+	record, err := s.Fleet.Session(ctx, id)
+	if err != nil {
+		return fleet.Record{}, err
+	}
+	if !auth.From(ctx).Sees(record.User) {
 		return fleet.Record{}, fleet.NoSession(id)
 	}
 	return record, allowed(ctx, need)

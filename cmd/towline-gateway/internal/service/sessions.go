@@ -118,7 +118,7 @@ func (s *Service) Release(ctx context.Context, req *pb.SessionRequest) (*pb.Done
 	if _, err := s.session(ctx, req.SandboxId, ops.Frees); err != nil {
 		return nil, err
 	}
-	return &pb.Done{Ok: true}, s.Fleet.Release(req.SandboxId)
+	return &pb.Done{Ok: true}, s.Fleet.Release(ctx, req.SandboxId)
 }
 
 // GetSession describes a session.
@@ -142,10 +142,24 @@ func (s *Service) ResumeSession(ctx context.Context, req *pb.SessionRequest) (*p
 	return sessionOf(s.Fleet.Resume(ctx, req.SandboxId))
 }
 
+func (s *Service) visibleSessions(ctx context.Context) ([]fleet.Record, error) {
+	caller := auth.From(ctx)
+	owner := caller.User
+	if caller.Role == auth.Admin {
+		owner = "" // everyone
+	}
+	records, err := s.Fleet.Sessions(ctx, owner)
+	return slices.DeleteFunc(records, func(record fleet.Record) bool { return !caller.Sees(record.User) }), err
+}
+
 // ListSessions describes the sessions that the caller may see.
 func (s *Service) ListSessions(ctx context.Context, _ *pb.ListRequest) (*pb.Sessions, error) {
+	records, err := s.visibleSessions(ctx)
+	if err != nil {
+		return nil, err
+	}
 	list := &pb.Sessions{}
-	for _, record := range s.Fleet.Sessions(auth.From(ctx).Sees) {
+	for _, record := range records {
 		list.Sessions = append(list.Sessions, describe(record))
 	}
 	return list, nil
@@ -153,7 +167,10 @@ func (s *Service) ListSessions(ctx context.Context, _ *pb.ListRequest) (*pb.Sess
 
 // GetStats counts the sessions that the caller may see, and the warm pool.
 func (s *Service) GetStats(ctx context.Context, _ *pb.StatsRequest) (*pb.Stats, error) {
-	records := s.Fleet.Sessions(auth.From(ctx).Sees)
+	records, err := s.visibleSessions(ctx)
+	if err != nil {
+		return nil, err
+	}
 	counts := map[fleet.State]int32{}
 	for _, record := range records {
 		counts[record.State]++
@@ -176,9 +193,13 @@ func sessionOf(record fleet.Record, err error) (*pb.Session, error) {
 }
 
 func describe(r fleet.Record) *pb.Session {
-	return &pb.Session{
+	session := &pb.Session{
 		Id: r.ID, SandboxId: r.ID, UserId: r.User, Name: r.Name, Kind: r.Kind(), State: string(r.State),
 		Preset: r.Preset, Rules: r.Rules, CodebaseId: r.Codebase, Warm: r.Warm,
 		CreatedAt: timestamppb.New(r.Created), LastUsedAt: timestamppb.New(r.LastUsed),
 	}
+	if !r.RestoredFrom.IsZero() {
+		session.RestoredFrom = timestamppb.New(r.RestoredFrom)
+	}
+	return session
 }

@@ -56,18 +56,27 @@ func OpenDir(root string) (*Dir, error) {
 	if err := d.checkFormat(); err != nil {
 		return nil, err
 	}
-	d.lock = flock.New(d.path(lockFile), flock.SetFlag(os.O_RDWR|os.O_CREATE))
-	locked, err := d.lock.TryLock()
+	var err error
+	d.lock, err = lockDir(root)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.load(); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+func lockDir(root string) (*flock.Flock, error) {
+	lock := flock.New(filepath.Join(root, lockFile), flock.SetFlag(os.O_RDWR|os.O_CREATE))
+	locked, err := lock.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("locking %s: %w", root, err)
 	}
 	if !locked {
 		return nil, fmt.Errorf("another gateway is using %s; stop it, or name another --state-dir", root)
 	}
-	if err := d.load(); err != nil {
-		return nil, errors.Join(err, d.Close())
-	}
-	return d, nil
+	return lock, nil
 }
 
 // Close lets another process open the directory.
@@ -85,12 +94,22 @@ func (d *Dir) checkFormat() error {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	for _, name := range directories {
-		if _, err := os.Lstat(d.path(name)); err == nil {
-			return fmt.Errorf("%s holds %q but is no gateway's state; name another --state-dir", d.root, name)
-		}
+	if _, err := os.Lstat(d.path(volumeFile)); err == nil {
+		return fmt.Errorf("%s is the state of a replica; give its --database, or name another --state-dir", d.root)
+	}
+	if err := checkUnused(d.root); err != nil {
+		return err
 	}
 	return statefile.Save(d.path(formatFile), format)
+}
+
+func checkUnused(root string) error {
+	for _, name := range directories {
+		if _, err := os.Lstat(filepath.Join(root, name)); err == nil {
+			return fmt.Errorf("%s holds %q but is no gateway's state; name another --state-dir", root, name)
+		}
+	}
+	return nil
 }
 
 func (d *Dir) load() error {

@@ -76,10 +76,10 @@ func (d *Dir) SaveSession(_ context.Context, session Session) error {
 }
 
 // Sessions implements [Records].
-func (d *Dir) Sessions(context.Context) ([]Session, error) {
+func (d *Dir) Sessions(_ context.Context, user string) ([]Session, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return slices.Collect(maps.Values(d.sessions)), nil
+	return ownedBy(user, d.sessions, d.reserved[Sessions]), nil
 }
 
 // SaveCodebase implements [Records].
@@ -108,14 +108,18 @@ func (d *Dir) Codebase(_ context.Context, id string) (Codebase, error) {
 func (d *Dir) Codebases(_ context.Context, user string) ([]Codebase, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	return ownedBy(user, d.codebases, d.reserved[Codebases]), nil
+}
+
+// ownedBy returns one user's records, or everyone's if user is empty.
+func ownedBy[T any](user string, saved map[string]T, reserved *reservations) (found []T) {
 	if user == "" {
-		return slices.Collect(maps.Values(d.codebases)), nil
+		return slices.Collect(maps.Values(saved))
 	}
-	var found []Codebase
-	for id := range d.reserved[Codebases].byUser[user] {
-		if codebase, saved := d.codebases[id]; saved {
-			found = append(found, codebase)
+	for id := range reserved.byUser[user] {
+		if record, ok := saved[id]; ok {
+			found = append(found, record)
 		}
 	}
-	return found, nil
+	return found
 }

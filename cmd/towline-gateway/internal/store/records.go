@@ -39,7 +39,19 @@ type Session struct {
 
 	State    State     `json:"state"`
 	LastUsed time.Time `json:"last_used"`
+
+	// The rest is for a cluster, where a hosted session has a Sandbox only while a replica has its files.
+
+	// Fence is FirstFence at first, and rises whenever the session changes hands.
+	Fence int64 `json:"-"`
+	// Snapshot names the blob that the session was claimed with. Without one, it is empty.
+	Snapshot string `json:"-"`
+	// RestoredFrom is the moment that the session last went back to, because a volume was lost.
+	RestoredFrom time.Time `json:"-"`
 }
+
+// FirstFence is the fence of a session that has just been reserved.
+const FirstFence = 1
 
 // Kind is "hosted" or "attached".
 func (s Session) Kind() string {
@@ -68,3 +80,8 @@ type Codebase struct {
 
 // CodebaseBlob returns the name of a codebase's archive among the [Blobs].
 func CodebaseBlob(id string) string { return string(Codebases) + "/" + id + ".archive" }
+
+// SnapshotBlob returns the name of one of a session's snapshots among the [Blobs].
+func SnapshotBlob(session, name string) string {
+	return "snapshots/" + session + "/" + name + ".tar.zst"
+}

@@ -1,5 +1,6 @@
 // Package store keeps what must outlive the gateway's process: [Records] of sessions
 // and codebases, and [Blobs] such as archives. [Dir] keeps both in one directory.
+// [Postgres] keeps the records of a cluster, whose blobs are in S3.
 //
 // A record is saved after what it names, and deleted before it. So a crash can leave
 // files that no record names, but never a record whose files are partly gone.
@@ -9,6 +10,8 @@ import (
 	"context"
 	"errors"
 	"io"
+
+	"github.com/towline-dev/towline/protocol"
 )
 
 // Kind tells the sorts of record apart. Each has its own keys and limits.
@@ -26,6 +29,8 @@ var (
 	ErrNotFound  = errors.New("the store has no such item")
 	ErrKeyReused = errors.New("the key belongs to another request")
 	ErrLimit     = errors.New("the user is at the limit")
+	// ErrFenced means that the session has gone to another replica, or is deleted.
+	ErrFenced = protocol.Errorf(protocol.Unavailable, "the session has moved to another replica; try again")
 )
 
 // Records is safe for concurrent use, and each method is one atomic step.
@@ -44,8 +49,8 @@ type Records interface {
 
 	// SaveSession durably adds or replaces the record of a reserved id.
 	SaveSession(ctx context.Context, session Session) error
-	// Sessions returns every saved session.
-	Sessions(ctx context.Context) ([]Session, error)
+	// Sessions returns one user's saved sessions, or everyone's if user is empty.
+	Sessions(ctx context.Context, user string) ([]Session, error)
 
 	// SaveCodebase durably adds the record of a reserved id.
 	SaveCodebase(ctx context.Context, codebase Codebase) error

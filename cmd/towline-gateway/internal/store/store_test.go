@@ -54,7 +54,7 @@ func TestReservations(t *testing.T) {
 	want(Sessions, identity("e", "alice", "", ""), "", nil)
 	must(t, d.Delete(t.Context(), Sessions, "a"))
 	want(Sessions, identity("f", "alice", "k", "other"), "", nil)
-	if sessions, err := d.Sessions(t.Context()); err != nil || len(sessions) != 0 {
+	if sessions, err := d.Sessions(t.Context(), ""); err != nil || len(sessions) != 0 {
 		t.Errorf("the saved sessions are %+v, %v", sessions, err)
 	}
 }

@@ -1,0 +1,165 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/store"
+)
+
+const (
+	beatsPerLease = 6
+	// trustedBeats is how long a renewal is relied on. The rest of the lease is for stopping the sandboxes.
+	trustedBeats = 4
+)
+
+// term is an unbroken stretch in which no other replica can take this one's sessions.
+// Whatever was started in it is stopped at its end.
+type term struct {
+	context.Context
+	end      context.CancelFunc
+	timer    *time.Timer
+	deadline atomic.Pointer[time.Time]
+}
+
+// isOver reads the clock, since in a process that was frozen a request can come before the timer.
+func (t *term) isOver() bool {
+	return t == nil || t.Err() != nil || time.Now().After(*t.deadline.Load())
+}
+
+// lapsedLocked reports whether a replica must act on no session.
+func (f *Fleet) lapsedLocked() bool { return f.replica != nil && f.replica.term.isOver() }
+
+// extendTerm follows a renewal. It counts from when that was sent, which is before the database did.
+func (f *Fleet) extendTerm(sent time.Time) {
+	r := f.replica
+	deadline := sent.Add(r.Lease / beatsPerLease * trustedBeats)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if r.term.isOver() || !r.term.timer.Stop() {
+		t := &term{}
+		t.Context, t.end = context.WithCancel(f.life)
+		t.timer = time.AfterFunc(time.Until(deadline), func() { f.lapse(t) })
+		r.term, r.steadySince = t, time.Time{}
+	} else {
+		r.term.timer.Reset(time.Until(deadline))
+	}
+	r.term.deadline.Store(&deadline)
+	if r.steadySince.IsZero() {
+		r.steadySince = time.Now()
+	}
+}
+
+// lapse stops what was started in a term. It waits for no session's lock, which a slow
+// step may hold, and leaves the rest to [Fleet.stopIfFailed].
+func (f *Fleet) lapse(t *term) {
+	if t.Err() != nil {
+		return
+	}
+	t.end()
+	f.replica.lapses.Add(1)
+	f.config.Log.Error().Msg("the lease was not renewed in time, so every sandbox is stopped; their files are kept")
+	var all sync.WaitGroup
+	f.update(func() {
+		for _, s := range f.sessions {
+			if box, client := s.box, s.client; s.term == t && client != nil {
+				all.Go(func() { f.report(closeBoth(box, client), "stopping a session") })
+			}
+		}
+	})
+	all.Wait()
+}
+
+func (f *Fleet) renew() {
+	r := f.replica
+	sent := time.Now()
+	err := r.db.Renew(f.life, r.Lease, f.room())
+	if errors.Is(err, store.ErrLeaseEnded) {
+		f.config.Log.Warn().Msg("the lease has ended; joining the cluster again")
+		err = f.rejoin()
+	} else if err == nil {
+		f.extendTerm(sent)
+	}
+	if err != nil {
+		f.reportOnce(err, "renewing the lease")
+		f.update(func() { r.steadySince = time.Time{} })
+	}
+}
+
+// endExpired lets the sessions of silent replicas be claimed. It waits until this one has been
+// heard for a whole lease, or after an outage the first to be back would end all the others.
+func (f *Fleet) endExpired() {
+	r := f.replica
+	var steady bool
+	f.update(func() { steady = !r.term.isOver() && !r.steadySince.IsZero() && time.Since(r.steadySince) > r.Lease })
+	if !steady {
+		return
+	}
+	ended, err := r.db.EndExpired(f.life)
+	f.reportOnce(err, "looking for silent replicas")
+	if err == nil && len(ended) > 0 {
+		f.config.Log.Warn().Strs("replicas", ended).Msg("ended the leases of silent replicas")
+	}
+}
+
+// join starts a lease, and takes up the sessions that the replica still holds.
+func (f *Fleet) join(ctx context.Context) error {
+	r := f.replica
+	sent := time.Now()
+	held, err := r.db.Join(ctx, r.Advertise, r.Lease, f.room())
+	if err != nil {
+		return fmt.Errorf("joining the cluster: %w", err)
+	}
+	for i, record := range held {
+		if _, err := os.Lstat(f.path(sandboxesDir, record.Sandbox)); errors.Is(err, os.ErrNotExist) {
+			if held[i], err = r.db.Claim(ctx, record); err != nil {
+				return err
+			}
+			f.noteRollback(held[i])
+		}
+	}
+	f.takeUp(held)
+	f.update(func() {
+		for _, record := range held {
+			delete(r.leftBehind, record.Sandbox)
+		}
+	})
+	f.extendTerm(sent)
+	return nil
+}
+
+// rejoin starts afresh, as a restart would, since any session may have been taken.
+func (f *Fleet) rejoin() error {
+	var ended *term
+	f.update(func() { ended = f.replica.term })
+	f.lapse(ended)
+	var all sync.WaitGroup
+	for _, s := range f.allSessions() {
+		all.Go(func() {
+			s.change.Lock()
+			defer s.change.Unlock()
+			f.report(f.drop(s), "stopping a session")
+			f.update(func() { f.replica.leftBehind[s.Sandbox] = true })
+		})
+	}
+	all.Wait()
+	return f.join(f.life)
+}
+
+// clearLeftBehind deletes the files of the sessions that a rejoin did not get back.
+func (f *Fleet) clearLeftBehind() {
+	var names map[string]bool
+	f.update(func() {
+		if !f.lapsedLocked() {
+			names, f.replica.leftBehind = f.replica.leftBehind, map[string]bool{}
+		}
+	})
+	for name := range names {
+		f.report(f.removeSandbox(name), "removing the files of a session that has moved")
+	}
+}
