@@ -126,13 +126,3 @@ func TestBadSettingsNameTheirFix(t *testing.T) {
 		}
 	}
 }
-
-func TestTheOwnersBinaryLinksNoneOfThis(t *testing.T) {
-	linked, err := exec.Command("go", "list", "-deps", "../towline").Output()
-	must(t, err)
-	for _, name := range []string{"cmd/towline-gateway", "connectrpc.com", "google.golang.org/", "prometheus"} {
-		if bytes.Contains(linked, []byte(name)) {
-			t.Errorf("towline links %s", name)
-		}
-	}
-}

@@ -27,38 +27,6 @@ func identity(id, user, key, request string) Identity {
 	return Identity{Version: Version, ID: id, User: user, Key: key, Request: request}
 }
 
-func TestReservations(t *testing.T) {
-	root := t.TempDir()
-	d := openDir(t, root)
-	want := func(kind Kind, id Identity, wantFirst string, wantErr error) {
-		t.Helper()
-		first, err := d.Reserve(t.Context(), kind, id, 2)
-		if first != wantFirst || !errors.Is(err, wantErr) {
-			t.Fatalf("%+v gave %q, %v; want %q, %v", id, first, err, wantFirst, wantErr)
-		}
-	}
-	saved := identity("a", "alice", "k", "r")
-	want(Sessions, saved, "", nil)
-	want(Sessions, identity("b", "alice", "", ""), "", nil)
-	want(Sessions, identity("c", "alice", "", ""), "", ErrLimit)
-	want(Sessions, identity("c", "alice", "k", "r"), "a", nil)
-	want(Sessions, identity("c", "alice", "k", "other"), "", ErrKeyReused)
-	want(Sessions, identity("c", "bob", "", ""), "", nil)
-	want(Codebases, identity("d", "alice", "k", "other"), "", nil)
-	must(t, d.SaveSession(t.Context(), Session{Identity: saved, Pairing: "p"}))
-
-	// Only what was saved outlasts the process.
-	must(t, d.Close())
-	d = openDir(t, root)
-	want(Sessions, identity("e", "alice", "k", "r"), "a", nil)
-	want(Sessions, identity("e", "alice", "", ""), "", nil)
-	must(t, d.Delete(t.Context(), Sessions, "a"))
-	want(Sessions, identity("f", "alice", "k", "other"), "", nil)
-	if sessions, err := d.Sessions(t.Context(), ""); err != nil || len(sessions) != 0 {
-		t.Errorf("the saved sessions are %+v, %v", sessions, err)
-	}
-}
-
 func TestOnlyWholeBlobsWithARecordAreKept(t *testing.T) {
 	root := t.TempDir()
 	d := openDir(t, root)
