@@ -96,6 +96,9 @@ func (e *exclusive) run() {
 			e.send(probes[1])
 		case <-e.answered:
 			e.serving.Store(false)
+			if server, ok := e.path.endpoint.(*link.Server); ok {
+				server.ResetDirect() // and no further offer gets through
+			}
 			e.pass(realtime.State{Err: ErrPairingInUse})
 			return
 		case <-e.life.Done():

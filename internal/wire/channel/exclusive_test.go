@@ -42,10 +42,30 @@ func TestAnExclusiveListenerGivesWayOnlyToItsOwnSecret(t *testing.T) {
 	listen(stranger, Options{})
 
 	states := make(chan realtime.State, 16)
-	exclusive := listen(p, Options{Exclusive: true, OnState: func(state realtime.State) { states <- state }})
+	dials := make(chan context.Context, 16)
+	exclusive := listen(p, Options{
+		Exclusive: true,
+		OnState:   func(state realtime.State) { states <- state },
+		DialDirect: func(ctx context.Context, _ []byte) (link.Socket, error) {
+			dials <- ctx
+			<-ctx.Done()
+			return nil, ctx.Err()
+		},
+	})
 	if state := <-states; !state.Joined {
 		t.Fatalf("beside a stranger it is not online: %v", state.Err)
 	}
+
+	sockets, err := realtime.NewClient(realtime.Config{URL: p.URL, Key: p.Key})
+	check(err)
+	t.Cleanup(sockets.Close)
+	agent, err := Dial(sockets, new(Budget), p, Options{Invite: func(client *link.Client) func() {
+		client.Offer([]byte("an offer"))
+		return func() {}
+	}})
+	check(err)
+	t.Cleanup(agent.Close)
+	directPath := <-dials
 
 	// Another folder takes the pairing, as while this machine sleeps, and this one then joins again.
 	listen(p, Options{})
@@ -56,5 +76,8 @@ func TestAnExclusiveListenerGivesWayOnlyToItsOwnSecret(t *testing.T) {
 	}
 	if !errors.Is(state.Err, ErrPairingInUse) || exclusive.exclusive.serving.Load() {
 		t.Errorf("beside another holder of its secret its state is %+v", state)
+	}
+	if directPath.Err() == nil {
+		t.Error("it has kept its direct path")
 	}
 }

@@ -66,6 +66,7 @@ type Dialer struct {
 	mu sync.Mutex
 	// earned is when the dials that still count will have been earned.
 	earned      time.Time
+	earnedUnder Mode
 	inUse       []string
 	lastFailure string
 }
@@ -90,8 +91,9 @@ func (d *Dialer) Dial(ctx context.Context, offer []byte) (link.Socket, error) {
 		return nil, errOff
 	}
 	// Even a refusal counts, so that an agent cannot fill the log with them.
-	allowed := d.spend()
+	allowed := d.spend(mode)
 	if !allowed {
+		d.failed("", errTooOften)
 		return nil, errTooOften
 	}
 	t, address, err := parseOffer(offer)
@@ -109,10 +111,14 @@ func (d *Dialer) Dial(ctx context.Context, offer []byte) (link.Socket, error) {
 	return s, nil
 }
 
-func (d *Dialer) spend() (allowed bool) {
+func (d *Dialer) spend(mode Mode) (allowed bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now := time.Now()
+	// An owner who has just allowed more should not wait out what was refused before.
+	if mode != d.earnedUnder {
+		d.earned, d.earnedUnder = now, mode
+	}
 	owed := max(d.earned.Sub(now), 0) + dialEvery
 	if owed > dialBurst*dialEvery {
 		return false

@@ -194,8 +194,12 @@ func TestOnlyFailedDialsAreRationed(t *testing.T) {
 	for range 100 {
 		_ = n.offer(t, "wss://example.com")
 	}
-	if len(n.dialled) != dialBurst || len(n.changes) != 1 {
+	if len(n.dialled) != dialBurst || len(n.changes) != 2 || n.changes[1].Err != errTooOften {
 		t.Errorf("dialled %d times, and told the owner %v", len(n.dialled), n.changes)
+	}
+	n.Mode = func() Mode { return Any }
+	if err := n.offer(t, "wss://example.com"); err == errTooOften {
+		t.Error("the ration outlasted a change of mode")
 	}
 }
 
