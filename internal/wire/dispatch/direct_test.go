@@ -219,6 +219,7 @@ func TestRequestsRunOnceWhileTheDirectPathBreaks(t *testing.T) {
 		if moves := w.moves.Load(); moves < 20 {
 			w.Errorf("calls moved to a direct path only %d times", moves)
 		}
+		w.Logf("%d moves; %+v", w.moves.Load(), w.relay.Stats())
 	})
 }
 
@@ -229,7 +230,10 @@ func TestCallsMoveBackWhenTheDirectPathBreaks(t *testing.T) {
 		for _, fault := range []int{cut, losesUp, losesDown, stopsTaking} {
 			w.wantPaths(1)
 			w.breakAll(fault)
-			w.run(client, fmt.Sprint("small, after fault ", fault), 0)
+			_, err := client.Do(w.within(4*time.Second), command(fmt.Sprint("after fault ", fault), 0))
+			if err != nil {
+				w.Errorf("after fault %d: %v", fault, err)
+			}
 			time.Sleep(time.Minute)
 			w.wantPaths(1)
 			time.AfterFunc(5*time.Millisecond, func() { w.breakAll(fault) })
@@ -248,10 +252,10 @@ func TestTheDirectPathOutlastsTheRelay(t *testing.T) {
 		w.wantPaths(1)
 		w.relay.Close()
 		time.Sleep(time.Minute)
-		w.run(client, "with no relay", 0)
 		if client.State() != agentlink.Online {
 			w.Errorf("the client is %s", client.State())
 		}
+		w.run(client, "with no relay", 0)
 		w.breakAll(cut)
 		synctest.Wait()
 		if client.State() != agentlink.Offline {
@@ -270,6 +274,9 @@ func TestTheDirectPathEndsWithItsDaemonOrSecret(t *testing.T) {
 			w.Errorf("at a stop the call got %v", err)
 		}
 		w.wantPaths()
+		if client.State() != agentlink.Offline {
+			w.Errorf("after the daemon's last frame the client is %s", client.State())
+		}
 		w.restartDaemon()
 		w.wantPaths(1)
 
