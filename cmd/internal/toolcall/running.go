@@ -10,6 +10,9 @@ import (
 
 // Runner answers the tools' requests. Its zero value is ready, and it is safe for concurrent use.
 type Runner struct {
+	// OneClient says that every request comes with the same client, so that a call can outlast its answer.
+	OneClient bool
+
 	// reading has a *context.CancelFunc for each callID whose tool only reads. The requests of such
 	// a tool have ids of their own, so a cancel that went to the daemon would miss them.
 	reading sync.Map

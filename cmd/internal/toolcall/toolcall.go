@@ -1,4 +1,4 @@
-// Package toolcall offers agentlink/tools to programs that are not in Go, as two more
+// Package toolcall offers agentlink/tools to programs that are not in Go, as three more
 // requests in the protocol's form. `towline call` and the gateway answer them, on the
 // agent's side, so they work with a daemon of any version. docs/gateway.md has their fields.
 package toolcall
@@ -6,8 +6,10 @@ package toolcall
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/agentlink/tools"
@@ -15,15 +17,18 @@ import (
 )
 
 const (
-	opList = "tools.list"
-	opCall = "tools.call"
+	opList         = "tools.list"
+	opCall         = "tools.call"
+	opInstructions = "tools.instructions"
 
 	// maxBudget keeps a result's text within one message, however it is escaped.
 	maxBudget = 4 << 20
 )
 
 // Handles reports whether req is for [Runner.Do] rather than for a daemon.
-func Handles(req *protocol.Request) bool { return req.Type == opList || req.Type == opCall }
+func Handles(req *protocol.Request) bool {
+	return req.Type == opList || req.Type == opCall || req.Type == opInstructions
+}
 
 // Do answers a request that [Handles] accepts. A tool's failure is text for the model, in a result that is ok.
 //
@@ -31,8 +36,11 @@ func Handles(req *protocol.Request) bool { return req.Type == opList || req.Type
 // cancel that names req reaches the command.
 func (r *Runner) Do(ctx context.Context, client *agentlink.Client, req *protocol.Request) *protocol.Result {
 	answer := r.call
-	if req.Type == opList {
+	switch req.Type {
+	case opList:
 		answer = list
+	case opInstructions:
+		answer = instructions
 	}
 	result, err := answer(agentlink.WithRequestID(ctx, req.Scope, req.ID), client, req)
 	if err != nil {
@@ -103,12 +111,39 @@ func chooseGroups(names string, features []string) (tools.Groups, error) {
 	return groups, nil
 }
 
+func instructions(ctx context.Context, client *agentlink.Client, req *protocol.Request) (*protocol.Result, error) {
+	var wait maxWait
+	if err := decode(req, map[string]any{"max_wait": &wait}); err != nil {
+		return nil, err
+	}
+	text, err := tools.Set{Client: client, MaxWait: time.Duration(wait)}.Instructions(ctx)
+	return &protocol.Result{Text: text}, err
+}
+
+// maxWait is [tools.Set.MaxWait], given in seconds.
+type maxWait time.Duration
+
+func (w *maxWait) UnmarshalJSON(data []byte) error {
+	var seconds float64
+	if json.Unmarshal(data, &seconds) != nil || seconds < 0 || seconds > protocol.MaxTimeout {
+		return fmt.Errorf("give from 0 to %d seconds", protocol.MaxTimeout)
+	}
+	*w = maxWait(seconds * float64(time.Second))
+	return nil
+}
+
 func (r *Runner) call(ctx context.Context, client *agentlink.Client, req *protocol.Request) (*protocol.Result, error) {
 	set := tools.Set{Client: client, Task: req.Task}
 	var use tools.Call
-	err := decode(req, map[string]any{"name": &use.Name, "input": &use.Input, "budget": &set.Budget})
+	err := decode(req, map[string]any{
+		"name": &use.Name, "input": &use.Input, "budget": &set.Budget, "max_wait": (*maxWait)(&set.MaxWait),
+	})
 	if err != nil {
 		return nil, err
+	}
+	if set.MaxWait > 0 && !r.OneClient {
+		return nil, protocol.Errorf(protocol.BadRequest, `a gateway keeps no call beyond its answer, so it takes no `+
+			`"max_wait"; repeat the request with its id to wait on, or use process_start`)
 	}
 	if use.Name == "" {
 		return nil, protocol.Errorf(protocol.BadRequest, `%s needs the field "name"; %s gives the names`, opCall, opList)
@@ -138,7 +173,7 @@ func decode(req *protocol.Request, fields map[string]any) error {
 			return protocol.Errorf(protocol.BadRequest, "%s has no field %.64q", req.Type, name)
 		}
 		if err := json.Unmarshal(req.Unknown[name], field); err != nil {
-			return protocol.Errorf(protocol.BadRequest, "the field %q has the wrong type: %.200v", name, err)
+			return protocol.Errorf(protocol.BadRequest, "the field %q is not valid: %.200v", name, err)
 		}
 	}
 	return nil

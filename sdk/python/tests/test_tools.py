@@ -260,3 +260,17 @@ def test_charset_is_not_sent_to_a_daemon_that_would_ignore_it(local, tmp_path, m
     with pytest.raises(ValueError, match="too old"):
         local.edit_file("f", "a", "b", charset="gbk")
     assert (tmp_path / "f").read_text() == "a"
+
+
+def test_a_call_that_outlasts_max_wait_goes_on(sandbox, here):
+    assert re.search("within 2s.*Network: none", sandbox.tool_instructions(max_wait=2), re.DOTALL)
+    tools = {tool.__name__: tool for tool in sandbox.tools(max_wait=2)}
+    early = tools["run_command"](f"until [ -e {here} ]; do sleep 0.05; done; echo finished")
+    name = re.search('process "(call_.+?)"', early)
+    assert name, early
+    sandbox.write_file(here, "")
+    while "goes on" in (result := tools["process_read"](name[1])):
+        pass
+    assert "finished\n[exit code 0]" in result
+    with pytest.raises(ValueError, match="max_wait"):
+        sandbox.tools(max_wait=0)

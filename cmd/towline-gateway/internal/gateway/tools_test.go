@@ -53,7 +53,10 @@ func TestTools(t *testing.T) {
 	viewer.refused(route, toolUse("browser_snapshot", nil), 403, "permission_denied")
 	w.as("bob", auth.User).refused(route, reading, 404, "not_found")
 	alice.ok(route, toolUse("read_file", object{"path": "absent"})).want(t, "ok", "true", "is_error", "true")
-	for _, bad := range []object{{}, {"name": 1}, {"name": "glob", "inptu": object{}}, {"name": "glob", "budget": -1}} {
+	for _, bad := range []object{
+		{}, {"name": 1}, {"name": "glob", "inptu": object{}}, {"name": "glob", "budget": -1},
+		{"name": "glob", "max_wait": 5},
+	} {
 		bad["type"] = "tools.call"
 		alice.ok(route, bad).want(t, "ok", "false", "error", "bad_request")
 	}

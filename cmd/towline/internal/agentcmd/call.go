@@ -21,14 +21,14 @@ const maxParallel = 4096
 
 func callCommand() *cobra.Command {
 	target := target{lasting: true}
-	var c caller
+	c := caller{tools: toolcall.Runner{OneClient: true}}
 	cmd := &cobra.Command{
 		Use:   "call",
 		Short: "Send requests as JSON lines and print their results",
 		Long: `Reads one request a line from standard input, and prints one result line for each.
 A request that fails, or a line that is no request, gets a result with "ok":false,
-and the next line is read as usual. The requests tools.list and tools.call give the
-tools of towline mcp.`,
+and the next line is read as usual. The requests tools.list, tools.call and
+tools.instructions give the tools of towline mcp.`,
 		Example: `  echo '{"type":"shell.exec","cmd":"ls"}' | towline call`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -117,6 +117,7 @@ class Sandbox(_Blocking[AsyncSandbox]):
     grep = _method(AsyncSandbox.grep)
     undo = _method(AsyncSandbox.undo)
     tool_definitions = _method(AsyncSandbox.tool_definitions)
+    tool_instructions = _method(AsyncSandbox.tool_instructions)
     call_tool = _method(AsyncSandbox.call_tool)
     call = _method(AsyncSandbox.call)
     close = _method(AsyncSandbox.close)
@@ -151,9 +152,11 @@ class Sandbox(_Blocking[AsyncSandbox]):
         """Open a shell that keeps its directory, variables and functions between commands."""
         return Session(finish(self.aio.create_session(cwd=cwd, env=env).steps))
 
-    def tools(self, *, budget: int = _tools.BUDGET, groups: Sequence[str] = ()) -> list[Callable[..., ToolResult]]:
+    def tools(
+        self, *, budget: int = _tools.BUDGET, groups: Sequence[str] = (), max_wait: float | None = None
+    ) -> list[Callable[..., ToolResult]]:
         """Return plain functions for a model to call. Each answers with at most `budget` characters."""
-        return [_tool(tool) for tool in self.aio.tools(budget=budget, groups=groups)]
+        return [_tool(tool) for tool in self.aio.tools(budget=budget, groups=groups, max_wait=max_wait)]
 
     def __repr__(self) -> str:
         return repr(self.aio).replace("Async", "", 1)

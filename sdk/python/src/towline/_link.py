@@ -17,6 +17,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from ._process import Child
 from ._transport import Reply, Transport, close_quietly
 from ._wire import AnyPath, Message, encode, encode_path, failure
 
@@ -111,6 +112,10 @@ class Link:
         self._task_selects = frozenset(hello.get("task_selects", _TASK_SELECTS_BEFORE_HELLO_SAID))
         self.features = hello.get("features", [])
         return hello
+
+    def has_child(self) -> bool:
+        """Say whether the requests go to a process of this program's own, and not to a gateway."""
+        return isinstance(self._transport, Child)
 
     def through(self, wrap: Callable[[Transport], Transport]) -> "Link":
         """Return a link over a transport that uses this one's, and closes with it."""

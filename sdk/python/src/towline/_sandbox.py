@@ -289,13 +289,22 @@ class AsyncSandbox:
         """Send any request of the protocol, as in `call("fs.remove", path="a")`, and return its result as it came."""
         return await self._link.call(type, **fields)
 
-    def tools(self, *, budget: int = _tools.BUDGET, groups: Sequence[str] = ()) -> list[_tools.Tool]:
+    def tools(
+        self, *, budget: int = _tools.BUDGET, groups: Sequence[str] = (), max_wait: float | None = None
+    ) -> list[_tools.Tool]:
         """Return coroutine functions for a model to call. Each answers with at most `budget` characters.
 
         `groups` picks among "core", "browser" and "desktop"; the default is those that work in this
         sandbox. This blocks while the child process or the gateway lists them, but never for the daemon.
+
+        With `max_wait`, a call that takes more seconds goes on, and the model gets its output so far
+        and a name for process_read.
         """
-        return finish(self._toolbox.functions(groups, budget))
+        return finish(self._toolbox.functions(groups, budget, max_wait))
+
+    async def tool_instructions(self, *, max_wait: float | None = None) -> str:
+        """Return text for the model's system prompt: how the tools work, and what this session allows."""
+        return await self._toolbox.instructions(max_wait)
 
     async def tool_definitions(
         self, *, groups: Sequence[str] = (), form: Literal["strict", "gemini"] | None = None
@@ -303,9 +312,11 @@ class AsyncSandbox:
         """Return each tool's `name`, `description`, `schema` and `read_only`, for a model's API and `call_tool`."""
         return await self._toolbox.describe(groups, form)
 
-    async def call_tool(self, name: str, arguments: Mapping[str, Any], *, budget: int = _tools.BUDGET) -> ToolResult:
+    async def call_tool(
+        self, name: str, arguments: Mapping[str, Any], *, budget: int = _tools.BUDGET, max_wait: float | None = None
+    ) -> ToolResult:
         """Run a model's call of one of `tool_definitions`."""
-        return await self._toolbox.use(name, arguments, budget)
+        return await self._toolbox.use(name, arguments, budget, max_wait)
 
     async def close(self) -> None:
         """Stop the commands that are running, and free the sandbox. Closing again does nothing."""

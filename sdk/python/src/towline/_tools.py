@@ -19,6 +19,7 @@ Use = Callable[[str, Message], Awaitable[ToolResult]]
 
 BUDGET = 32_000
 _MIN_BUDGET = 1000
+_LONGEST_WAIT = 7 * 24 * 3600
 
 # A tool takes an argument that has its type's zero value as absent.
 _TYPES: dict[str, tuple[Any, object]] = {
@@ -55,21 +56,29 @@ class Toolbox:
         reply = await self._ask({"type": "tools.list", "groups": names, "features": self._link.features, "form": form})
         return list(reply["tools"])
 
-    async def use(self, name: str, arguments: Mapping[str, Any], budget: int) -> ToolResult:
-        _check(budget)
-        reply = await self._ask({"type": "tools.call", "name": name, "input": dict(arguments), "budget": budget})
+    async def instructions(self, max_wait: float | None) -> str:
+        reply = await self._ask({"type": "tools.instructions", "max_wait": max_wait})
+        return str(reply["text"])
+
+    async def use(self, name: str, arguments: Mapping[str, Any], budget: int, max_wait: float | None) -> ToolResult:
+        _check(budget, max_wait)
+        # A call that goes on lives in the process that runs the tools, and a gateway keeps none.
+        if max_wait and not self._link.has_child():
+            self._interpret()
+        call = {"name": name, "input": dict(arguments), "budget": budget, "max_wait": max_wait}
+        reply = await self._ask({"type": "tools.call", **call})
         if reply["is_error"]:
             # This raises if the sandbox is lost, which is the program's to handle: a model would only try again.
             await self._link.call("hello")
         image = decode_bytes(reply) or None
         return ToolResult(reply.get("text", ""), reply["is_error"], image, reply.get("media_type"))
 
-    async def functions(self, groups: Sequence[str], budget: int) -> list[Tool]:
-        _check(budget)
+    async def functions(self, groups: Sequence[str], budget: int, max_wait: float | None) -> list[Tool]:
+        _check(budget, max_wait)
 
         async def use(name: str, arguments: Message) -> ToolResult:
             try:
-                return await self.use(name, arguments, budget)
+                return await self.use(name, arguments, budget, max_wait)
             except (ConnectionError, TimeoutError):
                 raise
             except (OSError, ValueError, TypeError) as error:  # the request could not be sent
@@ -84,15 +93,21 @@ class Toolbox:
     async def _ask(self, request: Message) -> Message:
         reply = await (self._interpreter or self._link).exchange(request)
         if reply.get("error") == "unknown_type":
-            with self._lock:
-                self._interpreter = self._interpreter or self._link.through(Interpreter)
-            reply = await self._interpreter.exchange(request)
+            reply = await self._interpret().exchange(request)
         if not reply["ok"]:
             raise failure(reply)
         return reply
 
+    def _interpret(self) -> Link:
+        """Run the tools in this package's own binary from now on."""
+        with self._lock:
+            self._interpreter = self._interpreter or self._link.through(Interpreter)
+            return self._interpreter
 
-def _check(budget: int) -> None:
+
+def _check(budget: int, max_wait: float | None) -> None:
+    if max_wait is not None and not 0 < max_wait <= _LONGEST_WAIT:
+        raise ValueError(f"max_wait is {max_wait} and must be above 0 and at most {_LONGEST_WAIT} seconds")
     if budget < _MIN_BUDGET:
         raise ValueError(f"the budget is {budget} and must be at least {_MIN_BUDGET} characters")
 
