@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -61,15 +60,7 @@ func TestMCPServesBeforeItsDaemonIsOnline(t *testing.T) {
 	m.up(up...).stop(syscall.SIGINT)
 
 	ctx := localtest.Patient(t)
-	grew := make(chan struct{}, 1)
-	client := mcp.NewClient(&mcp.Implementation{Name: "test"}, &mcp.ClientOptions{
-		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {
-			select {
-			case grew <- struct{}{}:
-			default:
-			}
-		},
-	})
+	client := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil)
 	session, err := client.Connect(ctx, &mcp.CommandTransport{Command: m.cmd(m.towline, "mcp", "--max-wait", "1")}, nil)
 	must(t, err)
 	defer session.Close()
@@ -85,8 +76,8 @@ func TestMCPServesBeforeItsDaemonIsOnline(t *testing.T) {
 		return string(text)
 	}
 	contains(t, session.InitializeResult().Instructions, "Every call answers within 1s")
-	if !offers("shell_exec") || offers("browser_navigate") {
-		t.Error("the core tools alone should be offered")
+	if !offers("shell_exec") || !offers("browser_navigate") {
+		t.Error("every group should be offered, since the host may never ask again")
 	}
 	contains(t, call("write_file", map[string]any{"path": "early", "content": ""}), "nothing was done")
 
@@ -96,8 +87,5 @@ func TestMCPServesBeforeItsDaemonIsOnline(t *testing.T) {
 	})
 	if results := m.call(`{"type":"fs.stat","path":"early"}`); results[0].OK {
 		t.Error("a write that was refused has run after all")
-	}
-	if slices.Contains(m.call(`{"type":"hello"}`)[0].Features, "browser") {
-		testenv.Eventually(t, "the browser is offered", func() bool { return len(grew) > 0 && offers("browser_navigate") })
 	}
 }

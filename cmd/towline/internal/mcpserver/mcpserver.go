@@ -36,7 +36,7 @@ func newServer(ctx context.Context, set tools.Set) *mcp.Server {
 	offer := learnOffer(ctx, set)
 	server := mcp.NewServer(self, &mcp.ServerOptions{
 		// Once the list is known it never changes, so no client need hold a request open to hear of that.
-		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: offer.mayGrow()}},
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: offer.mayChange()}},
 	})
 	server.AddReceivingMiddleware(offer.instruct)
 	handle := func(call context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
@@ -57,7 +57,7 @@ func newServer(ctx context.Context, set tools.Set) *mcp.Server {
 		}
 		return &mcp.CallToolResult{Content: content, IsError: result.IsError}, nil
 	}
-	offer.eachTool(ctx, func(tool tools.Tool) {
+	add := func(tool tools.Tool) {
 		server.AddTool(&mcp.Tool{
 			Name: tool.Name, Description: tool.Description, InputSchema: tool.Schema,
 			Annotations: &mcp.ToolAnnotations{
@@ -65,7 +65,8 @@ func newServer(ctx context.Context, set tools.Set) *mcp.Server {
 				DestructiveHint: new(!tool.ReadOnly), OpenWorldHint: new(tool.RunsCode),
 			},
 		}, handle)
-	})
+	}
+	offer.publish(ctx, add, server.RemoveTools)
 	return server
 }
 

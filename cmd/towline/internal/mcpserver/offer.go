@@ -14,7 +14,7 @@ import (
 	"github.com/towline-dev/towline/agentlink/tools"
 )
 
-// helloPatience is how long a client is kept waiting for the daemon to describe its session.
+// helloPatience is how long a daemon that is online may take to describe its session. Nobody waits for any other.
 const helloPatience = 1500 * time.Millisecond
 
 // offer is what the server tells clients of a daemon that may not have answered yet: its tools and instructions.
@@ -30,17 +30,19 @@ type offer struct {
 	owed atomic.Bool
 }
 
-// learnOffer asks the daemon until ctx ends, and waits a moment for the answer.
+// learnOffer asks the daemon until ctx ends. It waits for the answer only if the daemon is online.
 func learnOffer(ctx context.Context, set tools.Set) *offer {
 	o := &offer{set: set, learnt: make(chan struct{})}
 	go func() {
 		defer close(o.learnt)
 		var asking sync.WaitGroup
-		// After a failure the core tools are offered, and their calls say what is wrong.
 		asking.Go(func() { o.working, _ = set.List(ctx) })
 		o.instructions, _ = set.Instructions(ctx)
 		asking.Wait()
 	}()
+	if set.Client.State() != agentlink.Online {
+		return o
+	}
 	select {
 	case <-o.learnt:
 		o.prompt = true
@@ -58,28 +60,32 @@ func (o *offer) isLearnt() bool {
 	}
 }
 
-// mayGrow reports whether tools may be added after a client has listed them.
-func (o *offer) mayGrow() bool { return o.set.Groups == 0 && !o.prompt }
+// mayChange reports whether tools may be withdrawn after a client has listed them.
+func (o *offer) mayChange() bool { return o.set.Groups == 0 && !o.prompt }
 
-// eachTool calls add with the tools that are certain, and later with the others that work.
-func (o *offer) eachTool(ctx context.Context, add func(tools.Tool)) {
-	certain := cmp.Or(o.set.Groups, tools.Core).List()
-	for _, tool := range certain {
+// publish adds the tools that may work, and removes those that prove not to. It is this way round because
+// many hosts list the tools only once, and a tool that cannot work says why when it is called.
+func (o *offer) publish(ctx context.Context, add func(tools.Tool), remove func(names ...string)) {
+	possible := cmp.Or(o.set.Groups, tools.Core|tools.Browser|tools.Desktop).List()
+	if o.prompt && o.working != nil {
+		possible = o.working
+	}
+	for _, tool := range possible {
 		add(tool)
 	}
-	addOthers := func() {
+	go func() {
 		<-o.learnt
-		for _, tool := range o.working {
-			if ctx.Err() == nil && !slices.ContainsFunc(certain, func(t tools.Tool) bool { return t.Name == tool.Name }) {
-				add(tool)
+		if ctx.Err() != nil || o.working == nil {
+			return
+		}
+		var useless []string
+		for _, tool := range possible {
+			if !slices.ContainsFunc(o.working, func(t tools.Tool) bool { return t.Name == tool.Name }) {
+				useless = append(useless, tool.Name)
 			}
 		}
-	}
-	if o.prompt {
-		addOthers()
-	} else {
-		go addOthers()
-	}
+		remove(useless...)
+	}()
 }
 
 // instruct gives each new client instructions that are current, since the owner may change the session's settings.
