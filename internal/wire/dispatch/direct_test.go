@@ -230,7 +230,11 @@ func TestCallsMoveBackWhenTheDirectPathBreaks(t *testing.T) {
 		for _, fault := range []int{cut, losesUp, losesDown, stopsTaking} {
 			w.wantPaths(1)
 			w.breakAll(fault)
-			_, err := client.Do(w.within(4*time.Second), command(fmt.Sprint("after fault ", fault), 0))
+			patience := 4 * time.Second
+			if fault == stopsTaking {
+				patience = 7 * time.Second // a pipe has no buffer, so even the question waits out its write
+			}
+			_, err := client.Do(w.within(patience), command(fmt.Sprint("after fault ", fault), 0))
 			if err != nil {
 				w.Errorf("after fault %d: %v", fault, err)
 			}
