@@ -10,6 +10,7 @@ import (
 
 	"github.com/towline-dev/towline/fsguard"
 	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/disk/git"
 	"github.com/towline-dev/towline/internal/state/notices"
 )
 
@@ -42,7 +43,7 @@ func TellAgent(box *notices.Box, workspace *fsguard.Workspace, verb Verb, outcom
 }
 
 // summarize names the paths one by one, except that a top directory with many stands for them all.
-// Those directories come last, so that a source file is not crowded out by node_modules.
+// Those directories come last, so that a source file is not crowded out by node_modules, or by git's own files.
 func summarize(paths []string) []string {
 	const many = 9
 	byTop := map[string][]string{}
@@ -53,7 +54,7 @@ func summarize(paths []string) []string {
 	var files, directories []string
 	for _, top := range slices.Sorted(maps.Keys(byTop)) {
 		beneath := byTop[top]
-		if len(beneath) < many {
+		if len(beneath) < many && (top != git.DirName || len(beneath) == 1) {
 			files = append(files, beneath...)
 		} else {
 			directories = append(directories, fmt.Sprintf("%d paths in %s/", len(beneath), top))
