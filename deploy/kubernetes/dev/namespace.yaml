@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: towline-dev
+  # The stricter standards refuse a pod that AppArmor does not confine.
+  labels: {pod-security.kubernetes.io/enforce: privileged}
