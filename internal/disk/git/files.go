@@ -111,3 +111,12 @@ func absolute(dir, name string) string {
 	}
 	return path.Join(dir, name)
 }
+
+// realPath says where the owner's tools would find a path, if it exists. It follows
+// any link, so the result is only for comparing: [host] is the way to read.
+func realPath(name string) string {
+	if resolved, err := filepath.EvalSymlinks(name); err == nil {
+		return filepath.ToSlash(resolved)
+	}
+	return name
+}

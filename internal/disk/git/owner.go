@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"os"
 	"path"
-	"path/filepath"
 )
 
 // hostConfig is a series of config files on the host, with each include that may apply in the folder.
@@ -60,13 +59,4 @@ func (c *hostConfig) read(name string) {
 func (c *hostConfig) mayApply(text, dir string) bool {
 	condition, onPlace := parseGitDirCondition(text, dir)
 	return !onPlace || condition.matches(c.gitDir)
-}
-
-// realPath says where the owner's tools would find a path, if it exists. It follows
-// any link, so the result is only for comparing: [host] is the way to read.
-func realPath(name string) string {
-	if resolved, err := filepath.EvalSymlinks(name); err == nil {
-		return filepath.ToSlash(resolved)
-	}
-	return name
 }

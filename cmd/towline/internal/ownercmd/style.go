@@ -1,6 +1,7 @@
 package ownercmd
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -48,4 +49,11 @@ func some(names []string, few int) string {
 		return strings.Join(shown, ", ") + " and " + count(len(names)-few, "other")
 	}
 	return strings.Join(shown, ", ")
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }
