@@ -128,5 +128,6 @@ func (s *Sandbox) predatesSecrets(clientPort, proxyPort int) bool {
 		return false
 	}
 	tag, err := box.helper.TagOfConnection(clientPort, proxyPort)
-	return err == nil && uint64(tag) >= last // tags count down
+	_, trusting := box.trusting.Load(tag)
+	return err == nil && !trusting && uint64(tag) >= last // tags count down
 }

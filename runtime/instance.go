@@ -37,6 +37,8 @@ type instance struct {
 
 	// lastUntrusting is what latestTag was when the first secret came.
 	lastUntrusting atomic.Uint64
+	// trusting has the helper.Tag of each running process with ProcessConfig.TrustsProxy.
+	trusting sync.Map
 	// hostWaiters maps the helper.Tag of each running command to its Command.OnHostWait.
 	hostWaiters sync.Map
 

@@ -223,6 +223,20 @@ func (n network) close() {
 	}
 }
 
+// Proxy returns the proxy's address inside the sandbox, and in PEM the authority with which it signs for the
+// hosts of secrets. Commands are told of them only once they are needed; a program that has them from its
+// start follows every [Sandbox.Update]. Both are empty on the host's network.
+func (s *Sandbox) Proxy(ctx context.Context) (address string, authority []byte, err error) {
+	if s.network.egress == nil {
+		return "", nil, nil
+	}
+	err = s.enter(ctx, func(live *instance) error {
+		address = live.proxyAddress
+		return nil
+	})
+	return address, s.network.egress.Authority(), err
+}
+
 // AllowedHosts lists the patterns that the proxy allows. It is nil without a proxy.
 func (s *Sandbox) AllowedHosts() []string {
 	if !s.access.Load().proxied {

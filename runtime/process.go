@@ -44,6 +44,8 @@ type ProcessConfig struct {
 	OnExit func(process *Process, exit Exit, stopped bool)
 	// OnHostWait is as in [Command].
 	OnHostWait func() (done func())
+	// TrustsProxy says that it trusts the authority from [Sandbox.Proxy], even if there is no secret yet.
+	TrustsProxy bool
 	// Socket, if set, becomes its descriptor 3. The caller closes its own copy once Spawn has returned,
 	// so it goes with neither Restart nor PTY, nor with a script of over 100 KiB.
 	Socket *os.File
@@ -183,6 +185,9 @@ func (p *Process) startIn(box *instance) error {
 		return err
 	}
 	box.watchHostWaits(r.job.Tag, Command{OnHostWait: p.config.OnHostWait})
+	if p.config.TrustsProxy {
+		box.trusting.Store(r.job.Tag, true)
+	}
 	if p.run != nil {
 		p.restarts++
 	}
@@ -206,6 +211,7 @@ func (p *Process) supervise() {
 		began := time.Now()
 		exit, _ = r.wait(context.Background()) // a dead sandbox shows as SIGKILL
 		r.box.hostWaiters.Delete(r.job.Tag)
+		r.box.trusting.Delete(r.job.Tag)
 		if exit.Code == 0 || !config.Restart {
 			return
 		}

@@ -69,6 +69,18 @@ func (f *fixture) hold(url string) *Process {
 	return p
 }
 
+// startTrustingClient fetches a URL once there is a file "key", with only what [Sandbox.Proxy] gives now.
+func (f *fixture) startTrustingClient(url string) *Process {
+	address, authority, err := f.Proxy(f.ctx())
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.write(f.backing+"/authority.pem", string(authority))
+	const script = `until [ -s key ]; do sleep 0.02; done
+		curl -sS --proxy %s --cacert authority.pem -H "Key: $(cat key)" %s 2>&1`
+	return f.spawn(ProcessConfig{Script: fmt.Sprintf(script, address, url), TrustsProxy: true})
+}
+
 func TestRunningWorkLivesThroughChanges(t *testing.T) {
 	onBothBackends(t, func(f *fixture) {
 		const api = "https://api.example.com"
@@ -85,12 +97,15 @@ func TestRunningWorkLivesThroughChanges(t *testing.T) {
 		early("http://api.example.com", "no key")
 		middle := f.startDevServer(8002)
 		tunnel := f.hold(api)
+		trusting := f.startTrustingClient(api)
 
 		f.update(func(c *Config) {
 			c.Secrets = []Secret{{"API_KEY", []string{"api.example.com"}, "made-up-first"}}
 			c.Env = []string{"MODE=it's\nnew"}
 		})
 		middle(api, "no key")
+		f.write(f.backing+"/key", f.config.placeholder(f.config.Secrets[0]))
+		f.awaitOutput(trusting.Output(), "first key")
 		late := f.startDevServer(8003)
 		late(api, "first key")
 		f.expect(shell, `echo "$MODE"; curl -sS -H "Key: $API_KEY" `+api, "it's\nnew\nfirst key")

@@ -98,6 +98,7 @@ func (f *Family) act(ctx context.Context, c *family.Call, box *runtime.Sandbox, 
 	if err != nil {
 		return causeOf(ctx, err)
 	}
+	defer f.restartIdleTimer(b)
 	a := &action{Call: c, op: op, family: f, box: box, browser: b, began: time.Now(), quiet: usualQuiet}
 	b.process.NewRefusals() // those so far may be any command's
 	err = causeOf(ctx, a.perform(ctx))

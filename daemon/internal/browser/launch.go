@@ -86,6 +86,7 @@ func (f *Family) launch(ctx context.Context, box *runtime.Sandbox) (*browser, er
 	env := map[string]string{"PATH": programs.SystemPath, "BROWSER_PROGRAM": paths[0]}
 	if display := f.config.Display(); display != "" {
 		env["DISPLAY"] = display
+		b.hasWindow = true
 		chosen = append(chosen, desktopFlags...)
 	} else {
 		chosen = append(chosen, headlessFlags...)
@@ -105,17 +106,21 @@ func (f *Family) launch(ctx context.Context, box *runtime.Sandbox) (*browser, er
 	return b, nil
 }
 
-// networkSettings gives pages the proxy that commands have. Its flags make the browser, which reads
-// no variable for that, trust the authority with which the proxy signs for the hosts of secrets.
+// networkSettings gives pages the sandbox's proxy, and has them trust the authority with which it signs for
+// the hosts of secrets. Neither can change later, so both are set even if nothing is allowed yet.
 func networkSettings(ctx context.Context, box *runtime.Sandbox) (
 	settings target.CreateBrowserContextParams, trustFlags []string, err error,
 ) {
-	const ask = `printf '%s\n' "$HTTPS_PROXY" "$NO_PROXY"; command -p cat "${TOWLINE_CA_FILE:-/dev/null}"`
-	view, _, err := programs.Run(ctx, box, runtime.Command{Script: ask})
-	proxy, rest, _ := strings.Cut(string(view.Stdout), "\n")
-	bypass, authority, _ := strings.Cut(rest, "\n")
-	settings = target.CreateBrowserContextParams{ProxyServer: cmp.Or(proxy, "direct://"), ProxyBypassList: bypass}
-	block, _ := pem.Decode([]byte(authority))
+	own, authority, err := box.Proxy(ctx)
+	if err != nil {
+		return settings, nil, err
+	}
+	// The owner may have named another, as on the host's network.
+	view, _, err := programs.Run(ctx, box, runtime.Command{Script: `printf '%s\n%s' "$HTTPS_PROXY" "$NO_PROXY"`})
+	named, bypass, _ := strings.Cut(string(view.Stdout), "\n")
+	settings.ProxyServer = cmp.Or(named, own, "direct://")
+	settings.ProxyBypassList = cmp.Or(bypass, "0.0.0.0") // Chromium adds the rest of the loopback
+	block, _ := pem.Decode(authority)
 	if err != nil || block == nil {
 		return settings, nil, err
 	}
@@ -135,7 +140,7 @@ func (b *browser) spawn(ctx context.Context, box *runtime.Sandbox, env map[strin
 	defer theirs.Close()
 	workspace := b.family.config.Workspace
 	b.process, err = box.Spawn(ctx, runtime.ProcessConfig{
-		Script: script, Dir: "/", Env: env, Socket: theirs, OnHostWait: b.family.holdTimer,
+		Script: script, Dir: "/", Env: env, Socket: theirs, OnHostWait: b.family.holdTimer, TrustsProxy: true,
 		OnStart: func() func(uint64) { return workspace.StartingBackground(fsguard.Label{Summary: "the browser"}) },
 	})
 	if err != nil {

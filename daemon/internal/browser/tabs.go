@@ -20,6 +20,7 @@ import (
 	js "github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/cdproto/target"
 
+	"github.com/towline-dev/towline/daemon/internal/clock"
 	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
@@ -36,6 +37,10 @@ type browser struct {
 	family  *Family
 	process *runtime.Process
 	context cdp.BrowserContextID
+	// hasWindow means that it is on the desktop.
+	hasWindow bool
+	// idleTimer is guarded by the family's turn.
+	idleTimer *clock.Timer
 
 	// mu guards the rest, and the fields of tabs too. No call is made while it is held.
 	mu sync.Mutex
