@@ -34,7 +34,6 @@ func inDocker(t *testing.T, withChromium bool) func(*daemon.Config) {
 	}
 	return func(c *daemon.Config) {
 		c.Sandbox.Kind, c.Sandbox.Image, c.Sandbox.Mounts = runtime.Docker, image, mounts
-		c.Lazy = false
 	}
 }
 
@@ -137,6 +136,17 @@ func reachesNoOtherHost(a *scriptedAgent, forbidden string) {
 	// A process hears of all that was refused since it started, and Chromium has had time for traffic of its own.
 	a.sees("process_read", args{"process": a.server, "wait": 0.01}, `may not reach blocked`)
 	a.lacks(`may not reach [^b]`)
+}
+
+func TestAnImagesBrowserIsOfferedBeforeAnyCommand(t *testing.T) {
+	t.Parallel()
+	image := inDocker(t, true)
+	for range 2 {
+		box := localtest.Start(t, nil, image)
+		if !offersBrowser(t, tools.Set{Client: box.Client}) {
+			t.Error("the browser's tools are not offered")
+		}
+	}
 }
 
 func TestABrowserIsOfferedOnlyWhereThereIsOne(t *testing.T) {

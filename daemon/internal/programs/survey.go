@@ -4,10 +4,12 @@ package programs
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -41,11 +43,18 @@ type answer struct {
 	features []string
 }
 
-// Features starts no sandbox, so it knows nothing of a Docker image until one runs.
+// images holds the features that each Docker image was last found to have, by [imageOf]. So of a gateway's
+// many sandboxes, only the first is started for a hello.
+var images sync.Map
+
+func imageOf(config runtime.Config) string { return fmt.Sprintf("%q %q", config.Image, config.Mounts) }
+
+// Features starts a sandbox only to look into a Docker image of which nothing is known.
 func (s *Survey) Features(ctx context.Context, config runtime.Config) (found []string) {
+	inside := sync.OnceValue(func() []string { return s.featuresInside(ctx, config) })
 	for _, feature := range features {
 		unseen := slices.ContainsFunc(feature.needs, func(p Program) bool { return !p.seenFromHost(config) })
-		if !unseen || slices.Contains(s.featuresInside(ctx), feature.name) {
+		if !unseen || slices.Contains(inside(), feature.name) {
 			found = append(found, feature.name)
 		}
 	}
@@ -81,16 +90,23 @@ func homeHasBrowser(stateDir string) bool {
 }
 
 // featuresInside asks the running sandbox, once.
-func (s *Survey) featuresInside(ctx context.Context) []string {
+func (s *Survey) featuresInside(ctx context.Context, config runtime.Config) []string {
+	const patience = 20 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	box := s.Sandbox.Current()
+	if box == nil && config.Kind == runtime.Docker {
+		if known, ok := images.Load(imageOf(config)); ok {
+			return known.([]string)
+		}
+		box, _ = s.Sandbox.Start(ctx) // the first command will say why it cannot start
+	}
 	if known := s.asked.Load(); known != nil && known.box == box {
 		return known.features
 	}
 	if box == nil || s.Gate.Paused() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
 	var found []string
 	for _, feature := range features {
 		paths, err := Find(ctx, box, feature.needs...)
@@ -102,5 +118,9 @@ func (s *Survey) featuresInside(ctx context.Context) []string {
 		}
 	}
 	s.asked.Store(&answer{box, found})
+	// What a command has installed in one sandbox's home says nothing of the image.
+	if built := s.Sandbox.Built(); built != nil && built.Kind == runtime.Docker && !homeHasBrowser(built.StateDir) {
+		images.Store(imageOf(*built), found)
+	}
 	return found
 }
