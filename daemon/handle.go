@@ -81,6 +81,9 @@ func (d *Daemon) serve(ctx context.Context, c *family.Call) {
 		}
 	}()
 	event := requestEvent(c.Number, c.Request)
+	if subject := d.handlers[c.Type].Subject; subject != nil {
+		event.Subject = subject(c)
+	}
 	event.Paused = d.gate.Paused() && c.Type != protocol.OpHello
 	d.emit(event)
 

@@ -77,8 +77,13 @@ func (r *run) browserScreenshot(ctx context.Context, in struct {
 	Ref      string `arg:"ref" doc:"Show only this element."`
 	FullPage bool   `arg:"full_page" doc:"Show the whole page."`
 	OCR      bool   `arg:"ocr" doc:"Also read the picture's text, as for a canvas or an image."`
+	Offset   int    `arg:"offset" doc:"Pixels to skip, to go on where a tall picture was cut."`
 }) error {
-	return r.act(ctx, protocol.OpBrowserScreenshot, protocol.Action{Ref: in.Ref, FullPage: in.FullPage, OCR: in.OCR})
+	err := r.act(ctx, protocol.OpBrowserScreenshot, protocol.Action{Ref: in.Ref, FullPage: in.FullPage, OCR: in.OCR})
+	if err != nil {
+		return err
+	}
+	return r.cutTallImage(in.Offset)
 }
 
 func (r *run) browserWait(ctx context.Context, in struct {

@@ -115,7 +115,7 @@ func (r *run) showDesktop(res *protocol.Result, err error) error {
 	}
 	r.image, r.mediaType = res.Content, http.DetectContentType(res.Content)
 	r.say("The desktop, %d by %d. To open a program there, use process_start with DISPLAY=%s before its command. "+
-		"A browser that starts from now on opens there too.",
+		"The browser opens there too, unless it ran before the desktop did: then use browser_close first.",
 		res.Desktop.Width, res.Desktop.Height, visible(res.Desktop.Display))
 	if res.Text != "" {
 		r.say("Text in the picture:\n%s", middleCut(plain([]byte(res.Text)), r.room))

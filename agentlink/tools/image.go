@@ -93,6 +93,40 @@ func (r *run) fitImage() error {
 	return err
 }
 
+// cutTallImage keeps the part of a long page that starts at top, since the whole would be scaled beyond reading.
+func (r *run) cutTallImage(top int) error {
+	format, known := imageFormats[r.mediaType]
+	if !known {
+		return nil
+	}
+	size, err := format.header(bytes.NewReader(r.image))
+	height := max(longestSide, size.Width)
+	// What cannot be decoded is for fitImage to report.
+	if err != nil || int64(size.Width)*int64(size.Height) > mostPixels || top == 0 && size.Height <= height {
+		return nil
+	}
+	content := r.image
+	r.image, r.mediaType = nil, ""
+	if top < 0 || top >= size.Height {
+		return fmt.Errorf("the offset is %d, and the picture is %d pixels high", top, size.Height)
+	}
+	scaling.Lock()
+	defer scaling.Unlock()
+	picture, err := format.decode(bytes.NewReader(content))
+	if err != nil {
+		return damaged(err)
+	}
+	bottom := min(top+height, size.Height)
+	part := image.NewRGBA(image.Rect(0, 0, size.Width, bottom-top))
+	draw.Draw(part, part.Bounds(), picture, image.Pt(0, top), draw.Src)
+	r.say("[This is pixels %d to %d, of %d from top to bottom.]", top, bottom, size.Height)
+	if bottom < size.Height {
+		r.say("[The picture goes on: call again with offset %d.]", bottom)
+	}
+	r.image, r.mediaType, err = encodeImage(part, false)
+	return err
+}
+
 // jpegStart is the length of the marker that comes before a JPEG's segments.
 const jpegStart = 2
 

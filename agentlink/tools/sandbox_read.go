@@ -31,7 +31,8 @@ pdftotext -layout -enc UTF-8 "$f" - | head -c %d`
 
 // scriptFailures explains the scripts' exit codes. Each sentence follows the path.
 var scriptFailures = map[int]*protocol.Error{
-	80: {Code: protocol.PermissionDenied, Message: "is outside the workspace, and the sandbox's /tmp and home"},
+	80: {Code: protocol.PermissionDenied, Message: "lies or links outside the sandbox's /tmp and home, which are all " +
+		"that read_file reads besides the workspace"},
 	81: {Code: protocol.NotFound, Message: "is not in the sandbox; look for it with shell_exec"},
 	82: {Code: protocol.BadRequest, Message: "is a directory of the sandbox; list it with shell_exec"},
 	83: {Code: protocol.BadRequest, Message: "is not a regular file that can be read"},

@@ -99,7 +99,7 @@ func testNavigation(a *scriptedAgent) {
 	a.uses("browser_click", `"The form"`, nil, `^Page: \S+/form.html "Form".*nothing yet`)
 	a.sees("browser_back", nil, `"Outline".*heading`)
 	a.sees("browser_navigate", args{"url": site + "/none"}, `\(status 404\)`)
-	a.sees("browser_navigate", args{"url": "localhost:8001"}, `Error.*nothing listens there.*process_start`)
+	a.sees("browser_navigate", args{"url": "localhost:8001"}, `Error.*nothing listens there.*process_start.*Page: \S+:8001/`)
 	a.sees("browser_navigate", args{"url": "not a url"}, `Error.*give a URL such as`)
 	a.sees("browser_navigate", args{"url": "/workspace/frame.html"}, `Page: file:///workspace/frame.html.*"Card"`)
 	a.open("/form.html#route")
@@ -224,6 +224,7 @@ func testEvaluate(a *scriptedAgent) {
 	a.evaluates(`async () => ({ set: new Set([1]), none: null })`, `{"set":[1],"none":null}`)
 	a.evaluates(`document.querySelector("output")`, `"<output>nothing yet</output>"`)
 	a.evaluates(`null`, `null`)
+	a.evaluates(`const n = await 1; return n + 1 // a function's body`, `2`)
 	a.sees("browser_evaluate", args{"script": "missing()"}, `Error.*threw ReferenceError: missing is not defined`)
 	a.sees("browser_evaluate", args{"script": `["x".repeat(1e6)]`}, `x…\n.*nothing yet`)
 	a.sees("browser_evaluate", args{"script": `"x".repeat(17 << 20)`}, `Error \(too_large\).*nothing yet`)
@@ -264,7 +265,9 @@ func testScreenshots(a *scriptedAgent) {
 	a.evaluates(`document.querySelector("canvas").style.marginTop = "9000px"`, `"9000px"`)
 	shoot(nil, `^Page: [^\n]*$`, 1280, 720)
 	shoot(args{"ref": canvas, "ocr": true}, `^Text in the picture:\nPainted words\n`, 500, 80)
-	shoot(args{"full_page": true}, `stops at 8000 pixels`, 320, 2000) // the tools scale it down
+	shoot(args{"full_page": true}, `again with offset 2000.*stops at 8000 pixels`, 1280, 2000)
+	shoot(args{"offset": 700}, `pixels 700 to 720, of 720 [^\n]*$`, 1280, 20)
+	a.sees("browser_screenshot", args{"offset": 720}, `Error.*720 pixels high`)
 }
 
 func testTrouble(a *scriptedAgent) {

@@ -59,9 +59,14 @@ func primitive(value *js.RemoteObject) string {
 func (a *action) runScript(ctx context.Context) (*js.RemoteObject, error) {
 	if a.Ref == "" {
 		// As in a console, the script may await, and declare a name again.
-		result, err := call(ctx, a.tab.session, js.Evaluate, js.EvaluateParams{
+		params := js.EvaluateParams{
 			Expression: a.Script, ReplMode: new(true), UserGesture: new(true), ObjectGroup: objectGroup,
-		})
+		}
+		result, err := call(ctx, a.tab.session, js.Evaluate, params)
+		if err == nil && isFunctionBody(result.ExceptionDetails) {
+			params.Expression = "(async () => {\n" + a.Script + "\n})"
+			result, err = call(ctx, a.tab.session, js.Evaluate, params)
+		}
 		return valueOf(result.Result, result.ExceptionDetails, err)
 	}
 	node, err := a.nodeOf(ctx, a.Ref)
@@ -76,6 +81,13 @@ func (a *action) runScript(ctx context.Context) (*js.RemoteObject, error) {
 	}
 	return a.callOn(ctx, element.ObjectID, "function () { const element = this; const value = (\n"+
 		strings.TrimRight(a.Script, "; \n")+"\n); return typeof value === 'function' ? value(element) : value }")
+}
+
+// isFunctionBody reports whether a script was refused for its return statement, before any of it ran.
+// An error that is thrown later has a stack after these words.
+func isFunctionBody(exception *js.ExceptionDetails) bool {
+	return exception != nil && exception.Exception != nil &&
+		exception.Exception.Description == "SyntaxError: Illegal return statement"
 }
 
 func (a *action) callOn(ctx context.Context, object js.RemoteObjectID, function string) (*js.RemoteObject, error) {

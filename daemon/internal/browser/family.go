@@ -60,7 +60,7 @@ func New(config Config) *Family { return &Family{config: config, turn: make(chan
 func (f *Family) Register(handlers family.Handlers) {
 	for name, op := range operations() {
 		run := func(ctx context.Context, c *family.Call, box *runtime.Sandbox) error { return f.act(ctx, c, box, op) }
-		handlers[name] = family.Handler{Run: f.config.Sandbox.With(run), Describe: f.describe}
+		handlers[name] = family.Handler{Run: f.config.Sandbox.With(run), Describe: f.describe, Subject: f.subject}
 	}
 	closeTab := handlers[protocol.OpBrowserClose].Run
 	handlers[protocol.OpBrowserClose] = family.Handler{

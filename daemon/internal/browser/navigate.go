@@ -27,11 +27,22 @@ const (
 	usualQuiet      = 40 * time.Millisecond  // without a change, which counts as having stopped
 )
 
-// completeURL does what an address bar does to "localhost:3000" or "example.com".
+// isRelativeFile reports whether an address with no scheme is a path, as "index.html" and "dist/app.svg" are.
+func isRelativeFile(given string) bool {
+	// The patterns are well formed.
+	isPage, _ := regexp.MatchString(`(?i)^[^/:?#]+\.(x?html?|svg|pdf)($|[?#])`, given)
+	inFolder, _ := regexp.MatchString(`^(\.\.?|[^/.:?#]+)/`, given)
+	return isPage || inFolder && !strings.HasPrefix(given, "localhost/")
+}
+
+// completeURL does what an address bar does to "localhost:3000" or "example.com", and finds a file.
 func completeURL(given string) string {
 	given = strings.TrimSpace(given)
 	if strings.HasPrefix(given, "/") {
 		return "file://" + given
+	}
+	if isRelativeFile(given) {
+		return "file://" + protocol.Workspace + "/" + given
 	}
 	hasScheme, _ := regexp.MatchString(`^[a-zA-Z][a-zA-Z0-9+-]*:($|\D)`, given) // the pattern is well formed
 	parsed, err := url.Parse("//" + given)
@@ -67,6 +78,10 @@ func (a *action) navigate(ctx context.Context) error {
 	case went.ErrorText != "" && went.ErrorText != "net::ERR_HTTP_RESPONSE_CODE_FAILURE":
 		// Chromium's own error page would tell the agent nothing more.
 		a.op.bare = true
+		// Until that page has come, the tab has the address of the one before.
+		if _, err := a.browser.await(ctx, loadPatience, func() bool { return !a.tab.loading }); err != nil {
+			return err
+		}
 		return loadFailure(address, went.ErrorText)
 	case went.LoaderID == "" && again:
 		// A URL with a fragment only scrolls, where the agent means to see its edit.
@@ -89,8 +104,7 @@ func loadFailure(address, reason string) error {
 	case "TUNNEL_CONNECTION_FAILED", "NAME_NOT_RESOLVED", "INTERNET_DISCONNECTED", "ADDRESS_UNREACHABLE":
 		advice = "the sandbox reaches only the hosts that the owner allows"
 	case "CERT_AUTHORITY_INVALID":
-		advice = "the browser does not trust the certificate; serve a page of your own over http, or if the " +
-			"owner has just set a secret for this host, close the browser first"
+		advice = "the browser does not trust the certificate; serve a page of your own over http"
 	}
 	return protocol.Errorf(code, "cannot load %.200q (%s): %s", address, family.Cut(reason, maxID), advice)
 }

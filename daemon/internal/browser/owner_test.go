@@ -87,6 +87,8 @@ func TestActionsAnswerToTheOwner(t *testing.T) {
 		t.Errorf("after two clicks and a repeat, the page is:\n%s", state.Snapshot)
 	}
 
+	_, _, err = browser.Screenshot(ctx, protocol.Action{Ref: "e1"}) // whose line has what was typed
+	must(t, err)
 	picture, _, err := browser.Screenshot(ctx, protocol.Action{})
 	must(t, err)
 	if kept := owner.Screenshot(owner.Status().Requests); len(kept) == 0 || !slices.Equal(kept, picture) {
@@ -96,7 +98,7 @@ func TestActionsAnswerToTheOwner(t *testing.T) {
 	for event := range events.Range {
 		log += event.(string) + "\n"
 	}
-	if !strings.Contains(log, "browser.click") || strings.Contains(log, "hunter2") {
+	if !strings.Contains(log, `Subject:button "Buy" [ref=e2] `) || strings.Contains(log, "hunter2") {
 		t.Errorf("the log is %s", log)
 	}
 

@@ -5,6 +5,7 @@ package browser
 import (
 	"context"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/towline-dev/towline/daemon/internal/approvals"
@@ -86,4 +87,22 @@ func lineOf(snapshot, ref string) string {
 		}
 	}
 	return ref
+}
+
+// subject names a request's elements for the log. A field's content is left out, since it may be a password.
+func (f *Family) subject(c *family.Call) string {
+	_, snapshot := f.showing(c.Tab)
+	refs := strings.Split(c.Subject(), " -> ")
+	for i, ref := range refs {
+		if ref != c.Ref && ref != c.To {
+			continue
+		}
+		refs[i] = lineOf(snapshot, ref)
+		// Only these are named by their text.
+		role, _, _ := strings.Cut(refs[i], " ")
+		if !slices.Contains([]string{"generic", "cell", "listitem", "paragraph"}, role) {
+			refs[i] = strings.SplitAfter(refs[i], "[ref="+ref+"]")[0]
+		}
+	}
+	return strings.Join(refs, " -> ")
 }

@@ -31,8 +31,11 @@ type Handler struct {
 	// Describe completes the question that the owner is asked, and must call its
 	// Covers. Without it they are shown the whole request.
 	Describe func(context.Context, *Call, *approvals.Question) error
+	// Subject, if set, says for the log what the request is about, where its fields alone would not.
+	Subject func(*Call) string
 	// WithoutFolder lets the operation run after the shared folder has been moved.
-	// It is for those that only look at, or end, what is already running.
+	// It is for those that only look at, or end, what is already running, and for those
+	// whose first step makes the same check.
 	WithoutFolder bool
 }
 
