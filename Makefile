@@ -9,7 +9,7 @@ GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
-.PHONY: build demo test bench lint lint-go lint-python compat cross dist wheels clean
+.PHONY: build demo test test-cluster bench lint lint-go lint-python compat cross dist wheels clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -27,6 +27,9 @@ test:
 	go test -p 4 -timeout 20m $(TESTFLAGS) ./...
 	cd examples && $(AS_RELEASED) go test -count=1 ./...
 	scripts/python-check test
+
+test-cluster:
+	deploy/test/run
 
 bench:
 	@scripts/install-needs bench
