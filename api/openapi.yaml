@@ -393,6 +393,67 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/sessions/{id}/snapshots:
+    parameters: [{$ref: "#/components/parameters/ID"}]
+    post:
+      operationId: takeSnapshot
+      description: Keeps a hosted session's workspace, home and rules. The snapshot is that session's user's, and outlives it.
+      parameters: [{$ref: "#/components/parameters/IdempotencyKey"}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                name: {type: string, maxLength: 256}
+      responses:
+        "200": {$ref: "#/components/responses/Snapshot"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listSessionSnapshots
+      description: Those taken of this session, which may have been released.
+      responses:
+        "200": {$ref: "#/components/responses/Snapshots"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/sessions/{id}/restore:
+    parameters: [{$ref: "#/components/parameters/ID"}]
+    post:
+      operationId: restoreSnapshot
+      description: Stops the session's processes, and replaces its files. It keeps its id and rules, and is then idle unless it was paused.
+      parameters: [{$ref: "#/components/parameters/IdempotencyKey"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [snapshot_id]
+              properties:
+                snapshot_id: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/snapshots:
+    get:
+      operationId: listSnapshots
+      responses:
+        "200": {$ref: "#/components/responses/Snapshots"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/snapshots/{id}:
+    parameters: [{$ref: "#/components/parameters/ID"}]
+    get:
+      operationId: getSnapshot
+      responses:
+        "200": {$ref: "#/components/responses/Snapshot"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteSnapshot
+      description: Sandboxes that were started from it keep their copies.
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
 components:
   securitySchemes:
     token: {type: http, scheme: bearer, bearerFormat: JWT}
@@ -422,6 +483,7 @@ components:
               rules: {type: array, maxItems: 1000, items: {type: string, examples: ["none:/secrets/**"]}}
               codebase_id: {type: string}
               codebase: {type: string, description: Another name for `codebase_id`.}
+              snapshot_id: {type: string, description: "Starts from this snapshot, whose preset and rules are the defaults."}
               pairing: {type: string, description: "Attaches this daemon, whose owner sets its folder and rules."}
   responses:
     Session:
@@ -434,6 +496,19 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Codebase"}
+    Snapshot:
+      description: The snapshot.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Snapshot"}
+    Snapshots:
+      description: The snapshots that the caller may see, the oldest first.
+      content:
+        application/json:
+          schema:
+            type: object
+            properties:
+              snapshots: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}
     Effects:
       description: What became of the change.
       content:
@@ -480,6 +555,7 @@ components:
         preset: {type: string}
         rules: {type: array, items: {type: string}}
         codebase_id: {type: string}
+        snapshot_id: {type: string, description: The snapshot that it started from.}
         warm: {type: boolean, description: It came from the warm pool.}
         created_at: {type: string, format: date-time}
         last_used_at: {type: string, format: date-time}
@@ -495,6 +571,17 @@ components:
         user_id: {type: string}
         name: {type: string}
         files: {type: integer}
+        created_at: {type: string, format: date-time}
+    Snapshot:
+      type: object
+      properties:
+        id: {type: string}
+        snapshot_id: {type: string, description: The same as `id`.}
+        sandbox_id: {type: string, description: The session that it was taken of.}
+        user_id: {type: string}
+        name: {type: string}
+        preset: {type: string}
+        rules: {type: array, items: {type: string}}
         created_at: {type: string, format: date-time}
     Entry:
       type: object

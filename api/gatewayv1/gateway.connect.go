@@ -27,6 +27,8 @@ const (
 	GatewayName = "towline.gateway.v1.Gateway"
 	// PairingsName is the fully-qualified name of the Pairings service.
 	PairingsName = "towline.gateway.v1.Pairings"
+	// SnapshotsName is the fully-qualified name of the Snapshots service.
+	SnapshotsName = "towline.gateway.v1.Snapshots"
 )
 
 // These constants are the fully-qualified names of the RPCs defined in this package. They're
@@ -81,6 +83,18 @@ const (
 	GatewayDeleteCodebaseProcedure = "/towline.gateway.v1.Gateway/DeleteCodebase"
 	// PairingsMintPairingProcedure is the fully-qualified name of the Pairings's MintPairing RPC.
 	PairingsMintPairingProcedure = "/towline.gateway.v1.Pairings/MintPairing"
+	// SnapshotsTakeSnapshotProcedure is the fully-qualified name of the Snapshots's TakeSnapshot RPC.
+	SnapshotsTakeSnapshotProcedure = "/towline.gateway.v1.Snapshots/TakeSnapshot"
+	// SnapshotsListSnapshotsProcedure is the fully-qualified name of the Snapshots's ListSnapshots RPC.
+	SnapshotsListSnapshotsProcedure = "/towline.gateway.v1.Snapshots/ListSnapshots"
+	// SnapshotsGetSnapshotProcedure is the fully-qualified name of the Snapshots's GetSnapshot RPC.
+	SnapshotsGetSnapshotProcedure = "/towline.gateway.v1.Snapshots/GetSnapshot"
+	// SnapshotsRestoreSnapshotProcedure is the fully-qualified name of the Snapshots's RestoreSnapshot
+	// RPC.
+	SnapshotsRestoreSnapshotProcedure = "/towline.gateway.v1.Snapshots/RestoreSnapshot"
+	// SnapshotsDeleteSnapshotProcedure is the fully-qualified name of the Snapshots's DeleteSnapshot
+	// RPC.
+	SnapshotsDeleteSnapshotProcedure = "/towline.gateway.v1.Snapshots/DeleteSnapshot"
 )
 
 // GatewayClient is a client for the towline.gateway.v1.Gateway service.
@@ -817,4 +831,202 @@ type UnimplementedPairingsHandler struct{}
 
 func (UnimplementedPairingsHandler) MintPairing(context.Context, *PairingRequest) (*Pairing, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("towline.gateway.v1.Pairings.MintPairing is not implemented"))
+}
+
+// SnapshotsClient is a client for the towline.gateway.v1.Snapshots service.
+type SnapshotsClient interface {
+	// The sandbox is frozen while it is packed, and then goes on.
+	TakeSnapshot(context.Context, *TakeSnapshotRequest) (*Snapshot, error)
+	ListSnapshots(context.Context, *ListSnapshotsRequest) (*SnapshotList, error)
+	GetSnapshot(context.Context, *SnapshotRequest) (*Snapshot, error)
+	// Stops the session's processes, and replaces its files. It keeps its id and rules.
+	RestoreSnapshot(context.Context, *RestoreSnapshotRequest) (*Session, error)
+	DeleteSnapshot(context.Context, *SnapshotRequest) (*Done, error)
+}
+
+// NewSnapshotsClient constructs a client for the towline.gateway.v1.Snapshots service. By default,
+// it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses, and
+// sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the connect.WithGRPC()
+// or connect.WithGRPCWeb() options.
+//
+// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
+// http://api.acme.com or https://acme.com/grpc).
+func NewSnapshotsClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) SnapshotsClient {
+	baseURL = strings.TrimRight(baseURL, "/")
+	snapshotsMethods := File_gatewayv1_gateway_proto.Services().ByName("Snapshots").Methods()
+	return &snapshotsClient{
+		takeSnapshot: connect.NewClient[TakeSnapshotRequest, Snapshot](
+			httpClient,
+			baseURL+SnapshotsTakeSnapshotProcedure,
+			connect.WithSchema(snapshotsMethods.ByName("TakeSnapshot")),
+			connect.WithClientOptions(opts...),
+		),
+		listSnapshots: connect.NewClient[ListSnapshotsRequest, SnapshotList](
+			httpClient,
+			baseURL+SnapshotsListSnapshotsProcedure,
+			connect.WithSchema(snapshotsMethods.ByName("ListSnapshots")),
+			connect.WithClientOptions(opts...),
+		),
+		getSnapshot: connect.NewClient[SnapshotRequest, Snapshot](
+			httpClient,
+			baseURL+SnapshotsGetSnapshotProcedure,
+			connect.WithSchema(snapshotsMethods.ByName("GetSnapshot")),
+			connect.WithClientOptions(opts...),
+		),
+		restoreSnapshot: connect.NewClient[RestoreSnapshotRequest, Session](
+			httpClient,
+			baseURL+SnapshotsRestoreSnapshotProcedure,
+			connect.WithSchema(snapshotsMethods.ByName("RestoreSnapshot")),
+			connect.WithClientOptions(opts...),
+		),
+		deleteSnapshot: connect.NewClient[SnapshotRequest, Done](
+			httpClient,
+			baseURL+SnapshotsDeleteSnapshotProcedure,
+			connect.WithSchema(snapshotsMethods.ByName("DeleteSnapshot")),
+			connect.WithClientOptions(opts...),
+		),
+	}
+}
+
+// snapshotsClient implements SnapshotsClient.
+type snapshotsClient struct {
+	takeSnapshot    *connect.Client[TakeSnapshotRequest, Snapshot]
+	listSnapshots   *connect.Client[ListSnapshotsRequest, SnapshotList]
+	getSnapshot     *connect.Client[SnapshotRequest, Snapshot]
+	restoreSnapshot *connect.Client[RestoreSnapshotRequest, Session]
+	deleteSnapshot  *connect.Client[SnapshotRequest, Done]
+}
+
+// TakeSnapshot calls towline.gateway.v1.Snapshots.TakeSnapshot.
+func (c *snapshotsClient) TakeSnapshot(ctx context.Context, req *TakeSnapshotRequest) (*Snapshot, error) {
+	response, err := c.takeSnapshot.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListSnapshots calls towline.gateway.v1.Snapshots.ListSnapshots.
+func (c *snapshotsClient) ListSnapshots(ctx context.Context, req *ListSnapshotsRequest) (*SnapshotList, error) {
+	response, err := c.listSnapshots.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetSnapshot calls towline.gateway.v1.Snapshots.GetSnapshot.
+func (c *snapshotsClient) GetSnapshot(ctx context.Context, req *SnapshotRequest) (*Snapshot, error) {
+	response, err := c.getSnapshot.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RestoreSnapshot calls towline.gateway.v1.Snapshots.RestoreSnapshot.
+func (c *snapshotsClient) RestoreSnapshot(ctx context.Context, req *RestoreSnapshotRequest) (*Session, error) {
+	response, err := c.restoreSnapshot.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// DeleteSnapshot calls towline.gateway.v1.Snapshots.DeleteSnapshot.
+func (c *snapshotsClient) DeleteSnapshot(ctx context.Context, req *SnapshotRequest) (*Done, error) {
+	response, err := c.deleteSnapshot.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SnapshotsHandler is an implementation of the towline.gateway.v1.Snapshots service.
+type SnapshotsHandler interface {
+	// The sandbox is frozen while it is packed, and then goes on.
+	TakeSnapshot(context.Context, *TakeSnapshotRequest) (*Snapshot, error)
+	ListSnapshots(context.Context, *ListSnapshotsRequest) (*SnapshotList, error)
+	GetSnapshot(context.Context, *SnapshotRequest) (*Snapshot, error)
+	// Stops the session's processes, and replaces its files. It keeps its id and rules.
+	RestoreSnapshot(context.Context, *RestoreSnapshotRequest) (*Session, error)
+	DeleteSnapshot(context.Context, *SnapshotRequest) (*Done, error)
+}
+
+// NewSnapshotsHandler builds an HTTP handler from the service implementation. It returns the path
+// on which to mount the handler and the handler itself.
+//
+// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
+// and JSON codecs. They also support gzip compression.
+func NewSnapshotsHandler(svc SnapshotsHandler, opts ...connect.HandlerOption) (string, http.Handler) {
+	snapshotsMethods := File_gatewayv1_gateway_proto.Services().ByName("Snapshots").Methods()
+	snapshotsTakeSnapshotHandler := connect.NewUnaryHandlerSimple(
+		SnapshotsTakeSnapshotProcedure,
+		svc.TakeSnapshot,
+		connect.WithSchema(snapshotsMethods.ByName("TakeSnapshot")),
+		connect.WithHandlerOptions(opts...),
+	)
+	snapshotsListSnapshotsHandler := connect.NewUnaryHandlerSimple(
+		SnapshotsListSnapshotsProcedure,
+		svc.ListSnapshots,
+		connect.WithSchema(snapshotsMethods.ByName("ListSnapshots")),
+		connect.WithHandlerOptions(opts...),
+	)
+	snapshotsGetSnapshotHandler := connect.NewUnaryHandlerSimple(
+		SnapshotsGetSnapshotProcedure,
+		svc.GetSnapshot,
+		connect.WithSchema(snapshotsMethods.ByName("GetSnapshot")),
+		connect.WithHandlerOptions(opts...),
+	)
+	snapshotsRestoreSnapshotHandler := connect.NewUnaryHandlerSimple(
+		SnapshotsRestoreSnapshotProcedure,
+		svc.RestoreSnapshot,
+		connect.WithSchema(snapshotsMethods.ByName("RestoreSnapshot")),
+		connect.WithHandlerOptions(opts...),
+	)
+	snapshotsDeleteSnapshotHandler := connect.NewUnaryHandlerSimple(
+		SnapshotsDeleteSnapshotProcedure,
+		svc.DeleteSnapshot,
+		connect.WithSchema(snapshotsMethods.ByName("DeleteSnapshot")),
+		connect.WithHandlerOptions(opts...),
+	)
+	return "/towline.gateway.v1.Snapshots/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case SnapshotsTakeSnapshotProcedure:
+			snapshotsTakeSnapshotHandler.ServeHTTP(w, r)
+		case SnapshotsListSnapshotsProcedure:
+			snapshotsListSnapshotsHandler.ServeHTTP(w, r)
+		case SnapshotsGetSnapshotProcedure:
+			snapshotsGetSnapshotHandler.ServeHTTP(w, r)
+		case SnapshotsRestoreSnapshotProcedure:
+			snapshotsRestoreSnapshotHandler.ServeHTTP(w, r)
+		case SnapshotsDeleteSnapshotProcedure:
+			snapshotsDeleteSnapshotHandler.ServeHTTP(w, r)
+		default:
+			http.NotFound(w, r)
+		}
+	})
+}
+
+// UnimplementedSnapshotsHandler returns CodeUnimplemented from all methods.
+type UnimplementedSnapshotsHandler struct{}
+
+func (UnimplementedSnapshotsHandler) TakeSnapshot(context.Context, *TakeSnapshotRequest) (*Snapshot, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("towline.gateway.v1.Snapshots.TakeSnapshot is not implemented"))
+}
+
+func (UnimplementedSnapshotsHandler) ListSnapshots(context.Context, *ListSnapshotsRequest) (*SnapshotList, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("towline.gateway.v1.Snapshots.ListSnapshots is not implemented"))
+}
+
+func (UnimplementedSnapshotsHandler) GetSnapshot(context.Context, *SnapshotRequest) (*Snapshot, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("towline.gateway.v1.Snapshots.GetSnapshot is not implemented"))
+}
+
+func (UnimplementedSnapshotsHandler) RestoreSnapshot(context.Context, *RestoreSnapshotRequest) (*Session, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("towline.gateway.v1.Snapshots.RestoreSnapshot is not implemented"))
+}
+
+func (UnimplementedSnapshotsHandler) DeleteSnapshot(context.Context, *SnapshotRequest) (*Done, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("towline.gateway.v1.Snapshots.DeleteSnapshot is not implemented"))
 }

@@ -26,6 +26,346 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type TakeSnapshotRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeSnapshotRequest) Reset() {
+	*x = TakeSnapshotRequest{}
+	mi := &file_gatewayv1_gateway_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeSnapshotRequest) ProtoMessage() {}
+
+func (x *TakeSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gatewayv1_gateway_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*TakeSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *TakeSnapshotRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *TakeSnapshotRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type ListSnapshotsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If set, only the snapshots of this session, which may have been released.
+	SandboxId     string `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSnapshotsRequest) Reset() {
+	*x = ListSnapshotsRequest{}
+	mi := &file_gatewayv1_gateway_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSnapshotsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSnapshotsRequest) ProtoMessage() {}
+
+func (x *ListSnapshotsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gatewayv1_gateway_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSnapshotsRequest.ProtoReflect.Descriptor instead.
+func (*ListSnapshotsRequest) Descriptor() ([]byte, []int) {
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ListSnapshotsRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+type SnapshotRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SnapshotId    string                 `protobuf:"bytes,1,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SnapshotRequest) Reset() {
+	*x = SnapshotRequest{}
+	mi := &file_gatewayv1_gateway_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SnapshotRequest) ProtoMessage() {}
+
+func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gatewayv1_gateway_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
+func (*SnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SnapshotRequest) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
+type RestoreSnapshotRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	SnapshotId    string                 `protobuf:"bytes,2,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreSnapshotRequest) Reset() {
+	*x = RestoreSnapshotRequest{}
+	mi := &file_gatewayv1_gateway_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreSnapshotRequest) ProtoMessage() {}
+
+func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gatewayv1_gateway_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RestoreSnapshotRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *RestoreSnapshotRequest) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
+type Snapshot struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The same as id.
+	SnapshotId string `protobuf:"bytes,2,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	// The session that it was taken of.
+	SandboxId     string                 `protobuf:"bytes,3,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	UserId        string                 `protobuf:"bytes,4,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Name          string                 `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
+	Preset        string                 `protobuf:"bytes,6,opt,name=preset,proto3" json:"preset,omitempty"`
+	Rules         []string               `protobuf:"bytes,7,rep,name=rules,proto3" json:"rules,omitempty"`
+	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Snapshot) Reset() {
+	*x = Snapshot{}
+	mi := &file_gatewayv1_gateway_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Snapshot) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Snapshot) ProtoMessage() {}
+
+func (x *Snapshot) ProtoReflect() protoreflect.Message {
+	mi := &file_gatewayv1_gateway_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
+func (*Snapshot) Descriptor() ([]byte, []int) {
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Snapshot) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Snapshot) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
+func (x *Snapshot) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *Snapshot) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *Snapshot) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Snapshot) GetPreset() string {
+	if x != nil {
+		return x.Preset
+	}
+	return ""
+}
+
+func (x *Snapshot) GetRules() []string {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *Snapshot) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+type SnapshotList struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The oldest first.
+	Snapshots     []*Snapshot `protobuf:"bytes,1,rep,name=snapshots,proto3" json:"snapshots,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SnapshotList) Reset() {
+	*x = SnapshotList{}
+	mi := &file_gatewayv1_gateway_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SnapshotList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SnapshotList) ProtoMessage() {}
+
+func (x *SnapshotList) ProtoReflect() protoreflect.Message {
+	mi := &file_gatewayv1_gateway_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SnapshotList.ProtoReflect.Descriptor instead.
+func (*SnapshotList) Descriptor() ([]byte, []int) {
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SnapshotList) GetSnapshots() []*Snapshot {
+	if x != nil {
+		return x.Snapshots
+	}
+	return nil
+}
+
 type PairingRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A Supabase project's or a relay's. The default is the gateway's --allow-realtime, if it has just one.
@@ -40,7 +380,7 @@ type PairingRequest struct {
 
 func (x *PairingRequest) Reset() {
 	*x = PairingRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[0]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -52,7 +392,7 @@ func (x *PairingRequest) String() string {
 func (*PairingRequest) ProtoMessage() {}
 
 func (x *PairingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[0]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -65,7 +405,7 @@ func (x *PairingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PairingRequest.ProtoReflect.Descriptor instead.
 func (*PairingRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{0}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PairingRequest) GetUrl() string {
@@ -98,7 +438,7 @@ type Pairing struct {
 
 func (x *Pairing) Reset() {
 	*x = Pairing{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[1]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -110,7 +450,7 @@ func (x *Pairing) String() string {
 func (*Pairing) ProtoMessage() {}
 
 func (x *Pairing) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[1]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -123,7 +463,7 @@ func (x *Pairing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pairing.ProtoReflect.Descriptor instead.
 func (*Pairing) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{1}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Pairing) GetPairing() string {
@@ -146,7 +486,7 @@ type TokenRequest struct {
 
 func (x *TokenRequest) Reset() {
 	*x = TokenRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[2]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -158,7 +498,7 @@ func (x *TokenRequest) String() string {
 func (*TokenRequest) ProtoMessage() {}
 
 func (x *TokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[2]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -171,7 +511,7 @@ func (x *TokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRequest.ProtoReflect.Descriptor instead.
 func (*TokenRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{2}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TokenRequest) GetUserId() string {
@@ -206,7 +546,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[3]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -218,7 +558,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[3]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -231,7 +571,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{3}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Token) GetAccessToken() string {
@@ -265,14 +605,16 @@ type AcquireRequest struct {
 	Rules      []string `protobuf:"bytes,4,rep,name=rules,proto3" json:"rules,omitempty"`
 	CodebaseId string   `protobuf:"bytes,5,opt,name=codebase_id,json=codebase,proto3" json:"codebase_id,omitempty"`
 	// Attaches this daemon, whose owner sets its folder and rules.
-	Pairing       string `protobuf:"bytes,6,opt,name=pairing,proto3" json:"pairing,omitempty"`
+	Pairing string `protobuf:"bytes,6,opt,name=pairing,proto3" json:"pairing,omitempty"`
+	// Starts from this snapshot, whose preset and rules are the defaults.
+	SnapshotId    string `protobuf:"bytes,7,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AcquireRequest) Reset() {
 	*x = AcquireRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[4]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -284,7 +626,7 @@ func (x *AcquireRequest) String() string {
 func (*AcquireRequest) ProtoMessage() {}
 
 func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[4]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -297,7 +639,7 @@ func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireRequest.ProtoReflect.Descriptor instead.
 func (*AcquireRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{4}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AcquireRequest) GetName() string {
@@ -342,6 +684,13 @@ func (x *AcquireRequest) GetPairing() string {
 	return ""
 }
 
+func (x *AcquireRequest) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
 type SessionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -351,7 +700,7 @@ type SessionRequest struct {
 
 func (x *SessionRequest) Reset() {
 	*x = SessionRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[5]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -363,7 +712,7 @@ func (x *SessionRequest) String() string {
 func (*SessionRequest) ProtoMessage() {}
 
 func (x *SessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[5]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -376,7 +725,7 @@ func (x *SessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionRequest.ProtoReflect.Descriptor instead.
 func (*SessionRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{5}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SessionRequest) GetSandboxId() string {
@@ -405,14 +754,16 @@ type Session struct {
 	CreatedAt  *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	LastUsedAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=last_used_at,json=lastUsedAt,proto3" json:"last_used_at,omitempty"`
 	// Set once a cluster has lost the session's volume: its files then went back to this moment.
-	RestoredFrom  *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=restored_from,json=restoredFrom,proto3" json:"restored_from,omitempty"`
+	RestoredFrom *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=restored_from,json=restoredFrom,proto3" json:"restored_from,omitempty"`
+	// The snapshot that it started from.
+	SnapshotId    string `protobuf:"bytes,14,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[6]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -424,7 +775,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[6]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -437,7 +788,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{6}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Session) GetId() string {
@@ -531,6 +882,13 @@ func (x *Session) GetRestoredFrom() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Session) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
 type ListRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -539,7 +897,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[7]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -551,7 +909,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[7]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -564,7 +922,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{7}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{13}
 }
 
 type Sessions struct {
@@ -576,7 +934,7 @@ type Sessions struct {
 
 func (x *Sessions) Reset() {
 	*x = Sessions{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[8]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -588,7 +946,7 @@ func (x *Sessions) String() string {
 func (*Sessions) ProtoMessage() {}
 
 func (x *Sessions) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[8]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -601,7 +959,7 @@ func (x *Sessions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sessions.ProtoReflect.Descriptor instead.
 func (*Sessions) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{8}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Sessions) GetSessions() []*Session {
@@ -619,7 +977,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[9]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +989,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[9]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +1002,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{9}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{15}
 }
 
 // Counts of the sessions that the caller may see, and of the warm pool.
@@ -664,7 +1022,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[10]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +1034,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[10]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +1047,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{10}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Stats) GetTotal() int32 {
@@ -757,7 +1115,7 @@ type Done struct {
 
 func (x *Done) Reset() {
 	*x = Done{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[11]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +1127,7 @@ func (x *Done) String() string {
 func (*Done) ProtoMessage() {}
 
 func (x *Done) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[11]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +1140,7 @@ func (x *Done) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Done.ProtoReflect.Descriptor instead.
 func (*Done) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{11}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Done) GetOk() bool {
@@ -801,7 +1159,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[12]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +1171,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[12]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +1184,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{12}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Chunk) GetData() []byte {
@@ -855,7 +1213,7 @@ type ExecuteRequest struct {
 
 func (x *ExecuteRequest) Reset() {
 	*x = ExecuteRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[13]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +1225,7 @@ func (x *ExecuteRequest) String() string {
 func (*ExecuteRequest) ProtoMessage() {}
 
 func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[13]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +1238,7 @@ func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteRequest.ProtoReflect.Descriptor instead.
 func (*ExecuteRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{13}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ExecuteRequest) GetSandboxId() string {
@@ -957,7 +1315,7 @@ type Execution struct {
 
 func (x *Execution) Reset() {
 	*x = Execution{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[14]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -969,7 +1327,7 @@ func (x *Execution) String() string {
 func (*Execution) ProtoMessage() {}
 
 func (x *Execution) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[14]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -982,7 +1340,7 @@ func (x *Execution) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Execution.ProtoReflect.Descriptor instead.
 func (*Execution) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{14}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Execution) GetStdout() []byte {
@@ -1055,7 +1413,7 @@ type ExecuteEvent struct {
 
 func (x *ExecuteEvent) Reset() {
 	*x = ExecuteEvent{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[15]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1067,7 +1425,7 @@ func (x *ExecuteEvent) String() string {
 func (*ExecuteEvent) ProtoMessage() {}
 
 func (x *ExecuteEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[15]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1080,7 +1438,7 @@ func (x *ExecuteEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteEvent.ProtoReflect.Descriptor instead.
 func (*ExecuteEvent) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{15}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ExecuteEvent) GetEvent() isExecuteEvent_Event {
@@ -1156,7 +1514,7 @@ type Effects struct {
 
 func (x *Effects) Reset() {
 	*x = Effects{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[16]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1168,7 +1526,7 @@ func (x *Effects) String() string {
 func (*Effects) ProtoMessage() {}
 
 func (x *Effects) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[16]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1181,7 +1539,7 @@ func (x *Effects) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Effects.ProtoReflect.Descriptor instead.
 func (*Effects) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{16}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Effects) GetChanges() string {
@@ -1243,7 +1601,7 @@ type CallRequest struct {
 
 func (x *CallRequest) Reset() {
 	*x = CallRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[17]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1255,7 +1613,7 @@ func (x *CallRequest) String() string {
 func (*CallRequest) ProtoMessage() {}
 
 func (x *CallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[17]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1268,7 +1626,7 @@ func (x *CallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallRequest.ProtoReflect.Descriptor instead.
 func (*CallRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{17}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CallRequest) GetSandboxId() string {
@@ -1295,7 +1653,7 @@ type CallResult struct {
 
 func (x *CallResult) Reset() {
 	*x = CallResult{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[18]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1307,7 +1665,7 @@ func (x *CallResult) String() string {
 func (*CallResult) ProtoMessage() {}
 
 func (x *CallResult) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[18]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1320,7 +1678,7 @@ func (x *CallResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallResult.ProtoReflect.Descriptor instead.
 func (*CallResult) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{18}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CallResult) GetResultJson() string {
@@ -1349,7 +1707,7 @@ type FileRequest struct {
 
 func (x *FileRequest) Reset() {
 	*x = FileRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[19]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1361,7 +1719,7 @@ func (x *FileRequest) String() string {
 func (*FileRequest) ProtoMessage() {}
 
 func (x *FileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[19]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1374,7 +1732,7 @@ func (x *FileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileRequest.ProtoReflect.Descriptor instead.
 func (*FileRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{19}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *FileRequest) GetSandboxId() string {
@@ -1430,7 +1788,7 @@ type FileChunk struct {
 
 func (x *FileChunk) Reset() {
 	*x = FileChunk{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[20]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1442,7 +1800,7 @@ func (x *FileChunk) String() string {
 func (*FileChunk) ProtoMessage() {}
 
 func (x *FileChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[20]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1455,7 +1813,7 @@ func (x *FileChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileChunk.ProtoReflect.Descriptor instead.
 func (*FileChunk) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{20}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *FileChunk) GetFile() *FileRequest {
@@ -1482,7 +1840,7 @@ type Entries struct {
 
 func (x *Entries) Reset() {
 	*x = Entries{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[21]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1494,7 +1852,7 @@ func (x *Entries) String() string {
 func (*Entries) ProtoMessage() {}
 
 func (x *Entries) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[21]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1507,7 +1865,7 @@ func (x *Entries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entries.ProtoReflect.Descriptor instead.
 func (*Entries) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{21}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Entries) GetEntries() []*Entry {
@@ -1541,7 +1899,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[22]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1553,7 +1911,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[22]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1566,7 +1924,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{22}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Entry) GetName() string {
@@ -1630,7 +1988,7 @@ type CodebaseChunk struct {
 
 func (x *CodebaseChunk) Reset() {
 	*x = CodebaseChunk{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[23]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1642,7 +2000,7 @@ func (x *CodebaseChunk) String() string {
 func (*CodebaseChunk) ProtoMessage() {}
 
 func (x *CodebaseChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[23]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1655,7 +2013,7 @@ func (x *CodebaseChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CodebaseChunk.ProtoReflect.Descriptor instead.
 func (*CodebaseChunk) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{23}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CodebaseChunk) GetName() string {
@@ -1681,7 +2039,7 @@ type CodebaseRequest struct {
 
 func (x *CodebaseRequest) Reset() {
 	*x = CodebaseRequest{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[24]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1693,7 +2051,7 @@ func (x *CodebaseRequest) String() string {
 func (*CodebaseRequest) ProtoMessage() {}
 
 func (x *CodebaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[24]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1706,7 +2064,7 @@ func (x *CodebaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CodebaseRequest.ProtoReflect.Descriptor instead.
 func (*CodebaseRequest) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{24}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CodebaseRequest) GetCodebaseId() string {
@@ -1731,7 +2089,7 @@ type Codebase struct {
 
 func (x *Codebase) Reset() {
 	*x = Codebase{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[25]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +2101,7 @@ func (x *Codebase) String() string {
 func (*Codebase) ProtoMessage() {}
 
 func (x *Codebase) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[25]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +2114,7 @@ func (x *Codebase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codebase.ProtoReflect.Descriptor instead.
 func (*Codebase) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{25}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Codebase) GetId() string {
@@ -1810,7 +2168,7 @@ type Codebases struct {
 
 func (x *Codebases) Reset() {
 	*x = Codebases{}
-	mi := &file_gatewayv1_gateway_proto_msgTypes[26]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +2180,7 @@ func (x *Codebases) String() string {
 func (*Codebases) ProtoMessage() {}
 
 func (x *Codebases) ProtoReflect() protoreflect.Message {
-	mi := &file_gatewayv1_gateway_proto_msgTypes[26]
+	mi := &file_gatewayv1_gateway_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +2193,7 @@ func (x *Codebases) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codebases.ProtoReflect.Descriptor instead.
 func (*Codebases) Descriptor() ([]byte, []int) {
-	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{26}
+	return file_gatewayv1_gateway_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Codebases) GetCodebases() []*Codebase {
@@ -1849,7 +2207,36 @@ var File_gatewayv1_gateway_proto protoreflect.FileDescriptor
 
 const file_gatewayv1_gateway_proto_rawDesc = "" +
 	"\n" +
-	"\x17gatewayv1/gateway.proto\x12\x12towline.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"J\n" +
+	"\x17gatewayv1/gateway.proto\x12\x12towline.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"H\n" +
+	"\x13TakeSnapshotRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"5\n" +
+	"\x14ListSnapshotsRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"2\n" +
+	"\x0fSnapshotRequest\x12\x1f\n" +
+	"\vsnapshot_id\x18\x01 \x01(\tR\n" +
+	"snapshotId\"X\n" +
+	"\x16RestoreSnapshotRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1f\n" +
+	"\vsnapshot_id\x18\x02 \x01(\tR\n" +
+	"snapshotId\"\xf0\x01\n" +
+	"\bSnapshot\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
+	"\vsnapshot_id\x18\x02 \x01(\tR\n" +
+	"snapshotId\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x03 \x01(\tR\tsandboxId\x12\x17\n" +
+	"\auser_id\x18\x04 \x01(\tR\x06userId\x12\x12\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\x12\x16\n" +
+	"\x06preset\x18\x06 \x01(\tR\x06preset\x12\x14\n" +
+	"\x05rules\x18\a \x03(\tR\x05rules\x129\n" +
+	"\n" +
+	"created_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"J\n" +
+	"\fSnapshotList\x12:\n" +
+	"\tsnapshots\x18\x01 \x03(\v2\x1c.towline.gateway.v1.SnapshotR\tsnapshots\"J\n" +
 	"\x0ePairingRequest\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x14\n" +
@@ -1866,17 +2253,19 @@ const file_gatewayv1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"token_type\x18\x02 \x01(\tR\ttokenType\x12\x1d\n" +
 	"\n" +
-	"expires_in\x18\x03 \x01(\x05R\texpiresIn\"\xa4\x01\n" +
+	"expires_in\x18\x03 \x01(\x05R\texpiresIn\"\xc5\x01\n" +
 	"\x0eAcquireRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x17\n" +
 	"\auser_id\x18\x02 \x01(\tR\x06userId\x12\x16\n" +
 	"\x06preset\x18\x03 \x01(\tR\x06preset\x12\x14\n" +
 	"\x05rules\x18\x04 \x03(\tR\x05rules\x12\x1d\n" +
 	"\vcodebase_id\x18\x05 \x01(\tR\bcodebase\x12\x18\n" +
-	"\apairing\x18\x06 \x01(\tR\apairing\"/\n" +
+	"\apairing\x18\x06 \x01(\tR\apairing\x12\x1f\n" +
+	"\vsnapshot_id\x18\a \x01(\tR\n" +
+	"snapshotId\"/\n" +
 	"\x0eSessionRequest\x12\x1d\n" +
 	"\n" +
-	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\xac\x03\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\xcd\x03\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -1895,7 +2284,9 @@ const file_gatewayv1_gateway_proto_rawDesc = "" +
 	"created_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12<\n" +
 	"\flast_used_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"lastUsedAt\x12?\n" +
-	"\rrestored_from\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\frestoredFrom\"\r\n" +
+	"\rrestored_from\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\frestoredFrom\x12\x1f\n" +
+	"\vsnapshot_id\x18\x0e \x01(\tR\n" +
+	"snapshotId\"\r\n" +
 	"\vListRequest\"C\n" +
 	"\bSessions\x127\n" +
 	"\bsessions\x18\x01 \x03(\v2\x1b.towline.gateway.v1.SessionR\bsessions\"\x0e\n" +
@@ -2021,7 +2412,13 @@ const file_gatewayv1_gateway_proto_rawDesc = "" +
 	"\vGetCodebase\x12#.towline.gateway.v1.CodebaseRequest\x1a\x1c.towline.gateway.v1.Codebase\x12O\n" +
 	"\x0eDeleteCodebase\x12#.towline.gateway.v1.CodebaseRequest\x1a\x18.towline.gateway.v1.Done2Z\n" +
 	"\bPairings\x12N\n" +
-	"\vMintPairing\x12\".towline.gateway.v1.PairingRequest\x1a\x1b.towline.gateway.v1.PairingB.Z,github.com/towline-dev/towline/api/gatewayv1b\x06proto3"
+	"\vMintPairing\x12\".towline.gateway.v1.PairingRequest\x1a\x1b.towline.gateway.v1.Pairing2\xbe\x03\n" +
+	"\tSnapshots\x12U\n" +
+	"\fTakeSnapshot\x12'.towline.gateway.v1.TakeSnapshotRequest\x1a\x1c.towline.gateway.v1.Snapshot\x12[\n" +
+	"\rListSnapshots\x12(.towline.gateway.v1.ListSnapshotsRequest\x1a .towline.gateway.v1.SnapshotList\x12P\n" +
+	"\vGetSnapshot\x12#.towline.gateway.v1.SnapshotRequest\x1a\x1c.towline.gateway.v1.Snapshot\x12Z\n" +
+	"\x0fRestoreSnapshot\x12*.towline.gateway.v1.RestoreSnapshotRequest\x1a\x1b.towline.gateway.v1.Session\x12O\n" +
+	"\x0eDeleteSnapshot\x12#.towline.gateway.v1.SnapshotRequest\x1a\x18.towline.gateway.v1.DoneB.Z,github.com/towline-dev/towline/api/gatewayv1b\x06proto3"
 
 var (
 	file_gatewayv1_gateway_proto_rawDescOnce sync.Once
@@ -2035,100 +2432,118 @@ func file_gatewayv1_gateway_proto_rawDescGZIP() []byte {
 	return file_gatewayv1_gateway_proto_rawDescData
 }
 
-var file_gatewayv1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_gatewayv1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_gatewayv1_gateway_proto_goTypes = []any{
-	(*PairingRequest)(nil),        // 0: towline.gateway.v1.PairingRequest
-	(*Pairing)(nil),               // 1: towline.gateway.v1.Pairing
-	(*TokenRequest)(nil),          // 2: towline.gateway.v1.TokenRequest
-	(*Token)(nil),                 // 3: towline.gateway.v1.Token
-	(*AcquireRequest)(nil),        // 4: towline.gateway.v1.AcquireRequest
-	(*SessionRequest)(nil),        // 5: towline.gateway.v1.SessionRequest
-	(*Session)(nil),               // 6: towline.gateway.v1.Session
-	(*ListRequest)(nil),           // 7: towline.gateway.v1.ListRequest
-	(*Sessions)(nil),              // 8: towline.gateway.v1.Sessions
-	(*StatsRequest)(nil),          // 9: towline.gateway.v1.StatsRequest
-	(*Stats)(nil),                 // 10: towline.gateway.v1.Stats
-	(*Done)(nil),                  // 11: towline.gateway.v1.Done
-	(*Chunk)(nil),                 // 12: towline.gateway.v1.Chunk
-	(*ExecuteRequest)(nil),        // 13: towline.gateway.v1.ExecuteRequest
-	(*Execution)(nil),             // 14: towline.gateway.v1.Execution
-	(*ExecuteEvent)(nil),          // 15: towline.gateway.v1.ExecuteEvent
-	(*Effects)(nil),               // 16: towline.gateway.v1.Effects
-	(*CallRequest)(nil),           // 17: towline.gateway.v1.CallRequest
-	(*CallResult)(nil),            // 18: towline.gateway.v1.CallResult
-	(*FileRequest)(nil),           // 19: towline.gateway.v1.FileRequest
-	(*FileChunk)(nil),             // 20: towline.gateway.v1.FileChunk
-	(*Entries)(nil),               // 21: towline.gateway.v1.Entries
-	(*Entry)(nil),                 // 22: towline.gateway.v1.Entry
-	(*CodebaseChunk)(nil),         // 23: towline.gateway.v1.CodebaseChunk
-	(*CodebaseRequest)(nil),       // 24: towline.gateway.v1.CodebaseRequest
-	(*Codebase)(nil),              // 25: towline.gateway.v1.Codebase
-	(*Codebases)(nil),             // 26: towline.gateway.v1.Codebases
-	nil,                           // 27: towline.gateway.v1.ExecuteRequest.EnvEntry
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*TakeSnapshotRequest)(nil),    // 0: towline.gateway.v1.TakeSnapshotRequest
+	(*ListSnapshotsRequest)(nil),   // 1: towline.gateway.v1.ListSnapshotsRequest
+	(*SnapshotRequest)(nil),        // 2: towline.gateway.v1.SnapshotRequest
+	(*RestoreSnapshotRequest)(nil), // 3: towline.gateway.v1.RestoreSnapshotRequest
+	(*Snapshot)(nil),               // 4: towline.gateway.v1.Snapshot
+	(*SnapshotList)(nil),           // 5: towline.gateway.v1.SnapshotList
+	(*PairingRequest)(nil),         // 6: towline.gateway.v1.PairingRequest
+	(*Pairing)(nil),                // 7: towline.gateway.v1.Pairing
+	(*TokenRequest)(nil),           // 8: towline.gateway.v1.TokenRequest
+	(*Token)(nil),                  // 9: towline.gateway.v1.Token
+	(*AcquireRequest)(nil),         // 10: towline.gateway.v1.AcquireRequest
+	(*SessionRequest)(nil),         // 11: towline.gateway.v1.SessionRequest
+	(*Session)(nil),                // 12: towline.gateway.v1.Session
+	(*ListRequest)(nil),            // 13: towline.gateway.v1.ListRequest
+	(*Sessions)(nil),               // 14: towline.gateway.v1.Sessions
+	(*StatsRequest)(nil),           // 15: towline.gateway.v1.StatsRequest
+	(*Stats)(nil),                  // 16: towline.gateway.v1.Stats
+	(*Done)(nil),                   // 17: towline.gateway.v1.Done
+	(*Chunk)(nil),                  // 18: towline.gateway.v1.Chunk
+	(*ExecuteRequest)(nil),         // 19: towline.gateway.v1.ExecuteRequest
+	(*Execution)(nil),              // 20: towline.gateway.v1.Execution
+	(*ExecuteEvent)(nil),           // 21: towline.gateway.v1.ExecuteEvent
+	(*Effects)(nil),                // 22: towline.gateway.v1.Effects
+	(*CallRequest)(nil),            // 23: towline.gateway.v1.CallRequest
+	(*CallResult)(nil),             // 24: towline.gateway.v1.CallResult
+	(*FileRequest)(nil),            // 25: towline.gateway.v1.FileRequest
+	(*FileChunk)(nil),              // 26: towline.gateway.v1.FileChunk
+	(*Entries)(nil),                // 27: towline.gateway.v1.Entries
+	(*Entry)(nil),                  // 28: towline.gateway.v1.Entry
+	(*CodebaseChunk)(nil),          // 29: towline.gateway.v1.CodebaseChunk
+	(*CodebaseRequest)(nil),        // 30: towline.gateway.v1.CodebaseRequest
+	(*Codebase)(nil),               // 31: towline.gateway.v1.Codebase
+	(*Codebases)(nil),              // 32: towline.gateway.v1.Codebases
+	nil,                            // 33: towline.gateway.v1.ExecuteRequest.EnvEntry
+	(*timestamppb.Timestamp)(nil),  // 34: google.protobuf.Timestamp
 }
 var file_gatewayv1_gateway_proto_depIdxs = []int32{
-	28, // 0: towline.gateway.v1.Session.created_at:type_name -> google.protobuf.Timestamp
-	28, // 1: towline.gateway.v1.Session.last_used_at:type_name -> google.protobuf.Timestamp
-	28, // 2: towline.gateway.v1.Session.restored_from:type_name -> google.protobuf.Timestamp
-	6,  // 3: towline.gateway.v1.Sessions.sessions:type_name -> towline.gateway.v1.Session
-	27, // 4: towline.gateway.v1.ExecuteRequest.env:type_name -> towline.gateway.v1.ExecuteRequest.EnvEntry
-	16, // 5: towline.gateway.v1.Execution.effects:type_name -> towline.gateway.v1.Effects
-	14, // 6: towline.gateway.v1.ExecuteEvent.result:type_name -> towline.gateway.v1.Execution
-	19, // 7: towline.gateway.v1.FileChunk.file:type_name -> towline.gateway.v1.FileRequest
-	22, // 8: towline.gateway.v1.Entries.entries:type_name -> towline.gateway.v1.Entry
-	28, // 9: towline.gateway.v1.Entry.mtime:type_name -> google.protobuf.Timestamp
-	28, // 10: towline.gateway.v1.Codebase.created_at:type_name -> google.protobuf.Timestamp
-	25, // 11: towline.gateway.v1.Codebases.codebases:type_name -> towline.gateway.v1.Codebase
-	2,  // 12: towline.gateway.v1.Gateway.IssueToken:input_type -> towline.gateway.v1.TokenRequest
-	4,  // 13: towline.gateway.v1.Gateway.Acquire:input_type -> towline.gateway.v1.AcquireRequest
-	5,  // 14: towline.gateway.v1.Gateway.Release:input_type -> towline.gateway.v1.SessionRequest
-	9,  // 15: towline.gateway.v1.Gateway.GetStats:input_type -> towline.gateway.v1.StatsRequest
-	7,  // 16: towline.gateway.v1.Gateway.ListSessions:input_type -> towline.gateway.v1.ListRequest
-	5,  // 17: towline.gateway.v1.Gateway.GetSession:input_type -> towline.gateway.v1.SessionRequest
-	5,  // 18: towline.gateway.v1.Gateway.PauseSession:input_type -> towline.gateway.v1.SessionRequest
-	5,  // 19: towline.gateway.v1.Gateway.ResumeSession:input_type -> towline.gateway.v1.SessionRequest
-	5,  // 20: towline.gateway.v1.Gateway.ExportSession:input_type -> towline.gateway.v1.SessionRequest
-	12, // 21: towline.gateway.v1.Gateway.ImportSession:input_type -> towline.gateway.v1.Chunk
-	13, // 22: towline.gateway.v1.Gateway.Execute:input_type -> towline.gateway.v1.ExecuteRequest
-	13, // 23: towline.gateway.v1.Gateway.ExecuteStream:input_type -> towline.gateway.v1.ExecuteRequest
-	17, // 24: towline.gateway.v1.Gateway.Call:input_type -> towline.gateway.v1.CallRequest
-	19, // 25: towline.gateway.v1.Gateway.ReadFile:input_type -> towline.gateway.v1.FileRequest
-	19, // 26: towline.gateway.v1.Gateway.ListFiles:input_type -> towline.gateway.v1.FileRequest
-	20, // 27: towline.gateway.v1.Gateway.WriteFile:input_type -> towline.gateway.v1.FileChunk
-	19, // 28: towline.gateway.v1.Gateway.DeleteFile:input_type -> towline.gateway.v1.FileRequest
-	23, // 29: towline.gateway.v1.Gateway.CreateCodebase:input_type -> towline.gateway.v1.CodebaseChunk
-	7,  // 30: towline.gateway.v1.Gateway.ListCodebases:input_type -> towline.gateway.v1.ListRequest
-	24, // 31: towline.gateway.v1.Gateway.GetCodebase:input_type -> towline.gateway.v1.CodebaseRequest
-	24, // 32: towline.gateway.v1.Gateway.DeleteCodebase:input_type -> towline.gateway.v1.CodebaseRequest
-	0,  // 33: towline.gateway.v1.Pairings.MintPairing:input_type -> towline.gateway.v1.PairingRequest
-	3,  // 34: towline.gateway.v1.Gateway.IssueToken:output_type -> towline.gateway.v1.Token
-	6,  // 35: towline.gateway.v1.Gateway.Acquire:output_type -> towline.gateway.v1.Session
-	11, // 36: towline.gateway.v1.Gateway.Release:output_type -> towline.gateway.v1.Done
-	10, // 37: towline.gateway.v1.Gateway.GetStats:output_type -> towline.gateway.v1.Stats
-	8,  // 38: towline.gateway.v1.Gateway.ListSessions:output_type -> towline.gateway.v1.Sessions
-	6,  // 39: towline.gateway.v1.Gateway.GetSession:output_type -> towline.gateway.v1.Session
-	6,  // 40: towline.gateway.v1.Gateway.PauseSession:output_type -> towline.gateway.v1.Session
-	6,  // 41: towline.gateway.v1.Gateway.ResumeSession:output_type -> towline.gateway.v1.Session
-	12, // 42: towline.gateway.v1.Gateway.ExportSession:output_type -> towline.gateway.v1.Chunk
-	6,  // 43: towline.gateway.v1.Gateway.ImportSession:output_type -> towline.gateway.v1.Session
-	14, // 44: towline.gateway.v1.Gateway.Execute:output_type -> towline.gateway.v1.Execution
-	15, // 45: towline.gateway.v1.Gateway.ExecuteStream:output_type -> towline.gateway.v1.ExecuteEvent
-	18, // 46: towline.gateway.v1.Gateway.Call:output_type -> towline.gateway.v1.CallResult
-	12, // 47: towline.gateway.v1.Gateway.ReadFile:output_type -> towline.gateway.v1.Chunk
-	21, // 48: towline.gateway.v1.Gateway.ListFiles:output_type -> towline.gateway.v1.Entries
-	16, // 49: towline.gateway.v1.Gateway.WriteFile:output_type -> towline.gateway.v1.Effects
-	16, // 50: towline.gateway.v1.Gateway.DeleteFile:output_type -> towline.gateway.v1.Effects
-	25, // 51: towline.gateway.v1.Gateway.CreateCodebase:output_type -> towline.gateway.v1.Codebase
-	26, // 52: towline.gateway.v1.Gateway.ListCodebases:output_type -> towline.gateway.v1.Codebases
-	25, // 53: towline.gateway.v1.Gateway.GetCodebase:output_type -> towline.gateway.v1.Codebase
-	11, // 54: towline.gateway.v1.Gateway.DeleteCodebase:output_type -> towline.gateway.v1.Done
-	1,  // 55: towline.gateway.v1.Pairings.MintPairing:output_type -> towline.gateway.v1.Pairing
-	34, // [34:56] is the sub-list for method output_type
-	12, // [12:34] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	34, // 0: towline.gateway.v1.Snapshot.created_at:type_name -> google.protobuf.Timestamp
+	4,  // 1: towline.gateway.v1.SnapshotList.snapshots:type_name -> towline.gateway.v1.Snapshot
+	34, // 2: towline.gateway.v1.Session.created_at:type_name -> google.protobuf.Timestamp
+	34, // 3: towline.gateway.v1.Session.last_used_at:type_name -> google.protobuf.Timestamp
+	34, // 4: towline.gateway.v1.Session.restored_from:type_name -> google.protobuf.Timestamp
+	12, // 5: towline.gateway.v1.Sessions.sessions:type_name -> towline.gateway.v1.Session
+	33, // 6: towline.gateway.v1.ExecuteRequest.env:type_name -> towline.gateway.v1.ExecuteRequest.EnvEntry
+	22, // 7: towline.gateway.v1.Execution.effects:type_name -> towline.gateway.v1.Effects
+	20, // 8: towline.gateway.v1.ExecuteEvent.result:type_name -> towline.gateway.v1.Execution
+	25, // 9: towline.gateway.v1.FileChunk.file:type_name -> towline.gateway.v1.FileRequest
+	28, // 10: towline.gateway.v1.Entries.entries:type_name -> towline.gateway.v1.Entry
+	34, // 11: towline.gateway.v1.Entry.mtime:type_name -> google.protobuf.Timestamp
+	34, // 12: towline.gateway.v1.Codebase.created_at:type_name -> google.protobuf.Timestamp
+	31, // 13: towline.gateway.v1.Codebases.codebases:type_name -> towline.gateway.v1.Codebase
+	8,  // 14: towline.gateway.v1.Gateway.IssueToken:input_type -> towline.gateway.v1.TokenRequest
+	10, // 15: towline.gateway.v1.Gateway.Acquire:input_type -> towline.gateway.v1.AcquireRequest
+	11, // 16: towline.gateway.v1.Gateway.Release:input_type -> towline.gateway.v1.SessionRequest
+	15, // 17: towline.gateway.v1.Gateway.GetStats:input_type -> towline.gateway.v1.StatsRequest
+	13, // 18: towline.gateway.v1.Gateway.ListSessions:input_type -> towline.gateway.v1.ListRequest
+	11, // 19: towline.gateway.v1.Gateway.GetSession:input_type -> towline.gateway.v1.SessionRequest
+	11, // 20: towline.gateway.v1.Gateway.PauseSession:input_type -> towline.gateway.v1.SessionRequest
+	11, // 21: towline.gateway.v1.Gateway.ResumeSession:input_type -> towline.gateway.v1.SessionRequest
+	11, // 22: towline.gateway.v1.Gateway.ExportSession:input_type -> towline.gateway.v1.SessionRequest
+	18, // 23: towline.gateway.v1.Gateway.ImportSession:input_type -> towline.gateway.v1.Chunk
+	19, // 24: towline.gateway.v1.Gateway.Execute:input_type -> towline.gateway.v1.ExecuteRequest
+	19, // 25: towline.gateway.v1.Gateway.ExecuteStream:input_type -> towline.gateway.v1.ExecuteRequest
+	23, // 26: towline.gateway.v1.Gateway.Call:input_type -> towline.gateway.v1.CallRequest
+	25, // 27: towline.gateway.v1.Gateway.ReadFile:input_type -> towline.gateway.v1.FileRequest
+	25, // 28: towline.gateway.v1.Gateway.ListFiles:input_type -> towline.gateway.v1.FileRequest
+	26, // 29: towline.gateway.v1.Gateway.WriteFile:input_type -> towline.gateway.v1.FileChunk
+	25, // 30: towline.gateway.v1.Gateway.DeleteFile:input_type -> towline.gateway.v1.FileRequest
+	29, // 31: towline.gateway.v1.Gateway.CreateCodebase:input_type -> towline.gateway.v1.CodebaseChunk
+	13, // 32: towline.gateway.v1.Gateway.ListCodebases:input_type -> towline.gateway.v1.ListRequest
+	30, // 33: towline.gateway.v1.Gateway.GetCodebase:input_type -> towline.gateway.v1.CodebaseRequest
+	30, // 34: towline.gateway.v1.Gateway.DeleteCodebase:input_type -> towline.gateway.v1.CodebaseRequest
+	6,  // 35: towline.gateway.v1.Pairings.MintPairing:input_type -> towline.gateway.v1.PairingRequest
+	0,  // 36: towline.gateway.v1.Snapshots.TakeSnapshot:input_type -> towline.gateway.v1.TakeSnapshotRequest
+	1,  // 37: towline.gateway.v1.Snapshots.ListSnapshots:input_type -> towline.gateway.v1.ListSnapshotsRequest
+	2,  // 38: towline.gateway.v1.Snapshots.GetSnapshot:input_type -> towline.gateway.v1.SnapshotRequest
+	3,  // 39: towline.gateway.v1.Snapshots.RestoreSnapshot:input_type -> towline.gateway.v1.RestoreSnapshotRequest
+	2,  // 40: towline.gateway.v1.Snapshots.DeleteSnapshot:input_type -> towline.gateway.v1.SnapshotRequest
+	9,  // 41: towline.gateway.v1.Gateway.IssueToken:output_type -> towline.gateway.v1.Token
+	12, // 42: towline.gateway.v1.Gateway.Acquire:output_type -> towline.gateway.v1.Session
+	17, // 43: towline.gateway.v1.Gateway.Release:output_type -> towline.gateway.v1.Done
+	16, // 44: towline.gateway.v1.Gateway.GetStats:output_type -> towline.gateway.v1.Stats
+	14, // 45: towline.gateway.v1.Gateway.ListSessions:output_type -> towline.gateway.v1.Sessions
+	12, // 46: towline.gateway.v1.Gateway.GetSession:output_type -> towline.gateway.v1.Session
+	12, // 47: towline.gateway.v1.Gateway.PauseSession:output_type -> towline.gateway.v1.Session
+	12, // 48: towline.gateway.v1.Gateway.ResumeSession:output_type -> towline.gateway.v1.Session
+	18, // 49: towline.gateway.v1.Gateway.ExportSession:output_type -> towline.gateway.v1.Chunk
+	12, // 50: towline.gateway.v1.Gateway.ImportSession:output_type -> towline.gateway.v1.Session
+	20, // 51: towline.gateway.v1.Gateway.Execute:output_type -> towline.gateway.v1.Execution
+	21, // 52: towline.gateway.v1.Gateway.ExecuteStream:output_type -> towline.gateway.v1.ExecuteEvent
+	24, // 53: towline.gateway.v1.Gateway.Call:output_type -> towline.gateway.v1.CallResult
+	18, // 54: towline.gateway.v1.Gateway.ReadFile:output_type -> towline.gateway.v1.Chunk
+	27, // 55: towline.gateway.v1.Gateway.ListFiles:output_type -> towline.gateway.v1.Entries
+	22, // 56: towline.gateway.v1.Gateway.WriteFile:output_type -> towline.gateway.v1.Effects
+	22, // 57: towline.gateway.v1.Gateway.DeleteFile:output_type -> towline.gateway.v1.Effects
+	31, // 58: towline.gateway.v1.Gateway.CreateCodebase:output_type -> towline.gateway.v1.Codebase
+	32, // 59: towline.gateway.v1.Gateway.ListCodebases:output_type -> towline.gateway.v1.Codebases
+	31, // 60: towline.gateway.v1.Gateway.GetCodebase:output_type -> towline.gateway.v1.Codebase
+	17, // 61: towline.gateway.v1.Gateway.DeleteCodebase:output_type -> towline.gateway.v1.Done
+	7,  // 62: towline.gateway.v1.Pairings.MintPairing:output_type -> towline.gateway.v1.Pairing
+	4,  // 63: towline.gateway.v1.Snapshots.TakeSnapshot:output_type -> towline.gateway.v1.Snapshot
+	5,  // 64: towline.gateway.v1.Snapshots.ListSnapshots:output_type -> towline.gateway.v1.SnapshotList
+	4,  // 65: towline.gateway.v1.Snapshots.GetSnapshot:output_type -> towline.gateway.v1.Snapshot
+	12, // 66: towline.gateway.v1.Snapshots.RestoreSnapshot:output_type -> towline.gateway.v1.Session
+	17, // 67: towline.gateway.v1.Snapshots.DeleteSnapshot:output_type -> towline.gateway.v1.Done
+	41, // [41:68] is the sub-list for method output_type
+	14, // [14:41] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_gatewayv1_gateway_proto_init() }
@@ -2136,7 +2551,7 @@ func file_gatewayv1_gateway_proto_init() {
 	if File_gatewayv1_gateway_proto != nil {
 		return
 	}
-	file_gatewayv1_gateway_proto_msgTypes[15].OneofWrappers = []any{
+	file_gatewayv1_gateway_proto_msgTypes[21].OneofWrappers = []any{
 		(*ExecuteEvent_Stdout)(nil),
 		(*ExecuteEvent_Stderr)(nil),
 		(*ExecuteEvent_Result)(nil),
@@ -2147,9 +2562,9 @@ func file_gatewayv1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gatewayv1_gateway_proto_rawDesc), len(file_gatewayv1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   34,
 			NumExtensions: 0,
-			NumServices:   2,
+			NumServices:   3,
 		},
 		GoTypes:           file_gatewayv1_gateway_proto_goTypes,
 		DependencyIndexes: file_gatewayv1_gateway_proto_depIdxs,

@@ -31,18 +31,19 @@ func TestTheManualsExamples(t *testing.T) {
 	for _, found := range regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllSubmatch(manual, -1) {
 		blocks = append(blocks, string(found[1]))
 	}
-	if len(blocks) != 8 {
-		t.Fatalf("the manual has %d blocks of code, and this test knows 8", len(blocks))
+	if len(blocks) != 9 {
+		t.Fatalf("the manual has %d blocks of code, and this test knows 9", len(blocks))
 	}
 	token, hosted, attached, work, output := blocks[1], blocks[2], blocks[3], blocks[4], blocks[5]
-	tool, archives := blocks[6], blocks[7]
+	tool, snapshots, archives := blocks[6], blocks[7], blocks[8]
 
 	owner, allow := startOwner(t)
 	s := launch(t, t.TempDir(), allow)
 	for script, want := range map[string]string{
-		token + hosted + work:   output,
-		token + attached + work: output,
-		token + attached + tool: "hello\n[exit code 0]\n",
+		token + hosted + work:      output,
+		token + attached + work:    output,
+		token + attached + tool:    "hello\n[exit code 0]\n",
+		token + hosted + snapshots: "idle\ntests pass\n{\"ok\":true}\n",
 		token + "mkdir project; echo hello > project/file\n" + archives: "agent-safe\n",
 	} {
 		shell := exec.CommandContext(localtest.Patient(t), "bash", "-euo", "pipefail", "-c", script)

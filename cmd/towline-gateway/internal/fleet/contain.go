@@ -39,6 +39,11 @@ func (c containedHost) Import(dir string, archive io.Reader) (_ hosted.Policy, e
 	return c.host.Import(dir, archive)
 }
 
+func (c containedHost) Inherit(dir, old string) (err error) {
+	defer recoverInto(&err)
+	return c.host.Inherit(dir, old)
+}
+
 func (c containedHost) Export(ctx context.Context, dir string, p hosted.Policy, b hosted.Box, w io.Writer) (err error) {
 	defer recoverInto(&err)
 	return c.host.Export(ctx, dir, p, b, w)

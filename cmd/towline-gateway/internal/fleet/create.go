@@ -13,8 +13,8 @@ import (
 )
 
 // Create starts the session that want describes by its User, Name, Key, Request,
-// Managed, and either Pairing or Policy and Codebase. If exported is not nil, the
-// files and Policy come from that archive. A repeated Key gets the first session.
+// Managed, and either Pairing or a Policy with any Codebase or FromSnapshot. If exported is
+// not nil, the files and Policy come from that archive. A repeated Key gets the first session.
 func (f *Fleet) Create(ctx context.Context, want Record, exported io.Reader) (Record, error) {
 	if want.Pairing == "" {
 		want.Preset = cmp.Or(want.Preset, f.config.Preset)
@@ -109,7 +109,8 @@ func (f *Fleet) build(ctx context.Context, s *session, exported io.Reader) error
 	if f.Status().BlobsDown {
 		return store.ErrBlobsDown
 	}
-	if exported == nil && s.Codebase == "" && len(s.Rules) == 0 && s.Preset == f.config.Preset {
+	empty := exported == nil && s.Codebase == "" && s.FromSnapshot == ""
+	if empty && len(s.Rules) == 0 && s.Preset == f.config.Preset {
 		w, ok := f.takeWarm()
 		if ok {
 			f.update(func() { s.Sandbox, s.Warm = w.name, true })
@@ -130,12 +131,16 @@ func (f *Fleet) build(ctx context.Context, s *session, exported io.Reader) error
 		f.update(func() { s.Policy = policy })
 		return f.startWithFiles(ctx, s)
 	}
+	if s.FromSnapshot != "" {
+		if err := f.unpackSnapshot(ctx, dir, s.FromSnapshot); err != nil {
+			return err
+		}
+		return f.startWithFiles(ctx, s)
+	}
 	var files io.Reader
 	if s.Codebase != "" {
-		archive, err := f.blobs.OpenBlob(ctx, store.CodebaseBlob(s.Codebase))
-		if errors.Is(err, store.ErrNotFound) {
-			return NoCodebase(s.Codebase)
-		} else if err != nil {
+		archive, err := f.openArchive(ctx, store.Codebases, s.Codebase)
+		if err != nil {
 			return err
 		}
 		defer archive.Close()
@@ -160,6 +165,22 @@ func (f *Fleet) startWithFiles(ctx context.Context, s *session) error {
 	return f.start(ctx, s, false)
 }
 
+// needFiles makes sure that the files of a session whose change lock is held are here.
+func (f *Fleet) needFiles(ctx context.Context, s *session) error {
+	if s.Pairing != "" {
+		return protocol.Errorf(protocol.BadRequest,
+			"an attached session has no export and no snapshots: its files are on its owner's machine")
+	}
+	if err := f.needHost(); err != nil {
+		return err
+	}
+	f.stopIfFailed(s)
+	if s.gone {
+		return errMoving
+	}
+	return f.fetch(ctx, s)
+}
+
 // Export returns a hosted session as an archive in a file that has no name. The
 // session is frozen only while that is written, however slowly it is then read.
 func (f *Fleet) Export(ctx context.Context, id string) (*os.File, error) {
@@ -168,18 +189,7 @@ func (f *Fleet) Export(ctx context.Context, id string) (*os.File, error) {
 		return nil, err
 	}
 	defer s.change.Unlock()
-	if s.Pairing != "" {
-		return nil, protocol.Errorf(protocol.BadRequest,
-			"an attached session cannot be exported: its files are on its owner's machine")
-	}
-	if err := f.needHost(); err != nil {
-		return nil, err
-	}
-	f.stopIfFailed(s)
-	if s.gone {
-		return nil, errMoving
-	}
-	if err := f.fetch(ctx, s); err != nil {
+	if err := f.needFiles(ctx, s); err != nil {
 		return nil, err
 	}
 	file, err := f.spool()

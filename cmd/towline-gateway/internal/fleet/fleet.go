@@ -1,5 +1,5 @@
 // Package fleet runs the gateway's sessions within its limits, and keeps them and
-// its codebases in a store. It does not know who is asking.
+// its archives in a store. It does not know who is asking.
 //
 // A session is running, idle or paused. The last two have no process and no
 // connection; [Fleet.Use] wakes an idle one, and only [Fleet.Resume] a paused one.
@@ -43,8 +43,8 @@ type Config struct {
 	PoolMin, PoolMax int
 	// MaxSandboxes bounds the hosted sandboxes that run, the warm ones included.
 	MaxSandboxes int
-	// MaxSessions and MaxCodebases bound what one user has.
-	MaxSessions, MaxCodebases int
+	// These bound what one user has.
+	MaxSessions, MaxCodebases, MaxSnapshots int
 	// An unused session goes idle after IdleTimeout, and is destroyed after
 	// IdleRetention more. Zero means never.
 	IdleTimeout, IdleRetention time.Duration

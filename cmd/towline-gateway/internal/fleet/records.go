@@ -14,12 +14,12 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
-// The fleet describes sessions and codebases by their stored records.
+// The fleet describes sessions and archives by their stored records.
 type (
 	Identity = store.Identity
 	Record   = store.Session
 	State    = store.State
-	Codebase = store.Codebase
+	Archive  = store.Archive
 )
 
 // The states of a session.
@@ -53,14 +53,16 @@ func oldestFirst(a, b Identity) int { return a.Created.Compare(b.Created) }
 // Secret returns the signing secret that is kept with the state, making it the first time.
 func (f *Fleet) Secret() ([]byte, error) { return f.records.Secret(f.life) }
 
+var errKeyReused = protocol.Errorf(protocol.Conflict,
+	"this Idempotency-Key was used for another request; use a new one")
+
 // reserve is [store.Records.Reserve] with errors for the user. remedy is the verb
 // that frees a place.
 func (f *Fleet) reserve(ctx context.Context, kind store.Kind, id Identity, limit int, remedy string) (string, error) {
 	first, err := f.records.Reserve(context.WithoutCancel(ctx), kind, id, limit)
 	switch {
 	case errors.Is(err, store.ErrKeyReused):
-		return "", protocol.Errorf(protocol.Conflict,
-			"this Idempotency-Key was used for another request; use a new one")
+		return "", errKeyReused
 	case errors.Is(err, store.ErrDatabaseDown):
 		f.abandon(kind, id.ID) // it may have been made all the same
 	case errors.Is(err, store.ErrLimit):

@@ -20,14 +20,13 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/towline-dev/towline/api"
-	pb "github.com/towline-dev/towline/api/gatewayv1"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
 	"github.com/towline-dev/towline/internal/testkit/localtest"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/protocol"
 )
 
-// probe is a request that names alice's SESSION or CODEBASE wherever its route can,
+// probe is a request that names alice's SESSION, CODEBASE or SNAPSHOT wherever its route can,
 // and what it should get from another user and from alice's viewer.
 type probe struct{ query, body, other, viewer string }
 
@@ -36,10 +35,11 @@ const (
 	absent = "not_found"
 	denied = "permission_denied"
 
-	inSession = `{"sandbox_id":"SESSION"}`
-	onFile    = `{"sandbox_id":"SESSION","path":"file"}`
-	inQuery   = "?sandbox_id=SESSION&path=file"
-	aCommand  = `{"sandbox_id":"SESSION","command":"rm file"}`
+	inSession  = `{"sandbox_id":"SESSION"}`
+	ofSnapshot = `{"snapshot_id":"SNAPSHOT"}`
+	onFile     = `{"sandbox_id":"SESSION","path":"file"}`
+	inQuery    = "?sandbox_id=SESSION&path=file"
+	aCommand   = `{"sandbox_id":"SESSION","command":"rm file"}`
 )
 
 var restProbes = map[string]probe{
@@ -66,6 +66,13 @@ var restProbes = map[string]probe{
 	"POST /api/v1/codebases":            {other: "bad_request", viewer: denied},
 	"GET /api/v1/codebases/{id}":        {other: absent},
 	"DELETE /api/v1/codebases/{id}":     {other: absent, viewer: denied},
+
+	"POST /api/v1/sessions/{id}/snapshots": {other: absent, viewer: denied},
+	"GET /api/v1/sessions/{id}/snapshots":  {},
+	"POST /api/v1/sessions/{id}/restore":   {body: ofSnapshot, other: absent, viewer: denied},
+	"GET /api/v1/snapshots":                {},
+	"GET /api/v1/snapshots/{id}":           {other: absent},
+	"DELETE /api/v1/snapshots/{id}":        {other: absent, viewer: denied},
 }
 
 var rpcProbes = map[string]probe{
@@ -90,6 +97,13 @@ var rpcProbes = map[string]probe{
 	"ListCodebases":  {body: "{}"},
 	"GetCodebase":    {body: `{"codebase_id":"CODEBASE"}`, other: absent},
 	"DeleteCodebase": {body: `{"codebase_id":"CODEBASE"}`, other: absent, viewer: denied},
+
+	"MintPairing":     restProbes["POST /api/v1/pairings"],
+	"TakeSnapshot":    {body: inSession, other: absent, viewer: denied},
+	"ListSnapshots":   {body: inSession},
+	"GetSnapshot":     {body: ofSnapshot, other: absent},
+	"DeleteSnapshot":  {body: ofSnapshot, other: absent, viewer: denied},
+	"RestoreSnapshot": {body: `{"sandbox_id":"SESSION","snapshot_id":"SNAPSHOT"}`, other: absent, viewer: denied},
 }
 
 func badTokens(t *testing.T) map[string]string {
@@ -143,7 +157,7 @@ var streamedCode = regexp.MustCompile(`"Towline-Error":\["(\w+)"\]`)
 func TestEveryRouteGuardsItself(t *testing.T) {
 	eachKind(t, func(t *testing.T, alice client, id string) {
 		w := alice.world
-		described, probed := describedRoutes(t), append(slices.Collect(maps.Keys(restProbes)), "GET /health", "GET /openapi.yaml")
+		described, probed := describedRoutes(t), append(slices.Collect(maps.Keys(restProbes)), "GET /health", "GET /ready", "GET /openapi.yaml")
 		for name, routes := range map[string][]string{"served": w.routes, "probed": probed} {
 			if slices.Sort(routes); !slices.Equal(routes, described) {
 				t.Fatalf("the routes %s are\n%q\nand those described\n%q", name, routes, described)
@@ -151,7 +165,11 @@ func TestEveryRouteGuardsItself(t *testing.T) {
 		}
 		alice.ok(file("PUT", id, "file"), "alice's")
 		codebase := alice.ok("POST codebases", tarOf(t, entry{tar.TypeReg, "a", "b"})).text("id")
-		fill := strings.NewReplacer("sessions/{id}", "sessions/"+id, "{id}", codebase, "SESSION", id, "CODEBASE", codebase).Replace
+		hosted := alice.acquire(nil)
+		snapshot := alice.snapshot(hosted)
+		alice.ok("DELETE sessions/"+hosted, nil)
+		fill := strings.NewReplacer("sessions/{id}", "sessions/"+id, "snapshots/{id}", "snapshots/"+snapshot,
+			"{id}", codebase, "SESSION", id, "CODEBASE", codebase, "SNAPSHOT", snapshot).Replace
 		bob, viewer, bad := w.as("bob", auth.User), w.as("alice", auth.Viewer), badTokens(t)
 
 		// send returns the protocol's code, and whether the token itself was refused.
@@ -174,9 +192,7 @@ func TestEveryRouteGuardsItself(t *testing.T) {
 				return a, a.text("error"), a.status == http.StatusUnauthorized
 			})
 		}
-		methods := pb.File_gatewayv1_gateway_proto.Services().Get(0).Methods()
-		for i := range methods.Len() {
-			method := methods.Get(i)
+		for _, method := range rpcMethods() {
 			name := string(method.Name())
 			p, listed := rpcProbes[name]
 			if !listed {
@@ -187,7 +203,7 @@ func TestEveryRouteGuardsItself(t *testing.T) {
 				contentType, body = "application/connect+json", append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(body))), body...)
 			}
 			check(name, p, func(c client) (answer, string, bool) {
-				a := c.with("Content-Type", contentType).send("POST /"+pb.GatewayName+"/"+name, body)
+				a := c.with("Content-Type", contentType).send("POST "+procedureOf(method), body)
 				code := a.header.Get("Towline-Error")
 				if found := streamedCode.FindSubmatch(a.body); found != nil {
 					code = string(found[1])

@@ -46,7 +46,7 @@ func start(t *testing.T, adjust ...func(*Config)) *world {
 	w := &world{t: t, dir: t.TempDir()}
 	host, _ := hosted.New(hosted.Config{Disk: 1 << 30})
 	config := Config{
-		Fleet:    fleet.Config{Dir: w.dir, Host: host, MaxSandboxes: 20, MaxSessions: 20, MaxCodebases: 2, Log: zerolog.New(zerolog.NewTestWriter(t))},
+		Fleet:    fleet.Config{Dir: w.dir, Host: host, MaxSandboxes: 20, MaxSessions: 20, MaxCodebases: 2, MaxSnapshots: 3, Log: zerolog.New(zerolog.NewTestWriter(t))},
 		AdminKey: adminKey, Secret: secret, TokenLife: time.Hour, Rate: 100_000, MaxRequests: 100, MaxUpload: 1 << 30,
 	}
 	for _, change := range adjust {

@@ -58,6 +58,13 @@ func (g *Gateway) addREST() {
 		"POST codebases":        g.addCodebase,
 		"GET codebases/{id}":    unary(codebaseInPath, s.GetCodebase),
 		"DELETE codebases/{id}": unary(codebaseInPath, s.DeleteCodebase),
+
+		"POST sessions/{id}/snapshots": unary(snapshotToTake, s.TakeSnapshot),
+		"GET sessions/{id}/snapshots":  unary(snapshotsInPath, s.ListSnapshots),
+		"POST sessions/{id}/restore":   unary(snapshotToRestore, s.RestoreSnapshot),
+		"GET snapshots":                unary(snapshotsInPath, s.ListSnapshots),
+		"GET snapshots/{id}":           unary(snapshotInPath, s.GetSnapshot),
+		"DELETE snapshots/{id}":        unary(snapshotInPath, s.DeleteSnapshot),
 	} {
 		g.route(strings.Replace(pattern, " ", " /api/v1/", 1), tokenHolders, serve)
 	}

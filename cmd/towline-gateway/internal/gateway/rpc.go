@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/towline-dev/towline/agentlink"
@@ -31,16 +32,29 @@ func (g *Gateway) addRPC() {
 	refusals := connect.NewErrorWriter()
 	refuse := func(w http.ResponseWriter, r *http.Request, err error) { _ = refusals.Write(w, r, g.rpcError(err)) }
 	// A route for each, since routes are the labels of the metrics.
-	methods := pb.File_gatewayv1_gateway_proto.Services().Get(0).Methods()
-	for i := range methods.Len() {
-		procedure := "/" + pb.GatewayName + "/" + string(methods.Get(i).Name())
+	for _, method := range rpcMethods() {
 		who := tokenHolders
-		if procedure == pb.GatewayIssueTokenProcedure {
+		if procedureOf(method) == pb.GatewayIssueTokenProcedure {
 			who = adminKeyOnly
 		}
-		g.handle("POST "+procedure, who, serve, refuse)
+		g.handle("POST "+procedureOf(method), who, serve, refuse)
 	}
-	g.handle("POST "+pb.PairingsMintPairingProcedure, tokenHolders, serve, refuse)
+}
+
+// rpcMethods lists the methods of every service.
+func rpcMethods() (all []protoreflect.MethodDescriptor) {
+	services := pb.File_gatewayv1_gateway_proto.Services()
+	for i := range services.Len() {
+		methods := services.Get(i).Methods()
+		for j := range methods.Len() {
+			all = append(all, methods.Get(j))
+		}
+	}
+	return all
+}
+
+func procedureOf(method protoreflect.MethodDescriptor) string {
+	return "/" + string(method.Parent().FullName()) + "/" + string(method.Name())
 }
 
 func (g *Gateway) procedures(more ...connect.HandlerOption) http.Handler {
@@ -53,6 +67,7 @@ func (g *Gateway) procedures(more ...connect.HandlerOption) http.Handler {
 	procedures := http.NewServeMux()
 	procedures.Handle(pb.NewGatewayHandler(rpc{g.service}, options))
 	procedures.Handle(pb.NewPairingsHandler(g.service, options))
+	procedures.Handle(pb.NewSnapshotsHandler(g.service, options))
 	return procedures
 }
 

@@ -85,6 +85,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 
 	flags.IntVar(&f.MaxSessions, "max-sessions", 100, "the sessions of one user")
 	flags.IntVar(&f.MaxCodebases, "max-codebases", 20, "the codebases of one user")
+	flags.IntVar(&f.MaxSnapshots, "max-snapshots", 20, "the snapshots that one user has taken and keeps")
 	flags.IntVar(&g.Rate, "rate-limit", 1000, "the requests a second of one user")
 	flags.IntVar(&g.MaxRequests, "max-requests", 256, "the requests that one user has in flight")
 	flags.Var(config.Size(&g.MaxUpload), "max-upload", "the largest body: a file, a codebase or an archive")
@@ -136,8 +137,8 @@ func (o *options) complete(flags *pflag.FlagSet) error {
 	}
 	for name, value := range map[string]int64{
 		"max-sandboxes": int64(f.MaxSandboxes), "max-sessions": int64(f.MaxSessions),
-		"max-codebases": int64(f.MaxCodebases),
-		"rate-limit":    int64(g.Rate), "max-requests": int64(g.MaxRequests),
+		"max-codebases": int64(f.MaxCodebases), "max-snapshots": int64(f.MaxSnapshots),
+		"rate-limit": int64(g.Rate), "max-requests": int64(g.MaxRequests),
 		"max-upload": g.MaxUpload, "disk": h.Disk,
 		"token-life": int64(g.TokenLife.Seconds()),
 	} {

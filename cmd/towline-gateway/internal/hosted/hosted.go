@@ -99,6 +99,9 @@ type Host interface {
 	Create(dir string, archive io.Reader) (files int, err error)
 	// Import is Create for an archive from Export.
 	Import(dir string, archive io.Reader) (Policy, error)
+	// Inherit gives a sandbox that has never run the request journal and the audit log
+	// of the stopped one that it replaces, so that no request runs again.
+	Inherit(dir, old string) error
 	// Export writes a sandbox's policy, workspace and home. The box is nil unless it runs.
 	Export(ctx context.Context, dir string, policy Policy, box Box, w io.Writer) error
 	// Snapshot writes all of a sandbox as of one moment, with its daemon's journal and history.

@@ -102,6 +102,18 @@ func (h host) Import(dir string, content io.Reader) (Policy, error) {
 	return policy, h.Remove(staging)
 }
 
+func (h host) Inherit(dir, old string) error {
+	heir, err := locate(dir)
+	if err != nil {
+		return err
+	}
+	replaced, err := locate(old)
+	if err != nil {
+		return err
+	}
+	return heir.InheritLogs(replaced)
+}
+
 func isDir(root *beneath.Root, name string) bool {
 	stat, err := root.Lstat(name)
 	return err == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR

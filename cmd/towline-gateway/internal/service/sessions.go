@@ -14,6 +14,7 @@ import (
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/fleet"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/hosted"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/store"
 	"github.com/towline-dev/towline/internal/ops"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/protocol"
@@ -45,7 +46,8 @@ func identity(ctx context.Context, owner, name string, request ...string) (fleet
 
 // Acquire starts a sandbox, or attaches a daemon.
 func (s *Service) Acquire(ctx context.Context, req *pb.AcquireRequest) (*pb.Session, error) {
-	request := append([]string{"acquire", req.Preset, req.CodebaseId, req.Pairing}, req.Rules...)
+	// Stored keys go by this list, so it must stay the same for a request without a snapshot.
+	request := append([]string{"acquire" + req.SnapshotId, req.Preset, req.CodebaseId, req.Pairing}, req.Rules...)
 	id, err := identity(ctx, req.UserId, req.Name, request...)
 	if err != nil {
 		return nil, err
@@ -54,13 +56,17 @@ func (s *Service) Acquire(ctx context.Context, req *pb.AcquireRequest) (*pb.Sess
 	want := fleet.Record{Identity: id, Policy: policy, Codebase: req.CodebaseId}
 	want.Managed = id.User != auth.From(ctx).User
 	switch {
+	case req.SnapshotId != "" && (req.Pairing != "" || req.CodebaseId != ""):
+		err = protocol.Errorf(protocol.BadRequest, "a snapshot has its own files, so it takes no pairing or codebase")
+	case req.SnapshotId != "":
+		err = s.startFromSnapshot(ctx, &want, req.SnapshotId)
 	case req.Pairing != "" && (req.Preset != "" || len(req.Rules) > 0 || req.CodebaseId != ""):
 		err = protocol.Errorf(protocol.BadRequest,
 			"a pairing takes no preset, rules or codebase: the daemon's owner alone sets those")
 	case req.Pairing != "":
 		want.Pairing, err = s.checkPairing(ctx, req.Pairing)
 	case req.CodebaseId != "":
-		_, err = s.codebase(ctx, req.CodebaseId)
+		_, err = s.archive(ctx, store.Codebases, req.CodebaseId)
 	}
 	if err != nil {
 		return nil, err
@@ -195,7 +201,7 @@ func sessionOf(record fleet.Record, err error) (*pb.Session, error) {
 func describe(r fleet.Record) *pb.Session {
 	session := &pb.Session{
 		Id: r.ID, SandboxId: r.ID, UserId: r.User, Name: r.Name, Kind: r.Kind(), State: string(r.State),
-		Preset: r.Preset, Rules: r.Rules, CodebaseId: r.Codebase, Warm: r.Warm,
+		Preset: r.Preset, Rules: r.Rules, CodebaseId: r.Codebase, SnapshotId: r.FromSnapshot, Warm: r.Warm,
 		CreatedAt: timestamppb.New(r.Created), LastUsedAt: timestamppb.New(r.LastUsed),
 	}
 	if !r.RestoredFrom.IsZero() {

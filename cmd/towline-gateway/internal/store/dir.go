@@ -28,7 +28,7 @@ const (
 	recordSuffix = ".json"
 )
 
-var directories = []string{string(Sessions), SandboxesDir, string(Codebases), SpoolDir}
+var directories = []string{string(Sessions), SandboxesDir, string(Codebases), string(Snapshots), SpoolDir}
 
 // Dir is [Records] and [Blobs] in a directory that one process uses at a time.
 // It answers from memory, and writes each change through to a file.
@@ -38,20 +38,20 @@ type Dir struct {
 	// makingSecret keeps two first callers from getting different secrets.
 	makingSecret sync.Mutex
 
-	mu        sync.Mutex // guards the maps, and is never held while a file is written
-	reserved  map[Kind]*reservations
-	sessions  map[string]Session
-	codebases map[string]Codebase
+	mu       sync.Mutex // guards the maps, and is never held while a file is written
+	reserved map[Kind]*reservations
+	sessions map[string]Session
+	archives map[Kind]map[string]Archive
 }
 
 // OpenDir locks and reads a directory. It refuses a record that is damaged or
 // newer than this program, and then changes nothing.
 func OpenDir(root string) (*Dir, error) {
 	d := &Dir{
-		root:      root,
-		reserved:  map[Kind]*reservations{Sessions: newReservations(), Codebases: newReservations()},
-		sessions:  map[string]Session{},
-		codebases: map[string]Codebase{},
+		root:     root,
+		reserved: map[Kind]*reservations{Sessions: newReservations()},
+		sessions: map[string]Session{},
+		archives: map[Kind]map[string]Archive{},
 	}
 	if err := d.checkFormat(); err != nil {
 		return nil, err
@@ -121,7 +121,12 @@ func (d *Dir) load() error {
 	if err := d.loadSessions(); err != nil {
 		return err
 	}
-	return d.loadCodebases()
+	for _, kind := range ArchiveKinds {
+		if err := d.loadArchives(kind); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *Dir) loadSessions() error {
@@ -149,30 +154,31 @@ func (d *Dir) loadSessions() error {
 	return nil
 }
 
-// loadCodebases also deletes the archives that a crash left without a record. That
+// loadArchives also deletes the archives that a crash left without a record. That
 // is safe only because no other process can be in the middle of an upload.
-func (d *Dir) loadCodebases() error {
-	entries, err := os.ReadDir(d.path(string(Codebases)))
+func (d *Dir) loadArchives(kind Kind) error {
+	d.reserved[kind], d.archives[kind] = newReservations(), map[string]Archive{}
+	entries, err := os.ReadDir(d.path(string(kind)))
 	if err != nil {
 		return err
 	}
 	inUse := map[string]bool{}
 	for _, entry := range entries {
-		path := d.path(string(Codebases), entry.Name())
+		path := d.path(string(kind), entry.Name())
 		if !strings.HasSuffix(path, recordSuffix) {
 			continue
 		}
-		var codebase Codebase
-		if err := statefile.Load(path, Version, &codebase); err != nil {
+		var archive Archive
+		if err := statefile.Load(path, Version, &archive); err != nil {
 			return err
 		}
-		d.codebases[codebase.ID] = codebase
-		d.reserved[Codebases].add(codebase.Identity)
+		d.archives[kind][archive.ID] = archive
+		d.reserved[kind].add(archive.Identity)
 		inUse[path] = true
-		inUse[d.path(CodebaseBlob(codebase.ID))] = true
+		inUse[d.path(ArchiveBlob(kind, archive.ID))] = true
 	}
 	for _, entry := range entries {
-		if path := d.path(string(Codebases), entry.Name()); !inUse[path] {
+		if path := d.path(string(kind), entry.Name()); !inUse[path] {
 			_ = os.Remove(path) // it only takes room, and the next start tries again
 		}
 	}

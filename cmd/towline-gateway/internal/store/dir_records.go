@@ -50,16 +50,16 @@ func (d *Dir) Delete(_ context.Context, kind Kind, id string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	_, isSession := d.sessions[id]
-	_, isCodebase := d.codebases[id]
+	_, isArchive := d.archives[kind][id]
 	// A reservation with no record ends even on a failing disk, or its key could never be used.
-	if err != nil && (isSession || isCodebase) {
+	if err != nil && (isSession || isArchive) {
 		return err
 	}
 	d.reserved[kind].remove(id)
 	if kind == Sessions {
 		delete(d.sessions, id)
 	} else {
-		delete(d.codebases, id)
+		delete(d.archives[kind], id)
 	}
 	return err
 }
@@ -82,33 +82,33 @@ func (d *Dir) Sessions(_ context.Context, user string) ([]Session, error) {
 	return ownedBy(user, d.sessions, d.reserved[Sessions]), nil
 }
 
-// SaveCodebase implements [Records].
-func (d *Dir) SaveCodebase(_ context.Context, codebase Codebase) error {
-	if err := statefile.Save(d.recordPath(Codebases, codebase.ID), codebase); err != nil {
+// SaveArchive implements [Records].
+func (d *Dir) SaveArchive(_ context.Context, archive Archive) error {
+	if err := statefile.Save(d.recordPath(archive.Kind(), archive.ID), archive); err != nil {
 		return err
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.codebases[codebase.ID] = codebase
+	d.archives[archive.Kind()][archive.ID] = archive
 	return nil
 }
 
-// Codebase implements [Records].
-func (d *Dir) Codebase(_ context.Context, id string) (Codebase, error) {
+// Archive implements [Records].
+func (d *Dir) Archive(_ context.Context, kind Kind, id string) (Archive, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	codebase, saved := d.codebases[id]
+	archive, saved := d.archives[kind][id]
 	if !saved {
-		return Codebase{}, ErrNotFound
+		return Archive{}, ErrNotFound
 	}
-	return codebase, nil
+	return archive, nil
 }
 
-// Codebases implements [Records].
-func (d *Dir) Codebases(_ context.Context, user string) ([]Codebase, error) {
+// Archives implements [Records].
+func (d *Dir) Archives(_ context.Context, kind Kind, user string) ([]Archive, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return ownedBy(user, d.codebases, d.reserved[Codebases]), nil
+	return ownedBy(user, d.archives[kind], d.reserved[kind]), nil
 }
 
 // ownedBy returns one user's records, or everyone's if user is empty.

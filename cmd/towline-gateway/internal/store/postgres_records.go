@@ -39,8 +39,8 @@ func (p *Postgres) Reserve(ctx context.Context, kind Kind, id Identity, limit in
 			return ErrLimit
 		}
 		blob := ""
-		if kind == Codebases {
-			blob = CodebaseBlob(id.ID)
+		if kind != Sessions {
+			blob = ArchiveBlob(kind, id.ID)
 		}
 		return exec(ctx, tx, `INSERT INTO towline_records (id, kind, user_id, key, request, holder, blob)
 			VALUES ($1, $2, $3, nullif($4, ''), $5, $6, $7)`, id.ID, kind, id.User, id.Key, id.Request, p.replica, blob)
@@ -91,15 +91,19 @@ const isHeld = ` id = $1 AND holder = $2 AND fence = $3 `
 // pairingPlace ties a pairing to its session and user.
 func pairingPlace(s Session) string { return s.ID + "\x00" + s.User }
 
-// SaveSession implements [Records]. It returns ErrFenced unless this replica holds the session.
-func (p *Postgres) SaveSession(ctx context.Context, s Session) error {
-	var pairing []byte
+// encodeSession returns the columns record and pairing.
+func (p *Postgres) encodeSession(s Session) (record, pairing []byte, err error) {
 	if s.Pairing != "" {
 		pairing = p.seal(s.Pairing, pairingPlace(s))
 	}
-	rest := s
-	rest.Pairing, rest.Sandbox, rest.State, rest.LastUsed = "", "", "", time.Time{}
-	record, err := json.Marshal(rest)
+	s.Pairing, s.Sandbox, s.State, s.LastUsed = "", "", "", time.Time{}
+	record, err = json.Marshal(s)
+	return record, pairing, err
+}
+
+// SaveSession implements [Records]. It returns ErrFenced unless this replica holds the session.
+func (p *Postgres) SaveSession(ctx context.Context, s Session) error {
+	record, pairing, err := p.encodeSession(s)
 	if err != nil {
 		return err
 	}
@@ -148,27 +152,27 @@ func (p *Postgres) Sessions(ctx context.Context, user string) ([]Session, error)
 	return collect(ctx, p.pool, p.readSession, `SELECT`+sessionColumns+savedOf(user), Sessions, user)
 }
 
-// SaveCodebase implements [Records].
-func (p *Postgres) SaveCodebase(ctx context.Context, codebase Codebase) error {
+// SaveArchive implements [Records].
+func (p *Postgres) SaveArchive(ctx context.Context, archive Archive) error {
 	err := p.scan(ctx, p.pool, `UPDATE towline_records SET record = $2, holder = NULL WHERE id = $1 RETURNING true`,
-		args{codebase.ID, codebase}, nil)
+		args{archive.ID, archive}, nil)
 	if errors.Is(err, ErrNotFound) {
 		return ErrDatabaseDown // for so long that the reservation ended with the lease
 	}
 	return err
 }
 
-// Codebase implements [Records].
-func (p *Postgres) Codebase(ctx context.Context, id string) (codebase Codebase, err error) {
+// Archive implements [Records].
+func (p *Postgres) Archive(ctx context.Context, kind Kind, id string) (archive Archive, err error) {
 	if !possibleID.MatchString(id) {
-		return codebase, ErrNotFound
+		return archive, ErrNotFound
 	}
 	err = p.scan(ctx, p.pool, `SELECT record FROM towline_records WHERE id = $1 AND kind = $2 AND record IS NOT NULL`,
-		args{id, Codebases}, &codebase)
-	return codebase, err
+		args{id, kind}, &archive)
+	return archive, err
 }
 
-// Codebases implements [Records].
-func (p *Postgres) Codebases(ctx context.Context, user string) ([]Codebase, error) {
-	return collect(ctx, p.pool, pgx.RowTo[Codebase], `SELECT record `+savedOf(user), Codebases, user)
+// Archives implements [Records].
+func (p *Postgres) Archives(ctx context.Context, kind Kind, user string) ([]Archive, error) {
+	return collect(ctx, p.pool, pgx.RowTo[Archive], `SELECT record `+savedOf(user), kind, user)
 }

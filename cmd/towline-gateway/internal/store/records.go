@@ -12,7 +12,7 @@ const Version = 1
 // SandboxPrefix begins the name of every sandbox's directory.
 const SandboxPrefix = "box_"
 
-// Identity is what sessions and codebases have in common.
+// Identity is what sessions and archives have in common.
 type Identity struct {
 	Version int       `json:"version"`
 	ID      string    `json:"id"`
@@ -29,7 +29,11 @@ type Identity struct {
 type Session struct {
 	Identity
 	hosted.Policy
-	Codebase string `json:"codebase,omitzero"`
+	// It started from one of these two, or empty.
+	Codebase     string `json:"codebase,omitzero"`
+	FromSnapshot string `json:"snapshot,omitzero"`
+	// Restores are the latest that had an Idempotency-Key.
+	Restores []Restore `json:"restores,omitzero"`
 	// Managed means that an admin set its files or rules for another user.
 	Managed bool `json:"managed,omitzero"`
 	// A hosted session has a Sandbox, which names its directory, and an attached one a Pairing.
@@ -71,15 +75,37 @@ const (
 	Paused  State = "paused"
 )
 
-// Codebase is a folder that sandboxes can start from. It is kept as it was
-// uploaded, and unpacked for each.
-type Codebase struct {
-	Identity
-	Files int `json:"files"`
+// Restore is a session's return to one of the [Snapshots], with hashes as in [Identity].
+type Restore struct {
+	Key     string `json:"key"`
+	Request string `json:"request"`
 }
 
-// CodebaseBlob returns the name of a codebase's archive among the [Blobs].
-func CodebaseBlob(id string) string { return string(Codebases) + "/" + id + ".archive" }
+// Archive is files that sandboxes can start from, which are unpacked for each. A
+// codebase is kept as it was uploaded, and a user's snapshot as its session was exported.
+type Archive struct {
+	Identity
+	// Files counts those of a codebase.
+	Files int `json:"files,omitzero"`
+	// A snapshot names its Session, and has that one's Policy and Managed.
+	Session string `json:"session,omitzero"`
+	hosted.Policy
+	Managed bool `json:"managed,omitzero"`
+}
+
+// ArchiveKinds are the kinds whose records are an [Archive].
+var ArchiveKinds = []Kind{Codebases, Snapshots}
+
+// Kind is Codebases or Snapshots.
+func (a Archive) Kind() Kind {
+	if a.Session != "" {
+		return Snapshots
+	}
+	return Codebases
+}
+
+// ArchiveBlob returns the name of an archive among the [Blobs].
+func ArchiveBlob(kind Kind, id string) string { return string(kind) + "/" + id + ".archive" }
 
 // SnapshotBlob returns the name of one of a session's snapshots among the [Blobs].
 func SnapshotBlob(session, name string) string {

@@ -1,5 +1,5 @@
 // Package store keeps what must outlive the gateway's process: [Records] of sessions
-// and codebases, and [Blobs] such as archives. [Dir] keeps both in one directory.
+// and archives, and their [Blobs]. [Dir] keeps both in one directory.
 // [Postgres] keeps the records of a cluster, whose blobs are in S3.
 //
 // A record is saved after what it names, and deleted before it. So a crash can leave
@@ -21,6 +21,7 @@ type Kind string
 const (
 	Sessions  Kind = "sessions"
 	Codebases Kind = "codebases"
+	Snapshots Kind = "snapshots"
 )
 
 // The errors that callers tell apart. Any other means that the store failed, and
@@ -52,12 +53,12 @@ type Records interface {
 	// Sessions returns one user's saved sessions, or everyone's if user is empty.
 	Sessions(ctx context.Context, user string) ([]Session, error)
 
-	// SaveCodebase durably adds the record of a reserved id.
-	SaveCodebase(ctx context.Context, codebase Codebase) error
-	// Codebase returns a saved codebase, or ErrNotFound.
-	Codebase(ctx context.Context, id string) (Codebase, error)
-	// Codebases returns one user's saved codebases, or everyone's if user is empty.
-	Codebases(ctx context.Context, user string) ([]Codebase, error)
+	// SaveArchive durably adds the record of a reserved id.
+	SaveArchive(ctx context.Context, archive Archive) error
+	// Archive returns a saved codebase or snapshot, or ErrNotFound.
+	Archive(ctx context.Context, kind Kind, id string) (Archive, error)
+	// Archives returns one user's saved archives of a kind, or everyone's if user is empty.
+	Archives(ctx context.Context, kind Kind, user string) ([]Archive, error)
 }
 
 // Blobs keeps streams of any length under slash-separated names. A blob is written

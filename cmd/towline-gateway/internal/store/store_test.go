@@ -38,20 +38,20 @@ func TestOnlyWholeBlobsWithARecordAreKept(t *testing.T) {
 	}
 	wantAbsent := func(id string) {
 		t.Helper()
-		if _, err := d.OpenBlob(t.Context(), CodebaseBlob(id)); !errors.Is(err, ErrNotFound) {
+		if _, err := d.OpenBlob(t.Context(), ArchiveBlob(Codebases, id)); !errors.Is(err, ErrNotFound) {
 			t.Errorf("%s: got %v", id, err)
 		}
 	}
-	if err := put(CodebaseBlob("cut"), io.ErrUnexpectedEOF); !errors.Is(err, io.ErrUnexpectedEOF) {
+	if err := put(ArchiveBlob(Codebases, "cut"), io.ErrUnexpectedEOF); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("got %v", err)
 	}
 	wantAbsent("cut")
 	if err := put("../outside", nil); err == nil {
 		t.Error("a name led out of the directory")
 	}
-	must(t, put(CodebaseBlob("orphan"), nil))
-	must(t, put(CodebaseBlob("kept"), nil))
-	must(t, d.SaveCodebase(t.Context(), Codebase{Identity: identity("kept", "alice", "", "")}))
+	must(t, put(ArchiveBlob(Codebases, "orphan"), nil))
+	must(t, put(ArchiveBlob(Codebases, "kept"), nil))
+	must(t, d.SaveArchive(t.Context(), Archive{Identity: identity("kept", "alice", "", "")}))
 
 	must(t, d.Close())
 	d = openDir(t, root)
@@ -61,7 +61,7 @@ func TestOnlyWholeBlobsWithARecordAreKept(t *testing.T) {
 		t.Errorf("got %q, %v", content, err)
 	}
 	for user, want := range map[string]int{"alice": 1, "bob": 0, "": 1} {
-		if found, err := d.Codebases(t.Context(), user); err != nil || len(found) != want {
+		if found, err := d.Archives(t.Context(), Codebases, user); err != nil || len(found) != want {
 			t.Errorf("the codebases of %q are %+v, %v", user, found, err)
 		}
 	}

@@ -183,7 +183,7 @@ func exists(t *testing.T, blobs store.Blobs, name string) bool {
 }
 
 func wholeBlobs(t *testing.T, b backend) {
-	name := store.CodebaseBlob("blob")
+	name := store.ArchiveBlob(store.Codebases, "blob")
 	wantErr(t, put(t, b.blobs, name, io.ErrUnexpectedEOF), io.ErrUnexpectedEOF)
 	if exists(t, b.blobs, name) {
 		t.Error("half a blob was kept")

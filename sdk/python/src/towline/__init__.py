@@ -12,7 +12,7 @@ exceptions, and a command's non-zero exit or timeout is a result, not a failure.
 from ._background import AsyncProcess
 from ._blocking import Browser, Process, Sandbox, Session
 from ._browser import AsyncBrowser
-from ._results import Changes, Entry, Found, Match, Output, Page, Result, ToolResult
+from ._results import Changes, Entry, Found, Match, Output, Page, Result, Snapshot, ToolResult
 from ._sandbox import AsyncSandbox, AsyncSession
 
 __all__ = [
@@ -31,5 +31,6 @@ __all__ = [
     "Result",
     "Sandbox",
     "Session",
+    "Snapshot",
     "ToolResult",
 ]

@@ -76,6 +76,13 @@ class Borrowed(Transport):
         self.sandbox_id = sandbox_id
         self._opened()
 
+    def ask_gateway(self, route: str, fields: Message) -> Message:
+        if self._ended:
+            kind, arguments = self._ended
+            raise kind(*arguments)
+        route = route.replace("{id}", quote(self.sandbox_id or "", safe=""))
+        return self._api.ask(route, encode(fields) if fields else b"", key=secrets.token_hex(12))
+
     def _send(self, request_id: str, request: bytes) -> None:
         threading.Thread(target=self._serve, args=(request_id, request), name="towline request", daemon=True).start()
 

@@ -123,6 +123,11 @@ class Link:
         self._dependents.append(transport)
         return Link(transport, self._patience, self.task)
 
+    async def ask_gateway(self, route: str, /, **fields: Any) -> Message:
+        if _blocking.get():
+            return self._transport.ask_gateway(route, fields)
+        return await asyncio.to_thread(self._transport.ask_gateway, route, fields)
+
     async def close(self) -> None:
         if _blocking.get():
             self._close()

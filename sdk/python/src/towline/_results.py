@@ -198,15 +198,34 @@ def page_of(reply: Message) -> Page:
     return Page(**(known | beside))
 
 
-def entry_of(entry: Message) -> Entry:
+def _time_of(stamp: str) -> datetime:
     # Python 3.10 reads neither "Z" nor fractions of other than three or six digits.
-    stamp = re.sub(r"\.(\d+)", lambda digits: f".{digits[1]:0<6.6}", entry["mtime"]).replace("Z", "+00:00")
+    stamp = re.sub(r"\.(\d+)", lambda digits: f".{digits[1]:0<6.6}", stamp).replace("Z", "+00:00")
+    return datetime.fromisoformat(stamp)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A hosted sandbox's workspace, home and rules, which its gateway keeps until they are deleted."""
+
+    id: str
+    name: str
+    sandbox_id: str
+    """The sandbox that it was taken of, which may be gone."""
+    created: datetime
+
+
+def snapshot_of(snapshot: Message) -> Snapshot:
+    return Snapshot(snapshot["id"], snapshot["name"], snapshot["sandbox_id"], _time_of(snapshot["created_at"]))
+
+
+def entry_of(entry: Message) -> Entry:
     return Entry(
         name=decode_path(entry["name"]),
         type=entry["type"],
         size=entry["size"],
         mode=entry["mode"],
-        mtime=datetime.fromisoformat(stamp),
+        mtime=_time_of(entry["mtime"]),
         access=entry["access"],
         target=decode_path(entry.get("target", "")) or None,
     )

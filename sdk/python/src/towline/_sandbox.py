@@ -8,6 +8,7 @@ import stat
 from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
+from urllib.parse import quote
 
 from . import _commands, _tools, _transfer
 from ._background import AsyncProcess
@@ -17,7 +18,7 @@ from ._gateway import Api, Gateway
 from ._link import Link, finish, leave
 from ._output import Listener
 from ._process import Child
-from ._results import Changes, Entry, Found, Match, Result, ToolResult, changes_of, entry_of, match_of
+from ._results import Changes, Entry, Found, Match, Result, Snapshot, ToolResult, changes_of, entry_of, match_of, snapshot_of
 from ._transport import Transport
 from ._wire import AnyPath
 
@@ -147,6 +148,7 @@ class AsyncSandbox:
         preset: str | None = None,
         rules: Sequence[str] = (),
         codebase_id: str | None = None,
+        snapshot_id: str | None = None,
         pairing: str | None = None,
         ca_file: str | os.PathLike[str] | None = None,
         task: str | None = None,
@@ -155,12 +157,12 @@ class AsyncSandbox:
         """Acquire a sandbox from a gateway. Closing releases it, which destroys a hosted one's files.
 
         Give a user's `token`, or else `user_id` with TOWLINE_ADMIN_KEY set. The sandbox is
-        empty, or starts from an uploaded codebase, or is the daemon that `pairing` names.
+        empty, or starts from an uploaded codebase or a snapshot, or is the daemon that `pairing` names.
         With an admin's `token` and a `user_id`, it is made for that user.
         """
         named = {"preset": preset, "rules": _listed(rules) or None, "codebase_id": codebase_id, "pairing": pairing}
         api = Api(base_url, user_id, token, ca_file, patience)
-        return await _open(lambda: Gateway(api, {**named, "user_id": user_id}), patience, task)
+        return await _open(lambda: Gateway(api, {**named, "snapshot_id": snapshot_id, "user_id": user_id}), patience, task)
 
     async def run(
         self,
@@ -284,6 +286,23 @@ class AsyncSandbox:
         Rather than lose an edit made since, it raises OSError with ESTALE.
         """
         return changes_of(await self._link.call("changes.undo", commit=commit, task=task))
+
+    async def take_snapshot(self, name: str = "") -> Snapshot:
+        """Keep a hosted sandbox's files as they are now. `create(snapshot_id=…)` starts others from them."""
+        return snapshot_of(await self._link.ask_gateway("POST sessions/{id}/snapshots", name=name))
+
+    async def restore_snapshot(self, snapshot_id: str) -> None:
+        """Replace the workspace and home with a snapshot's. It ends all commands and shells, and cannot be undone."""
+        await self._link.ask_gateway("POST sessions/{id}/restore", snapshot_id=snapshot_id)
+
+    async def list_snapshots(self, *, all: bool = False) -> list[Snapshot]:
+        """Return this sandbox's snapshots, or with `all` those of any of the user's, the oldest first."""
+        reply = await self._link.ask_gateway("GET snapshots" if all else "GET sessions/{id}/snapshots")
+        return [snapshot_of(snapshot) for snapshot in reply["snapshots"]]
+
+    async def delete_snapshot(self, snapshot_id: str) -> None:
+        """Delete any of the user's snapshots. The sandboxes that started from it keep their files."""
+        await self._link.ask_gateway(f"DELETE snapshots/{quote(snapshot_id, safe='')}")
 
     async def call(self, type: str, /, **fields: Any) -> dict[str, Any]:
         """Send any request of the protocol, as in `call("fs.remove", path="a")`, and return its result as it came."""

@@ -62,6 +62,10 @@ class Transport(ABC):
         self._send(request_id, request)
         return reply
 
+    def ask_gateway(self, route: str, fields: Message) -> Message:
+        """Return the answer of one of a gateway's own routes, in which {id} is the sandbox's. It blocks."""
+        raise ValueError("only a sandbox from a gateway has snapshots; on a folder, use undo")
+
     def close(self) -> None:
         """Stop what is running and free everything. A second call waits for the first."""
         if self._inherited:
