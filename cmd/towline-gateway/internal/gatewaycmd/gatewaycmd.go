@@ -66,6 +66,8 @@ Every long option also has a variable: --max-sandboxes is TOWLINE_MAX_SANDBOXES.
 		},
 	}
 	o.register(cmd.Flags())
+	cmd.CompletionOptions.DisableDefaultCmd = true
+	cmd.AddCommand(migrateCommand())
 	return cmd
 }
 
