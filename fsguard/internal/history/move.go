@@ -10,8 +10,8 @@ import (
 
 // RecordFiles returns the files of the history in dir that hold an [Identity].
 func RecordFiles(dir string) (files []string, err error) {
-	patterns := []string{"commits/*/" + journalFile, "commits/*/" + rollbackFile, "commits/*/" + recordFile, "receipts/*"}
-	for _, pattern := range patterns {
+	const commit = "commits/*/"
+	for _, pattern := range []string{commit + journalFile, commit + rollbackFile, commit + recordFile, "receipts/*"} {
 		matches, err := fs.Glob(os.DirFS(dir), pattern)
 		if err != nil {
 			return nil, err

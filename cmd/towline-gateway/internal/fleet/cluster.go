@@ -36,6 +36,10 @@ type replica struct {
 	db *store.Postgres
 
 	snapshots, failedSnapshots, rollbacks, lapses atomic.Int64
+	// tending has a place for each session that is being checked or stored.
+	tending chan struct{}
+	// mustRejoin lasts until a join is known to have succeeded. Only [Fleet.renew] uses it.
+	mustRejoin bool
 
 	// Fleet.mu guards the rest.
 
@@ -70,7 +74,10 @@ func (f *Fleet) openReplica(ctx context.Context, config Cluster) error {
 		return err
 	}
 	f.records, f.blobs = db, store.Remote(config.Blobs)
-	f.replica = &replica{Cluster: config, db: db, abandoned: map[string]store.Kind{}, leftBehind: map[string]bool{}}
+	f.replica = &replica{
+		Cluster: config, db: db, tending: make(chan struct{}, snapshotsAtOnce),
+		abandoned: map[string]store.Kind{}, leftBehind: map[string]bool{},
+	}
 	return nil
 }
 
@@ -110,10 +117,13 @@ func (f *Fleet) every(rest time.Duration, work func()) {
 
 // reportOnce logs an error unless it is an outage, which is logged when it begins, or the fleet is closing.
 func (f *Fleet) reportOnce(err error, doing string) {
-	outage := errors.Is(err, store.ErrDatabaseDown) || errors.Is(err, store.ErrBlobsDown)
-	if f.life.Err() == nil && (!outage || f.Ready() == nil) {
+	if f.life.Err() == nil && (!isOutage(err) || f.Ready() == nil) {
 		f.report(err, doing)
 	}
+}
+
+func isOutage(err error) bool {
+	return errors.Is(err, store.ErrDatabaseDown) || errors.Is(err, store.ErrBlobsDown)
 }
 
 func (f *Fleet) checkBlobs() {

@@ -77,13 +77,18 @@ func (f *Fleet) lapse(t *term) {
 
 func (f *Fleet) renew() {
 	r := f.replica
-	sent := time.Now()
-	err := r.db.Renew(f.life, r.Lease, f.room())
-	if errors.Is(err, store.ErrLeaseEnded) {
-		f.config.Log.Warn().Msg("the lease has ended; joining the cluster again")
+	var err error
+	if !r.mustRejoin {
+		sent := time.Now()
+		err = r.db.Renew(f.life, r.Lease, f.room())
+		r.mustRejoin = errors.Is(err, store.ErrLeaseEnded)
+		if err == nil {
+			f.extendTerm(sent)
+		}
+	}
+	if r.mustRejoin {
 		err = f.rejoin()
-	} else if err == nil {
-		f.extendTerm(sent)
+		r.mustRejoin = err != nil
 	}
 	if err != nil {
 		f.reportOnce(err, "renewing the lease")
@@ -135,6 +140,7 @@ func (f *Fleet) join(ctx context.Context) error {
 
 // rejoin starts afresh, as a restart would, since any session may have been taken.
 func (f *Fleet) rejoin() error {
+	f.config.Log.Warn().Msg("the lease has ended; joining the cluster again")
 	var ended *term
 	f.update(func() { ended = f.replica.term })
 	f.lapse(ended)

@@ -23,24 +23,32 @@ func (r *replica) tendInterval() time.Duration { return min(r.SnapshotInterval/4
 // tendSessions hands over the sessions that do not run, and takes the snapshots that are due of those that do.
 func (f *Fleet) tendSessions() {
 	f.clearLeftBehind()
-	var all errgroup.Group
-	all.SetLimit(snapshotsAtOnce)
 	for _, s := range f.allSessions() {
-		all.Go(func() error {
-			if err := contain(func() error { return f.tendSession(s) }); err != nil {
-				f.reportOnce(fmt.Errorf("%s: %w", f.record(s).ID, err), "taking a snapshot")
+		// The round does not wait for its last, or one large snapshot would delay all the next ones.
+		f.replica.tending <- struct{}{}
+		f.background.Go(func() {
+			defer func() { <-f.replica.tending }()
+			if f.Ready() != nil || !s.change.TryLock() {
+				return
 			}
-			return nil
+			defer s.change.Unlock()
+			if time.Now().Before(s.nextTry) {
+				return
+			}
+			err := contain(func() error { return f.tendSession(s) })
+			if err == nil {
+				return
+			}
+			f.reportOnce(fmt.Errorf("%s: %w", s.ID, err), "taking a snapshot")
+			if !isOutage(err) {
+				s.nextTry = time.Now().Add(f.replica.SnapshotInterval) // its own files are likely the cause
+			}
 		})
 	}
-	_ = all.Wait() // each has been reported
 }
 
+// tendSession needs the change lock.
 func (f *Fleet) tendSession(s *session) error {
-	if f.Ready() != nil || !s.change.TryLock() {
-		return nil
-	}
-	defer s.change.Unlock()
 	f.stopIfFailed(s)
 	switch {
 	case !s.ready:
@@ -85,6 +93,9 @@ func (f *Fleet) snapshot(s *session) error {
 	f.update(func() { during, covered = r.term, slices.Clone(s.finished) })
 	taken := time.Now()
 	err := f.upload(during, s, taken, covered)
+	if err != nil && during.Err() != nil {
+		err = store.ErrDatabaseDown // and not a cancellation, which would blame the caller
+	}
 	if err != nil {
 		r.failedSnapshots.Add(1)
 		return f.heedFence(s, err)

@@ -35,12 +35,19 @@ func (o onceOnly) Do(ctx context.Context, req *protocol.Request) *protocol.Resul
 	}
 	result := o.daemon.Do(ctx, req)
 	var restoredFrom time.Time
+	var lapsed bool
 	f.update(func() {
 		s.finished = append(s.finished, number)
-		if s.untold && result.OK && ops.Of(req.Type).Outcome {
+		lapsed = s.term.isOver()
+		if s.untold && !lapsed && result.OK && ops.Of(req.Type).Outcome {
 			s.untold, restoredFrom = false, s.RestoredFrom
 		}
 	})
+	if lapsed {
+		// Another replica may be going on without this change, so it must not be acknowledged.
+		return protocol.Failure(req.ID, protocol.Errorf(protocol.Interrupted,
+			"the sandbox's server lost touch with its cluster, so the request may or may not have run"))
+	}
 	if !restoredFrom.IsZero() {
 		result.Notice = strings.TrimSpace(fmt.Sprintf(
 			"The sandbox's server was lost, so its files are as they were at %s, and its processes are gone. %s",

@@ -33,8 +33,9 @@ type session struct {
 	// term is the one that it last started in. It is nil outside a cluster.
 	term *term
 	// snapshotted is when its files last matched its snapshot, and checked when a
-	// change was last looked for. The change lock alone guards these two.
-	snapshotted, checked time.Time
+	// change was last looked for. After a snapshot has failed, the next waits for nextTry.
+	// The change lock alone guards these three.
+	snapshotted, checked, nextTry time.Time
 
 	requests int
 	// full means that it was over the disk limit when last measured.
@@ -262,7 +263,9 @@ func (f *Fleet) stop(s *session) error {
 // the next request gets a new one on the same files.
 func (f *Fleet) stopIfFailed(s *session) {
 	if s.client != nil && s.term != nil && s.term.isOver() {
-		f.reportOnce(f.stop(s), "stopping a session after the lease had lapsed")
+		if err := f.stop(s); !errors.Is(err, store.ErrFenced) {
+			f.reportOnce(err, "stopping a session after the lease had lapsed")
+		}
 	}
 	if err := failureOf(s.box); err != nil {
 		f.config.Log.Error().Err(err).Str("session", s.ID).Msg("stopping a sandbox that has failed")

@@ -55,6 +55,8 @@ func newHops(cluster fleet.Cluster, self string, counts *prometheus.CounterVec, 
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	counts.WithLabelValues("ok")
 	counts.WithLabelValues("failed")
+	// Every request for a dead replica's sessions fails until its lease ends.
+	log = log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 5 * time.Second})
 	return &hops{key: []byte(cluster.Key), self: self, transport: transport, counts: counts, log: log}
 }
 

@@ -91,10 +91,12 @@ func (f fleetStatus) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	for name, down := range map[string]bool{"database": status.DatabaseDown, "blobs": status.BlobsDown} {
-		report(gauge, "towline_dependency_up", "Whether a server answers.", oneIf[!down], prometheus.Labels{"name": name})
+		report(gauge, "towline_dependency_up", "Whether a server answers.", oneIf[!down],
+			prometheus.Labels{"name": name})
 	}
 	for outcome, count := range map[string]int64{"ok": status.Snapshots, "failed": status.FailedSnapshots} {
-		report(counter, "towline_snapshots_total", "Snapshots by outcome.", count, prometheus.Labels{"outcome": outcome})
+		report(counter, "towline_snapshots_total", "Snapshots by outcome.", count,
+			prometheus.Labels{"outcome": outcome})
 	}
 	report(counter, "towline_rollbacks_total", "Sessions that went back to a snapshot.", status.Rollbacks, nil)
 	report(counter, "towline_lease_lapses_total", "Times that the lease was not renewed in time.", status.Lapses, nil)

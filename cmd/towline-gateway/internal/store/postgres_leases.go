@@ -134,10 +134,12 @@ func (p *Postgres) Find(ctx context.Context, id string) (Place, error) {
 // It gives up the session's sandbox, if there was one, and so what was done there after the last snapshot.
 func (p *Postgres) Claim(ctx context.Context, found Session) (claimed Session, err error) {
 	err = transact(ctx, p.pool, func(tx pgx.Tx) error {
+		// Callers notice a rollback by its time, so a second one to the same snapshot gets a microsecond less.
 		rows, err := collect(ctx, tx, p.readSession, `UPDATE towline_records SET
 				holder = $2, fence = fence + 1, sandbox = '',
 				state = CASE state WHEN 'running' THEN 'idle' ELSE state END,
-				restored_from = CASE sandbox WHEN '' THEN restored_from ELSE coalesce(blob_at, $4) END
+				restored_from = CASE sandbox WHEN '' THEN restored_from ELSE coalesce(blob_at, $4) END,
+				blob_at = coalesce(blob_at, $4) - '1 microsecond'::interval
 			WHERE id = $1 AND fence = $3 RETURNING`+sessionColumns, found.ID, p.replica, found.Fence, found.Created)
 		if err != nil {
 			return err

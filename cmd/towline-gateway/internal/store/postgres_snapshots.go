@@ -39,7 +39,8 @@ func (p *Postgres) SaveSnapshot(ctx context.Context, s Session, blob string, tak
 			return err
 		}
 		// Once a blob is due it may be half deleted, so it can no longer be claimed.
-		return p.scan(ctx, tx, `WITH kept AS (DELETE FROM towline_garbage WHERE blob = $2 AND due > now() RETURNING blob),
+		return p.scan(ctx, tx, `WITH
+			kept AS (DELETE FROM towline_garbage WHERE blob = $2 AND due > now() RETURNING blob),
 			replaced AS (INSERT INTO towline_garbage SELECT $5::text WHERE $5 <> '' ON CONFLICT DO NOTHING),
 			covered AS (DELETE FROM towline_requests WHERE session = $1 AND number = ANY($4) AND lost IS NULL)
 			UPDATE towline_records SET blob = kept.blob, blob_at = $3 FROM kept WHERE id = $1 RETURNING true`,

@@ -1,0 +1,338 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "github.com/towline-dev/towline/api/gatewayv1"
+	"github.com/towline-dev/towline/internal/testkit/localtest"
+	"github.com/towline-dev/towline/internal/testkit/servers"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
+)
+
+func TestCluster(t *testing.T) {
+	e := engines{servers.Postgres(t), servers.S3(t)}
+	t.Run("each", func(t *testing.T) {
+		for name, test := range map[string]func(*testing.T, engines){
+			"any replica serves any request":  anyReplicaServesAnyRequest,
+			"caps and room are the cluster's": capsAndRoomAreTheClusters,
+			"a session moves whole":           aSessionMovesWhole,
+			"a volume is kept or lost":        aVolumeIsKeptOrLost,
+			"an attached session moves":       anAttachedSessionMoves,
+			"outages":                         outagesAreUnavailable,
+			"idle sessions leave nothing":     idleSessionsLeaveNothing,
+			"settings that would lose data":   settingsThatWouldLoseData,
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				test(t, e)
+			})
+		}
+	})
+	// Alone, since it restarts Postgres.
+	t.Run("faults under load", func(t *testing.T) { faultsUnderLoad(t, e) })
+}
+
+func anyReplicaServesAnyRequest(t *testing.T, e engines) {
+	c := e.newCluster(t)
+	holder, other := c.start(), c.start()
+	token := holder.token("alice")
+	id := holder.as(token).ok("POST sessions", nil).ID
+	alice := other.as(token)
+
+	large := bytes.Repeat([]byte(rand.Text()), 200_000)
+	alice.ok("PUT files?path=large&sandbox_id="+id, large)
+	if got := alice.ok("GET files?path=large&sandbox_id="+id, nil); !bytes.Equal(got.body, large) {
+		t.Errorf("read %d bytes of %d", len(got.body), len(large))
+	} else if sniffing := got.header.Values("X-Content-Type-Options"); len(sniffing) != 1 {
+		t.Errorf("the header is %q", sniffing)
+	}
+	alice.refused("GET files?path=absent&sandbox_id="+id, nil, "not_found")
+	other.as(other.token("bob")).refused("POST execute", command(id, "true"), "not_found")
+	alice.refused("GET sessions/%00%ff", nil, "not_found")
+
+	// Output comes while the command runs: it ends only once its first line has been answered.
+	ctx := bearing(t, token)
+	events, err := other.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, pb.GatewayExecuteStreamProcedure)
+	must(t, err)
+	must(t, events.SendMsg(&pb.ExecuteRequest{SandboxId: id, Command: "echo a; until [ -e go ]; do sleep .05; done"}))
+	must(t, events.CloseSend())
+	var event pb.ExecuteEvent
+	must(t, events.RecvMsg(&event))
+	upload, err := other.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, pb.GatewayWriteFileProcedure)
+	must(t, err)
+	must(t, upload.SendMsg(&pb.FileChunk{File: &pb.FileRequest{SandboxId: id, Path: "go"}, Data: []byte("one ")}))
+	must(t, upload.SendMsg(&pb.FileChunk{Data: []byte("two")}))
+	must(t, upload.CloseSend())
+	must(t, upload.RecvMsg(new(pb.Effects)))
+	must(t, events.RecvMsg(&event))
+	if err := events.RecvMsg(&event); err != io.EOF || event.GetResult() == nil {
+		t.Errorf("the stream ended with %v, %v", &event, err)
+	}
+	other.wantOutput(ctx, id, "cat go", "one two")
+	err = other.Invoke(ctx, pb.GatewayDeleteFileProcedure, &pb.FileRequest{SandboxId: id, Path: "no"}, new(pb.Effects))
+	if status.Code(err) != codes.NotFound {
+		t.Errorf("a refusal came as %v", err)
+	}
+	if got := c.holder(id); got != holder.url {
+		t.Errorf("the session went to %q", got)
+	}
+
+	// A caller cannot pass for a replica, whose requests no rate limit counts.
+	req, _ := http.NewRequestWithContext(ctx, "GET", holder.url+"/api/v1/sessions", nil)
+	req.Header.Set("Authorization", "Bearer "+token)
+	req.Header.Set("Towline-Hop", fmt.Sprint(time.Now().Unix(), " rp_other 00"))
+	res, err := http.DefaultClient.Do(req)
+	must(t, err)
+	res.Body.Close()
+	if res.StatusCode != http.StatusServiceUnavailable {
+		t.Errorf("an unsigned hop got %s", res.Status)
+	}
+}
+
+func capsAndRoomAreTheClusters(t *testing.T, e engines) {
+	c := e.newCluster(t, "TOWLINE_MAX_SESSIONS=3")
+	small, large := c.start("TOWLINE_MAX_SANDBOXES=1", "POOL_MIN_SIZE=1", "POOL_MAX_SIZE=1"), c.start()
+	token := small.token("alice")
+	first := small.as(token).keyed("k").ok("POST sessions", nil).ID
+	if again := large.as(token).keyed("k").ok("POST sessions", nil).ID; again != first {
+		t.Errorf("one key made %s and %s", first, again)
+	}
+	second := small.as(token).ok("POST sessions", nil).ID
+	if c.holder(first) != small.url || c.holder(second) != large.url {
+		t.Errorf("the sessions are on %s and %s", c.holder(first), c.holder(second))
+	}
+	var all sync.WaitGroup
+	for _, r := range []replica{small, large, small, large} {
+		all.Go(func() { r.as(token).send("POST sessions", nil) })
+	}
+	all.Wait()
+	if list := small.as(token).ok("GET sessions", nil).body; bytes.Count(list, []byte(`"sandbox_id"`)) != 3 {
+		t.Errorf("the limit is 3 and the sessions are %s", list)
+	}
+	// A session that wakes also goes where there is room.
+	small.as(token).ok("POST sessions/"+second+"/pause", nil)
+	small.as(token).ok("POST sessions/"+second+"/resume", nil)
+	if got := c.holder(second); got != large.url {
+		t.Errorf("it resumed on %q", got)
+	}
+}
+
+func aSessionMovesWhole(t *testing.T, e engines) {
+	c := e.newCluster(t)
+	from, to := c.start(), c.start("TOWLINE_DRAIN_TIMEOUT=1m")
+	token := from.token("alice")
+	alice := from.as(token)
+	id := alice.ok("POST sessions", object{"rules": []string{"none:/hidden"}}).ID
+	const look = `find . ~ /tmp -mindepth 1 ! -type d -printf '%p %y %m %n %s %T@ %l\n' | sort; cat text; md5sum big*`
+	alice.wantOutput(id, `echo one > text; head -c 2M /dev/urandom > big; ln -s /etc link; echo h > ~/h; ln ~/h ~/h2
+		mkdir -p .git/hooks; echo held > .git/hooks/pre-commit; truncate -s 1G /tmp/holes; echo end >> /tmp/holes
+		echo x > ~/closed; chmod 0 ~/closed; touch $'caf\xe9'`, "")
+	original := alice.ok("POST execute", command(id, "cat text; md5sum big*")).Stdout
+	const change = "echo two >> text; mv big big2; head -c 2M /dev/urandom > big; echo $RANDOM$RANDOM"
+	result := alice.keyed("change").ok("POST execute", command(id, change)).Stdout
+	before := alice.ok("POST execute", command(id, look)).Stdout
+
+	alice.ok("POST sessions/"+id+"/pause", nil)
+	if c.holder(id) != "" {
+		t.Fatal("a paused session stayed on its replica")
+	}
+	from.wantNoSandbox()
+	alice = to.as(token)
+	alice.refused("POST execute", command(id, "true"), "conflict")
+	alice.ok("POST sessions/"+id+"/resume", nil)
+	alice.keyed("change").wantOutput(id, change, result)
+	alice.wantOutput(id, look, before)
+
+	// A drain lets a command finish, here one that came by a hop.
+	alice = from.as(token)
+	running := make(chan answer)
+	go func() { running <- alice.send("POST execute", command(id, "touch ~/began; sleep 1; echo ended")) }()
+	alice.wantOutput(id, "until [ -e ~/began ]; do sleep .05; done", "")
+	must(t, to.stop(syscall.SIGTERM))
+	if a := <-running; a.Stdout != "ended\n" {
+		t.Errorf("the drain made it %s", a.body)
+	}
+	// Undo goes by inode numbers, which each move changes.
+	alice.call(id, object{"type": "changes.undo"})
+	moved := alice.wantOutput(id, "cat text; md5sum big*", original)
+	alice.wantOutput(id, "touch hidden || echo ruled; du -m /tmp/holes", "ruled\n1\t/tmp/holes\n")
+	if when := moved.header.Get("Towline-Restored-From"); when != "" {
+		t.Errorf("nothing was lost, yet it is restored from %s", when)
+	}
+}
+
+func aVolumeIsKeptOrLost(t *testing.T, e engines) {
+	c := e.newCluster(t)
+	first, other := c.start(), c.start()
+	token := first.token("alice")
+	files, err := exec.Command("tar", "cf", "-", "main.go").Output()
+	must(t, err)
+	codebase := other.as(token).ok("POST codebases", files).ID
+	id := first.as(token).ok("POST sessions", object{"codebase_id": codebase}).ID
+	alice := other.as(token)
+	alice.ok("DELETE codebases/"+codebase, nil)
+	alice.keyed("kept").wantOutput(id, "echo kept >> log", "")
+
+	_ = first.stop(syscall.SIGKILL)
+	c.sql(`UPDATE towline_replicas SET ended = true, expires = now() WHERE url = $1`, first.url)
+	if a := alice.refused("POST execute", command(id, "true"), "unavailable"); !strings.Contains(a.Message, "newest") {
+		t.Errorf("the refusal is %q", a.Message)
+	}
+	first = c.startOn(first.volume)
+	first.as(token).keyed("kept").wantOutput(id, "echo kept >> log", "")
+	alice.wantOutput(id, "cat log", "kept\n")
+
+	began := time.Now()
+	first.as(token).ok("POST sessions/"+id+"/pause", nil)
+	first.as(token).ok("POST sessions/"+id+"/resume", nil)
+	ended := time.Now()
+	alice.keyed("lost").wantOutput(id, "echo lost >> log", "")
+	fresh := first.as(token).ok("POST sessions/import", alice.ok("GET sessions/"+id+"/export", nil).body).ID
+	c.lose(first)
+	alice.keyed("lost").refused("POST execute", command(id, "echo lost >> log"), "interrupted")
+	a := alice.wantOutput(id, "cat log; ls", "kept\nlog\nmain.go\n")
+	when, err := time.Parse(time.RFC3339, a.header.Get("Towline-Restored-From"))
+	if err != nil || when.Before(began) || when.After(ended) || !strings.Contains(a.Notice, "as they were at") {
+		t.Errorf("restored from %v, %v, with the notice %q", when, err, a.Notice)
+	}
+	if alice.ok("GET sessions/"+id, nil).RestoredFrom == "" {
+		t.Error("the session does not say that it was restored")
+	}
+	alice.keyed("kept").wantOutput(id, "echo kept >> log", "")
+	alice.wantOutput(fresh, "cat log", "kept\nlost\n")
+
+	// The volume turns up after all, and its copies must not come back to life.
+	first = c.startOn(first.volume)
+	first.as(token).wantOutput(id, "cat log", "kept\n")
+	first.wantNoSandbox()
+}
+
+func anAttachedSessionMoves(t *testing.T, e engines) {
+	owner, allow := startOwner(t)
+	c := e.newCluster(t, allow)
+	first, other := c.start(), c.start()
+	token := first.token("alice")
+	id := first.as(token).ok("POST sessions", object{"pairing": owner.Pairing}).ID
+	alice := other.as(token)
+	alice.keyed("k").wantOutput(id, "echo once >> log; cat log", "once\n")
+	stored := c.sql(`SELECT record::text || encode(pairing, 'escape') FROM towline_records`)
+	if stored == "" || strings.Contains(stored, owner.Pairing[len(owner.Pairing)-20:]) {
+		t.Errorf("the database holds %q", stored)
+	}
+	_ = first.stop(syscall.SIGKILL)
+	c.sql(`UPDATE towline_replicas SET ended = true, expires = now() WHERE url = $1`, first.url)
+	alice.keyed("k").wantOutput(id, "echo once >> log; cat log", "once\n")
+	alice.wantOutput(id, "cat log", "once\n")
+}
+
+func outagesAreUnavailable(t *testing.T, e engines) {
+	c := e.newCluster(t, "TOWLINE_LEASE=6s")
+	r := c.start()
+	alice := r.as(r.token("alice"))
+	id := alice.keyed("new").eventually("POST sessions", nil, "").ID
+	alice.eventually("POST execute", command(id, "echo kept > file"), "")
+
+	for name, cut := range map[string]*cable{"database": c.postgres, "S3": c.s3} {
+		cut.cut(true)
+		testenv.Eventually(t, "readiness to name the "+name, func() bool {
+			a := alice.send("GET /ready", nil)
+			return a.status == http.StatusServiceUnavailable && strings.Contains(a.Message, name)
+		})
+		alice.ok("GET /health", nil)
+		alice.refused("POST execute", command(id, "echo ran > file"), "unavailable")
+		alice.refused("POST sessions", nil, "unavailable")
+		alice.refused("POST sessions/"+id+"/pause", nil, "unavailable")
+		cut.cut(false)
+		alice.eventually("GET /ready", nil, "")
+		alice.eventually("POST sessions/"+id+"/resume", nil, "")
+		a := alice.eventually("POST execute", command(id, "cat file"), "")
+		if a.Stdout != "kept\n" || a.header.Get("Towline-Restored-From") != "" {
+			t.Fatalf("after the outage: %s, %v", a.body, a.header)
+		}
+	}
+
+	// With no other replica to end its lease, only the replica itself can stop its sandboxes.
+	marker := rand.Text()
+	background := object{"type": "proc.start", "cmd": "bash -c 'sleep 600; :' " + marker}
+	testenv.Eventually(t, "a process to be seen", func() bool {
+		alice.send("POST sessions/"+id+"/call", background)
+		return mentioning(marker) > 0
+	})
+	c.postgres.cut(true)
+	testenv.Eventually(t, "the lease to lapse", func() bool { return mentioning(marker) == 0 })
+	alice.refused("GET files?path=file&sandbox_id="+id, nil, "unavailable")
+	c.postgres.cut(false)
+	alice.eventually("DELETE sessions/"+id, nil, "")
+}
+
+func idleSessionsLeaveNothing(t *testing.T, e engines) {
+	c := e.newCluster(t, "TOWLINE_SNAPSHOT_INTERVAL=1s")
+	busy := c.start()
+	alice := busy.as(busy.token("alice"))
+	id := alice.ok("POST sessions", nil).ID
+	// What a background process writes to its home passes through no request.
+	alice.call(id, object{"type": "proc.start", "cmd": "sleep 1.5; echo late > ~/file; sleep 600"})
+	alice.eventually("POST execute", command(id, "until [ -e ~/file ]; do sleep .1; done"), "")
+	written := time.Now()
+	alice.wantOutput(id, "true", "")
+	testenv.Eventually(t, "a snapshot", func() bool {
+		return c.sql(`SELECT id FROM towline_records WHERE blob_at > $1`, written) != ""
+	})
+	c.lose(busy)
+
+	idle := c.start("TOWLINE_IDLE_TIMEOUT=200ms")
+	alice = idle.as(alice.token)
+	alice.wantOutput(id, "cat ~/file", "late\n")
+	testenv.Eventually(t, "the session to be handed over", func() bool { return c.holder(id) == "" })
+	must(t, idle.stop(syscall.SIGTERM))
+
+	c.start("TOWLINE_IDLE_TIMEOUT=1ms", "TOWLINE_IDLE_RETENTION=1ms")
+	testenv.Eventually(t, "no record and no blob", func() bool {
+		return c.sql(`SELECT id FROM towline_records UNION SELECT blob FROM towline_garbage WHERE due <= now()`) == ""
+	})
+}
+
+func settingsThatWouldLoseData(t *testing.T, e engines) {
+	c, another := e.newCluster(t), e.newCluster(t)
+	r, embedded := c.start(), t.TempDir()
+	must(t, r.stop(syscall.SIGTERM))
+	must(t, os.CopyFS(embedded, os.DirFS("internal/fleet/testdata/v1")))
+	for _, bad := range []struct {
+		volume string
+		env    []string
+		want   string
+	}{
+		{r.volume, another.env, "another database"},
+		{r.volume, nil, "give its --database"},
+		{embedded, c.env, "towline-gateway migrate"},
+		{t.TempDir(), slices.Concat(c.env, []string{"TOWLINE_CLUSTER_KEY=" + adminKey}), "not the key"},
+		{t.TempDir(), slices.Concat(c.env, []string{"TOWLINE_CLUSTER_KEY=short"}), "at least 32"},
+		{t.TempDir(), []string{"TOWLINE_DATABASE=" + c.database}, "go together"},
+		{t.TempDir(), slices.Concat(c.env, []string{"TOWLINE_ADVERTISE=http://0.0.0.0:1"}), "needs --advertise"},
+	} {
+		command := exec.CommandContext(localtest.Patient(t), binary, "--listen=127.0.0.1:0", "--state-dir", bad.volume)
+		command.Env = append(os.Environ(), bad.env...)
+		output, _ := command.CombinedOutput()
+		if command.ProcessState.ExitCode() != 1 || !strings.Contains(string(output), bad.want) {
+			t.Errorf("want %q, got %v: %s", bad.want, command.ProcessState, output)
+		}
+	}
+}
