@@ -59,7 +59,10 @@ func TestNothingGetsAroundAnApproval(t *testing.T) {
 		`{"type":"changes.undo"}`,
 	}
 	// Every other operation with effects is tried too, but for those that only end things, or are themselves a question.
-	unasked := []string{protocol.OpShellClose, protocol.OpProcSignal, protocol.OpBrowserClose, protocol.OpAccessRequest}
+	unasked := []string{
+		protocol.OpShellClose, protocol.OpProcSignal, protocol.OpBrowserClose, protocol.OpDesktopStop,
+		protocol.OpAccessRequest,
+	}
 	for _, name := range protocol.Operations() {
 		listed := strings.Contains(strings.Join(lines, ""), `"`+name+`"`)
 		if ops.Of(name).Effects && !listed && !slices.Contains(unasked, name) {
