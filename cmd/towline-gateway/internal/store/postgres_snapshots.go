@@ -48,7 +48,7 @@ func (p *Postgres) SaveSnapshot(ctx context.Context, s Session, blob string, tak
 	})
 }
 
-// Collect deletes some of what nothing needs any more: blobs, lost requests, and replicas that hold no session.
+// Collect deletes what nothing needs any more: blobs, lost requests, and replicas that hold no session.
 func (p *Postgres) Collect(ctx context.Context, blobs Blobs) error {
 	err := exec(ctx, p.pool, `WITH old AS (DELETE FROM towline_requests WHERE lost < now() - $1::interval)
 		DELETE FROM towline_replicas r WHERE ended AND expires < now() - $1::interval
@@ -56,19 +56,25 @@ func (p *Postgres) Collect(ctx context.Context, blobs Blobs) error {
 	if err != nil {
 		return err
 	}
-	// The order is random so that replicas seldom repeat each other's work.
-	names, err := collect(ctx, p.pool, pgx.RowTo[string],
-		`SELECT blob FROM towline_garbage WHERE due <= now() ORDER BY random() LIMIT 1000`)
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		if err := blobs.DeleteBlob(ctx, name); err != nil {
+	// A full replica replaces a thousand snapshots a minute, so one batch a turn could fall behind.
+	const batch = 1000
+	for {
+		// The order is random so that replicas seldom repeat each other's work.
+		names, err := collect(ctx, p.pool, pgx.RowTo[string],
+			`SELECT blob FROM towline_garbage WHERE due <= now() ORDER BY random() LIMIT $1`, batch)
+		if err != nil {
 			return err
 		}
-		if err := exec(ctx, p.pool, `DELETE FROM towline_garbage WHERE blob = $1`, name); err != nil {
-			return err
+		for _, name := range names {
+			if err := blobs.DeleteBlob(ctx, name); err != nil {
+				return err
+			}
+			if err := exec(ctx, p.pool, `DELETE FROM towline_garbage WHERE blob = $1`, name); err != nil {
+				return err
+			}
+		}
+		if len(names) < batch {
+			return nil
 		}
 	}
-	return nil
 }

@@ -126,7 +126,8 @@ func theLastPlace(t *testing.T, b backend) {
 	var all sync.WaitGroup
 	for i := range 20 {
 		all.Go(func() {
-			if _, err := r.Reserve(t.Context(), store.Sessions, identity(fmt.Sprint(i), "carol", "", ""), 1); err == nil {
+			_, err := r.Reserve(t.Context(), store.Sessions, identity(fmt.Sprint(i), "carol", "", ""), 1)
+			if err == nil {
 				admitted.Add(1)
 			}
 		})
