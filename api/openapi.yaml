@@ -233,7 +233,7 @@ paths:
         caller hangs up; `cancel` stops it. A viewer may send only requests that read,
         and nobody may send `unpair`.
 
-        The gateway itself answers `tools.list` and `tools.call`, which offer the tools
+        The gateway itself answers `tools.list`, `tools.call` and `tools.instructions`, which offer the tools
         for a model. What a tool sends is checked as the caller's own request.
       parameters: [{$ref: "#/components/parameters/IdempotencyKey"}]
       requestBody:
@@ -275,9 +275,9 @@ paths:
                         description: {type: string}
                         schema: {type: [object, "null"]}
                         read_only: {type: boolean}
-                  text: {type: string, description: "From `tools.call`: the text for the model."}
-                  is_error: {type: boolean, description: "From `tools.call`: the tool failed, and `text` says why."}
-                  media_type: {type: string, description: "From `tools.call`: `content` is a picture of this type."}
+                  text: {type: string, description: "From `tools.call` and `tools.instructions`: the text for the model."}
+                  is_error: {type: boolean, description: "From `tools.call` and `tools.instructions`: the tool failed, and `text` says why."}
+                  media_type: {type: string, description: "From `tools.call` and `tools.instructions`: `content` is a picture of this type."}
                   content: {type: string}
                   encoding: {const: base64}
         default: {$ref: "#/components/responses/Error"}

@@ -39,6 +39,9 @@ func TestCluster(t *testing.T) {
 			"outages":                         outagesAreUnavailable,
 			"idle sessions leave nothing":     idleSessionsLeaveNothing,
 			"settings that would lose data":   settingsThatWouldLoseData,
+			"snapshots are the cluster's":     snapshotsAreTheClusters,
+			"a state migrates":                aStateMigrates,
+			"the benchmark runs":              theBenchmarkRuns,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

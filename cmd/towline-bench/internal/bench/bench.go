@@ -33,6 +33,7 @@ var suites = []suite{
 	{"start", (*bench).start}, {"idle", (*bench).idle}, {"history", (*bench).history},
 	{"review", (*bench).review}, {"console", (*bench).console},
 	{"browser", (*bench).browser}, {"sessions", (*bench).sessions}, {"gateway", (*bench).gateway},
+	{"cluster", (*bench).cluster},
 }
 
 // bench is one run.
@@ -42,6 +43,7 @@ type bench struct {
 	bin, scratch string
 	// url and key name the user's own project, if the run measures one.
 	url, key string
+	engines  engines
 	quick    bool
 	machine  string
 	progress io.Writer
@@ -112,6 +114,10 @@ func command() *cobra.Command {
 	flags.StringVar(&b.bin, "bin", "", "the `directory` of towline and towline-gateway (default: this program's)")
 	flags.StringVar(&b.url, "url", "", "measure the Supabase project at this `URL` instead, within the free plan's quota")
 	flags.StringVar(&b.key, "key", "", "its public `key`")
+	flags.StringVar(&b.engines.database, "database", "",
+		"run the cluster suite in a new schema of the Postgres at this `URL`")
+	flags.StringVar(&b.engines.blobs, "blobs", "", "and keep its snapshots under `s3://BUCKET/PREFIX`")
+	flags.StringVar(&b.engines.s3Endpoint, "s3-endpoint", "", "of the S3 server at this `URL` (default: Amazon's)")
 	return cmd
 }
 

@@ -26,14 +26,15 @@ type answer struct {
 	AccessToken string `json:"access_token"`
 	SandboxID   string `json:"sandbox_id"`
 	Stdout      string `json:"stdout"`
+	Error       string `json:"error"`
 	// Warm is a count in stats, and true or false in acquire.
 	Warm any `json:"warm"`
 }
 
-func (b *bench) startGateway(pool, most int) (*api, error) {
+func (b *bench) startGateway(pool, most int, env ...string) (*api, error) {
 	a := &api{b: b, token: rand.Text(), httpClient: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers}}}
 	var err error
-	a.server, err = b.serve("towline-gateway", []string{"TOWLINE_ADMIN_KEY=" + a.token},
+	a.server, err = b.serve("towline-gateway", append(env, "TOWLINE_ADMIN_KEY="+a.token),
 		"--listen", "127.0.0.1:0", "--state-dir", b.path(fmt.Sprint("gateway", pool)),
 		"--pool-min-size", fmt.Sprint(pool), "--pool-max-size", fmt.Sprint(pool),
 		"--max-sandboxes", fmt.Sprint(most), "--max-sessions", fmt.Sprint(most), "--rate-limit", "1000000")

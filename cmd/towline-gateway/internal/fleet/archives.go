@@ -18,7 +18,9 @@ func NoArchive(kind store.Kind, id string) error {
 
 // addArchive saves the record added, with what write produces as its blob. Write may
 // complete the record. A repeated Key gets the first archive.
-func (f *Fleet) addArchive(ctx context.Context, added *Archive, limit int, write func(io.Writer) error) (Archive, error) {
+func (f *Fleet) addArchive(
+	ctx context.Context, added *Archive, limit int, write func(io.Writer) error,
+) (Archive, error) {
 	kind := added.Kind()
 	first, err := f.reserve(ctx, kind, added.Identity, limit, "delete")
 	if err != nil {

@@ -158,7 +158,7 @@ func TestASnapshotKeepsWhatAnAdminHid(t *testing.T) {
 	alice.refused("GET sessions/"+fork+"/export", nil, 403, denied)
 	for _, snapshot := range []string{ofManaged, alice.snapshot(fork)} {
 		alice.refused("POST sandbox/acquire", object{"snapshot_id": snapshot, "preset": "full-access"}, 403, denied)
-		alice.refused("POST sandbox/acquire", object{"snapshot_id": snapshot, "rules": []string{"read:/a"}}, 403, denied)
+		alice.refused("POST sessions", object{"snapshot_id": snapshot, "rules": []string{"read:/a"}}, 403, denied)
 		alice.refused("POST sessions/"+own+"/restore", from(snapshot), 403, denied)
 	}
 	admin.refused("POST sessions/"+own+"/restore", from(ofTemplate), 403, denied)

@@ -12,18 +12,11 @@ import (
 	"github.com/towline-dev/towline/daemon"
 	"github.com/towline-dev/towline/daemon/local"
 	"github.com/towline-dev/towline/internal/disk/beneath"
-	"github.com/towline-dev/towline/internal/state/session"
 	"github.com/towline-dev/towline/runtime"
 )
 
 // DefaultRuntime is what hosts sandboxes on this system.
 const DefaultRuntime = string(runtime.Bwrap)
-
-// The parts of a sandbox's directory.
-const (
-	workspaceDir = "workspace"
-	stateDir     = "state"
-)
 
 // Init must be the first call in main.
 func Init() { daemon.Init() }
@@ -94,11 +87,6 @@ func (h host) Create(dir string, content io.Reader) (files int, err error) {
 		return 0, err
 	}
 	return files, s.Adopt("")
-}
-
-// locate returns the session that a sandbox's daemon runs.
-func locate(dir string) (session.Session, error) {
-	return session.Locate(filepath.Join(dir, stateDir), filepath.Join(dir, workspaceDir), "")
 }
 
 func (h host) Fits(dir string) error {

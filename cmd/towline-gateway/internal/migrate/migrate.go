@@ -130,9 +130,12 @@ func (r *run) copySession(ctx context.Context, session store.Session) error {
 	if r.Host == nil {
 		return errors.New("copying a hosted session needs Linux, and a --runtime other than none")
 	}
+	dir := filepath.Join(r.Dir, store.SandboxesDir, session.Sandbox)
+	if hosted.Moved(dir) {
+		return errors.New("its home and history are filed under another path; put --state-dir where the gateway had it")
+	}
 	// The name is fixed, so that a repeat replaces what a run that was cut short has left.
 	session.Snapshot = store.SnapshotBlob(session.ID, "migrated")
-	dir := filepath.Join(r.Dir, store.SandboxesDir, session.Sandbox)
 	err := r.Blobs.PutBlob(ctx, session.Snapshot, func(blob io.Writer) error { return r.Host.Snapshot(dir, nil, blob) })
 	if err != nil {
 		return err

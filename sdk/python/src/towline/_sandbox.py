@@ -18,7 +18,19 @@ from ._gateway import Api, Gateway
 from ._link import Link, finish, leave
 from ._output import Listener
 from ._process import Child
-from ._results import Changes, Entry, Found, Match, Result, Snapshot, ToolResult, changes_of, entry_of, match_of, snapshot_of
+from ._results import (
+    Changes,
+    Entry,
+    Found,
+    Match,
+    Result,
+    Snapshot,
+    ToolResult,
+    changes_of,
+    entry_of,
+    match_of,
+    snapshot_of,
+)
 from ._transport import Transport
 from ._wire import AnyPath
 
@@ -162,7 +174,8 @@ class AsyncSandbox:
         """
         named = {"preset": preset, "rules": _listed(rules) or None, "codebase_id": codebase_id, "pairing": pairing}
         api = Api(base_url, user_id, token, ca_file, patience)
-        return await _open(lambda: Gateway(api, {**named, "snapshot_id": snapshot_id, "user_id": user_id}), patience, task)
+        options = {**named, "snapshot_id": snapshot_id, "user_id": user_id}
+        return await _open(lambda: Gateway(api, options), patience, task)
 
     async def run(
         self,
