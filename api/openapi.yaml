@@ -276,8 +276,8 @@ paths:
                         schema: {type: [object, "null"]}
                         read_only: {type: boolean}
                   text: {type: string, description: "From `tools.call` and `tools.instructions`: the text for the model."}
-                  is_error: {type: boolean, description: "From `tools.call` and `tools.instructions`: the tool failed, and `text` says why."}
-                  media_type: {type: string, description: "From `tools.call` and `tools.instructions`: `content` is a picture of this type."}
+                  is_error: {type: boolean, description: "From `tools.call`: the tool failed, and `text` says why."}
+                  media_type: {type: string, description: "From `tools.call`: `content` is a picture of this type."}
                   content: {type: string}
                   encoding: {const: base64}
         default: {$ref: "#/components/responses/Error"}
