@@ -9,7 +9,7 @@ GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
-.PHONY: build demo test test-cluster bench lint lint-go lint-python compat cross dist wheels clean
+.PHONY: build demo test needs compile test-cluster bench lint lint-go lint-python compat cross dist wheels clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -20,13 +20,19 @@ demo:
 	@scripts/demo
 
 # install-needs puts Node there if the system's is too old.
-test bench: export PATH := $(CURDIR)/.tools/node/bin:$(PATH)
+test needs bench: export PATH := $(CURDIR)/.tools/node/bin:$(PATH)
 # The tests spend much of their time waiting, so more packages run at once than a small machine has cores.
-test:
-	@scripts/install-needs test
+# Several of them build the commands, and without "compile" each would compile everything for itself.
+test: needs compile
 	go test -p 4 -timeout 20m $(TESTFLAGS) ./...
 	cd examples && $(AS_RELEASED) go test -count=1 ./...
 	scripts/python-check test
+
+needs:
+	@scripts/install-needs test
+
+compile:
+	$(AS_RELEASED) go build ./cmd/...
 
 test-cluster:
 	deploy/test/run
@@ -53,9 +59,10 @@ $(GOLANGCI):
 compat:
 	$(AS_RELEASED) scripts/check-api
 
+# Nothing is kept of these builds, so they skip the optimiser, which is much of their time.
 cross:
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
-	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' ./...
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -gcflags='all=-N -l -dwarf=false' ./...
 
 DIST ?= dist
 dist:

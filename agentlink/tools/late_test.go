@@ -36,7 +36,7 @@ func process(name string) string { return fmt.Sprintf(`{"process":%q}`, name) }
 func TestACommandOutlastsMaxWait(t *testing.T) {
 	t.Parallel()
 	m := newModel(t, nil)
-	const script = `{"cmd":"seq 20000; echo half > made; until [ -e go ]; do sleep 0.02; done; echo done; exit 3"}`
+	const script = `{"cmd":"seq 20000; echo half > made; until [ -e ready ]; do sleep 0.02; done; echo done; exit 3"}`
 	name := m.hasty().sees("shell_exec", script, goesOn)
 	testenv.Eventually(t, "the end of the output so far", func() bool {
 		text := m.call("process_read", fmt.Sprintf(`{"process":%q,"wait":0.01}`, name)).Text
@@ -47,7 +47,7 @@ func TestACommandOutlastsMaxWait(t *testing.T) {
 	if m.Host("made") != localtest.Absent {
 		t.Error("a running command's changes have landed")
 	}
-	m.Save(localtest.Files{"go": ""})
+	m.Save(localtest.Files{"ready": ""})
 	testenv.Eventually(t, "a reminder", func() bool {
 		return strings.Contains(m.call("list_dir", `{}`).Text, `has ended; process_read with process "`+name)
 	})

@@ -12,7 +12,7 @@ import (
 
 // gatewayOnly lists the libraries that only a server's operator should have to trust.
 var gatewayOnly = []string{
-	"github.com/jackc", "github.com/minio", "github.com/redis", "github.com/prometheus",
+	"github.com/jackc", "github.com/minio", "github.com/gomodule/redigo", "github.com/prometheus",
 	"connectrpc.com", "google.golang.org", module + "cmd/towline-gateway",
 }
 

@@ -4,7 +4,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-redis/redis_rate/v10"
 	"golang.org/x/time/rate"
 
 	"github.com/towline-dev/towline/protocol"
@@ -32,7 +31,7 @@ func (l *limits) enter(user string, urgent bool) (leave func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if !l.shared.allow(user, redis_rate.PerSecond(l.rate)) {
+	if !l.shared.allow(user, l.rate) {
 		leave()
 		return nil, l.tooFast()
 	}
