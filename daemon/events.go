@@ -71,7 +71,7 @@ func (d *Daemon) workspaceEvent(event fsguard.Event) {
 	defer d.contain()
 	switch {
 	case event.Background != nil:
-		d.reportChanges("background", *event.Background)
+		d.emitChanges("background", *event.Background) // perhaps before the workspace has finished opening
 	case event.Refused != "":
 		d.emit(Event{Kind: EventRefused, Subject: event.Refused})
 	default:
@@ -79,11 +79,16 @@ func (d *Daemon) workspaceEvent(event fsguard.Event) {
 	}
 }
 
-func (d *Daemon) reportChanges(why string, outcome fsguard.Outcome) {
+func (d *Daemon) emitChanges(why string, outcome fsguard.Outcome) {
 	if outcome.State != "" {
 		notes := strings.Join(outcome.Notes, " ")
 		d.emit(Event{Kind: EventChanges, Op: why, Effects: owner.Effects(outcome), Message: notes})
 	}
+}
+
+// reportChanges tells the log and the agent what the owner did.
+func (d *Daemon) reportChanges(why string, outcome fsguard.Outcome) {
+	d.emitChanges(why, outcome)
 	if err := owner.TellAgent(d.record.notices, d.workspace, owner.Verb(why), outcome); err != nil {
 		d.warn(err.Error())
 	}

@@ -293,6 +293,12 @@ func TestWatchersHearOfADirectoryMadeAgain(t *testing.T) {
 	w.ok(`{"type":"fs.remove","path":"src/sub","recursive":true}`)
 	w.ok(`{"type":"fs.mkdir","path":"src/sub"}`)
 	w.hearsAmong("src/sub delete_self", "src delete sub/", "src create sub/")
+
+	// The same, with the deletion told first.
+	w.ok(`{"type":"fs.remove","path":"src/sub"}`)
+	w.hearsAmong("src delete sub/")
+	w.ok(`{"type":"fs.mkdir","path":"src/sub"}`)
+	w.hearsAmong("src create sub/")
 }
 
 // The rename makes the kernel forget the directories above the file, as a lack of memory does.

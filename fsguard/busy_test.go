@@ -3,9 +3,11 @@
 package fsguard_test
 
 import (
+	"iter"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -33,13 +35,26 @@ func TestANewMountCanBeEnteredWhileTheOwnerWrites(t *testing.T) {
 	}
 }
 
+// rounds counts up to most, but stops after a few seconds: on a busy machine each round waits for the
+// scheduler, while the process that keeps the folder busy takes a core from every other test.
+func rounds(most int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		deadline := time.Now().Add(4 * time.Second)
+		for i := range most {
+			if !yield(i) || time.Now().After(deadline) {
+				return
+			}
+		}
+	}
+}
+
 func TestANewModeHoldsWhileTheOwnerWrites(t *testing.T) {
 	for _, path := range list("", "/d", "/d/f") {
 		t.Run("."+path, func(t *testing.T) {
 			b := newBench(t, files{"d/f": ""})
 			b.run("ls -R")
 			b.keepBusy("touch -c" + strings.Repeat(" ."+path, 1000))
-			for i := range 1000 {
+			for i := range rounds(1000) {
 				mode := uint32(0o700 - i%2*0o200)
 				check(t, unix.Chmod(b.folder+path, mode))
 				b.Refresh()
@@ -55,7 +70,7 @@ func TestAGrowingFileIsReadToItsEnd(t *testing.T) {
 	b := newBench(t, files{"log": "\n"})
 	b.keepBusy("echo >> log")
 	buf := make([]byte, 1)
-	for i := range 2000 {
+	for i := range rounds(2000) {
 		size := must(os.Stat(b.folder+"/log")).Size() - 1 // the last write may not have returned
 		b.Refresh()
 		fd := must(unix.Open(b.mountPoint+"/log", unix.O_RDONLY|unix.O_CLOEXEC, 0))

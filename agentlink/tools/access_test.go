@@ -52,12 +52,12 @@ func TestRequestAccessReturnsTheOwnersAnswer(t *testing.T) {
 
 	wanted := agentlink.Access{Host: "example.com", Reason: "for its API"}
 	go answer(daemon.Decision{Allow: true, Run: true})
-	if granted, err := s.Client.RequestAccess(t.Context(), wanted); granted != "run" {
+	if granted, err := s.RequestAccess(t.Context(), wanted); granted != "run" {
 		t.Errorf("a host is granted %q: %v", granted, err)
 	}
 	wanted.Host = "example.org"
 	go answer(daemon.Decision{})
-	if _, err := s.Client.RequestAccess(t.Context(), wanted); !errors.Is(err, protocol.Denied) {
+	if _, err := s.RequestAccess(t.Context(), wanted); !errors.Is(err, protocol.Denied) {
 		t.Errorf("a denial gives %v", err)
 	}
 }

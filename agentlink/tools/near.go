@@ -38,7 +38,7 @@ func (r *run) withNearName(ctx context.Context, err error) error {
 	case near == "" || near == missing: // as with a link to nothing
 		return err
 	case looks(near) == looks(missing) && !strings.EqualFold(near, missing):
-		return fmt.Errorf("%w. %s %+q? The names look alike but their characters differ, so give it as written here.",
+		return fmt.Errorf("%w. %s %+q? The names look alike but their characters differ, so give it as written here",
 			err, nearMark, near)
 	}
 	return fmt.Errorf("%w. %s %q?", err, nearMark, near)

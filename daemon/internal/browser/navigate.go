@@ -225,7 +225,7 @@ func (a *action) settle(ctx context.Context) error {
 			return err
 		}
 		calm := func() bool { return b.announced == "" && !t.awaitsSince(a.began) }
-		settled := b.holds(func() bool { return calm() && t.answers == answers && t.committed == committed })
+		settled := b.holds(func() bool { return calm() && t.answers == answers && t.committed.Equal(committed) })
 		if settled || time.Now().After(giveUp) {
 			b.locked(func() { b.announced = "" })
 			return nil

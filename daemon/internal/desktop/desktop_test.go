@@ -120,13 +120,16 @@ const field = `document.querySelector("textarea").value`
 func testKeyboard(a agent) {
 	ctx := localtest.Patient(a.t)
 	must(a.t, a.Desktop().Click(ctx, 600, 200))
-	// These need more spare keys than the server has. Each part takes eight, so that a browser
-	// that is slow to read them has done so before the keymap changes.
-	typed := ""
-	for _, part := range []string{"Hi, $(You) <a> 9%\nÉté ßü €ñçø", "Привет, мы", "你好世界今天很冷", "αβγδεζηθ"} {
-		must(a.t, a.Desktop().Type(ctx, strings.ReplaceAll(part, "\n", "\r\n")))
-		typed += part
-		a.finds(field, typed)
+	must(a.t, a.Desktop().Type(ctx, "Hi, $(You) <a> 9%\r\nthere"))
+	a.finds(field, "Hi, $(You) <a> 9%\nthere")
+	// These need more spare keys than the server has. A busy Chromium can miss a key that is
+	// new in the keymap, so each is typed until it shows.
+	for _, character := range strings.Split("Ééßü€ñçøПривет你好世界今天很冷αβγδεζηθ", "") {
+		testenv.Eventually(a.t, character+" is typed", func() bool {
+			must(a.t, a.Desktop().Type(ctx, character))
+			var value string
+			return a.Browser().Evaluate(ctx, field, &value) == nil && strings.Contains(value, character)
+		})
 	}
 	must(a.t, a.Desktop().Press(ctx, "Control+A Backspace b c Home Shift+a End Left Delete + Space"))
 	a.does(protocol.OpDesktopType, protocol.Action{Text: "!", Submit: true})

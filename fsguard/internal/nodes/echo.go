@@ -45,6 +45,8 @@ type Echoes struct {
 	queue     []*news
 	// byName holds the news in queue that later changes to a name are merged into.
 	byName map[name]*news
+	// gone holds the names whose deletion has been told, or is planned, while the folder still has them.
+	gone map[name]bool
 	// steps are planned, and current is being played.
 	steps   []*step
 	current *step
@@ -90,7 +92,7 @@ func (e *Echoes) Listen(on bool) {
 	e.listening = on
 	if !on {
 		e.queue, e.byName, e.steps, e.current = nil, nil, nil, nil
-		e.expected, e.draining = nil, nil
+		e.expected, e.draining, e.gone = nil, nil, nil
 	}
 }
 

@@ -121,7 +121,7 @@ func (e *Echoes) directLocked(at name, path string) (_ news, changed bool) {
 	found := news{at: at, written: true}
 	_, wasMissing := at.parent.absent[at.name]
 	switch {
-	case wasMissing:
+	case wasMissing, e.gone[at]:
 	case entry != nil:
 		found.was = entry.Base.Mode
 	case now.Mode == 0:

@@ -59,6 +59,7 @@ func (e *Echoes) planLocked(n *news) {
 		e.planDeletionsLocked(e.takePredecessorsLocked(n.at))
 		e.planAtLocked(&step{op: echo.Delete, at: n.at, mode: was, remade: now != 0})
 	}
+	e.noteGoneLocked(n.at, now == 0)
 	if now == 0 {
 		return
 	}
@@ -71,6 +72,19 @@ func (e *Echoes) planLocked(n *news) {
 	if stays && n.attrib {
 		e.planChangeLocked(echo.Attrib, n.at, now)
 	}
+}
+
+// noteGoneLocked remembers a deletion that is only in the delta. If the name is made again, the
+// folder's version would otherwise make that look like a change to something that never left.
+func (e *Echoes) noteGoneLocked(at name, gone bool) {
+	if !gone || e.c.tree.Delta.Get(at.path()) == nil {
+		delete(e.gone, at)
+		return
+	}
+	if e.gone == nil || len(e.gone) >= maxNews {
+		e.gone = map[name]bool{}
+	}
+	e.gone[at] = true
 }
 
 // planAtLocked adds a step at a name, unless the kernel has forgotten its directory.

@@ -203,7 +203,7 @@ func TestAWebSocketIsScrubbedAndEndsWithItsSecret(t *testing.T) {
 func TestAnUntrustedServerGetsNoRequest(t *testing.T) {
 	var reached atomic.Bool
 	host := newSecretHost(t, func(http.ResponseWriter, *http.Request) { reached.Store(true) })
-	host.Settings().roots = x509.NewCertPool()
+	*host.Settings().roots = *x509.NewCertPool()
 	response := host.get(t.Context(), t, "/")
 	refusals := fmt.Sprint(host.RefusedSince(0))
 	if response.StatusCode != http.StatusBadGateway || reached.Load() || !strings.Contains(refusals, "certificate") {

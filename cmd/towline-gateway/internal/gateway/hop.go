@@ -120,7 +120,7 @@ func (h *hops) pass(w http.ResponseWriter, r *http.Request, body io.Reader, via 
 	ctx := httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }})
 	out := r.WithContext(ctx)
 	pump := startPump(w, body)
-	defer pump.stop()
+	defer func() { _ = pump.stop() }() // where its error matters, it has been stopped already
 	out.Body = pump
 	var failure error
 	proxy := httputil.ReverseProxy{

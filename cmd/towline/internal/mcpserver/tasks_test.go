@@ -34,7 +34,7 @@ func TestEachSessionIsATask(t *testing.T) {
 			post(session, `"id":"`+name+`","method":"tools/call","params":`+params)
 		}
 	}
-	res, err := box.Client.Do(t.Context(), &protocol.Request{Type: protocol.OpChangesList})
+	res, err := box.Do(t.Context(), &protocol.Request{Type: protocol.OpChangesList})
 	if err != nil || len(res.Commits) != 3 {
 		t.Fatalf("the changes are %+v: %v", res, err)
 	}
