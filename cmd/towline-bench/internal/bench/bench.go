@@ -30,6 +30,8 @@ type suite struct {
 
 var suites = []suite{
 	{"calls", (*bench).calls}, {"bulk", (*bench).bulk}, {"distance", (*bench).distance}, {"tree", (*bench).tree},
+	{"cold", (*bench).cold},
+	{"grep", (*bench).grep},
 	{"start", (*bench).start}, {"idle", (*bench).idle}, {"history", (*bench).history},
 	{"review", (*bench).review}, {"console", (*bench).console},
 	{"browser", (*bench).browser}, {"sessions", (*bench).sessions}, {"gateway", (*bench).gateway},

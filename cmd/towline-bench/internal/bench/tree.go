@@ -8,12 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/towline-dev/towline/fsguard/rules"
-	"github.com/towline-dev/towline/protocol"
 )
 
 const (
@@ -25,8 +23,13 @@ const (
 	touched = "touched.txt"
 )
 
-var walks = []struct{ name, script string }{
-	{"git status", "git status --porcelain"},
+// walk is a command that goes through the whole tree.
+type walk struct{ name, script string }
+
+var gitStatus = walk{"git status", "git status --porcelain"}
+
+var walks = []walk{
+	gitStatus,
 	{"grep -r", "grep -r --exclude-dir=.git 'func New' . | wc -l"},
 	{"find", "find . -name .git -prune -o -name '*_test.go' -print | wc -l"},
 }
@@ -44,28 +47,27 @@ type goTree struct {
 	mounts int
 }
 
-func (b *bench) tree() (err error) {
-	t := &goTree{b: b, dir: b.path("src"), answers: map[string]string{}, latest: "changed"}
+// goTree makes the repository, and starts a relay for its sessions.
+func (b *bench) goTree() (t *goTree, err error) {
+	t = &goTree{b: b, dir: b.path("src"), answers: map[string]string{}, latest: "changed"}
 	if err := t.create(); err != nil {
-		return err
+		return nil, err
 	}
 	t.relay, err = b.relay()
+	return t, err
+}
+
+// tree times tools whose files the kernel has cached.
+func (b *bench) tree() error {
+	t, err := b.goTree()
 	if err != nil {
-		return err
-	}
-	if err := t.cold(); err != nil {
 		return err
 	}
 	s, err := b.share(t.relay, t.dir)
 	if err != nil {
 		return err
 	}
-	for _, measure := range []func(*share) error{t.warm, t.grep, t.untar} {
-		if err := measure(s); err != nil {
-			return err
-		}
-	}
-	return nil
+	return t.warm(s)
 }
 
 func (t *goTree) create() error {
@@ -160,90 +162,4 @@ func (t *goTree) overlay() (string, error) {
 // inOverlay changes directory in the child, which a mount that dies cannot then block.
 func (t *goTree) inOverlay(mount, script string) (string, error) {
 	return t.b.shell(t.b.scratch, `cd "$1" || exit; `+script, mount)
-}
-
-func (t *goTree) cold() error {
-	b := t.b
-	mark := len(b.cleanups)
-	finish := func(int) error { b.cleanUpTo(mark); return nil }
-	for _, walk := range walks {
-		var s *share
-		ours := t.walker("Towline", walk.script, func(script string) (string, error) { return s.shell(script) })
-		ours.after, ours.before = finish, func(int) (err error) {
-			t.mounts++
-			s, err = b.share(t.relay, t.dir, "--name", fmt.Sprint("cold", t.mounts))
-			return err
-		}
-		var mount string
-		peer := t.walker("fuse-overlayfs", walk.script, func(script string) (string, error) {
-			return t.inOverlay(mount, script)
-		})
-		peer.after, peer.before = finish, func(int) (err error) {
-			mount, err = t.overlay()
-			return err
-		}
-		if _, err := b.compare(walk.name+", first run after up", 2, 0, b.size(5, 1), ours, peer); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (t *goTree) untar(s *share) error {
-	b := t.b
-	mount, err := t.overlay()
-	if err != nil {
-		return err
-	}
-	const untar, remove = "mkdir unpacked && tar --no-same-owner -xf .git/small.tar -C unpacked", "rm -r unpacked"
-	holds := func(dir string, want int) error {
-		out, err := b.shell(b.scratch, `find "$1/unpacked" -type f 2>/dev/null | wc -l`, dir)
-		return errors.Join(err, same(strings.TrimSpace(out), fmt.Sprint(want)))
-	}
-	unpacker := func(name, dir string, shell func(string) (string, error)) contender {
-		return contender{name: name, after: func(int) error { return holds(dir, 0) }, do: func(round int) error {
-			_, err := shell(untar)
-			if err == nil && round == 0 { // which is not counted
-				err = holds(dir, b.size(3000, 50))
-			}
-			if err == nil {
-				_, err = shell(remove)
-			}
-			return err
-		}}
-	}
-	ours := unpacker("Towline", t.dir, s.shell)
-	ours.client = s.Client
-	_, err = b.compare("Untar 3,000 files and remove them, committed", 2, 1, b.size(7, 1), ours,
-		unpacker("fuse-overlayfs", mount, func(script string) (string, error) { return t.inOverlay(mount, script) }))
-	return err
-}
-
-func (t *goTree) grep(s *share) error {
-	b := t.b
-	for _, pattern := range []string{"ErrUnexpectedEOF", `func \w+Deadline\(`} {
-		ripgrep := func() (string, error) {
-			return b.shell(t.dir, `rg --no-config --hidden -g '!.git' -n -e "$1" . | wc -l; true`, pattern)
-		}
-		want, err := ripgrep()
-		if err != nil {
-			return err
-		}
-		if _, err := b.compare("fs.grep "+pattern, 2, 2, b.size(15, 1),
-			contender{name: "Towline", client: s.Client, do: func(int) error {
-				res, err := s.Do(b.ctx, &protocol.Request{Type: protocol.OpGrep, Pattern: pattern,
-					Limit: protocol.MaxEntries})
-				if err != nil {
-					return err
-				}
-				return same(fmt.Sprintln(len(res.Matches)), want)
-			}},
-			contender{name: "ripgrep", do: func(int) error {
-				got, err := ripgrep()
-				return errors.Join(err, same(got, want))
-			}}); err != nil {
-			return err
-		}
-	}
-	return nil
 }
