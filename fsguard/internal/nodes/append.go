@@ -70,10 +70,11 @@ func (c *Cache) formerName(id uint64) (dir uint64, base string) {
 	if path := n.path(); path != "" && c.tree.Delta.Get(path) == nil {
 		c.currentLocked(n)
 	}
-	if !n.isOrphan() || n.replaced.parent == nil {
+	was := n.past().replaced
+	if !n.isOrphan() || was.parent == nil {
 		return 0, ""
 	}
-	return n.replaced.parent.id, n.replaced.name
+	return was.parent.id, was.name
 }
 
 // invalidateContent follows a write that the kernel did not make to that node.

@@ -19,8 +19,9 @@ type Cache struct {
 	root     *node
 	nodes    map[uint64]*node
 	inodes   map[uint64]*node // by the number reported
-	backings map[uint64]*node // by the number of the inode behind them
+	backings map[uint64]*node // by the number of the inode behind them, unless inodes has them under it
 	lastID   uint64
+	turnover turnover
 	handles  handleCache
 	// mappable holds the files that may have dirty pages in a shared mapping.
 	mappable map[*node]struct{}
@@ -105,6 +106,7 @@ func (c *Cache) Detach() {
 		defer c.tree.Unlock()
 		c.tree.DetachLocked()
 		c.detached = true
+		c.turnover.stop()
 		for _, n := range c.nodes {
 			c.handles.close(n)
 		}

@@ -41,7 +41,7 @@ func (c *Cache) hiddenPath(dir uint64, base string, isDir bool) (path string, hi
 	}
 	path = parent.path()
 	if parent.isOrphan() {
-		path = parent.target
+		path = parent.past().target
 	}
 	if path == "" {
 		return "", false
@@ -57,7 +57,7 @@ func (c *Cache) makeDiscarded(path string, mode uint32) (Attr, error) {
 	n := &node{id: c.lastID, lookups: 1, level: rules.Write, ino: inventedInode | c.lastID, seen: version{mode: mode}}
 	if tree.IsDir(mode) {
 		n.directory = &directory{children: map[string]*node{}}
-		n.target = path
+		n.note().target = path
 	} else {
 		f, fd, err := c.tree.Delta.Create(mode)
 		if err != nil {

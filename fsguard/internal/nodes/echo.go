@@ -198,7 +198,7 @@ func (e *Echoes) precedeLocked(at name, n *node) {
 		at.parent.predecessors = map[string][]*node{}
 	}
 	at.parent.predecessors[at.name] = append(at.parent.predecessors[at.name], n)
-	n.precedes = at
+	n.note().precedes = at
 	e.predecessors.Add(1)
 }
 
@@ -207,7 +207,7 @@ func (e *Echoes) takePredecessorsLocked(at name) []*node {
 	taken := at.parent.predecessors[at.name]
 	delete(at.parent.predecessors, at.name)
 	for _, n := range taken {
-		n.precedes = name{}
+		n.note().precedes = name{}
 	}
 	e.predecessors.Add(-int64(len(taken)))
 	return taken
@@ -215,7 +215,7 @@ func (e *Echoes) takePredecessorsLocked(at name) []*node {
 
 // forgetLocked follows the kernel's forgetting of a node.
 func (e *Echoes) forgetLocked(n *node) {
-	at := n.precedes
+	at := n.past().precedes
 	if at.parent == nil {
 		return
 	}

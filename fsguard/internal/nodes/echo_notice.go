@@ -313,7 +313,7 @@ func (e *Echoes) CommandChanged(id uint64, written bool) {
 		return
 	}
 	op := opFor(written)
-	for _, at := range n.names {
+	for at := range n.names {
 		for _, old := range at.parent.predecessors[at.name] {
 			e.planOnStageLocked(op, old)
 			e.wake()

@@ -16,7 +16,7 @@ func (c *Cache) followDirLocked(from, to name) {
 	if err != nil || watch != n.watch {
 		return // it has been replaced since
 	}
-	for above := to.parent; above != c.root; above = above.names[0].parent {
+	for above := to.parent; above != c.root; above = above.at.parent {
 		if above == n {
 			return // an earlier rename took the new parent out of it
 		}

@@ -132,7 +132,7 @@ func (c *Cache) openLocked(n *node, justWalked bool) (*handle, error) {
 	n.hardLinked = stat.Nlink > 1
 	h := n.handle
 	h.foreign, h.cleared = c.tree.OwnerCanWrite(path), contentOf(&stat)
-	h.watched = stat.Nlink == 1 && c.tree.Delta.Get(path) == nil && c.isWatchedLocked(n.names[0].parent)
+	h.watched = stat.Nlink == 1 && c.tree.Delta.Get(path) == nil && c.isWatchedLocked(n.at.parent)
 	return h, nil
 }
 
@@ -142,7 +142,7 @@ func (c *Cache) PinLocked(path string) {
 	switch {
 	case n == nil || n.level < rules.Read:
 	case tree.IsLink(n.seen.mode):
-		n.target, _ = c.tree.Readlink(path) // if not, the kernel looks the name up again
+		n.note().target, _ = c.tree.Readlink(path) // if not, the kernel looks the name up again
 	case tree.IsRegular(n.seen.mode):
 		_, err := c.openLocked(n, false)
 		if err == nil {

@@ -22,7 +22,7 @@ type invalidation struct {
 }
 
 func (c *Cache) queueLocked(inv invalidation) {
-	if n := c.nodes[inv.node]; n != nil && n.settling.on {
+	if n := c.nodes[inv.node]; n != nil && n.settling.on() {
 		return
 	}
 	if _, queued := c.queued[inv]; !queued {
@@ -46,8 +46,8 @@ func (c *Cache) queueListingLocked(dir *node) {
 // now learning of.
 func (c *Cache) queueNodeLocked(n *node, content bool) {
 	inv := invalidation{node: n.id, content: content}
-	if len(n.names) > 0 {
-		inv.dir, inv.name = n.names[0].parent.id, n.names[0].name
+	if n.hasName() {
+		inv.dir, inv.name = n.at.parent.id, n.at.name
 	}
 	c.queueLocked(inv)
 }

@@ -97,8 +97,8 @@ func (c *Cache) Lookup(dir uint64, asked string) (Attr, error) {
 	}
 	if attr.Aliased {
 		n, spelling := c.nodes[attr.ID], invalidation{dir: dir, name: asked}
-		if !slices.Contains(n.spellings, spelling) {
-			n.spellings = append(n.spellings, spelling)
+		if !slices.Contains(n.past().spellings, spelling) {
+			n.note().spellings = append(n.past().spellings, spelling)
 		}
 	}
 	return attr, nil
@@ -159,10 +159,10 @@ func (c *Cache) watchNewLocked(n *node, path string, stat *unix.Stat_t) {
 // describeLocked turns a file's stat into its node's attributes.
 func (c *Cache) describeLocked(n *node, path string, stat *unix.Stat_t) Attr {
 	attr := Attr{ID: n.id, Watched: true, Aliased: c.tree.Case != tree.MindsCase}
-	if len(n.names) > 0 {
-		attr.Watched = c.isWatchedLocked(n.names[0].parent)
+	if n.hasName() {
+		attr.Watched = c.isWatchedLocked(n.at.parent)
 	}
-	if len(n.names) > 0 && n.directory == nil {
+	if n.hasName() && n.directory == nil {
 		wasStale := c.updateLocked(n, path, stat, false)
 		if wasStale {
 			c.invalidateSoon()
@@ -171,7 +171,9 @@ func (c *Cache) describeLocked(n *node, path string, stat *unix.Stat_t) Attr {
 	attr.Settling = n.settling.answer()
 	attr.Stat = *stat
 	attr.Stat.Ino = n.ino
-	n.times.overlay(&attr.Stat)
+	if n.rare != nil {
+		n.rare.times.overlay(&attr.Stat)
+	}
 	// Opening a file sends no request, so its mode must say what the rules allow.
 	switch {
 	case n.level == rules.Write || tree.IsLink(stat.Mode):
@@ -196,7 +198,7 @@ func (c *Cache) currentLocked(n *node) (path string, stat unix.Stat_t) {
 		if n == c.root || err == nil && sameFile(n, &stat) {
 			return path, stat
 		}
-		at := n.names[0]
+		at := n.at
 		c.replacedLocked(at.parent, at.name)
 		c.queueNameLocked(at.parent, at.name)
 		c.invalidateSoon()
@@ -238,8 +240,8 @@ func (c *Cache) Readlink(id uint64) (string, error) {
 	n.settling.end()
 	path, _ := c.currentLocked(n)
 	switch {
-	case path == "" && n.target != "":
-		return n.target, nil
+	case path == "" && n.past().target != "":
+		return n.past().target, nil
 	case path == "":
 		return "", unix.ESTALE
 	case n.level < rules.Read:

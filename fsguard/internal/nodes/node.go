@@ -20,42 +20,77 @@ const RootID = 1
 // inventedInode marks an inode number that no file has.
 const inventedInode = 1 << 62
 
-// node is a file that the kernel knows.
+// node is a file that the kernel knows. A walk makes one for every file, so it is kept
+// to 128 bytes, and what few of them need goes in rare.
 type node struct {
 	id      uint64
 	lookups uint64
-	// names is empty in an orphan.
-	names []name
-	level rules.Level
-	// spellings holds the names by which the kernel has reached it, where case is ignored.
-	spellings []invalidation
-
+	// at is its first name, which is zero in the root and in an orphan.
+	at name
 	// ino is the number reported, which stays the same through copy-up and commit.
 	ino uint64
 	// seen is what the kernel's caches hold.
-	seen version
-	// A commit changes a file's ctime, which would make tools read it again. So while
-	// its ctime is landedCtime, the one in seen is reported.
-	landedCtime int64
-	settling    settling
-	times       times
+	seen     version
+	settling settling
+	handle   *handle
+	// rare is read through past, and changed through note.
+	rare *rare
+	*directory
 
-	handle *handle
+	level rules.Level
 	// hardLinked means that the file had other names when it was last opened.
 	hardLinked bool
 	// pinned keeps handle open until the kernel forgets the node.
 	pinned bool
 	// private means that an orphan's handle is a copy that nothing else names.
 	private bool
+}
+
+// rare is the part of a node that a file lacks if it was only looked up and read.
+type rare struct {
+	// links holds its names after the first.
+	links []name
+	// spellings holds the names by which the kernel has reached it, where case is ignored.
+	spellings []invalidation
+	// A commit changes a file's ctime, which would make tools read it again. So while
+	// its ctime is landedCtime, the one in seen is reported.
+	landedCtime int64
+	times       times
 	// target is an orphaned link's, for a lookup that had already reached it.
 	target string
 	// replaced is where an orphan was, if it lost its name other than by a command's own unlink or rename.
 	replaced name
 	// precedes is the name of which an orphan is a predecessor. See [Echoes].
 	precedes name
-
-	*directory
 }
+
+// past returns a copy of the node's rare part.
+func (n *node) past() rare {
+	if n.rare == nil {
+		return rare{}
+	}
+	return *n.rare
+}
+
+// note returns the node's rare part, to be changed.
+func (n *node) note() *rare {
+	if n.rare == nil {
+		n.rare = new(rare)
+	}
+	return n.rare
+}
+
+// names yields each of the node's names.
+func (n *node) names(yield func(name) bool) {
+	if n.hasName() && yield(n.at) {
+		slices.Values(n.past().links)(yield)
+	}
+}
+
+// hasName is false for the root and for an orphan.
+func (n *node) hasName() bool { return n.at.parent != nil }
+
+func (n *node) hasSeveralNames() bool { return n.rare != nil && len(n.rare.links) > 0 }
 
 type name struct {
 	parent *node
@@ -101,12 +136,13 @@ func (c *Cache) newNodeLocked(path string, stat *unix.Stat_t, level rules.Level)
 	if n.ino == 0 || c.inodes[n.ino] != nil {
 		n.ino = inventedInode | n.id
 	}
+	c.nodes[n.id], c.inodes[n.ino] = n, n
 	if tree.IsDir(stat.Mode) {
 		n.directory = &directory{children: map[string]*node{}}
 	} else {
 		c.backLocked(n, n.seen)
 	}
-	c.nodes[n.id], c.inodes[n.ino] = n, n
+	c.turnoverLocked()
 	return n
 }
 
@@ -115,14 +151,14 @@ func (n *node) path() string {
 	switch {
 	case n.id == RootID:
 		return "."
-	case len(n.names) == 0:
+	case !n.hasName():
 		return ""
 	}
-	return n.names[0].path()
+	return n.at.path()
 }
 
 // isOrphan reports whether the node has lost its last name.
-func (n *node) isOrphan() bool { return n.id != RootID && len(n.names) == 0 }
+func (n *node) isOrphan() bool { return n.id != RootID && !n.hasName() }
 
 // path joins the names from the root down, with one allocation however deep it is.
 // It returns "" for a name in an orphan.
@@ -131,11 +167,11 @@ func (at name) path() string {
 		return at.name
 	}
 	size := len(at.name)
-	for dir := at.parent; dir.id != RootID; dir = dir.names[0].parent {
+	for dir := at.parent; dir.id != RootID; dir = dir.at.parent {
 		if dir.isOrphan() {
 			return ""
 		}
-		size += len(dir.names[0].name) + 1
+		size += len(dir.at.name) + 1
 	}
 	var path strings.Builder
 	path.Grow(size)
@@ -145,7 +181,7 @@ func (at name) path() string {
 
 func (at name) writeTo(path *strings.Builder) {
 	if at.parent.id != RootID {
-		at.parent.names[0].writeTo(path)
+		at.parent.at.writeTo(path)
 		path.WriteByte('/')
 	}
 	path.WriteString(at.name)
@@ -194,7 +230,7 @@ func sameFile(n *node, stat *unix.Stat_t) bool {
 // hardLinkLocked finds the node of a hard link under another of its names, so that
 // both share one page cache. Names of different levels stay different files.
 func (c *Cache) hardLinkLocked(stat *unix.Stat_t, level rules.Level) *node {
-	n := c.backings[stat.Ino]
+	n := c.backedByLocked(stat.Ino)
 	if n == nil || n.level != level || !sameFile(n, stat) {
 		return nil
 	}
@@ -211,7 +247,7 @@ func (c *Cache) allNamesLocked(n *node, path string) []string {
 	if e := c.tree.Delta.Get(path); e != nil {
 		paths = append(paths, e.File.Paths...)
 	}
-	for _, at := range n.names {
+	for at := range n.names {
 		other := at.path()
 		stat, err := c.tree.Peek(other)
 		if other == path || err == nil && sameFile(n, &stat) {
@@ -225,7 +261,7 @@ func (c *Cache) allNamesLocked(n *node, path string) []string {
 // LinksLocked implements [tree.Cache].
 func (c *Cache) LinksLocked(path string) []string {
 	n := c.atLocked(path)
-	if n == nil || len(n.names) < 2 {
+	if n == nil || !n.hasSeveralNames() {
 		return nil
 	}
 	return c.allNamesLocked(n, path)
@@ -235,7 +271,22 @@ func (c *Cache) LinksLocked(path string) []string {
 func (c *Cache) backLocked(n *node, seen version) {
 	c.unbackLocked(n)
 	n.seen = seen
-	c.backings[seen.backing] = n
+	if c.inodes[seen.backing] == n {
+		delete(c.backings, seen.backing)
+	} else {
+		c.backings[seen.backing] = n
+	}
+}
+
+// backedByLocked returns the node that has a name, is no directory, and has that inode behind it.
+func (c *Cache) backedByLocked(inode uint64) *node {
+	if n := c.backings[inode]; n != nil {
+		return n
+	}
+	if n := c.inodes[inode]; n != nil && n.directory == nil && n.seen.backing == inode {
+		return n
+	}
+	return nil
 }
 
 func (c *Cache) unbackLocked(n *node) {
@@ -248,16 +299,26 @@ func (c *Cache) unbackLocked(n *node) {
 func (dir *node) link(base string, n *node) {
 	dir.children[base] = n
 	delete(dir.absent, base)
-	n.names = append(n.names, name{dir, base})
+	if n.hasName() {
+		n.note().links = append(n.past().links, name{dir, base})
+	} else {
+		n.at = name{dir, base}
+	}
 }
 
 // unlink takes a name in dir from its node, and returns the node, if any.
 func (dir *node) unlink(base string) *node {
 	n := dir.children[base]
-	if n != nil {
-		delete(dir.children, base)
-		n.names = slices.DeleteFunc(n.names, func(at name) bool { return at == name{dir, base} })
+	if n == nil {
+		return nil
 	}
+	delete(dir.children, base)
+	if !n.hasSeveralNames() {
+		n.at = name{}
+		return n
+	}
+	rest := slices.DeleteFunc(slices.Collect(n.names), func(at name) bool { return at == name{dir, base} })
+	n.at, n.rare.links = rest[0], rest[1:]
 	return n
 }
 
@@ -267,24 +328,24 @@ func (c *Cache) replacedLocked(parent *node, base string) {
 	if n == nil {
 		return
 	}
-	n.replaced = name{parent, base}
+	n.note().replaced = name{parent, base}
 	if n.directory != nil {
 		c.echoes.emptiedLocked(n)
 	}
 	c.orphanLocked(parent, base)
-	c.echoes.precedeLocked(n.replaced, n)
+	c.echoes.precedeLocked(name{parent, base}, n)
 }
 
 // orphanLocked takes a name from its node for good.
 func (c *Cache) orphanLocked(parent *node, base string) {
 	n := parent.unlink(base)
-	if n == nil || len(n.names) > 0 {
+	if n == nil || n.hasName() {
 		return
 	}
 	if c.inodes[n.ino] == n {
 		delete(c.inodes, n.ino)
 	}
-	for _, spelling := range n.spellings {
+	for _, spelling := range n.past().spellings {
 		c.queueLocked(spelling) // or the kernel would hold the node, and so its file, indefinitely
 	}
 	c.unbackLocked(n)
@@ -324,14 +385,15 @@ func (c *Cache) releaseLocked(n *node) {
 		return
 	}
 	c.echoes.forgetLocked(n)
-	for len(n.names) > 0 {
-		at := n.names[0]
+	for n.hasName() {
+		at := n.at
 		c.orphanLocked(at.parent, at.name)
 		c.releaseLocked(at.parent)
 	}
 	c.handles.close(n)
 	delete(c.nodes, n.id)
-	c.releaseLocked(n.precedes.parent)
+	c.turnoverLocked()
+	c.releaseLocked(n.past().precedes.parent)
 }
 
 // MovedLocked implements [tree.Cache].

@@ -87,7 +87,7 @@ func (c *Cache) listingLocked(dir *node, path string) ([]Dirent, error) {
 	}
 	parent := dir
 	if dir != c.root {
-		parent = dir.names[0].parent
+		parent = dir.at.parent
 	}
 	listing := make([]Dirent, 0, len(entries)+2)
 	listing = append(listing,

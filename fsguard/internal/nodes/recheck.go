@@ -193,7 +193,7 @@ func (c *Cache) updateDirLocked(n *node, stat *unix.Stat_t) {
 // updateLocked records a file's version, and reports whether the kernel's was stale.
 func (c *Cache) updateLocked(n *node, path string, stat *unix.Stat_t, written bool) bool {
 	now := versionOf(stat)
-	if !written && now.ctime == n.landedCtime {
+	if !written && now.ctime == n.past().landedCtime {
 		now.ctime = n.seen.ctime
 		stat.Ctim = unix.NsecToTimespec(now.ctime)
 	}
@@ -205,7 +205,9 @@ func (c *Cache) updateLocked(n *node, path string, stat *unix.Stat_t, written bo
 	if !written && (was == now || was.mode == now.mode && e != nil && !ownerWrote) {
 		return false
 	}
-	n.landedCtime = 0
+	if n.rare != nil {
+		n.rare.landedCtime = 0
+	}
 	if n.handle != nil && !n.handle.writable {
 		c.handles.close(n) // it may be a filtered copy of the old content
 	}
@@ -279,7 +281,7 @@ func (c *Cache) isWatchedLocked(dir *node) bool {
 func (c *Cache) LandedLocked(outcome history.Outcome) {
 	c.echoes.landedLocked(outcome)
 	after := outcome.After
-	if link := c.backings[after.Ino]; link != nil {
+	if link := c.backedByLocked(after.Ino); link != nil {
 		c.handles.close(link) // it was opened as a file that only the agent could write
 	}
 	n := c.atLocked(outcome.Path)
@@ -291,8 +293,8 @@ func (c *Cache) LandedLocked(outcome history.Outcome) {
 	stat, err := c.tree.Folder.Lstat(outcome.Path)
 	asWritten := outcome.Status == history.Applied && !c.tree.Conventions.Filters(outcome.Path)
 	if err == nil && asWritten && history.Identify(&stat) == after {
-		n.landedCtime = stat.Ctim.Nano()
+		n.note().landedCtime = stat.Ctim.Nano()
 	} else {
-		n.seen.ctime, n.landedCtime = 0, 0 // so the kernel's copy is invalidated
+		n.seen.ctime, n.note().landedCtime = 0, 0 // so the kernel's copy is invalidated
 	}
 }

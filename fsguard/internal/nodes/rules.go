@@ -22,8 +22,8 @@ func (c *Cache) RejudgeLocked(old *rules.Set) {
 
 // lastPath is the node's path, or that which an orphan had, or "" if that is not known.
 func (n *node) lastPath() string {
-	if n.isOrphan() && n.replaced.parent != nil {
-		return n.replaced.path()
+	if was := n.past().replaced; n.isOrphan() && was.parent != nil {
+		return was.path()
 	}
 	return n.path()
 }
@@ -46,9 +46,9 @@ func (c *Cache) rejudgeDirLocked(dir *node, path string, old *rules.Set) {
 			c.rejudgeFileLocked(n, child)
 		}
 		// A hard link whose level is no longer its node's becomes a file of its own.
-		if n.level == rules.None || len(n.names) > 1 && n.level != c.tree.Level(child, false) {
+		if n.level == rules.None || n.hasSeveralNames() && n.level != c.tree.Level(child, false) {
 			c.queueNameLocked(dir, base)
-			n.replaced = name{dir, base}
+			n.note().replaced = name{dir, base}
 			c.orphanLocked(dir, base)
 		}
 	}
@@ -56,7 +56,7 @@ func (c *Cache) rejudgeDirLocked(dir *node, path string, old *rules.Set) {
 
 func (c *Cache) rejudgeFileLocked(n *node, path string) {
 	level := rules.Write
-	for _, at := range n.names {
+	for at := range n.names {
 		level = min(level, c.tree.Level(at.path(), false))
 	}
 	c.setLevelLocked(n, level)

@@ -1,6 +1,9 @@
 package nodes
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // settleTime is how long the kernel is given to take an answer in. It never says
 // when it has.
@@ -17,23 +20,29 @@ const settleTime = time.Second
 // A process that has the file open can so end it early, and the next answer is then
 // at risk again.
 type settling struct {
-	on bool
-	// answered is when the kernel was first given the new attributes.
-	answered time.Time
+	// ends is a time since epoch. It is zero for a node that is not settling.
+	ends time.Duration
 }
 
-func (s *settling) begin() { *s = settling{on: true} }
-func (s *settling) end()   { *s = settling{} }
+// unanswered is when settling ends until the kernel has been given the new attributes.
+const unanswered = time.Duration(math.MaxInt64)
+
+// epoch lets a node keep a monotonic time in a third of the room of a time.Time.
+var epoch = time.Now()
+
+func (s *settling) on() bool { return s.ends != 0 }
+func (s *settling) begin()   { s.ends = unanswered }
+func (s *settling) end()     { s.ends = 0 }
 
 // answer notes that the kernel is being given the attributes, and reports whether
 // the node is still settling.
 func (s *settling) answer() bool {
 	switch {
-	case !s.on:
-	case s.answered.IsZero():
-		s.answered = time.Now()
-	case time.Since(s.answered) > settleTime:
+	case !s.on():
+	case s.ends == unanswered:
+		s.ends = time.Since(epoch) + settleTime
+	case time.Since(epoch) > s.ends:
 		s.end()
 	}
-	return s.on
+	return s.on()
 }

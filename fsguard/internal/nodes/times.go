@@ -20,7 +20,7 @@ type times struct {
 // noteChange follows a change to the node itself. N may be nil.
 func (n *node) noteChange() {
 	if n != nil {
-		n.times.changed = time.Now().UnixNano()
+		n.note().times.changed = time.Now().UnixNano()
 	}
 }
 
@@ -28,7 +28,7 @@ func (n *node) noteChange() {
 func (n *node) noteRemoval() {
 	if n != nil {
 		n.noteChange()
-		n.times.emptied = n.times.changed
+		n.rare.times.emptied = n.rare.times.changed
 	}
 }
 
@@ -36,14 +36,14 @@ func (n *node) noteRemoval() {
 func (n *node) noteUpdate(u *Update) {
 	n.noteChange()
 	if u.Mtime.Nsec != unix.UTIME_OMIT {
-		n.times.emptied = 0
+		n.rare.times.emptied = 0
 	}
 	switch u.Atime.Nsec {
 	case unix.UTIME_OMIT:
 	case unix.UTIME_NOW:
-		n.times.accessed = new(unix.NsecToTimespec(n.times.changed))
+		n.rare.times.accessed = new(unix.NsecToTimespec(n.rare.times.changed))
 	default:
-		n.times.accessed = new(u.Atime)
+		n.rare.times.accessed = new(u.Atime)
 	}
 }
 
