@@ -76,7 +76,7 @@ type Config struct {
 	HistoryAge  time.Duration
 
 	// Sandbox describes where commands run. The daemon fills in its Folder,
-	// StateDir, ServeMount, AskHost, RequestAccess, OnSecretUse, OnPanic and Hosted.
+	// StateDir, ServeMount, Echoes, Warming, Idle, AskHost, RequestAccess, OnSecretUse, OnPanic and Hosted.
 	Sandbox runtime.Config
 	// Lazy starts the sandbox with the first command rather than with the daemon.
 	Lazy bool
@@ -128,6 +128,7 @@ type Daemon struct {
 	gate      clock.Gate
 	approvals *approvals.Queue
 	requests  requests
+	activity  activity
 	record    record
 
 	families  []family.Family

@@ -81,6 +81,10 @@ func (d *Daemon) serve(ctx context.Context, c *family.Call) {
 		}
 	}()
 	event := requestEvent(c.Number, c.Request)
+	if !event.Routine {
+		d.beginActivity()
+		defer d.endActivity()
+	}
 	if subject := d.handlers[c.Type].Subject; subject != nil {
 		event.Subject = subject(c)
 	}

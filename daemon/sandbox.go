@@ -49,6 +49,10 @@ func (d *Daemon) sandboxConfigUnder(f *inForce) runtime.Config {
 	config.OnPanic = func(value any, stack []byte) { d.panicked("The sandbox", value, stack) }
 	config.ServeMount = d.workspace.Serve
 	config.Echoes = d.workspace.Echoes
+	config.Warming, config.Idle = d.workspace.Warming, d.idle
+	if d.config.Hosted {
+		config.Idle = nil // a server's many sandboxes must cost nothing until they are used
+	}
 	return config
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/internal/disk/echo"
+	"github.com/towline-dev/towline/internal/disk/warm"
 )
 
 // Kind names what isolates the sandbox.
@@ -87,6 +88,12 @@ type Config struct {
 	// Echoes, if set, is called after each ServeMount. It returns the changes that do not come through
 	// the mount, which the sandbox then reports to inotify. An fsguard.Workspace has such a method.
 	Echoes func() echo.Source
+	// Warming, if set, is called after each ServeMount too. It returns the directories that the sandbox
+	// should list ahead of commands. An fsguard.Workspace has such a method.
+	Warming func() warm.Source
+	// Idle reports whether now is a time to list those that no command is waiting for. Nil means never.
+	// It must not block.
+	Idle func() bool
 
 	// Network defaults to NetworkNone.
 	Network Network

@@ -78,11 +78,14 @@ func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
 		alive:   alive,
 		stopped: make(chan struct{}),
 	}
+	var warming sync.WaitGroup
+	warming.Go(func() { box.guarded(func() { s.warm(box) }) })
 	go func() {
 		defer close(box.stopped)
 		<-box.helper.Done()
 		end()
 		box.cause = s.guard.Run(machine.Stop)
+		warming.Wait()
 		s.guard.Do(stopServing, func() {}) // the sandbox has ended, so nothing is left to abandon
 	}()
 

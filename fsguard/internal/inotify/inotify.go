@@ -85,6 +85,16 @@ func (w *Watcher) Add(root *beneath.Root, dir string) (watch int, err error) {
 	return watch, err
 }
 
+// MaxWatches returns how many watches all of the user's programs may have together.
+func MaxWatches() int {
+	text, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_watches")
+	limit, err := strconv.Atoi(string(bytes.TrimSpace(text)))
+	if err != nil {
+		return 8192 // the least that Linux sets
+	}
+	return limit
+}
+
 // Remove ends a watch, if the kernel has not already.
 func (w *Watcher) Remove(watch int) {
 	_ = w.conn.Control(func(self uintptr) { _, _ = unix.InotifyRmWatch(int(self), uint32(watch)) })

@@ -22,7 +22,9 @@ type Cache struct {
 	backings map[uint64]*node // by the number of the inode behind them, unless inodes has them under it
 	lastID   uint64
 	turnover turnover
-	handles  handleCache
+	// warmer is nil unless the mount's maker has asked for one.
+	warmer  *warmer
+	handles handleCache
 	// mappable holds the files that may have dirty pages in a shared mapping.
 	mappable map[*node]struct{}
 	watcher  *inotify.Watcher

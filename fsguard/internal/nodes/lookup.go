@@ -68,6 +68,7 @@ func (c *Cache) dirLocked(id uint64) (*node, string, error) {
 // Lookup finds a name. Unless it is missing, the kernel then holds its node
 // until [Cache.Forget].
 func (c *Cache) Lookup(dir uint64, asked string) (Attr, error) {
+	c.awaitListing(dir)
 	c.tree.Lock()
 	defer c.tree.Unlock()
 	parent, path, err := c.dirLocked(dir)
@@ -94,6 +95,9 @@ func (c *Cache) Lookup(dir uint64, asked string) (Attr, error) {
 	if !visible {
 		c.tree.Refused(path)
 		return c.missingLocked(parent, base)
+	}
+	if !tree.IsDir(stat.Mode) {
+		c.warmer.foundLocked(parent)
 	}
 	if attr.Aliased {
 		n, spelling := c.nodes[attr.ID], invalidation{dir: dir, name: asked}

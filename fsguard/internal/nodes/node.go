@@ -124,6 +124,8 @@ type directory struct {
 	watch int
 	// listing is kept between the requests that read one listing.
 	listing []Dirent
+	// listed means that the kernel has asked for one.
+	listed bool
 }
 
 func (c *Cache) newNodeLocked(path string, stat *unix.Stat_t, level rules.Level) *node {

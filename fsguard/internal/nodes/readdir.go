@@ -33,6 +33,8 @@ func (c *Cache) ReadDir(id, offset uint64, add func(entry Dirent, lookup func() 
 		return err
 	}
 	dir.settling.end()
+	dir.listed = true
+	c.warmer.listedLocked(path)
 	if offset == 0 || dir.listing == nil {
 		dir.listing, err = c.listingLocked(dir, path)
 		if err != nil {

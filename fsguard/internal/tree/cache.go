@@ -8,6 +8,7 @@ import (
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/disk/echo"
+	"github.com/towline-dev/towline/internal/disk/warm"
 )
 
 // Cache is what the kernel remembers of a Tree. The tree tells it of each change,
@@ -40,6 +41,8 @@ type Cache interface {
 	Flush()
 	// Echoes is [Tree.Echoes].
 	Echoes() echo.Source
+	// Warming is [Tree.Warming].
+	Warming(tracked func() map[string]int) warm.Source
 }
 
 // noCache stands in while the tree is not mounted.
@@ -57,6 +60,8 @@ func (noCache) Invalidate()                  {}
 func (noCache) Sync()                        {}
 func (noCache) Flush()                       {}
 func (noCache) Echoes() echo.Source          { return nil }
+
+func (noCache) Warming(func() map[string]int) warm.Source { return nil }
 
 // AttachLocked starts telling cache of changes. A tree has one cache at a time.
 func (t *Tree) AttachLocked(cache Cache) error {
@@ -81,6 +86,12 @@ func (t *Tree) Sync() { t.currentCache().Sync() }
 
 // Echoes returns the changes of which inotify on the mount has not heard, or nil if there is no mount.
 func (t *Tree) Echoes() echo.Source { return t.currentCache().Echoes() }
+
+// Warming returns the directories to list ahead of commands, or nil if there is no mount or no use
+// in it. Tracked counts the tracked names in each directory, and is called at most once.
+func (t *Tree) Warming(tracked func() map[string]int) warm.Source {
+	return t.currentCache().Warming(tracked)
+}
 
 // Flush returns once all that processes have written through shared mappings of
 // the delta's files has arrived.

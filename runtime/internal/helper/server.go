@@ -16,6 +16,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/towline-dev/towline/internal/disk/warm"
 )
 
 // argument is the first argument of a re-exec that is to become a helper.
@@ -127,7 +129,7 @@ func (s *server) serve() error {
 			s.start(req, fds)
 		case opEcho:
 			s.echoes <- req
-		case opKill, opDial, opPorts: // these wait for other processes
+		case opKill, opDial, opPorts, opWarm: // these wait for other processes
 			go s.answer(req)
 		default:
 			s.answer(req)
@@ -172,6 +174,8 @@ func (s *server) answer(req request) {
 		r.fds, err = newSocket(req.Socket)
 	case opProcNet:
 		r.fds, err = openProcNet()
+	case opWarm:
+		err = warm.List(req.Mount, req.Warm)
 	case opAsker:
 		r, err = asker(req.FromPort)
 	case opTagOfConnection:

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/internal/disk/echo"
+	"github.com/towline-dev/towline/internal/disk/warm"
 )
 
 type op uint8
@@ -41,6 +42,7 @@ const (
 	opLeftovers
 	opPorts
 	opAsker
+	opWarm
 )
 
 type request struct {
@@ -55,9 +57,10 @@ type request struct {
 	FromPort int
 	// Socket is for opSocket.
 	Socket SocketKind
-	// Mount and Echo are for opEcho.
+	// Mount is for opEcho and opWarm.
 	Mount string
 	Echo  echo.Step
+	Warm  []warm.Step
 	// Limited is for opHello, Group for opSignal and SharedNetwork for opDial.
 	Limited, Group, SharedNetwork bool
 }
