@@ -56,16 +56,26 @@ type Visitor func(dir *beneath.Root, name string, stat *unix.Stat_t) error
 // Walk visits all that root holds, parents first, except the names in omit at its
 // top. An entry that vanishes meanwhile is no error.
 func Walk(root *beneath.Root, prefix string, omit []string, visit Visitor) error {
+	return WalkWithin(MaxDepth, root, prefix, omit, visit)
+}
+
+// WalkWithin is Walk with another bound in place of [MaxDepth].
+func WalkWithin(maxDepth int, root *beneath.Root, prefix string, omit []string, visit Visitor) error {
 	depth := 0
 	if prefix != "" {
 		depth = 1
 	}
-	return walk(root, prefix, depth, omit, visit)
+	return walker{maxDepth, visit}.walk(root, prefix, depth, omit)
 }
 
-func walk(dir *beneath.Root, prefix string, depth int, omit []string, visit Visitor) error {
-	if depth > MaxDepth {
-		return protocol.Errorf(protocol.TooLarge, "directories are nested more than %d deep", MaxDepth)
+type walker struct {
+	maxDepth int
+	visit    Visitor
+}
+
+func (w walker) walk(dir *beneath.Root, prefix string, depth int, omit []string) error {
+	if depth > w.maxDepth {
+		return protocol.Errorf(protocol.TooLarge, "directories are nested more than %d deep", w.maxDepth)
 	}
 	entries, err := dir.ReadDir(".")
 	if err != nil {
@@ -75,7 +85,7 @@ func walk(dir *beneath.Root, prefix string, depth int, omit []string, visit Visi
 		if slices.Contains(omit, entry.Name) {
 			continue
 		}
-		err := walkEntry(dir, path.Join(prefix, entry.Name), depth, visit)
+		err := w.walkEntry(dir, path.Join(prefix, entry.Name), depth)
 		replaced := beneath.Absent(err) || beneath.Errno(err) == unix.ELOOP
 		if err != nil && !replaced {
 			return err
@@ -84,13 +94,13 @@ func walk(dir *beneath.Root, prefix string, depth int, omit []string, visit Visi
 	return nil
 }
 
-func walkEntry(dir *beneath.Root, name string, depth int, visit Visitor) error {
+func (w walker) walkEntry(dir *beneath.Root, name string, depth int) error {
 	base := path.Base(name)
 	stat, err := dir.Lstat(base)
 	if err != nil {
 		return err
 	}
-	if err := visit(dir, name, &stat); err != nil {
+	if err := w.visit(dir, name, &stat); err != nil {
 		return err
 	}
 	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
@@ -104,7 +114,7 @@ func walkEntry(dir *beneath.Root, name string, depth int, visit Visitor) error {
 		return err
 	}
 	defer sub.Close()
-	return walk(sub, name, depth+1, nil, visit)
+	return w.walk(sub, name, depth+1, nil)
 }
 
 // Allow adds permission bits to an entry of dir, if it lacks them.

@@ -18,16 +18,28 @@ import (
 
 	"github.com/towline-dev/towline/internal/disk/beneath"
 	"github.com/towline-dev/towline/internal/disk/treewalk"
+	"github.com/towline-dev/towline/protocol"
 )
 
 // A clone is a tar.zst archive that keeps what a workspace's history goes by: exact
 // modes and times, hard links across trees, and each entry's inode number. These
 // PAX records add what tar lacks.
 const (
-	inodeKey = "TOWLINE.inode"
+	// versionKey is in the global header with which a clone begins.
+	versionKey = "TOWLINE.version"
+	inodeKey   = "TOWLINE.inode"
 	// A file with holes has an entry for each stretch of data, with its offset and the whole length.
 	offsetKey = "TOWLINE.offset"
 	lengthKey = "TOWLINE.length"
+)
+
+const (
+	// cloneVersion covers the trees that a clone has, and their names. Their files have versions of their own.
+	cloneVersion = 1
+	// cloneDepth exceeds what a sandbox may have, since the daemon's state holds its trees further down.
+	cloneDepth = 4 * treewalk.MaxDepth
+	// maxCloneNames bounds the bytes of all the paths, which Restore keeps in memory.
+	maxCloneNames = 256 << 20
 )
 
 // Cloner writes a clone.
@@ -36,13 +48,17 @@ type Cloner struct {
 	tar    *tar.Writer
 	// linked holds the first name of each inode that has several.
 	linked map[uint64]string
+	// names counts the bytes of the paths so far.
+	names int
 }
 
 // NewCloner returns a Cloner, which the caller must close.
-func NewCloner(w io.Writer) *Cloner {
+func NewCloner(w io.Writer) (*Cloner, error) {
 	// Only a bad option is an error.
 	zipped, _ := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
-	return &Cloner{zipped, tar.NewWriter(zipped), map[uint64]string{}}
+	c := &Cloner{zipped: zipped, tar: tar.NewWriter(zipped), linked: map[uint64]string{}}
+	version := map[string]string{versionKey: strconv.Itoa(cloneVersion)}
+	return c, c.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: version})
 }
 
 // Close ends the archive.
@@ -61,12 +77,18 @@ func (c *Cloner) AddTree(prefix string, root *beneath.Root, omit ...string) erro
 	if err := c.add(root, prefix, &stat); err != nil {
 		return err
 	}
-	return treewalk.Walk(root, prefix, omit, c.add)
+	return treewalk.WalkWithin(cloneDepth, root, prefix, omit, c.add)
 }
 
 func (c *Cloner) add(dir *beneath.Root, name string, stat *unix.Stat_t) (err error) {
-	if _, err := localName(name); err != nil {
-		return err // it could not be restored
+	if _, err := nameWithin(cloneDepth, name); err != nil {
+		return protocol.Errorf(protocol.TooLarge, "a snapshot cannot hold %.200q, which is nested more than %d deep",
+			name, cloneDepth)
+	}
+	c.names += len(name)
+	if c.names > maxCloneNames {
+		return protocol.Errorf(protocol.TooLarge,
+			"the sandbox's paths have more than %d MiB together, which is the most in a snapshot", maxCloneNames>>20)
 	}
 	header := &tar.Header{
 		Format: tar.FormatPAX, Name: name, Mode: int64(stat.Mode & 0o7777), ModTime: time.Unix(stat.Mtim.Unix()),
@@ -148,6 +170,9 @@ func Restore(root *beneath.Root, r io.Reader) (inodes map[uint64]uint64, err err
 	}
 	defer stream.Close()
 	entries := tar.NewReader(stream)
+	if err := checkVersion(entries); err != nil {
+		return nil, err
+	}
 	inodes = map[uint64]uint64{}
 	// Modes and times come last and from the bottom up, since they could forbid or be undone by what follows.
 	var made []attributes
@@ -158,12 +183,15 @@ func Restore(root *beneath.Root, r io.Reader) (inodes map[uint64]uint64, err err
 		} else if err != nil {
 			return nil, err
 		}
-		name, err := localName(header.Name)
+		name, err := nameWithin(cloneDepth, header.Name)
 		if err == nil {
 			err = restoreEntry(root, name, header, entries)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("restoring %.200q: %w", header.Name, err)
+		}
+		if header.Typeflag == tar.TypeReg && len(made) > 0 && made[len(made)-1].name == name {
+			continue // a further stretch of one file
 		}
 		made = append(made, attributes{
 			name: name, isLink: header.Typeflag == tar.TypeSymlink || header.Typeflag == tar.TypeLink,
@@ -183,6 +211,23 @@ func Restore(root *beneath.Root, r io.Reader) (inodes map[uint64]uint64, err err
 	return inodes, nil
 }
 
+func checkVersion(entries *tar.Reader) error {
+	header, err := entries.Next()
+	if err != nil {
+		return fmt.Errorf("reading the snapshot's format version: %w", err)
+	}
+	switch version := number(header, versionKey); {
+	case header.Typeflag != tar.TypeXGlobalHeader || version < 1:
+		return errors.New("the snapshot is damaged: it has no format version")
+	case version > cloneVersion:
+		// During an upgrade, another replica can serve the retry.
+		return protocol.Errorf(protocol.Unavailable,
+			"the snapshot has format version %d and this gateway reads up to %d; upgrade the gateway",
+			version, cloneVersion)
+	}
+	return nil
+}
+
 // number returns a PAX record's value, or zero. An inode number keeps its bits.
 func number(header *tar.Header, key string) int64 {
 	value, _ := strconv.ParseUint(header.PAXRecords[key], 10, 64)
@@ -198,7 +243,7 @@ func restoreEntry(root *beneath.Root, name string, header *tar.Header, content i
 	case tar.TypeFifo:
 		return root.Mknod(name, unix.S_IFIFO|0o600)
 	case tar.TypeLink:
-		target, err := localName(header.Linkname)
+		target, err := nameWithin(cloneDepth, header.Linkname)
 		if err != nil {
 			return err
 		}

@@ -59,7 +59,9 @@ func (w *Writer) header(header *tar.Header) error {
 	if _, err := localName(header.Name); err != nil {
 		return err
 	}
-	if err := w.room.Spend(treewalk.EntryCost); err != nil {
+	// Unpack also limits the stream, where the names follow three blocks of headers and are padded.
+	const overhead = 5 * 512
+	if err := w.room.Spend(max(treewalk.EntryCost, int64(overhead+len(header.Name)+len(header.Linkname)))); err != nil {
 		return err
 	}
 	if err := w.room.Spend(header.Size); err != nil {

@@ -123,9 +123,12 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 	return err
 }
 
-func localName(name string) (string, error) {
+func localName(name string) (string, error) { return nameWithin(treewalk.MaxDepth, name) }
+
+// nameWithin bounds a name only by its levels, since a sandbox can make paths longer than one system call takes.
+func nameWithin(maxDepth int, name string) (string, error) {
 	// The length comes first, since an archive can give a name a mebibyte.
-	if len(name) >= protocol.MaxPath || strings.Count(name, "/") >= treewalk.MaxDepth {
+	if len(name) > maxDepth*(unix.NAME_MAX+1) || strings.Count(name, "/") >= maxDepth {
 		return "", refuse(name, "is nested too deeply")
 	}
 	if path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), "..") {

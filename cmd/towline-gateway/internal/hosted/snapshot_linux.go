@@ -17,7 +17,10 @@ func (h host) Snapshot(dir string, running Box, w io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	out := archive.NewCloner(w)
+	out, err := archive.NewCloner(w)
+	if err != nil {
+		return err
+	}
 	defer func() { err = errors.Join(err, out.Close()) }()
 	pack := func() error { return s.PackWhole(out.AddTree) }
 	if running == nil {
