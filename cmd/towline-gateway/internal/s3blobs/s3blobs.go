@@ -44,8 +44,12 @@ func Open(_ context.Context, location, endpoint string) (*Blobs, error) {
 	if err != nil {
 		return nil, err
 	}
+	transport, err := newTransport(server.Scheme == "https")
+	if err != nil {
+		return nil, err
+	}
 	client, err := minio.New(server.Host, &minio.Options{
-		Creds: keys, Secure: server.Scheme == "https",
+		Creds: keys, Secure: server.Scheme == "https", Transport: transport,
 		Region: cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")),
 		// Callers are told that the store is unavailable, and try again themselves.
 		MaxRetries: 2,

@@ -6,8 +6,12 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/store"
 	"github.com/towline-dev/towline/internal/testkit/servers"
@@ -82,6 +86,37 @@ func TestBlobsInARealServer(t *testing.T) {
 	}
 	if err := blobs.PutBlob(t.Context(), "late", writing(large, nil)); err == nil {
 		t.Error("a blob was stored while the server was down")
+	}
+}
+
+func TestAServerThatGoesSilentIsGivenUp(t *testing.T) {
+	defer func(before time.Duration) { stallPatience = before }(stallPatience)
+	stallPatience = 500 * time.Millisecond
+	t.Setenv("AWS_ACCESS_KEY_ID", servers.AccessKey)
+	t.Setenv("AWS_SECRET_ACCESS_KEY", servers.SecretKey)
+	t.Setenv("AWS_REGION", "us-east-1")
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Last-Modified", time.Now().UTC().Format(http.TimeFormat))
+		w.Header().Set("Content-Length", "100")
+		_, _ = io.WriteString(w, "the start")
+		_ = http.NewResponseController(w).Flush()
+		select {
+		case <-r.Context().Done():
+		case <-time.After(time.Minute / 2):
+		}
+	}))
+	defer server.Close()
+	blobs, err := Open(t.Context(), "s3://bucket", server.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	body, err := blobs.OpenBlob(t.Context(), "blob")
+	if err == nil {
+		defer body.Close()
+		_, err = io.ReadAll(body)
+	}
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("got %v", err)
 	}
 }
 
