@@ -30,8 +30,8 @@ background() { "${@:2}" >"$work/logs/$1.log" 2>&1 & }
 
 # start_docker OPTION...
 start_docker() {
-  export DOCKER_HOST=unix:///run/docker.sock DOCKER_CONFIG=$work/docker-config
+  export DOCKER_HOST=unix:///run/test-docker.sock DOCKER_CONFIG=$work/docker-config
   echo '{}' >/run/daemon.json
-  background dockerd dockerd --config-file /run/daemon.json --data-root "$work/docker" "$@"
+  background dockerd dockerd --host $DOCKER_HOST --config-file /run/daemon.json --data-root "$work/docker" "$@"
   eventually docker info
 }
