@@ -111,6 +111,18 @@ def test_an_expired_token_is_renewed_and_a_rate_limit_waited_out():
     assert seen == [(f"Bearer {token}", seen[0][1]) for token in ("first", "second", "second")]
 
 
+def test_a_cluster_is_waited_for_but_not_a_gateway_that_names_no_time():
+    refusals = [(503, {}), (503, {"Retry-After": "1"})]
+
+    def answer(path, *_):
+        if path.endswith("/acquire") and refusals:
+            return *refusals.pop(), {"ok": False, "error": "unavailable", "message": f"{len(refusals)} left"}
+        return 200, {}, {"ok": True, "sandbox_id": "s"}
+
+    with support.mock_server(answer) as url, pytest.raises(OSError, match="0 left"):
+        Sandbox.create(url, token="t")
+
+
 def test_another_kind_of_server_is_named_and_its_redirect_not_followed():
     paths = []
 

@@ -16,7 +16,7 @@ _RELEASE_TIMEOUT = 20.0
 
 
 class Api:
-    """A gateway's routes, as one user. It renews a token if it has the admin key, and waits out a rate limit."""
+    """A gateway's routes, as one user. It renews a token if it has the admin key, and retries when asked to."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Api:
             pause = max(int(response.retry_after), 1) if response.retry_after.isdecimal() else None
             if response.status == 401 and self._admin_key and not renewed:
                 self._token, renewed = self._new_token(timeout or self.patience), True
-            elif response.status == 429 and pause and time.monotonic() + pause < deadline:
+            elif response.status in (429, 503) and pause and time.monotonic() + pause < deadline:
                 time.sleep(pause)
                 renewed = False
             else:
