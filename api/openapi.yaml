@@ -39,6 +39,16 @@ paths:
       responses:
         "200": {description: The gateway takes requests.}
         default: {$ref: "#/components/responses/Error"}
+  /routable:
+    get:
+      operationId: routable
+      description: |
+        For a load balancer. It is `/ready`, except that it succeeds in an outage for which the other replicas are no
+        readier, so that callers still get an answer.
+      security: []
+      responses:
+        "200": {description: Requests should come here.}
+        default: {$ref: "#/components/responses/Error"}
   /openapi.yaml:
     get:
       operationId: openapi
@@ -244,7 +254,7 @@ paths:
               type: object
               required: [type]
               properties:
-                type: {type: string, examples: [fs.read, browser.navigate, tools.list, tools.call]}
+                type: {type: string, examples: [fs.read, browser.navigate, tools.list, tools.call, tools.instructions]}
                 id: {type: string}
                 scope: {type: string}
                 groups: {type: string, examples: ["core,browser"], description: "For `tools.list`. By default, those that work in the sandbox."}
@@ -528,7 +538,7 @@ components:
         401 permission_denied, for a missing, expired or forged token;
         403 permission_denied, denied; 404 not_found; 408 timeout, for a body that stalls;
         409 conflict, exists, not_empty, no_match, ambiguous, canceled, interrupted;
-        413 too_large; 429 busy, with Retry-After; 500 internal; 503 unavailable;
+        413 too_large; 429 busy, with Retry-After; 500 internal; 503 unavailable, in a cluster with Retry-After;
         504 timeout; 507 no_space.
       content:
         application/json:
@@ -563,6 +573,12 @@ components:
           type: string
           format: date-time
           description: Set once a cluster has lost the session's volume. Its files then went back to this moment.
+        rollbacks:
+          type: array
+          items: {type: string, format: date-time}
+          description: |
+            The last 16 values of `restored_from`, the latest first. Answers from the sandbox carry them too, in the
+            header `Towline-Restored-From`.
     Codebase:
       type: object
       properties:

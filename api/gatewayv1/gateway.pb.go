@@ -756,7 +756,9 @@ type Session struct {
 	// Set once a cluster has lost the session's volume: its files then went back to this moment.
 	RestoredFrom *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=restored_from,json=restoredFrom,proto3" json:"restored_from,omitempty"`
 	// The snapshot that it started from.
-	SnapshotId    string `protobuf:"bytes,14,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	SnapshotId string `protobuf:"bytes,14,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	// The last 16 values of restored_from, the latest first.
+	Rollbacks     []*timestamppb.Timestamp `protobuf:"bytes,15,rep,name=rollbacks,proto3" json:"rollbacks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -887,6 +889,13 @@ func (x *Session) GetSnapshotId() string {
 		return x.SnapshotId
 	}
 	return ""
+}
+
+func (x *Session) GetRollbacks() []*timestamppb.Timestamp {
+	if x != nil {
+		return x.Rollbacks
+	}
+	return nil
 }
 
 type ListRequest struct {
@@ -2265,7 +2274,7 @@ const file_gatewayv1_gateway_proto_rawDesc = "" +
 	"snapshotId\"/\n" +
 	"\x0eSessionRequest\x12\x1d\n" +
 	"\n" +
-	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\xcd\x03\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x87\x04\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -2286,7 +2295,8 @@ const file_gatewayv1_gateway_proto_rawDesc = "" +
 	"lastUsedAt\x12?\n" +
 	"\rrestored_from\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\frestoredFrom\x12\x1f\n" +
 	"\vsnapshot_id\x18\x0e \x01(\tR\n" +
-	"snapshotId\"\r\n" +
+	"snapshotId\x128\n" +
+	"\trollbacks\x18\x0f \x03(\v2\x1a.google.protobuf.TimestampR\trollbacks\"\r\n" +
 	"\vListRequest\"C\n" +
 	"\bSessions\x127\n" +
 	"\bsessions\x18\x01 \x03(\v2\x1b.towline.gateway.v1.SessionR\bsessions\"\x0e\n" +
@@ -2476,74 +2486,75 @@ var file_gatewayv1_gateway_proto_depIdxs = []int32{
 	34, // 2: towline.gateway.v1.Session.created_at:type_name -> google.protobuf.Timestamp
 	34, // 3: towline.gateway.v1.Session.last_used_at:type_name -> google.protobuf.Timestamp
 	34, // 4: towline.gateway.v1.Session.restored_from:type_name -> google.protobuf.Timestamp
-	12, // 5: towline.gateway.v1.Sessions.sessions:type_name -> towline.gateway.v1.Session
-	33, // 6: towline.gateway.v1.ExecuteRequest.env:type_name -> towline.gateway.v1.ExecuteRequest.EnvEntry
-	22, // 7: towline.gateway.v1.Execution.effects:type_name -> towline.gateway.v1.Effects
-	20, // 8: towline.gateway.v1.ExecuteEvent.result:type_name -> towline.gateway.v1.Execution
-	25, // 9: towline.gateway.v1.FileChunk.file:type_name -> towline.gateway.v1.FileRequest
-	28, // 10: towline.gateway.v1.Entries.entries:type_name -> towline.gateway.v1.Entry
-	34, // 11: towline.gateway.v1.Entry.mtime:type_name -> google.protobuf.Timestamp
-	34, // 12: towline.gateway.v1.Codebase.created_at:type_name -> google.protobuf.Timestamp
-	31, // 13: towline.gateway.v1.Codebases.codebases:type_name -> towline.gateway.v1.Codebase
-	8,  // 14: towline.gateway.v1.Gateway.IssueToken:input_type -> towline.gateway.v1.TokenRequest
-	10, // 15: towline.gateway.v1.Gateway.Acquire:input_type -> towline.gateway.v1.AcquireRequest
-	11, // 16: towline.gateway.v1.Gateway.Release:input_type -> towline.gateway.v1.SessionRequest
-	15, // 17: towline.gateway.v1.Gateway.GetStats:input_type -> towline.gateway.v1.StatsRequest
-	13, // 18: towline.gateway.v1.Gateway.ListSessions:input_type -> towline.gateway.v1.ListRequest
-	11, // 19: towline.gateway.v1.Gateway.GetSession:input_type -> towline.gateway.v1.SessionRequest
-	11, // 20: towline.gateway.v1.Gateway.PauseSession:input_type -> towline.gateway.v1.SessionRequest
-	11, // 21: towline.gateway.v1.Gateway.ResumeSession:input_type -> towline.gateway.v1.SessionRequest
-	11, // 22: towline.gateway.v1.Gateway.ExportSession:input_type -> towline.gateway.v1.SessionRequest
-	18, // 23: towline.gateway.v1.Gateway.ImportSession:input_type -> towline.gateway.v1.Chunk
-	19, // 24: towline.gateway.v1.Gateway.Execute:input_type -> towline.gateway.v1.ExecuteRequest
-	19, // 25: towline.gateway.v1.Gateway.ExecuteStream:input_type -> towline.gateway.v1.ExecuteRequest
-	23, // 26: towline.gateway.v1.Gateway.Call:input_type -> towline.gateway.v1.CallRequest
-	25, // 27: towline.gateway.v1.Gateway.ReadFile:input_type -> towline.gateway.v1.FileRequest
-	25, // 28: towline.gateway.v1.Gateway.ListFiles:input_type -> towline.gateway.v1.FileRequest
-	26, // 29: towline.gateway.v1.Gateway.WriteFile:input_type -> towline.gateway.v1.FileChunk
-	25, // 30: towline.gateway.v1.Gateway.DeleteFile:input_type -> towline.gateway.v1.FileRequest
-	29, // 31: towline.gateway.v1.Gateway.CreateCodebase:input_type -> towline.gateway.v1.CodebaseChunk
-	13, // 32: towline.gateway.v1.Gateway.ListCodebases:input_type -> towline.gateway.v1.ListRequest
-	30, // 33: towline.gateway.v1.Gateway.GetCodebase:input_type -> towline.gateway.v1.CodebaseRequest
-	30, // 34: towline.gateway.v1.Gateway.DeleteCodebase:input_type -> towline.gateway.v1.CodebaseRequest
-	6,  // 35: towline.gateway.v1.Pairings.MintPairing:input_type -> towline.gateway.v1.PairingRequest
-	0,  // 36: towline.gateway.v1.Snapshots.TakeSnapshot:input_type -> towline.gateway.v1.TakeSnapshotRequest
-	1,  // 37: towline.gateway.v1.Snapshots.ListSnapshots:input_type -> towline.gateway.v1.ListSnapshotsRequest
-	2,  // 38: towline.gateway.v1.Snapshots.GetSnapshot:input_type -> towline.gateway.v1.SnapshotRequest
-	3,  // 39: towline.gateway.v1.Snapshots.RestoreSnapshot:input_type -> towline.gateway.v1.RestoreSnapshotRequest
-	2,  // 40: towline.gateway.v1.Snapshots.DeleteSnapshot:input_type -> towline.gateway.v1.SnapshotRequest
-	9,  // 41: towline.gateway.v1.Gateway.IssueToken:output_type -> towline.gateway.v1.Token
-	12, // 42: towline.gateway.v1.Gateway.Acquire:output_type -> towline.gateway.v1.Session
-	17, // 43: towline.gateway.v1.Gateway.Release:output_type -> towline.gateway.v1.Done
-	16, // 44: towline.gateway.v1.Gateway.GetStats:output_type -> towline.gateway.v1.Stats
-	14, // 45: towline.gateway.v1.Gateway.ListSessions:output_type -> towline.gateway.v1.Sessions
-	12, // 46: towline.gateway.v1.Gateway.GetSession:output_type -> towline.gateway.v1.Session
-	12, // 47: towline.gateway.v1.Gateway.PauseSession:output_type -> towline.gateway.v1.Session
-	12, // 48: towline.gateway.v1.Gateway.ResumeSession:output_type -> towline.gateway.v1.Session
-	18, // 49: towline.gateway.v1.Gateway.ExportSession:output_type -> towline.gateway.v1.Chunk
-	12, // 50: towline.gateway.v1.Gateway.ImportSession:output_type -> towline.gateway.v1.Session
-	20, // 51: towline.gateway.v1.Gateway.Execute:output_type -> towline.gateway.v1.Execution
-	21, // 52: towline.gateway.v1.Gateway.ExecuteStream:output_type -> towline.gateway.v1.ExecuteEvent
-	24, // 53: towline.gateway.v1.Gateway.Call:output_type -> towline.gateway.v1.CallResult
-	18, // 54: towline.gateway.v1.Gateway.ReadFile:output_type -> towline.gateway.v1.Chunk
-	27, // 55: towline.gateway.v1.Gateway.ListFiles:output_type -> towline.gateway.v1.Entries
-	22, // 56: towline.gateway.v1.Gateway.WriteFile:output_type -> towline.gateway.v1.Effects
-	22, // 57: towline.gateway.v1.Gateway.DeleteFile:output_type -> towline.gateway.v1.Effects
-	31, // 58: towline.gateway.v1.Gateway.CreateCodebase:output_type -> towline.gateway.v1.Codebase
-	32, // 59: towline.gateway.v1.Gateway.ListCodebases:output_type -> towline.gateway.v1.Codebases
-	31, // 60: towline.gateway.v1.Gateway.GetCodebase:output_type -> towline.gateway.v1.Codebase
-	17, // 61: towline.gateway.v1.Gateway.DeleteCodebase:output_type -> towline.gateway.v1.Done
-	7,  // 62: towline.gateway.v1.Pairings.MintPairing:output_type -> towline.gateway.v1.Pairing
-	4,  // 63: towline.gateway.v1.Snapshots.TakeSnapshot:output_type -> towline.gateway.v1.Snapshot
-	5,  // 64: towline.gateway.v1.Snapshots.ListSnapshots:output_type -> towline.gateway.v1.SnapshotList
-	4,  // 65: towline.gateway.v1.Snapshots.GetSnapshot:output_type -> towline.gateway.v1.Snapshot
-	12, // 66: towline.gateway.v1.Snapshots.RestoreSnapshot:output_type -> towline.gateway.v1.Session
-	17, // 67: towline.gateway.v1.Snapshots.DeleteSnapshot:output_type -> towline.gateway.v1.Done
-	41, // [41:68] is the sub-list for method output_type
-	14, // [14:41] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	34, // 5: towline.gateway.v1.Session.rollbacks:type_name -> google.protobuf.Timestamp
+	12, // 6: towline.gateway.v1.Sessions.sessions:type_name -> towline.gateway.v1.Session
+	33, // 7: towline.gateway.v1.ExecuteRequest.env:type_name -> towline.gateway.v1.ExecuteRequest.EnvEntry
+	22, // 8: towline.gateway.v1.Execution.effects:type_name -> towline.gateway.v1.Effects
+	20, // 9: towline.gateway.v1.ExecuteEvent.result:type_name -> towline.gateway.v1.Execution
+	25, // 10: towline.gateway.v1.FileChunk.file:type_name -> towline.gateway.v1.FileRequest
+	28, // 11: towline.gateway.v1.Entries.entries:type_name -> towline.gateway.v1.Entry
+	34, // 12: towline.gateway.v1.Entry.mtime:type_name -> google.protobuf.Timestamp
+	34, // 13: towline.gateway.v1.Codebase.created_at:type_name -> google.protobuf.Timestamp
+	31, // 14: towline.gateway.v1.Codebases.codebases:type_name -> towline.gateway.v1.Codebase
+	8,  // 15: towline.gateway.v1.Gateway.IssueToken:input_type -> towline.gateway.v1.TokenRequest
+	10, // 16: towline.gateway.v1.Gateway.Acquire:input_type -> towline.gateway.v1.AcquireRequest
+	11, // 17: towline.gateway.v1.Gateway.Release:input_type -> towline.gateway.v1.SessionRequest
+	15, // 18: towline.gateway.v1.Gateway.GetStats:input_type -> towline.gateway.v1.StatsRequest
+	13, // 19: towline.gateway.v1.Gateway.ListSessions:input_type -> towline.gateway.v1.ListRequest
+	11, // 20: towline.gateway.v1.Gateway.GetSession:input_type -> towline.gateway.v1.SessionRequest
+	11, // 21: towline.gateway.v1.Gateway.PauseSession:input_type -> towline.gateway.v1.SessionRequest
+	11, // 22: towline.gateway.v1.Gateway.ResumeSession:input_type -> towline.gateway.v1.SessionRequest
+	11, // 23: towline.gateway.v1.Gateway.ExportSession:input_type -> towline.gateway.v1.SessionRequest
+	18, // 24: towline.gateway.v1.Gateway.ImportSession:input_type -> towline.gateway.v1.Chunk
+	19, // 25: towline.gateway.v1.Gateway.Execute:input_type -> towline.gateway.v1.ExecuteRequest
+	19, // 26: towline.gateway.v1.Gateway.ExecuteStream:input_type -> towline.gateway.v1.ExecuteRequest
+	23, // 27: towline.gateway.v1.Gateway.Call:input_type -> towline.gateway.v1.CallRequest
+	25, // 28: towline.gateway.v1.Gateway.ReadFile:input_type -> towline.gateway.v1.FileRequest
+	25, // 29: towline.gateway.v1.Gateway.ListFiles:input_type -> towline.gateway.v1.FileRequest
+	26, // 30: towline.gateway.v1.Gateway.WriteFile:input_type -> towline.gateway.v1.FileChunk
+	25, // 31: towline.gateway.v1.Gateway.DeleteFile:input_type -> towline.gateway.v1.FileRequest
+	29, // 32: towline.gateway.v1.Gateway.CreateCodebase:input_type -> towline.gateway.v1.CodebaseChunk
+	13, // 33: towline.gateway.v1.Gateway.ListCodebases:input_type -> towline.gateway.v1.ListRequest
+	30, // 34: towline.gateway.v1.Gateway.GetCodebase:input_type -> towline.gateway.v1.CodebaseRequest
+	30, // 35: towline.gateway.v1.Gateway.DeleteCodebase:input_type -> towline.gateway.v1.CodebaseRequest
+	6,  // 36: towline.gateway.v1.Pairings.MintPairing:input_type -> towline.gateway.v1.PairingRequest
+	0,  // 37: towline.gateway.v1.Snapshots.TakeSnapshot:input_type -> towline.gateway.v1.TakeSnapshotRequest
+	1,  // 38: towline.gateway.v1.Snapshots.ListSnapshots:input_type -> towline.gateway.v1.ListSnapshotsRequest
+	2,  // 39: towline.gateway.v1.Snapshots.GetSnapshot:input_type -> towline.gateway.v1.SnapshotRequest
+	3,  // 40: towline.gateway.v1.Snapshots.RestoreSnapshot:input_type -> towline.gateway.v1.RestoreSnapshotRequest
+	2,  // 41: towline.gateway.v1.Snapshots.DeleteSnapshot:input_type -> towline.gateway.v1.SnapshotRequest
+	9,  // 42: towline.gateway.v1.Gateway.IssueToken:output_type -> towline.gateway.v1.Token
+	12, // 43: towline.gateway.v1.Gateway.Acquire:output_type -> towline.gateway.v1.Session
+	17, // 44: towline.gateway.v1.Gateway.Release:output_type -> towline.gateway.v1.Done
+	16, // 45: towline.gateway.v1.Gateway.GetStats:output_type -> towline.gateway.v1.Stats
+	14, // 46: towline.gateway.v1.Gateway.ListSessions:output_type -> towline.gateway.v1.Sessions
+	12, // 47: towline.gateway.v1.Gateway.GetSession:output_type -> towline.gateway.v1.Session
+	12, // 48: towline.gateway.v1.Gateway.PauseSession:output_type -> towline.gateway.v1.Session
+	12, // 49: towline.gateway.v1.Gateway.ResumeSession:output_type -> towline.gateway.v1.Session
+	18, // 50: towline.gateway.v1.Gateway.ExportSession:output_type -> towline.gateway.v1.Chunk
+	12, // 51: towline.gateway.v1.Gateway.ImportSession:output_type -> towline.gateway.v1.Session
+	20, // 52: towline.gateway.v1.Gateway.Execute:output_type -> towline.gateway.v1.Execution
+	21, // 53: towline.gateway.v1.Gateway.ExecuteStream:output_type -> towline.gateway.v1.ExecuteEvent
+	24, // 54: towline.gateway.v1.Gateway.Call:output_type -> towline.gateway.v1.CallResult
+	18, // 55: towline.gateway.v1.Gateway.ReadFile:output_type -> towline.gateway.v1.Chunk
+	27, // 56: towline.gateway.v1.Gateway.ListFiles:output_type -> towline.gateway.v1.Entries
+	22, // 57: towline.gateway.v1.Gateway.WriteFile:output_type -> towline.gateway.v1.Effects
+	22, // 58: towline.gateway.v1.Gateway.DeleteFile:output_type -> towline.gateway.v1.Effects
+	31, // 59: towline.gateway.v1.Gateway.CreateCodebase:output_type -> towline.gateway.v1.Codebase
+	32, // 60: towline.gateway.v1.Gateway.ListCodebases:output_type -> towline.gateway.v1.Codebases
+	31, // 61: towline.gateway.v1.Gateway.GetCodebase:output_type -> towline.gateway.v1.Codebase
+	17, // 62: towline.gateway.v1.Gateway.DeleteCodebase:output_type -> towline.gateway.v1.Done
+	7,  // 63: towline.gateway.v1.Pairings.MintPairing:output_type -> towline.gateway.v1.Pairing
+	4,  // 64: towline.gateway.v1.Snapshots.TakeSnapshot:output_type -> towline.gateway.v1.Snapshot
+	5,  // 65: towline.gateway.v1.Snapshots.ListSnapshots:output_type -> towline.gateway.v1.SnapshotList
+	4,  // 66: towline.gateway.v1.Snapshots.GetSnapshot:output_type -> towline.gateway.v1.Snapshot
+	12, // 67: towline.gateway.v1.Snapshots.RestoreSnapshot:output_type -> towline.gateway.v1.Session
+	17, // 68: towline.gateway.v1.Snapshots.DeleteSnapshot:output_type -> towline.gateway.v1.Done
+	42, // [42:69] is the sub-list for method output_type
+	15, // [15:42] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_gatewayv1_gateway_proto_init() }

@@ -35,6 +35,9 @@ func TestCluster(t *testing.T) {
 			"caps and room are the cluster's": capsAndRoomAreTheClusters,
 			"a session moves whole":           aSessionMovesWhole,
 			"a volume is kept or lost":        aVolumeIsKeptOrLost,
+			"every rollback is told":          everyRollbackIsTold,
+			"a frozen replica is ended":       aFrozenReplicaIsEnded,
+			"the key changes":                 theKeyChanges,
 			"an attached session moves":       anAttachedSessionMoves,
 			"outages":                         outagesAreUnavailable,
 			"idle sessions leave nothing":     idleSessionsLeaveNothing,
@@ -228,6 +231,81 @@ func aVolumeIsKeptOrLost(t *testing.T, e engines) {
 	first.wantNoSandbox()
 }
 
+func everyRollbackIsTold(t *testing.T, e engines) {
+	c := e.newCluster(t)
+	first, second, third := c.start(), c.start(), c.start()
+	token := first.token("alice")
+	id := first.as(token).ok("POST sessions", nil).ID
+	first.as(token).wantOutput(id, "echo lost > file", "")
+
+	// The first replica is given up while it lives, and can then change nothing.
+	c.sql(`UPDATE towline_replicas SET ended = true, expires = now() - '1 day'::interval WHERE url = $1`, first.url)
+	earlier := second.as(token).ok("POST sessions/"+id+"/resume", nil).RestoredFrom
+	first.as(token).refused("POST execute", command(id, "true"), "unavailable")
+
+	second.as(token).ok("POST sessions/"+id+"/pause", nil)
+	second.as(token).ok("POST sessions/"+id+"/resume", nil)
+	c.lose(second)
+	alice := third.as(token)
+	a := alice.wantOutput(id, "ls", "")
+	session := alice.ok("GET sessions/"+id, nil)
+	if got := session.Rollbacks; len(got) != 2 || got[0] != session.RestoredFrom || got[1] != earlier {
+		t.Errorf("after a rollback to %s and another, the session is %s", earlier, session.body)
+	}
+	told := a.header.Values("Towline-Restored-From")
+	if len(told) != 2 || !strings.Contains(a.Notice, earlier[:len("2006-01-02T15:04:05")]) {
+		t.Errorf("the header is %q, and the notice %q", told, a.Notice)
+	}
+	alice.ok("POST sessions/"+id+"/pause", nil)
+	alice.ok("POST sessions/"+id+"/resume", nil)
+	if again := alice.wantOutput(id, "ls", "").Notice; again != "" {
+		t.Errorf("the model is told again: %s", again)
+	}
+}
+
+// startProcess returns a text that only a process in the session's sandbox has.
+func (c caller) startProcess(id string) (marker string) {
+	marker = rand.Text()
+	background := object{"type": "proc.start", "cmd": "bash -c 'sleep 600; :' " + marker}
+	testenv.Eventually(c.t, "a process to be seen", func() bool {
+		c.send("POST sessions/"+id+"/call", background)
+		return mentioning(marker) > 0
+	})
+	return marker
+}
+
+func aFrozenReplicaIsEnded(t *testing.T, e engines) {
+	c := e.newCluster(t, "TOWLINE_LEASE=3s", "TOWLINE_VOLUME_WAIT=5s")
+	r := c.start()
+	defer func() { _ = r.stop(syscall.SIGKILL) }()
+	alice := r.as(r.token("alice"))
+	marker := alice.startProcess(alice.keyed("new").eventually("POST sessions", nil, "").ID)
+	must(t, r.process.Process.Signal(syscall.SIGSTOP))
+	testenv.Eventually(t, "its sandbox to end", func() bool {
+		time.Sleep(100 * time.Millisecond) // the search is costly
+		return r.isDead() && mentioning(marker) == 0
+	})
+}
+
+func theKeyChanges(t *testing.T, e engines) {
+	const key, spare = "TOWLINE_CLUSTER_KEY=", "TOWLINE_SPARE_CLUSTER_KEY="
+	old, next := rand.Text()+rand.Text(), rand.Text()+rand.Text()
+	c := e.newCluster(t, "TOWLINE_RUNTIME=none")
+	owner, allow := startOwner(t)
+	behind, ahead := c.start(key+old, spare+next, allow), c.start(key+next, spare+old, allow)
+	token := behind.token("alice")
+	id := behind.as(token).ok("POST sessions", object{"pairing": owner.Pairing}).ID
+	ahead.as(token).wantOutput(id, "echo by a hop", "by a hop\n")
+	must(t, behind.stop(syscall.SIGTERM))
+
+	rekey := exec.Command(binary, "rekey")
+	rekey.Env = slices.Concat(os.Environ(), c.env, []string{key + next, spare + old})
+	if output, err := rekey.CombinedOutput(); err != nil || !strings.Contains(string(output), "anew: 3.") {
+		t.Fatalf("rekey gave %v: %s", err, output)
+	}
+	c.start(key+next).as(token).wantOutput(id, "echo moved", "moved\n")
+}
+
 func anAttachedSessionMoves(t *testing.T, e engines) {
 	owner, allow := startOwner(t)
 	c := e.newCluster(t, allow)
@@ -260,30 +338,37 @@ func outagesAreUnavailable(t *testing.T, e engines) {
 			return a.status == http.StatusServiceUnavailable && strings.Contains(a.Message, name)
 		})
 		alice.ok("GET /health", nil)
+		alice.ok("GET /routable", nil)
+		a := alice.refused("POST sessions/"+id+"/call", object{"type": "shell.exec", "cmd": "true"}, "unavailable")
+		if a.status != http.StatusServiceUnavailable || a.header.Get("Retry-After") == "" {
+			t.Errorf("a call got status %d, with %v", a.status, a.header)
+		}
 		alice.refused("POST execute", command(id, "echo ran > file"), "unavailable")
 		alice.refused("POST sessions", nil, "unavailable")
 		alice.refused("POST sessions/"+id+"/pause", nil, "unavailable")
 		cut.cut(false)
 		alice.eventually("GET /ready", nil, "")
 		alice.eventually("POST sessions/"+id+"/resume", nil, "")
-		a := alice.eventually("POST execute", command(id, "cat file"), "")
+		a = alice.eventually("POST execute", command(id, "cat file"), "")
 		if a.Stdout != "kept\n" || a.header.Get("Towline-Restored-From") != "" {
 			t.Fatalf("after the outage: %s, %v", a.body, a.header)
 		}
 	}
 
 	// With no other replica to end its lease, only the replica itself can stop its sandboxes.
-	marker := rand.Text()
-	background := object{"type": "proc.start", "cmd": "bash -c 'sleep 600; :' " + marker}
-	testenv.Eventually(t, "a process to be seen", func() bool {
-		alice.send("POST sessions/"+id+"/call", background)
-		return mentioning(marker) > 0
-	})
+	marker := alice.startProcess(id)
 	c.postgres.cut(true)
 	testenv.Eventually(t, "the lease to lapse", func() bool { return mentioning(marker) == 0 })
 	alice.refused("GET files?path=file&sandbox_id="+id, nil, "unavailable")
 	c.postgres.cut(false)
 	alice.eventually("DELETE sessions/"+id, nil, "")
+
+	// A replica that is cut off alone leaves its callers to the others.
+	other := c.start("TOWLINE_RUNTIME=none", "TOWLINE_S3_ENDPOINT="+e.s3.URL)
+	c.s3.cut(true)
+	alice.eventually("GET /routable", nil, "unavailable")
+	must(t, other.stop(syscall.SIGTERM))
+	alice.ok("GET /routable", nil)
 }
 
 func idleSessionsLeaveNothing(t *testing.T, e engines) {

@@ -32,6 +32,8 @@ type load struct {
 	// witness is a directory that every sandbox writes to, and that no snapshot takes back.
 	witness string
 	users   []*user
+	// cables lead from each replica to Postgres.
+	cables [3]*cable
 
 	mu       sync.Mutex
 	replicas []replica
@@ -42,11 +44,9 @@ type user struct {
 	name, token, session string
 	random               *rand.Rand
 	// lines are those that the file has, or may have.
-	lines        []line
-	restoredFrom time.Time
-
-	// surprises are the lines that went missing though they were older than the rollback that was told.
-	surprises []line
+	lines []line
+	// told holds the rollbacks that the user has heard of.
+	told []string
 
 	acknowledged, rollbacks atomic.Int32
 }
@@ -55,20 +55,21 @@ type user struct {
 type line struct {
 	text         string
 	acknowledged time.Time
-	// It was found to be gone between being told of the rollbacks to after and to missed.
-	after, missed time.Time
 }
 
 func faultsUnderLoad(t *testing.T, e engines) {
 	l := &load{witness: t.TempDir()}
 	l.cluster = e.newCluster(t, "TOWLINE_LEASE=4s", "TOWLINE_VOLUME_WAIT=1s", "TOWLINE_SNAPSHOT_INTERVAL=3s",
 		"TOWLINE_MOUNT="+l.witness+":/witness:rw", "TOWLINE_REDIS="+servers.Redis(t).URL)
-	l.replicas = []replica{l.start(), l.start(), l.start()}
-	l.sql(`CREATE TABLE rollbacks (session text, restored_from timestamptz);
-		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
-			AS 'BEGIN INSERT INTO rollbacks VALUES (new.id, new.restored_from); RETURN new; END';
-		CREATE TRIGGER note AFTER UPDATE ON towline_records FOR EACH ROW
-			WHEN (new.restored_from IS DISTINCT FROM old.restored_from) EXECUTE FUNCTION note()`)
+	for i := range l.cables {
+		l.cables[i] = newCable(t, l.database)
+		l.replicas = append(l.replicas, l.start("TOWLINE_DATABASE="+l.cables[i].url))
+	}
+	defer func() {
+		for _, r := range l.replicas {
+			_ = r.stop(syscall.SIGKILL)
+		}
+	}()
 	for i := range loadUsers {
 		u := &user{name: fmt.Sprint("user", i), random: rand.New(rand.NewPCG(20, uint64(i)))}
 		u.token = l.replicas[0].token(u.name)
@@ -91,11 +92,20 @@ func faultsUnderLoad(t *testing.T, e engines) {
 
 	_, r = l.busiest()
 	must(t, r.process.Process.Signal(syscall.SIGSTOP))
-	thaw := func() { _ = r.process.Process.Signal(syscall.SIGCONT) }
-	defer thaw()
 	l.awaitProgress("a freeze")
-	thaw()
+
+	// This one is back after its sandboxes should have stopped, but before its watchdog ends it.
+	_, r = l.busiest()
+	must(t, r.process.Process.Signal(syscall.SIGSTOP))
+	time.Sleep(3 * time.Second)
+	_ = r.process.Process.Signal(syscall.SIGCONT)
 	l.awaitProgress("a thaw")
+
+	i, _ = l.busiest()
+	l.cables[i].cut(true)
+	l.awaitProgress("a replica's loss of Postgres")
+	l.cables[i].cut(false)
+	l.awaitProgress("its return")
 
 	e.postgres.Stop()
 	e.postgres.Start()
@@ -114,9 +124,16 @@ func faultsUnderLoad(t *testing.T, e engines) {
 	stop()
 	all.Wait()
 	l.checkWitness()
-	l.checkSurprises()
-	for _, r := range l.replicas {
-		_ = r.stop(syscall.SIGKILL)
+}
+
+// supervise starts again the replicas that their watchdogs have ended, as a loaded machine may cause too.
+func (l *load) supervise() {
+	for i, r := range l.replicas {
+		if r.isDead() {
+			l.cables[i].cut(false) // it could not start without
+			_ = r.stop(syscall.SIGKILL)
+			l.replace(i, r.volume)
+		}
 	}
 }
 
@@ -129,7 +146,7 @@ func (l *load) busiest() (int, replica) {
 }
 
 func (l *load) replace(i int, volume string) {
-	started := l.startOn(volume)
+	started := l.startOn(volume, "TOWLINE_DATABASE="+l.cables[i].url)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.replicas[i] = started
@@ -145,6 +162,7 @@ func (l *load) awaitProgress(after string) {
 	}
 	for i, u := range l.users {
 		testenv.Eventually(l.t, u.name+" to go on after "+after, func() bool {
+			l.supervise()
 			return u.acknowledged.Load() >= before[i]+2 || l.t.Failed()
 		})
 	}
@@ -207,10 +225,15 @@ func (l *load) work(ctx context.Context, u *user) {
 func (u *user) check(text string, a answer) error {
 	// A line may be gone only if the caller is told now, and it was acknowledged after that moment.
 	var mayLoseAfter time.Time
-	toldBefore := u.restoredFrom
-	if told, _ := time.Parse(time.RFC3339, a.header.Get("Towline-Restored-From")); !told.Equal(toldBefore) {
-		u.restoredFrom, mayLoseAfter = told, told
-		u.rollbacks.Add(1)
+	for _, told := range a.header.Values("Towline-Restored-From") {
+		moment, _ := time.Parse(time.RFC3339, told)
+		if !slices.Contains(u.told, told) {
+			u.told = append(u.told, told)
+			u.rollbacks.Add(1)
+			if mayLoseAfter.IsZero() || moment.Before(mayLoseAfter) {
+				mayLoseAfter = moment
+			}
+		}
 	}
 	rest := strings.Fields(a.Stdout)
 	if len(rest) == 0 || rest[len(rest)-1] != text {
@@ -231,8 +254,8 @@ func (u *user) check(text string, a answer) error {
 		case mayLoseAfter.IsZero():
 			return fmt.Errorf("%s is missing from %q, and no rollback was told", known.text, a.Stdout)
 		case known.acknowledged.Before(mayLoseAfter):
-			known.after, known.missed = toldBefore, mayLoseAfter
-			u.surprises = append(u.surprises, known)
+			return fmt.Errorf("%s, acknowledged at %v, was lost by a rollback to %v",
+				known.text, known.acknowledged, mayLoseAfter)
 		}
 	}
 	if len(rest) > 0 {
@@ -260,21 +283,5 @@ func (l *load) checkWitness() {
 	l.t.Logf("%d requests ran, %d were acknowledged, and there were %d rollbacks", len(runs), acknowledged, rollbacks)
 	if len(runs) < int(acknowledged) || rollbacks == 0 {
 		l.t.Error("the witness missed requests, or the faults cost no session its volume")
-	}
-}
-
-// checkSurprises accepts a line that was lost to an earlier rollback, when a starved replica
-// has caused two with no answer between them.
-func (l *load) checkSurprises() {
-	for _, u := range l.users {
-		for _, lost := range u.surprises {
-			earlier := l.sql(`SELECT session FROM rollbacks WHERE session = $1 AND restored_from <= $2
-				AND restored_from NOT IN ($3, $4) AND restored_from > $4::timestamptz - '1 ms'::interval`,
-				u.session, lost.acknowledged, lost.missed, lost.after)
-			if earlier == "" {
-				l.t.Errorf("%s, acknowledged at %v, was lost by a rollback to %v",
-					lost.text, lost.acknowledged, lost.missed)
-			}
-		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -84,6 +85,12 @@ func (c *cluster) startOn(volume string, env ...string) replica {
 func (c *cluster) lose(r replica) {
 	_ = r.stop(syscall.SIGKILL)
 	c.sql(`UPDATE towline_replicas SET ended = true, expires = now() - '1 day'::interval WHERE url = $1`, r.url)
+}
+
+// isDead reports whether the process has ended, without waiting for it.
+func (r replica) isDead() bool {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", r.process.Process.Pid))
+	return err != nil || bytes.Contains(stat, []byte(") Z "))
 }
 
 // holder returns the URL of the replica that has a session, if one does.
@@ -186,6 +193,7 @@ type answer struct {
 	ID, State, Stdout, Error, Message, Notice string
 	OK                                        bool
 	RestoredFrom                              string `json:"restored_from"`
+	Rollbacks                                 []string
 }
 
 // sendWithin takes a route under /api/v1 unless it starts with a slash, and a body of bytes or for JSON.

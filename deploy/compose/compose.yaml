@@ -8,6 +8,7 @@ x-gateway: &gateway
     TOWLINE_METRICS: admin
     TOWLINE_ADMIN_KEY: ${TOWLINE_ADMIN_KEY:?run deploy/compose/up}
     TOWLINE_CLUSTER_KEY: ${TOWLINE_CLUSTER_KEY:?run deploy/compose/up}
+    TOWLINE_SPARE_CLUSTER_KEY: ${TOWLINE_SPARE_CLUSTER_KEY:-}
     TOWLINE_DATABASE: postgres://postgres@postgres/postgres
     PGPASSWORD: ${PGPASSWORD:?run deploy/compose/up}
     TOWLINE_REDIS: redis://:${REDIS_PASSWORD:?run deploy/compose/up}@redis:6379

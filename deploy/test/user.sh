@@ -25,7 +25,7 @@ run() {
   local body
   body=$(jq -nc --arg id "$1" --arg command "$2" '{sandbox_id: $id, command: $command}')
   api execute -d "$body" -H "Idempotency-Key: $SRANDOM$SRANDOM" --max-time 30 \
-    --retry 60 --retry-delay 1 --retry-all-errors 2>>"$work/logs/retries.log" |
+    --retry 120 --retry-delay 1 --retry-all-errors 2>>"$work/logs/retries.log" |
     jq -rs 'last | if .exit_code == 0 then .stdout else tojson | halt_error end'
 }
 

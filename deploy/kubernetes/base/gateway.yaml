@@ -56,8 +56,9 @@ spec:
             httpGet: {path: /health, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
+          # With /ready, an outage of Postgres or S3 would leave the Service no replica to say so.
           readinessProbe:
-            httpGet: {path: /ready, port: http}
+            httpGet: {path: /routable, port: http}
             periodSeconds: 2
             timeoutSeconds: 5
           lifecycle:

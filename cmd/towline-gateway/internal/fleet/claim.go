@@ -73,17 +73,16 @@ func (f *Fleet) claim(ctx context.Context, id string, why purpose) (*session, er
 		s.change.Unlock()
 		return nil, err
 	}
-	rolledBack := place.Sandbox != ""
-	if rolledBack {
+	if place.Sandbox != "" {
 		f.noteRollback(claimed)
 	}
-	f.update(func() { s.Record, s.ready, s.untold = claimed, true, rolledBack })
+	f.update(func() { s.Record, s.ready = claimed, true })
 	return s, nil
 }
 
 func (f *Fleet) noteRollback(record Record) {
 	f.replica.rollbacks.Add(1)
-	f.config.Log.Warn().Str("session", record.ID).Time("snapshot", record.RestoredFrom).
+	f.config.Log.Warn().Str("session", record.ID).Time("snapshot", record.Rollbacks[0]).
 		Msg("a session's volume is gone, so it resumes from its last snapshot")
 }
 

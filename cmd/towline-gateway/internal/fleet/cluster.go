@@ -12,9 +12,10 @@ import (
 // Cluster makes a fleet one of several replicas. It then has in memory, and in its
 // directory, only the sessions that it holds. docs/cluster.md explains the design.
 type Cluster struct {
-	// Database is a Postgres URL, and Key encrypts the secrets in it.
-	Database, Key string
-	Blobs         SharedBlobs
+	// Database is a Postgres URL.
+	Database string
+	Keys     store.Keys
+	Blobs    SharedBlobs
 	// Advertise is the URL at which the other replicas reach this one.
 	Advertise string
 	// Lease is how long after its last word a replica keeps its sessions. Those with
@@ -43,7 +44,8 @@ type replica struct {
 
 	// Fleet.mu guards the rest.
 
-	term *term
+	term  *term
+	peers []string
 	// steadySince is when the present run of renewals began, or zero after one that failed.
 	steadySince time.Time
 	blobsDown   bool
@@ -61,7 +63,7 @@ func (f *Fleet) openReplica(ctx context.Context, config Cluster) error {
 		return err
 	}
 	f.stores = append(f.stores, volume)
-	db, err := store.OpenPostgres(ctx, config.Database, config.Key, volume.Replica)
+	db, err := store.OpenPostgres(ctx, config.Database, config.Keys, volume.Replica)
 	if err != nil {
 		return err
 	}
@@ -73,7 +75,7 @@ func (f *Fleet) openReplica(ctx context.Context, config Cluster) error {
 	if err := volume.Bind(id); err != nil {
 		return err
 	}
-	f.records, f.blobs = db, store.Remote(config.Blobs)
+	f.records, f.blobs = db, store.Remote(config.Blobs, func() bool { return f.Status().BlobsDown })
 	f.replica = &replica{
 		Cluster: config, db: db, tending: make(chan struct{}, snapshotsAtOnce),
 		abandoned: map[string]store.Kind{}, leftBehind: map[string]bool{},

@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"io"
-	"time"
 )
 
 // AddCodebase stores a tar or tar.gz archive under the User, Name, Key and Request
@@ -12,7 +11,7 @@ func (f *Fleet) AddCodebase(ctx context.Context, want Identity, archive io.Reade
 	if err := f.needHost(); err != nil {
 		return Archive{}, err
 	}
-	if err := tripOf(ctx).settle(time.Time{}); err != nil {
+	if err := tripOf(ctx).settle(nil); err != nil {
 		return Archive{}, err
 	}
 	assignID(&want, "cb_")

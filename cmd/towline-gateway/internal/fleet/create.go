@@ -120,7 +120,7 @@ func (f *Fleet) build(ctx context.Context, s *session, exported io.Reader) error
 	f.update(func() { s.Sandbox = newName(store.SandboxPrefix) })
 	dir := f.path(sandboxesDir, s.Sandbox)
 	if exported != nil {
-		if err := tripOf(ctx).settle(time.Time{}); err != nil {
+		if err := tripOf(ctx).settle(nil); err != nil {
 			return err
 		}
 		policy, err := f.config.Host.Import(dir, exported)

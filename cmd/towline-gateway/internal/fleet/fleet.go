@@ -120,6 +120,7 @@ func (f *Fleet) Close() error {
 	}
 	all.Wait()
 	if f.replica != nil {
+		f.update(func() { f.replica.term.release() })
 		f.report(f.replica.db.Leave(context.Background()), "ending the lease")
 	}
 	err := f.hub.Close()

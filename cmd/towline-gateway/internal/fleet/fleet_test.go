@@ -14,6 +14,7 @@ import (
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/hosted"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/store"
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/protocol"
 )
@@ -106,13 +107,33 @@ func TestVersion1State(t *testing.T) {
 		t.Fatalf("resumed %+v, %v", record, err)
 	}
 	wantOutput(t, f, "sb_paused", "cat *", "kept\n")
+	// A gateway that knows only version 1 would drop what a restore adds.
+	if saved, _ := os.ReadFile(f.path("sessions", "sb_paused.json")); !strings.Contains(string(saved), `"version": 2`) {
+		t.Errorf("it was saved as %s", saved)
+	}
 	wantOutput(t, f, create(t, f, Record{Codebase: "cb_one"}).ID, "cat *", "kept\n")
+}
+
+func TestVersion2Sessions(t *testing.T) {
+	config := settings(t)
+	must(t, os.CopyFS(config.Dir, os.DirFS("testdata/v2")))
+	f := open(t, config)
+	record, err := f.RestoreSnapshot(t.Context(), "sb_restored", "sn_one", store.Restore{Key: "k", Request: "r"})
+	if err != nil || record.FromSnapshot != "sn_one" {
+		t.Fatalf("a repeated restore gave %+v, %v", record, err)
+	}
+	wantOutput(t, f, "sb_restored", "cat *", "changed since\n")
+	snapshot, err := f.Archive(t.Context(), store.Snapshots, "sn_one")
+	if err != nil || snapshot.Session != "sb_gone" || !snapshot.Managed || len(snapshot.Rules) != 1 {
+		t.Errorf("the snapshot is %+v, %v", snapshot, err)
+	}
+	wantOutput(t, f, create(t, f, Record{FromSnapshot: "sn_one"}).ID, "cat * ~/note", "kept\nhome\n")
 }
 
 func TestStateThatMustNotBeOpened(t *testing.T) {
 	for name, c := range map[string]struct{ file, content, want string }{
 		"newer state":       {"gateway.json", `{"version":2}`, "upgrade"},
-		"newer session":     {"sessions/sb_paused.json", `{"version":2}`, "upgrade"},
+		"newer session":     {"sessions/sb_paused.json", `{"version":3}`, "upgrade"},
 		"damaged session":   {"sessions/sb_paused.json", `{"version":1,"id":"sb_paused"}`, "damaged"},
 		"someone's folders": {"gateway.json", "", "no gateway's state"},
 	} {

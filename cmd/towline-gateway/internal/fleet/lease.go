@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/store"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/watchdog"
 )
 
 const (
@@ -25,6 +26,16 @@ type term struct {
 	end      context.CancelFunc
 	timer    *time.Timer
 	deadline atomic.Pointer[time.Time]
+	// watchdog ends the process, and so its sandboxes, if it is frozen or cannot stop them
+	// before their sessions may run elsewhere. It is nil if the replica hosts none.
+	watchdog *watchdog.Timer
+}
+
+// release is for when nothing that was started in the term runs any more.
+func (t *term) release() {
+	if t != nil && t.watchdog != nil {
+		t.watchdog.Stop()
+	}
 }
 
 // isOver reads the clock, since in a process that was frozen a request can come before the timer.
@@ -36,13 +47,20 @@ func (t *term) isOver() bool {
 func (f *Fleet) lapsedLocked() bool { return f.replica != nil && f.replica.term.isOver() }
 
 // extendTerm follows a renewal. It counts from when that was sent, which is before the database did.
-func (f *Fleet) extendTerm(sent time.Time) {
+func (f *Fleet) extendTerm(sent time.Time) (err error) {
 	r := f.replica
-	deadline := sent.Add(r.Lease / beatsPerLease * trustedBeats)
+	beat := r.Lease / beatsPerLease
+	deadline := sent.Add(beat * trustedBeats)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if r.term.isOver() || !r.term.timer.Stop() {
 		t := &term{}
+		if f.config.Host != nil {
+			t.watchdog, err = watchdog.New()
+			if err != nil {
+				return fmt.Errorf("making the watchdog that stops the sandboxes of a frozen replica: %w", err)
+			}
+		}
 		t.Context, t.end = context.WithCancel(f.life)
 		t.timer = time.AfterFunc(time.Until(deadline), func() { f.lapse(t) })
 		r.term, r.steadySince = t, time.Time{}
@@ -53,6 +71,10 @@ func (f *Fleet) extendTerm(sent time.Time) {
 	if r.steadySince.IsZero() {
 		r.steadySince = time.Now()
 	}
+	if r.term.watchdog == nil {
+		return nil
+	}
+	return r.term.watchdog.Set(sent.Add(r.Lease + r.VolumeWait - beat/2))
 }
 
 // lapse stops what was started in a term. It waits for no session's lock, which a slow
@@ -73,6 +95,15 @@ func (f *Fleet) lapse(t *term) {
 		}
 	})
 	all.Wait()
+	t.release()
+}
+
+// Peers returns the URLs of a few other replicas, as of the last renewal.
+func (f *Fleet) Peers() (peers []string) {
+	if f.replica != nil {
+		f.update(func() { peers = f.replica.peers })
+	}
+	return peers
 }
 
 func (f *Fleet) renew() {
@@ -80,10 +111,12 @@ func (f *Fleet) renew() {
 	var err error
 	if !r.mustRejoin {
 		sent := time.Now()
-		err = r.db.Renew(f.life, r.Lease, f.room())
+		var peers []string
+		peers, err = r.db.Renew(f.life, r.Lease, f.room())
 		r.mustRejoin = errors.Is(err, store.ErrLeaseEnded)
 		if err == nil {
-			f.extendTerm(sent)
+			f.update(func() { r.peers = peers })
+			err = f.extendTerm(sent)
 		}
 	}
 	if r.mustRejoin {
@@ -134,8 +167,7 @@ func (f *Fleet) join(ctx context.Context) error {
 			delete(r.leftBehind, record.Sandbox)
 		}
 	})
-	f.extendTerm(sent)
-	return nil
+	return f.extendTerm(sent)
 }
 
 // rejoin starts afresh, as a restart would, since any session may have been taken.

@@ -205,7 +205,7 @@ func (f *Fleet) Drain(ctx context.Context) error {
 	}
 	f.update(func() { r.draining = true })
 	// The others should stop sending it sandboxes now. If they are not told, it passes those on.
-	_ = r.db.Renew(ctx, r.Lease, 0)
+	_, _ = r.db.Renew(ctx, r.Lease, 0)
 	var all errgroup.Group
 	all.SetLimit(snapshotsAtOnce)
 	for _, s := range f.allSessions() {

@@ -30,17 +30,20 @@ func (o onceOnly) Do(ctx context.Context, req *protocol.Request) *protocol.Resul
 	}
 	f, s := o.fleet, o.session
 	number, err := o.begin(ctx, req)
+	if errors.Is(err, protocol.Unavailable) {
+		tripOf(ctx).refuse(err)
+	}
 	if err != nil {
 		return protocol.Failure(req.ID, err)
 	}
 	result := o.daemon.Do(ctx, req)
-	var restoredFrom time.Time
+	var untold time.Time
 	var lapsed bool
 	f.update(func() {
 		s.finished = append(s.finished, number)
 		lapsed = s.term.isOver()
-		if s.untold && !lapsed && result.OK && ops.Of(req.Type).Outcome {
-			s.untold, restoredFrom = false, s.RestoredFrom
+		if !lapsed && result.OK && ops.Of(req.Type).Outcome {
+			untold, s.Untold = s.Untold, time.Time{}
 		}
 	})
 	if lapsed {
@@ -48,10 +51,10 @@ func (o onceOnly) Do(ctx context.Context, req *protocol.Request) *protocol.Resul
 		return protocol.Failure(req.ID, protocol.Errorf(protocol.Interrupted,
 			"the sandbox's server lost touch with its cluster, so the request may or may not have run"))
 	}
-	if !restoredFrom.IsZero() {
+	if !untold.IsZero() {
 		result.Notice = strings.TrimSpace(fmt.Sprintf(
 			"The sandbox's server was lost, so its files are as they were at %s, and its processes are gone. %s",
-			restoredFrom.Format(time.RFC3339), result.Notice))
+			untold.Format(time.RFC3339), result.Notice))
 	}
 	return result
 }

@@ -19,7 +19,7 @@ const ownerPatience = 10 * time.Second
 
 // session is a record and what runs for it. Its change lock is taken before Fleet.mu.
 // A field is written under both, and so may be read under either. The exceptions are
-// LastUsed and the fields from requests on, which Fleet.mu alone guards.
+// LastUsed, Untold and the fields from requests on, which Fleet.mu alone guards.
 type session struct {
 	// change is held while the session starts, stops or is exported.
 	change sync.Mutex
@@ -46,8 +46,6 @@ type session struct {
 	finished []int64
 	// doubted means that it may no longer be this replica's, and leaving that it is being drained.
 	doubted, leaving bool
-	// untold means that the agent has yet to hear of RestoredFrom.
-	untold bool
 }
 
 // failureOf returns why a hosted daemon can serve no more, or nil. It looks at the

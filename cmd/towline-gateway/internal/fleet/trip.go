@@ -25,8 +25,10 @@ type Trip struct {
 	next    store.Replica
 	settled bool
 	// found spares the request a second query.
-	found        store.Place
-	restoredFrom time.Time
+	found     store.Place
+	rollbacks []time.Time
+	// refusal is why the fleet kept a request from a daemon. It must not pass for the daemon's answer.
+	refusal error
 }
 
 type tripKey struct{}
@@ -61,22 +63,29 @@ func (t *Trip) Settled() (settled bool) {
 	return settled
 }
 
-// RestoredFrom returns the [store.Session.RestoredFrom] of the session that the request used.
-func (t *Trip) RestoredFrom() (when time.Time) {
-	t.with(func() { when = t.restoredFrom })
-	return when
+// Rollbacks returns the [store.Session.Rollbacks] of the session that the request used.
+func (t *Trip) Rollbacks() (rollbacks []time.Time) {
+	t.with(func() { rollbacks = t.rollbacks })
+	return rollbacks
 }
 
 // settle must come before a request has any effect, or reads a stream.
-func (t *Trip) settle(restoredFrom time.Time) (err error) {
+func (t *Trip) settle(rollbacks []time.Time) (err error) {
 	t.with(func() {
 		if t.next.ID != "" {
 			err = errMoving
 			return
 		}
-		t.settled, t.restoredFrom = true, restoredFrom
+		t.settled, t.rollbacks = true, rollbacks
 	})
 	return err
+}
+
+func (t *Trip) refuse(why error) { t.with(func() { t.refusal = why }) }
+
+func (t *Trip) takeRefusal() (why error) {
+	t.with(func() { why, t.refusal = t.refusal, nil })
+	return why
 }
 
 // leaveFor sends the request to another replica, if it can still go.

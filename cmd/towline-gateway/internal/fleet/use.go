@@ -21,7 +21,7 @@ func (f *Fleet) Use(ctx context.Context, id string, grows bool, do func(*agentli
 		}
 	}
 	defer f.leave(s)
-	if err := tripOf(ctx).settle(f.record(s).RestoredFrom); err != nil {
+	if err := tripOf(ctx).settle(f.record(s).Rollbacks); err != nil {
 		return err
 	}
 	if grows && f.isFull(s) {
@@ -33,6 +33,9 @@ func (f *Fleet) Use(ctx context.Context, id string, grows bool, do func(*agentli
 		return err
 	}
 	err := do(client)
+	if refusal := tripOf(ctx).takeRefusal(); refusal != nil {
+		return refusal
+	}
 	interrupted := errors.Is(err, agentlink.ErrClosed) || errors.Is(err, protocol.Interrupted)
 	if interrupted && f.closedForDisk(s, client) {
 		return protocol.Errorf(protocol.NoSpace,

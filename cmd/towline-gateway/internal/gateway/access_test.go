@@ -157,7 +157,8 @@ var streamedCode = regexp.MustCompile(`"Towline-Error":\["(\w+)"\]`)
 func TestEveryRouteGuardsItself(t *testing.T) {
 	eachKind(t, func(t *testing.T, alice client, id string) {
 		w := alice.world
-		described, probed := describedRoutes(t), append(slices.Collect(maps.Keys(restProbes)), "GET /health", "GET /ready", "GET /openapi.yaml")
+		public := []string{"GET /health", "GET /ready", "GET /routable", "GET /openapi.yaml"}
+		described, probed := describedRoutes(t), slices.AppendSeq(public, maps.Keys(restProbes))
 		for name, routes := range map[string][]string{"served": w.routes, "probed": probed} {
 			if slices.Sort(routes); !slices.Equal(routes, described) {
 				t.Fatalf("the routes %s are\n%q\nand those described\n%q", name, routes, described)

@@ -101,6 +101,10 @@ func (g *Gateway) writeError(w http.ResponseWriter, _ *http.Request, err error) 
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	case http.StatusTooManyRequests:
 		w.Header().Set("Retry-After", "1")
+	case http.StatusServiceUnavailable:
+		if g.hops != nil { // a cluster mends itself
+			w.Header().Set("Retry-After", "1")
+		}
 	}
 	w.Header().Set("Content-Type", jsonType)
 	w.WriteHeader(status.http)

@@ -94,12 +94,8 @@ func Open(ctx context.Context, config Config) (*Gateway, error) {
 	if cluster := config.Fleet.Cluster; cluster != nil {
 		g.hops = newHops(*cluster, sessions.ReplicaID(), g.metrics.hops, g.log)
 	}
-	g.route("GET /ready", anyone, func(w http.ResponseWriter, _ *http.Request) error {
-		if err := sessions.Ready(); err != nil {
-			return err
-		}
-		return writeJSON(w, map[string]string{"status": "ok"})
-	})
+	g.route("GET /ready", anyone, g.serveReady)
+	g.route("GET /routable", anyone, g.serveRoutable)
 	g.route("GET /health", anyone, func(w http.ResponseWriter, _ *http.Request) error {
 		return writeJSON(w, map[string]string{"status": "ok", "version": version.String()})
 	})

@@ -13,6 +13,7 @@ import (
 	"net/http/httptrace"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -36,7 +37,7 @@ const (
 // hops passes requests between replicas as they came, whatever their protocol. The
 // receiver checks the caller's own token again, so a hop grants no access.
 type hops struct {
-	key       []byte
+	keys      store.Keys
 	self      string
 	transport *http.Transport
 	counts    *prometheus.CounterVec
@@ -57,12 +58,12 @@ func newHops(cluster fleet.Cluster, self string, counts *prometheus.CounterVec, 
 	counts.WithLabelValues("failed")
 	// Every request for a dead replica's sessions fails until its lease ends.
 	log = log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 5 * time.Second})
-	return &hops{key: []byte(cluster.Key), self: self, transport: transport, counts: counts, log: log}
+	return &hops{keys: cluster.Keys, self: self, transport: transport, counts: counts, log: log}
 }
 
 // sign ties a hop's header to one request of one caller, and to the replica that it is for.
-func (h *hops) sign(r *http.Request, to, signed string) string {
-	mac := hmac.New(sha256.New, h.key)
+func sign(key string, r *http.Request, to, signed string) string {
+	mac := hmac.New(sha256.New, []byte(key))
 	fmt.Fprintf(mac, "towline hop %q", []string{to, signed, r.Method, r.URL.Path, r.Header.Get("Authorization")})
 	return signed + " " + hex.EncodeToString(mac.Sum(nil))
 }
@@ -78,7 +79,9 @@ func (h *hops) receive(r *http.Request) (*fleet.Trip, error) {
 	}
 	if parts := strings.SplitN(header, " ", 3); len(parts) == 3 {
 		sent, _ := strconv.ParseInt(parts[0], 10, 64)
-		genuine := hmac.Equal([]byte(header), []byte(h.sign(r, h.self, parts[0]+" "+parts[1])))
+		genuine := slices.ContainsFunc(h.keys.Accepted(), func(key string) bool {
+			return hmac.Equal([]byte(header), []byte(sign(key, r, h.self, parts[0]+" "+parts[1])))
+		})
 		if genuine && time.Since(time.Unix(sent, 0)).Abs() < hopLife {
 			return &fleet.Trip{Via: strings.Split(parts[1], ",")}, nil
 		}
@@ -128,7 +131,8 @@ func (h *hops) pass(w http.ResponseWriter, r *http.Request, body io.Reader, via 
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = target.Scheme, target.Host, r.URL.RawQuery
 			p.Out.Header.Del("Expect") // reading the body answers it here
-			p.Out.Header.Set(hopHeader, h.sign(r, to.ID, fmt.Sprint(time.Now().Unix(), " ", strings.Join(via, ","))))
+			claim := fmt.Sprint(time.Now().Unix(), " ", strings.Join(via, ","))
+			p.Out.Header.Set(hopHeader, sign(h.keys.Current, r, to.ID, claim))
 		},
 		ModifyResponse: func(answer *http.Response) error {
 			h.counts.WithLabelValues("ok").Inc()

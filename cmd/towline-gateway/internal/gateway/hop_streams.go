@@ -11,6 +11,7 @@ import (
 )
 
 // restoredHeader is on the answers for a session that has gone back to a snapshot, and says to when.
+// It has a value for each time, since an answer that told of the one before may never have arrived.
 const restoredHeader = "Towline-Restored-From"
 
 // replayableBody keeps what has been read of a body, until the request is known to stay.
@@ -50,8 +51,8 @@ func (a *tripAnswer) stays() bool {
 	if _, leaves := a.trip.Next(); leaves {
 		return false
 	}
-	if when := a.trip.RestoredFrom(); !when.IsZero() {
-		a.Header().Set(restoredHeader, when.Format(time.RFC3339Nano))
+	for _, moment := range a.trip.Rollbacks() {
+		a.Header().Add(restoredHeader, moment.Format(time.RFC3339Nano))
 	}
 	a.begun = true
 	return true

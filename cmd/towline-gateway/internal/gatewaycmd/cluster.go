@@ -26,8 +26,10 @@ func (c *clusterOptions) register(flags *pflag.FlagSet) {
 		"be a replica, with the records in the Postgres at this `URL`; prefer TOWLINE_DATABASE")
 	flags.StringVar(&c.blobs, "blobs", "", "keep a cluster's archives and snapshots under `s3://BUCKET/PREFIX`")
 	flags.StringVar(&c.s3Endpoint, "s3-endpoint", "", "the S3 server's `URL` (default: AWS_ENDPOINT_URL, or Amazon's)")
-	flags.StringVar(&c.Key, "cluster-key", "",
+	flags.StringVar(&c.Keys.Current, "cluster-key", "",
 		"the `key` that encrypts the database's secrets and signs hops; prefer TOWLINE_CLUSTER_KEY")
+	flags.StringVar(&c.Keys.Spare, "spare-cluster-key", "",
+		"a `key` that is also accepted, while the cluster's changes; prefer TOWLINE_SPARE_CLUSTER_KEY")
 	flags.StringVar(&c.Advertise, "advertise", "",
 		"the `URL` at which the other replicas reach this one (default: that of --listen)")
 	flags.DurationVar(&c.Lease, "lease", 30*time.Second, "how long a silent replica keeps its sessions")
@@ -43,9 +45,11 @@ func (c *clusterOptions) check() error {
 		return nil
 	case c.Database == "" || c.blobs == "":
 		return errors.New("--database and --blobs go together: replicas share both records and files")
-	case len(c.Key) < shortSecret:
+	case len(c.Keys.Current) < shortSecret:
 		return fmt.Errorf("--database needs a TOWLINE_CLUSTER_KEY of at least %d characters, the same on every "+
 			"replica; make one with `openssl rand -hex 32`", shortSecret)
+	case c.Keys.Spare != "" && len(c.Keys.Spare) < shortSecret:
+		return fmt.Errorf("TOWLINE_SPARE_CLUSTER_KEY must have at least %d characters too", shortSecret)
 	case c.Lease < time.Second || c.SnapshotInterval < time.Second:
 		return errors.New("--lease and --snapshot-interval must be at least 1s")
 	case c.VolumeWait < 0:

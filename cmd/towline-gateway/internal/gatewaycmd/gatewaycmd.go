@@ -67,7 +67,7 @@ Every long option also has a variable: --max-sandboxes is TOWLINE_MAX_SANDBOXES.
 	}
 	o.register(cmd.Flags())
 	cmd.CompletionOptions.DisableDefaultCmd = true
-	cmd.AddCommand(migrateCommand())
+	cmd.AddCommand(migrateCommand(), rekeyCommand())
 	return cmd
 }
 

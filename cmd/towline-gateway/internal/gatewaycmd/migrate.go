@@ -33,11 +33,14 @@ The directory keeps all that it has. A repeat copies only what is missing.`,
 			return o.migrate(cmd.Context(), cmd.OutOrStdout())
 		},
 	}
-	// It takes every option, so that it can read a replica's settings file.
-	o.register(cmd.Flags())
-	used := []string{"state-dir", "config", "database", "blobs", "s3-endpoint", "cluster-key"}
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = !slices.Contains(used, flag.Name) })
+	o.registerShowing(cmd.Flags(), "state-dir", "config", "database", "blobs", "s3-endpoint", "cluster-key")
 	return cmd
+}
+
+// registerShowing gives a command every option, so that it can read a replica's settings file, and shows those it uses.
+func (o *options) registerShowing(flags *pflag.FlagSet, used ...string) {
+	o.register(flags)
+	flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = !slices.Contains(used, flag.Name) })
 }
 
 func (o *options) migrate(ctx context.Context, stdout io.Writer) (err error) {
@@ -55,8 +58,8 @@ func (o *options) migrate(ctx context.Context, stdout io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	migration.Blobs = store.Remote(blobs)
-	migration.Database, err = store.OpenPostgres(ctx, o.cluster.Database, o.cluster.Key, "")
+	migration.Blobs = store.Remote(blobs, func() bool { return false })
+	migration.Database, err = store.OpenPostgres(ctx, o.cluster.Database, o.cluster.Keys, "")
 	if err != nil {
 		return err
 	}

@@ -204,8 +204,11 @@ func describe(r fleet.Record) *pb.Session {
 		Preset: r.Preset, Rules: r.Rules, CodebaseId: r.Codebase, SnapshotId: r.FromSnapshot, Warm: r.Warm,
 		CreatedAt: timestamppb.New(r.Created), LastUsedAt: timestamppb.New(r.LastUsed),
 	}
-	if !r.RestoredFrom.IsZero() {
-		session.RestoredFrom = timestamppb.New(r.RestoredFrom)
+	for _, moment := range r.Rollbacks {
+		session.Rollbacks = append(session.Rollbacks, timestamppb.New(moment))
+	}
+	if len(session.Rollbacks) > 0 {
+		session.RestoredFrom = session.Rollbacks[0]
 	}
 	return session
 }

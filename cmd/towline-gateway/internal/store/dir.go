@@ -141,7 +141,7 @@ func (d *Dir) loadSessions() error {
 		}
 		var session Session
 		path := d.recordPath(Sessions, id)
-		if err := statefile.Load(path, Version, &session); err != nil {
+		if err := statefile.Load(path, sessionVersion, &session); err != nil {
 			return err
 		}
 		hasSandbox := strings.HasPrefix(filepath.Base(session.Sandbox), SandboxPrefix)

@@ -66,6 +66,7 @@ func (d *Dir) Delete(_ context.Context, kind Kind, id string) error {
 
 // SaveSession implements [Records].
 func (d *Dir) SaveSession(_ context.Context, session Session) error {
+	session.Version = sessionVersion
 	if err := statefile.Save(d.recordPath(Sessions, session.ID), session); err != nil {
 		return err
 	}

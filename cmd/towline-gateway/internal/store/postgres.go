@@ -2,11 +2,8 @@ package store
 
 import (
 	"context"
-	"crypto/aes"
 	"crypto/cipher"
-	"crypto/hkdf"
 	"crypto/rand"
-	"crypto/sha256"
 	"embed"
 	"errors"
 	"fmt"
@@ -34,22 +31,23 @@ var migrations embed.FS
 type Postgres struct {
 	pool *pgxpool.Pool
 	// leases has a connection of its own, so that a queue of requests cannot cost the lease.
-	leases  *pgxpool.Pool
-	sealer  cipher.AEAD
+	leases *pgxpool.Pool
+	// sealers has one for each of the [Keys], the current first.
+	sealers []cipher.AEAD
 	replica string
 	queries queryCount
 }
 
-// OpenPostgres connects as the named replica, and brings the tables up to date. The
-// key encrypts pairings and the signing secret, and must be the one first used.
-func OpenPostgres(ctx context.Context, url, key, replica string) (*Postgres, error) {
+// OpenPostgres connects as the named replica, and brings the tables up to date.
+// One of the keys must be the database's.
+func OpenPostgres(ctx context.Context, url string, keys Keys, replica string) (*Postgres, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		// The library's message may quote the password.
 		return nil, errors.New("--database must look like postgres://USER:PASSWORD@HOST/NAME")
 	}
 	p := &Postgres{replica: replica}
-	p.sealer, err = newSealer(key)
+	p.sealers, err = newSealers(keys)
 	if err != nil {
 		return nil, err
 	}
@@ -117,31 +115,6 @@ func migrate(ctx context.Context, tx pgx.Tx) error {
 		}
 	}
 	return nil
-}
-
-func newSealer(key string) (cipher.AEAD, error) {
-	derived, err := hkdf.Key(sha256.New, []byte(key), nil, "towline records", 32)
-	if err != nil {
-		return nil, err
-	}
-	block, err := aes.NewCipher(derived)
-	if err != nil {
-		return nil, err
-	}
-	return cipher.NewGCMWithRandomNonce(block)
-}
-
-// seal encrypts text for one place, so that it cannot be copied to another row.
-func (p *Postgres) seal(text, place string) []byte {
-	return p.sealer.Seal(nil, nil, []byte(text), []byte(place))
-}
-
-func (p *Postgres) unseal(sealed []byte, place string) (string, error) {
-	text, err := p.sealer.Open(nil, nil, sealed, []byte(place))
-	if err != nil {
-		return "", errors.New("TOWLINE_CLUSTER_KEY is not the key that this database was first used with")
-	}
-	return string(text), nil
 }
 
 // setting returns a stored value, which is first if there was none.

@@ -50,13 +50,16 @@ func vacate(ctx context.Context, tx pgx.Tx, replicas []string) error {
 }
 
 // Renew extends the lease and says how many more sandboxes the replica would take, or returns ErrLeaseEnded.
-func (p *Postgres) Renew(ctx context.Context, lease time.Duration, room int) error {
-	err := p.scan(ctx, p.leases, `UPDATE towline_replicas SET expires = now() + $2::interval, room = $3
-		WHERE id = $1 AND NOT ended RETURNING true`, args{p.replica, lease, room}, nil)
+// Peers are the URLs of a few other replicas.
+func (p *Postgres) Renew(ctx context.Context, lease time.Duration, room int) (peers []string, err error) {
+	err = p.scan(ctx, p.leases, `UPDATE towline_replicas SET expires = now() + $2::interval, room = $3
+		WHERE id = $1 AND NOT ended
+		RETURNING ARRAY(SELECT url FROM towline_replicas WHERE id <> $1 AND NOT ended ORDER BY random() LIMIT 4)`,
+		args{p.replica, lease, room}, &peers)
 	if errors.Is(err, ErrNotFound) {
-		return ErrLeaseEnded
+		return nil, ErrLeaseEnded
 	}
-	return err
+	return peers, err
 }
 
 // Leave ends the lease of this replica, whose sandboxes have all stopped.
@@ -138,9 +141,11 @@ func (p *Postgres) Claim(ctx context.Context, found Session) (claimed Session, e
 		rows, err := collect(ctx, tx, p.readSession, `UPDATE towline_records SET
 				holder = $2, fence = fence + 1, sandbox = '',
 				state = CASE state WHEN 'running' THEN 'idle' ELSE state END,
-				restored_from = CASE sandbox WHEN '' THEN restored_from ELSE coalesce(blob_at, $4) END,
+				rollbacks = CASE sandbox WHEN '' THEN rollbacks ELSE (coalesce(blob_at, $4) || rollbacks)[:$5] END,
+				untold = CASE sandbox WHEN '' THEN untold ELSE least(untold, coalesce(blob_at, $4)) END,
 				blob_at = coalesce(blob_at, $4) - '1 microsecond'::interval
-			WHERE id = $1 AND fence = $3 RETURNING`+sessionColumns, found.ID, p.replica, found.Fence, found.Created)
+			WHERE id = $1 AND fence = $3 RETURNING`+sessionColumns,
+			found.ID, p.replica, found.Fence, found.Created, rememberedRollbacks)
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/towline-dev/towline/protocol"
 )
 
 // possibleID keeps a caller's text that Postgres would refuse, such as a NUL, out of queries.
@@ -89,16 +91,34 @@ func (p *Postgres) fenced(ctx context.Context, on querier, s Session, sql string
 const isHeld = ` id = $1 AND holder = $2 AND fence = $3 `
 
 // pairingPlace ties a pairing to its session and user.
-func pairingPlace(s Session) string { return s.ID + "\x00" + s.User }
+func pairingPlace(id Identity) string { return id.ID + "\x00" + id.User }
 
 // encodeSession returns the columns record and pairing.
 func (p *Postgres) encodeSession(s Session) (record, pairing []byte, err error) {
 	if s.Pairing != "" {
-		pairing = p.seal(s.Pairing, pairingPlace(s))
+		pairing = p.seal(s.Pairing, pairingPlace(s.Identity))
 	}
 	s.Pairing, s.Sandbox, s.State, s.LastUsed = "", "", "", time.Time{}
+	s.Version = sessionVersion
 	record, err = json.Marshal(s)
 	return record, pairing, err
+}
+
+// decodeRecord refuses a version above newest, because saving the record again would drop what this build does not know.
+func decodeRecord(record []byte, newest int, value any) error {
+	var header struct {
+		Version int `json:"version"`
+	}
+	if err := json.Unmarshal(record, &header); err != nil {
+		return err
+	}
+	if header.Version > newest {
+		// During an upgrade, another replica can serve the retry.
+		return protocol.Errorf(protocol.Unavailable,
+			"a record has format version %d and this gateway reads up to %d; upgrade the gateway",
+			header.Version, newest)
+	}
+	return json.Unmarshal(record, value)
 }
 
 // SaveSession implements [Records]. It returns ErrFenced unless this replica holds the session.
@@ -108,30 +128,36 @@ func (p *Postgres) SaveSession(ctx context.Context, s Session) error {
 		return err
 	}
 	return p.fenced(ctx, p.pool, s, `UPDATE towline_records
-		SET record = $4, pairing = $5, sandbox = $6, state = $7, last_used = $8 WHERE`+isHeld+`RETURNING true`,
-		args{string(record), pairing, s.Sandbox, s.State, s.LastUsed}, nil)
+		SET record = $4, pairing = $5, sandbox = $6, state = $7, last_used = $8, untold = CASE WHEN $9 THEN untold END
+		WHERE`+isHeld+`RETURNING true`,
+		args{string(record), pairing, s.Sandbox, s.State, s.LastUsed, !s.Untold.IsZero()}, nil)
 }
 
-const sessionColumns = ` record, pairing, sandbox, state, last_used, fence, blob, restored_from `
+const sessionColumns = ` record, pairing, sandbox, state, last_used, fence, blob, rollbacks, untold `
 
 // scanSession reads sessionColumns, and then more.
 func (p *Postgres) scanSession(row pgx.CollectableRow, more ...any) (s Session, err error) {
 	var record, pairing []byte
 	var own Session // the fields that have their own columns
-	var restored *time.Time
-	columns := args{&record, &pairing, &own.Sandbox, &own.State, &own.LastUsed, &s.Fence, &s.Snapshot, &restored}
+	var untold *time.Time
+	columns := args{
+		&record, &pairing, &own.Sandbox, &own.State, &own.LastUsed, &s.Fence, &s.Snapshot, &own.Rollbacks, &untold,
+	}
 	if err := row.Scan(append(columns, more...)...); err != nil {
 		return s, err
 	}
-	if err := json.Unmarshal(record, &s); err != nil {
+	if err := decodeRecord(record, sessionVersion, &s); err != nil {
 		return s, err
 	}
 	s.Sandbox, s.State, s.LastUsed = own.Sandbox, own.State, own.LastUsed.UTC()
-	if restored != nil {
-		s.RestoredFrom = restored.UTC()
+	for _, moment := range own.Rollbacks {
+		s.Rollbacks = append(s.Rollbacks, moment.UTC())
+	}
+	if untold != nil {
+		s.Untold = untold.UTC()
 	}
 	if pairing != nil {
-		s.Pairing, err = p.unseal(pairing, pairingPlace(s))
+		s.Pairing, err = p.unseal(pairing, pairingPlace(s.Identity))
 	}
 	return s, err
 }
@@ -167,12 +193,25 @@ func (p *Postgres) Archive(ctx context.Context, kind Kind, id string) (archive A
 	if !possibleID.MatchString(id) {
 		return archive, ErrNotFound
 	}
+	var record []byte
 	err = p.scan(ctx, p.pool, `SELECT record FROM towline_records WHERE id = $1 AND kind = $2 AND record IS NOT NULL`,
-		args{id, kind}, &archive)
+		args{id, kind}, &record)
+	if err == nil {
+		err = decodeRecord(record, Version, &archive)
+	}
+	return archive, err
+}
+
+func readArchive(row pgx.CollectableRow) (archive Archive, err error) {
+	var record []byte
+	err = row.Scan(&record)
+	if err == nil {
+		err = decodeRecord(record, Version, &archive)
+	}
 	return archive, err
 }
 
 // Archives implements [Records].
 func (p *Postgres) Archives(ctx context.Context, kind Kind, user string) ([]Archive, error) {
-	return collect(ctx, p.pool, pgx.RowTo[Archive], `SELECT record `+savedOf(user), kind, user)
+	return collect(ctx, p.pool, readArchive, `SELECT record `+savedOf(user), kind, user)
 }

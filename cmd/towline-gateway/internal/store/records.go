@@ -6,8 +6,13 @@ import (
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/hosted"
 )
 
-// Version is that of the records' format. docs/gateway.md shows the layout.
-const Version = 1
+// docs/gateway.md shows the layout of the state.
+const (
+	// Version is that of the format of every record but a session's.
+	Version = 1
+	// sessionVersion 2 added FromSnapshot and Restores, so a record of version 1 reads as it is.
+	sessionVersion = 2
+)
 
 // SandboxPrefix begins the name of every sandbox's directory.
 const SandboxPrefix = "box_"
@@ -50,9 +55,14 @@ type Session struct {
 	Fence int64 `json:"-"`
 	// Snapshot names the blob that the session was claimed with. Without one, it is empty.
 	Snapshot string `json:"-"`
-	// RestoredFrom is the moment that the session last went back to, because a volume was lost.
-	RestoredFrom time.Time `json:"-"`
+	// Rollbacks are the moments that the session has gone back to because a volume was lost, the latest first.
+	Rollbacks []time.Time `json:"-"`
+	// Untold is the earliest of them of which the agent has had no notice, or zero.
+	Untold time.Time `json:"-"`
 }
+
+// rememberedRollbacks bounds [Session.Rollbacks].
+const rememberedRollbacks = 16
 
 // FirstFence is the fence of a session that has just been reserved.
 const FirstFence = 1

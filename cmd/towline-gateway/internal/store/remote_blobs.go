@@ -9,9 +9,13 @@ import (
 
 // Remote wraps blobs that are on a server, so that each of its failures is [ErrBlobsDown].
 // A failed read could otherwise pass for a damaged archive, which is the user's fault.
-func Remote(blobs Blobs) Blobs { return remote{blobs} }
+// While isDown says so, no transfer begins, since a silent server would keep it waiting.
+func Remote(blobs Blobs, isDown func() bool) Blobs { return remote{blobs, isDown} }
 
-type remote struct{ blobs Blobs }
+type remote struct {
+	blobs  Blobs
+	isDown func() bool
+}
 
 func blobsError(err error) error {
 	if err == nil || err == io.EOF || errors.Is(err, ErrNotFound) || errors.Is(err, context.Canceled) {
@@ -22,6 +26,9 @@ func blobsError(err error) error {
 }
 
 func (r remote) PutBlob(ctx context.Context, name string, write func(io.Writer) error) error {
+	if r.isDown() {
+		return ErrBlobsDown
+	}
 	var failure error
 	err := r.blobs.PutBlob(ctx, name, func(w io.Writer) error {
 		failure = write(remoteWriter{w})
@@ -34,6 +41,9 @@ func (r remote) PutBlob(ctx context.Context, name string, write func(io.Writer) 
 }
 
 func (r remote) OpenBlob(ctx context.Context, name string) (io.ReadCloser, error) {
+	if r.isDown() {
+		return nil, ErrBlobsDown
+	}
 	blob, err := r.blobs.OpenBlob(ctx, name)
 	if err != nil {
 		return nil, blobsError(err)

@@ -13,15 +13,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/hosted"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/s3blobs"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/store"
 	"github.com/towline-dev/towline/internal/testkit/servers"
 )
 
-const clusterKey = "a key"
+var clusterKey = store.Keys{Current: "a key"}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -62,10 +60,11 @@ func TestEveryStore(t *testing.T) {
 		url := servers.Postgres(t).URL
 		bucket, err := s3blobs.Open(t.Context(), "s3://"+servers.Bucket, servers.S3(t).URL)
 		must(t, err)
-		blobs := store.Remote(bucket)
+		blobs := store.Remote(bucket, func() bool { return false })
 		t.Run("replicas start together", func(t *testing.T) { replicasStartTogether(t, url) })
 		runSuite(t, backend{blobs: blobs, reopen: func(t *testing.T) store.Records { return join(t, url, "one") }})
 		t.Run("fences", func(t *testing.T) { fences(t, url, blobs) })
+		t.Run("stored tables", func(t *testing.T) { storedTables(t, url) })
 		t.Run("newer tables", func(t *testing.T) { newerTables(t, url) })
 	})
 }
@@ -155,7 +154,7 @@ func records(t *testing.T, b backend) {
 	if err != nil || len(found) != 1 {
 		t.Fatalf("the sessions are %+v, %v", found, err)
 	}
-	session.Fence = found[0].Fence
+	session.Fence, session.Version = found[0].Fence, 2
 	if !reflect.DeepEqual(found[0], session) {
 		t.Errorf("got %+v, want %+v", found[0], session)
 	}
@@ -253,18 +252,21 @@ func fences(t *testing.T, url string, blobs store.Blobs) {
 	}
 
 	// A lease that has only expired can be renewed.
-	must(t, old.Renew(ctx, -time.Second, 1))
-	must(t, old.Renew(ctx, -time.Second, 1))
+	for range 2 {
+		_, err = old.Renew(ctx, -time.Second, 1)
+		must(t, err)
+	}
 	if place, err := next.Find(ctx, s.ID); err != nil || place.Holder.URL != "http://old" {
 		t.Fatalf("it is at %+v, %v", place, err)
 	}
 	_, err = next.EndExpired(ctx)
 	must(t, err)
-	wantErr(t, old.Renew(ctx, time.Hour, 1), store.ErrLeaseEnded)
+	_, err = old.Renew(ctx, time.Hour, 1)
+	wantErr(t, err, store.ErrLeaseEnded)
 	place, err := next.Find(ctx, s.ID)
 	must(t, err)
 	claimed, err := next.Claim(ctx, place.Session)
-	if err != nil || place.Stranded == 0 || claimed.Snapshot != "second" || !claimed.RestoredFrom.Equal(taken) {
+	if err != nil || place.Stranded == 0 || claimed.Snapshot != "second" || !claimed.Untold.Equal(taken) {
 		t.Fatalf("%+v was claimed as %+v, %v", place, claimed, err)
 	}
 
@@ -295,12 +297,8 @@ func fences(t *testing.T, url string, blobs store.Blobs) {
 }
 
 func newerTables(t *testing.T, url string) {
-	conn, err := pgx.Connect(t.Context(), url)
-	must(t, err)
-	defer conn.Close(t.Context())
-	_, err = conn.Exec(t.Context(), `INSERT INTO towline_migrations VALUES (1000)`)
-	must(t, err)
-	_, err = store.OpenPostgres(t.Context(), url, clusterKey, "older")
+	execute(t, url, `INSERT INTO towline_migrations VALUES (1000)`)
+	_, err := store.OpenPostgres(t.Context(), url, clusterKey, "older")
 	if err == nil || !strings.Contains(err.Error(), "upgrade the gateway") {
 		t.Errorf("got %v", err)
 	}
