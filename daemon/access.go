@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/towline-dev/towline/daemon/internal/approvals"
 	"github.com/towline-dev/towline/daemon/internal/family"
 	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/internal/state/session"
 	"github.com/towline-dev/towline/protocol"
 	"github.com/towline-dev/towline/runtime"
@@ -52,7 +52,7 @@ func (d *Daemon) roots() []string {
 
 // refusedOutput matches how programs report a file that they may not use. The kernel refuses
 // by the mode that the rules give a file, so the daemon hears nothing of it.
-var refusedOutput = regexp.MustCompile(`(?i)permission denied|\bEACCES\b`)
+var refusedOutput = lazy.Regexp(`(?i)permission denied|\bEACCES\b`)
 
 // advising wraps a handler, so that what the rules refuse names the way to ask. The sandbox does so for hosts.
 func (f *accessFamily) advising(
@@ -65,7 +65,7 @@ func (f *accessFamily) advising(
 		}
 		res := c.Result
 		failed := c.Type == protocol.OpExec && res.ExitCode != nil && *res.ExitCode != 0
-		if failed && (refusedOutput.Match(res.Stderr) || refusedOutput.Match(res.Stdout)) {
+		if failed && (refusedOutput().Match(res.Stderr) || refusedOutput().Match(res.Stdout)) {
 			c.Notice("If the owner's rules refused a path in the workspace, request_access can ask them for it.")
 		}
 		_, explained := errors.AsType[*protocol.Error](err)

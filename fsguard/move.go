@@ -4,12 +4,12 @@ package fsguard
 
 import (
 	"os"
-	"regexp"
 	"strconv"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/history"
 	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // HoldStill calls do while nothing can change the workspace, so that its folder, state
@@ -27,7 +27,7 @@ func (w *Workspace) HoldStill(do func() error) error {
 }
 
 // storedInode finds the Ino of a history.Identity. Inside a JSON string its quotes would be escaped.
-var storedInode = regexp.MustCompile(`,"ino":\d+`)
+var storedInode = lazy.Regexp(`,"ino":\d+`)
 
 // Renumber readies a copy of a workspace's folder, state and history for [Open]. The
 // state knows files by their inode numbers, so inodes must give the copy's number for
@@ -80,5 +80,5 @@ func rewrite(file string, renumber func([]byte) []byte) error {
 	if err := os.Remove(file); err != nil {
 		return err
 	}
-	return os.WriteFile(file, storedInode.ReplaceAllFunc(data, renumber), 0o600)
+	return os.WriteFile(file, storedInode().ReplaceAllFunc(data, renumber), 0o600)
 }

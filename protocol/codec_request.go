@@ -3,9 +3,10 @@ package protocol
 import (
 	"encoding/json"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // requestFields drops Request's methods, which would otherwise call themselves.
@@ -23,7 +24,7 @@ type wireRequest struct {
 	Requests      []*wireRequest  `json:"requests,omitzero"`
 }
 
-var requestShape = messageShape(reflect.TypeFor[wireRequest]())
+var requestShape = lazy.Value(func() *shape { return messageShape(reflect.TypeFor[wireRequest]()) })
 
 // MarshalJSON returns the request as the protocol writes it.
 func (r Request) MarshalJSON() ([]byte, error) { return r.appendTo(nil, true) }
@@ -80,12 +81,12 @@ func (r *Request) appendTo(out []byte, withContent bool) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return appendUnknown(out, r.Unknown, requestShape)
+	return appendUnknown(out, r.Unknown, requestShape())
 }
 
 func (r *Request) decode(header, content []byte) error {
 	var w wireRequest
-	found, err := parse(header, &w, requestShape, requestRoom)
+	found, err := parse(header, &w, requestShape(), requestRoom)
 	if err == nil {
 		err = w.fill(r, content, found)
 	}
@@ -167,13 +168,13 @@ func parseMode(raw json.RawMessage) (uint32, *Error) {
 	return uint32(mode), nil
 }
 
-var idField = regexp.MustCompile(`"id"\s*:\s*(?:"([ !#-\[\]-~]{1,256})"|(\d{1,20}))`)
+var idField = lazy.Regexp(`"id"\s*:\s*(?:"([ !#-\[\]-~]{1,256})"|(\d{1,20}))`)
 
 // findID looks for the id near either end of a message that cannot be parsed.
 func findID(data []byte) string {
 	const window = 8 << 10
 	for _, part := range [][]byte{data[:min(window, len(data))], data[max(0, len(data)-window):]} {
-		if found := idField.FindSubmatch(part); found != nil {
+		if found := idField().FindSubmatch(part); found != nil {
 			return string(found[1]) + string(found[2])
 		}
 	}

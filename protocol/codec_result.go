@@ -3,6 +3,8 @@ package protocol
 import (
 	"encoding/json"
 	"reflect"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // resultFields drops Result's methods, which would otherwise call themselves.
@@ -23,7 +25,7 @@ type wireResult struct {
 	ContentBytes int `json:"content_bytes,omitzero"`
 }
 
-var resultShape = messageShape(reflect.TypeFor[wireResult]())
+var resultShape = lazy.Value(func() *shape { return messageShape(reflect.TypeFor[wireResult]()) })
 
 // MarshalJSON returns the result as the protocol writes it.
 func (r Result) MarshalJSON() ([]byte, error) { return appendResult(nil, &r) }
@@ -91,7 +93,7 @@ func (w *wireResult) appendTo(out []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return appendUnknown(out, w.Unknown, resultShape)
+	return appendUnknown(out, w.Unknown, resultShape())
 }
 
 // takeOriginals clears each field that still holds what its original JSON decodes
@@ -102,7 +104,7 @@ func (w *wireResult) takeOriginals() map[string]json.RawMessage {
 	}
 	unchanged := map[string]json.RawMessage{}
 	for name, original := range w.originals {
-		field, err := reflect.ValueOf(w).Elem().FieldByIndexErr(resultShape.field(name).index)
+		field, err := reflect.ValueOf(w).Elem().FieldByIndexErr(resultShape().field(name).index)
 		if err != nil {
 			continue // it was part of a Hello that has been removed
 		}
@@ -118,7 +120,7 @@ func (w *wireResult) takeOriginals() map[string]json.RawMessage {
 
 func (r *Result) decode(header, content []byte) error {
 	var w wireResult
-	found, err := parse(header, &w, resultShape, resultRoom)
+	found, err := parse(header, &w, resultShape(), resultRoom)
 	if err == nil {
 		err = w.fill(r, content, found)
 	}

@@ -81,7 +81,7 @@ func (c Config) variables() (entries []string, err error) {
 		entries = append(entries, entry)
 	}
 	for i, secret := range c.Secrets {
-		if !shellName.MatchString(secret.Name) {
+		if !shellName().MatchString(secret.Name) {
 			return nil, fmt.Errorf("secret number %d needs a name of letters, digits and _", i+1)
 		}
 		if slices.ContainsFunc(c.Secrets[:i], func(other Secret) bool { return other.Name == secret.Name }) {

@@ -11,7 +11,6 @@ import (
 	"maps"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +18,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"golang.org/x/sys/unix"
 
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/runtime/internal/helper"
 )
 
@@ -32,7 +32,7 @@ const (
 	ctrlD     = 'D' & 0x1f
 )
 
-var shellName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var shellName = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // Exec runs a command in the shell. Its Dir and Env hold for that command alone. If
 // ctx ends first, the command is interrupted and what it started is killed; the shell
@@ -107,7 +107,7 @@ func (sh *Shell) catchUp() string {
 		for _, entry := range entries {
 			name, value, _ := strings.Cut(entry, "=")
 			_, isOwn := sh.own[name]
-			if !isOwn && shellName.MatchString(name) && !slices.Contains(unchanged, entry) {
+			if !isOwn && shellName().MatchString(name) && !slices.Contains(unchanged, entry) {
 				lines.WriteString(`\command ` + line(name, value) + "\n")
 			}
 		}
@@ -119,7 +119,7 @@ func (sh *Shell) catchUp() string {
 
 func validateShellEnv(env map[string]string) error {
 	for name := range env {
-		if !shellName.MatchString(name) {
+		if !shellName().MatchString(name) {
 			return fmt.Errorf("%w: a shell cannot set a variable named %.80q", ErrInvalid, name)
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,13 +17,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/runtime/internal/backend"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
 // mayRunPython matches a script that names one of Python's tools, or something that runs other programs.
 // Only such a script waits for a search of the folder.
-var mayRunPython = regexp.MustCompile(
+var mayRunPython = lazy.Regexp(
 	`\b(uvx?|py\w*|\w*env|poetry|pdm|hatch|[tn]ox|make|just|task|npm|pnpm|yarn|(ba)?sh)\b|(^|[\s;&|(])\./`)
 
 // tools keeps a sandbox's toolchains the same as the owner's.
@@ -149,7 +149,7 @@ func (s *Sandbox) prepareTools(
 		return env, func(*Exit, *Output) {}
 	}
 	t := s.host.tools
-	python := mayRunPython.MatchString(script)
+	python := mayRunPython().MatchString(script)
 	behind, err := s.refreshTools(ctx, python)
 	plan := t.plan.Load()
 	stranded := s.strandedVenvs(ctx, plan.Venvs, behind, python)

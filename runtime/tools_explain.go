@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
@@ -94,7 +94,7 @@ func explainBehind(behind []string, err error) []string {
 		behind[:min(len(behind), maxNamed)])}
 }
 
-var scriptWord = regexp.MustCompile(`[\w./+-]+`)
+var scriptWord = lazy.Regexp(`[\w./+-]+`)
 
 // explainMissing is for a script that names a program of the owner's which the sandbox lacks. It may
 // well succeed, with another program of that name.
@@ -102,7 +102,7 @@ func explainMissing(script string, missing map[string]string) (notices []string)
 	if len(missing) == 0 {
 		return nil
 	}
-	words := scriptWord.FindAllString(script, -1)
+	words := scriptWord().FindAllString(script, -1)
 	slices.Sort(words)
 	for _, word := range slices.Compact(words) {
 		if path, lacks := missing[word]; lacks && len(notices) < maxNamed {
@@ -113,7 +113,7 @@ func explainMissing(script string, missing map[string]string) (notices []string)
 	return notices
 }
 
-var refusedLogin = regexp.MustCompile(
+var refusedLogin = lazy.Regexp(
 	`(?i)\b(E?40[134]|ENEEDAUTH)\b|unauthori[sz]ed|authenticat|forbidden|credential|no token|log ?in\b`)
 
 // explainWithheld is for a script that names a program which goes without a setting of the owner's. It
@@ -123,13 +123,13 @@ func (t *tools) explainWithheld(script string, plan *toolchain.Plan, exit *Exit,
 		return nil
 	}
 	named := map[string]bool{}
-	for _, word := range scriptWord.FindAllString(script, -1) {
+	for _, word := range scriptWord().FindAllString(script, -1) {
 		named[filepath.Base(word)] = true
 	}
 	refused := false
 	if exit.Code != 0 && output != nil {
 		view := output.View(maxExplained)
-		refused = refusedLogin.Match(view.Stderr) || refusedLogin.Match(view.Stdout)
+		refused = refusedLogin().Match(view.Stderr) || refusedLogin().Match(view.Stdout)
 	}
 	for _, w := range plan.Withheld {
 		concerned := slices.ContainsFunc(w.Programs, func(program string) bool { return named[program] })
@@ -144,10 +144,10 @@ func (t *tools) explainWithheld(script string, plan *toolchain.Plan, exit *Exit,
 }
 
 var (
-	absolutePath = regexp.MustCompile(`/[^\s:'"‘’,()]+`)
-	notThere     = regexp.MustCompile(`(?i)no such file|not found|bad interpreter`)
-	notLoaded    = regexp.MustCompile(`error while loading shared libraries: [^\s:]+|symbol lookup error`)
-	notWritable  = regexp.MustCompile(`(?i)read-only file system|EROFS`)
+	absolutePath = lazy.Regexp(`/[^\s:'"‘’,()]+`)
+	notThere     = lazy.Regexp(`(?i)no such file|not found|bad interpreter`)
+	notLoaded    = lazy.Regexp(`error while loading shared libraries: [^\s:]+|symbol lookup error`)
+	notWritable  = lazy.Regexp(`(?i)read-only file system|EROFS`)
 )
 
 // explainFailure reads a failed command's complaints. It does not look for the paths on the host,
@@ -159,19 +159,19 @@ func (s *Sandbox) explainFailure(script string, code int, view View, plan *toolc
 	couldNotRun := code == 126 || code == 127
 	text := string(view.Stderr) + "\n" + string(view.Stdout)
 	for line := range strings.Lines(text) {
-		paths := absolutePath.FindAllString(line, maxNamed)
+		paths := absolutePath().FindAllString(line, maxNamed)
 		if len(paths) == 0 && !couldNotRun {
 			continue
 		}
-		if notWritable.MatchString(line) && slices.ContainsFunc(paths, inTool) {
+		if notWritable().MatchString(line) && slices.ContainsFunc(paths, inTool) {
 			return []string{"The owner's toolchains are read-only here. Install into the project or the home, " +
 				"or ask the owner to install it: it then appears in the sandbox."}
 		}
-		if couldNotRun && notLoaded.MatchString(line) {
+		if couldNotRun && notLoaded().MatchString(line) {
 			return []string{"A program lacks one of its libraries. If it works for the owner, ask them to --mount " +
 				"the directory that has the library."}
 		}
-		if !notThere.MatchString(line) {
+		if !notThere().MatchString(line) {
 			continue
 		}
 		if notices := explainMissing(line, plan.Missing); couldNotRun && notices != nil {

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/towline-dev/towline/agentlink"
 	"github.com/towline-dev/towline/internal/disk/textfile"
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -135,14 +135,14 @@ func (r *run) listDir(ctx context.Context, in listInput) error {
 }
 
 // inBulk matches what is in a directory that would swamp a tree.
-var inBulk = regexp.MustCompile(`(^|/)(\.git|node_modules)/`)
+var inBulk = lazy.Regexp(`(^|/)(\.git|node_modules)/`)
 
 // listing describes the entries down to depth, and measures the lines and the tree.
 func listing(entries []protocol.Entry, depth int) (lines []string, size, deepest int) {
 	for _, e := range entries {
 		line, level := visible(e.Name), strings.Count(e.Name, "/")+1
 		switch {
-		case level > depth || inBulk.MatchString(e.Name):
+		case level > depth || inBulk().MatchString(e.Name):
 			continue
 		case e.Type == "dir":
 			line += "/"

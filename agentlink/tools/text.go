@@ -2,22 +2,22 @@ package tools
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/protocol"
 )
 
 // terminalEscape matches control sequences, strings such as titles and links, and the short forms.
-var terminalEscape = regexp.MustCompile(`\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P^_X][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])`)
+var terminalEscape = lazy.Regexp(`\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P^_X][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])`)
 
 // plain returns output as it would look on a terminal, without colours or the
 // earlier states of a progress bar.
 func plain(output []byte) string {
-	lines := strings.Split(string(terminalEscape.ReplaceAll(output, nil)), "\n")
+	lines := strings.Split(string(terminalEscape().ReplaceAll(output, nil)), "\n")
 	for i, line := range lines {
 		line = strings.TrimRight(line, "\r")
 		lines[i] = visible(line[strings.LastIndexByte(line, '\r')+1:])

@@ -9,12 +9,12 @@ package rules
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/towline-dev/towline/internal/disk/pathglob"
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/internal/text/suggest"
 )
 
@@ -155,9 +155,9 @@ func compile(pattern string) ([]*pathglob.Pattern, error) {
 }
 
 var (
-	windowsSeparator = regexp.MustCompile(`[^\\]\\[\pL\pN._]|\\\*\*`)
-	dotName          = regexp.MustCompile(`(^|/)\.\.(/|$)|/\.(/|$)`)
-	patternList      = regexp.MustCompile(`[,;] *\*|[,; ](none|view|read|write):`)
+	windowsSeparator = lazy.Regexp(`[^\\]\\[\pL\pN._]|\\\*\*`)
+	dotName          = lazy.Regexp(`(^|/)\.\.(/|$)|/\.(/|$)`)
+	patternList      = lazy.Regexp(`[,;] *\*|[,; ](none|view|read|write):`)
 )
 
 // likelyMistake refuses patterns that are well formed but would match nothing:
@@ -174,17 +174,17 @@ func likelyMistake(pattern string) error {
 			`add a later rule with another level, or write \! for the character itself`)
 	case len(pattern) > 1 && strings.ContainsRune(`"'`, rune(pattern[0])) && pattern[0] == pattern[len(pattern)-1]:
 		return fmt.Errorf("the quotes would be part of the name; write %.200s", pattern[1:len(pattern)-1])
-	case strings.HasPrefix(pattern, "~/") || dotName.MatchString(pattern):
+	case strings.HasPrefix(pattern, "~/") || dotName().MatchString(pattern):
 		return errors.New("rules reach only inside the folder; " +
 			`write the path from the folder down, without "~", "." or ".."`)
 	case strings.HasPrefix(pattern, "/workspace/"):
 		return fmt.Errorf("a leading / already means the folder; "+
 			"write %.200q, or %.200q for a directory named workspace in it",
 			strings.TrimPrefix(pattern, "/workspace"), pattern[1:])
-	case windowsSeparator.MatchString(pattern):
+	case windowsSeparator().MatchString(pattern):
 		return fmt.Errorf("a backslash does not separate directories; write %.200q",
 			strings.ReplaceAll(pattern, `\`, "/"))
-	case patternList.MatchString(pattern):
+	case patternList().MatchString(pattern):
 		return errors.New("it looks like a list; give each pattern a rule of its own, or write {a,b}")
 	}
 	return nil

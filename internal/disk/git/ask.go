@@ -9,12 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 const askTimeout = 10 * time.Second
@@ -133,13 +133,13 @@ func parseListed(entry string) (s setting) {
 // keySet holds the names in git's manual, such as "branch.*.merge" and "alias.*".
 type keySet map[string]bool
 
-var placeholder = regexp.MustCompile(`<[^>]*>`)
+var placeholder = lazy.Regexp(`<[^>]*>`)
 
 // keys returns the settings that git knows. A git too old to say knows none, which withholds more.
 func (g ownersGit) keys(ctx context.Context) keySet {
 	output, _ := g.run(ctx, nil, "help", "--config")
 	keys := keySet{}
-	for name := range strings.FieldsSeq(strings.ToLower(placeholder.ReplaceAllString(output, "*"))) {
+	for name := range strings.FieldsSeq(strings.ToLower(placeholder().ReplaceAllString(output, "*"))) {
 		keys[name] = true
 	}
 	return keys

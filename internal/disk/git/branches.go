@@ -11,9 +11,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 	maxObject   = 16 << 20 // a commit, a tree or a held file
 )
 
-var packedBranch = regexp.MustCompile(`(?m)^([0-9a-f]{40,64}) (refs/heads/.*)$`)
+var packedBranch = lazy.Regexp(`(?m)^([0-9a-f]{40,64}) (refs/heads/.*)$`)
 
 // Branches returns the commits at the local branches of a workspace's repositories, by
 // common git directory. Remote branches are left out: anyone may have pushed those.
@@ -42,7 +43,7 @@ func Branches(layout Layout) map[string][]string {
 func (r repository) branches(h *host) (commits []string) {
 	byName := map[string]string{"HEAD": firstLine(h, r.gitDir+"/HEAD")}
 	packed, _ := readUpTo(h, r.commonDir+"/packed-refs", maxReflog)
-	for _, ref := range packedBranch.FindAllSubmatch(packed, maxBranches) {
+	for _, ref := range packedBranch().FindAllSubmatch(packed, maxBranches) {
 		byName[r.commonDir+"/"+string(ref[2])] = string(ref[1])
 	}
 	_ = fs.WalkDir(h, r.commonDir+"/refs/heads", func(name string, _ fs.DirEntry, _ error) error {
@@ -53,7 +54,7 @@ func (r repository) branches(h *host) (commits []string) {
 		return nil
 	})
 	for _, commit := range byName {
-		if commitName.MatchString(commit) {
+		if commitName().MatchString(commit) {
 			commits = append(commits, commit)
 		}
 	}
@@ -154,7 +155,7 @@ func findInTree(tree, name string, idSize int) (mode, id string) {
 }
 
 func (r objectReader) read(kind, id string) (string, error) {
-	if !commitName.MatchString(id) {
+	if !commitName().MatchString(id) {
 		return "", errNoVersion
 	}
 	if _, err := fmt.Fprintln(r.requests, id); err != nil {

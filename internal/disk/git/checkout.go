@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
 	"strings"
 
 	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // checkout is a worktree of the workspace, as it is before and after a commit.
@@ -160,7 +160,7 @@ func objectID(kind, content string, size int) string {
 }
 
 // reflogMove has the old commit, the new one and the message of a reflog's line.
-var reflogMove = regexp.MustCompile(`(?m)^(\w+) (\w+) [^\t\n]*\t?(.*)$`)
+var reflogMove = lazy.Regexp(`(?m)^(\w+) (\w+) [^\t\n]*\t?(.*)$`)
 
 // checksOut reports whether git has put another commit's files in the worktree, as a
 // switch, merge or reset does. Making a commit moves HEAD too, but writes no file.
@@ -172,15 +172,15 @@ func (h *Holds) checksOut(c *checkout) bool {
 	}
 	before, _ := readUpTo(h.Before, log, maxReflog)
 	for _, line := range parseReflog(after).without(parseReflog(before)) {
-		move := reflogMove.FindStringSubmatch(string(line))
-		if move != nil && move[1] != move[2] && !notACheckout.MatchString(move[3]) {
+		move := reflogMove().FindStringSubmatch(string(line))
+		if move != nil && move[1] != move[2] && !notACheckout().MatchString(move[3]) {
 			return true
 		}
 	}
 	return false
 }
 
-var notACheckout = regexp.MustCompile(`^(commit|Branch: renamed)`)
+var notACheckout = lazy.Regexp(`^(commit|Branch: renamed)`)
 
 const maxReflog = 64 << 20
 

@@ -89,7 +89,7 @@ func (b borrowed) addObjects(gitDir string, files map[string]string) error {
 func revisions(mark string, values []string) string {
 	var lines strings.Builder
 	for _, value := range values {
-		if commitName.MatchString(value) {
+		if commitName().MatchString(value) {
 			fmt.Fprintln(&lines, mark+value)
 		}
 	}

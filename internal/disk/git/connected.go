@@ -70,7 +70,7 @@ func (r *repositoryMerge) neededObjects() (ids []string) {
 			known[id] = true
 		}
 		ids = append(ids, slices.DeleteFunc(r.objectsIn(name, content), func(id string) bool {
-			return known[id] || !commitName.MatchString(id)
+			return known[id] || !commitName().MatchString(id)
 		})...)
 	}
 	for name, e := range r.edits {

@@ -4,13 +4,13 @@ import (
 	"errors"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/towline-dev/towline/internal/disk/pathglob"
 	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // Holds judges the paths of one commit. It remembers what it has read, so make
@@ -194,7 +194,7 @@ func toolReason(folded string) string {
 	return ""
 }
 
-var execStep = regexp.MustCompile(`(?m)^\s*(x|exec)\s`)
+var execStep = lazy.Regexp(`(?m)^\s*(x|exec)\s`)
 
 func (h *Holds) judgeInGitDir(gitDir, name string) string {
 	inner := pathglob.Fold(strings.TrimPrefix(name, gitDir+"/"))
@@ -212,7 +212,7 @@ func (h *Holds) judgeInGitDir(gitDir, name string) string {
 			return "it points git at another directory"
 		}
 	case inner == "rebase-merge/git-rebase-todo":
-		if todo, err := readSmall(h.After, name); !isAbsent(err) && (err != nil || execStep.Match(todo)) {
+		if todo, err := readSmall(h.After, name); !isAbsent(err) && (err != nil || execStep().Match(todo)) {
 			return "git rebase would run a command from it"
 		}
 	}
@@ -330,7 +330,7 @@ func (h *Holds) differs(name string) bool {
 // isRefDir tells refs/remotes/origin, which has a HEAD too, from a repository.
 func isRefDir(dir string) bool { return strings.HasSuffix(path.Dir(dir), "/refs/remotes") }
 
-var headContent = regexp.MustCompile(`^(ref:\s*refs/|[0-9a-fA-F]{40})`)
+var headContent = lazy.Regexp(`^(ref:\s*refs/|[0-9a-fA-F]{40})`)
 
 // isHead reports whether git could take a file for a repository's HEAD. Git also
 // wants objects and refs beside it, but those could come in a later commit.
@@ -340,7 +340,7 @@ func isHead(fsys fs.FS, name string) bool {
 		return false
 	}
 	content, err := readSmall(fsys, name)
-	return err != nil || !info.Mode().IsRegular() || headContent.Match(content)
+	return err != nil || !info.Mode().IsRegular() || headContent().Match(content)
 }
 
 func isAbsent(err error) bool {

@@ -14,8 +14,9 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // HiddenInHistory lists the hidden paths whose content the agent could get from
@@ -159,14 +160,14 @@ func borrowRepository(h *host, scratch string, repo repository) error {
 }
 
 // reflogEntry starts with a ref's old and new value.
-var reflogEntry = regexp.MustCompile(`(?m)^([0-9a-f]{40,64}) ([0-9a-f]{40,64}) `)
+var reflogEntry = lazy.Regexp(`(?m)^([0-9a-f]{40,64}) ([0-9a-f]{40,64}) `)
 
 // reflogCommits lists what the reflogs name, one a line. Git would not read
 // their directory through a link.
 func reflogCommits(h *host, repo repository) (list []byte) {
 	_ = fs.WalkDir(h, repo.commonDir+"/logs", func(name string, _ fs.DirEntry, _ error) error {
 		content, _ := readSmall(h, name)
-		for _, entry := range reflogEntry.FindAllSubmatch(content, -1) {
+		for _, entry := range reflogEntry().FindAllSubmatch(content, -1) {
 			list = fmt.Appendf(list, "%s\n%s\n", entry[1], entry[2])
 		}
 		return nil

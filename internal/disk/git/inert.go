@@ -1,9 +1,10 @@
 package git
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // inertKeys neither name a program nor send the owner's git anywhere new. They
@@ -18,9 +19,9 @@ var inertKeys = strings.Fields(`
 	rerere.enabled color.ui advice.detachedhead gc.auto submodule.*.active lfs.repositoryformatversion`)
 
 var (
-	remoteName = regexp.MustCompile(`^(\.|\w[\w.-]*)$`)
+	remoteName = lazy.Regexp(`^(\.|\w[\w.-]*)$`)
 	// plainURL leaves out remote helpers, and hosts that ssh would take for options.
-	plainURL = regexp.MustCompile(`^((https?|ssh|git)://\w|file:///|/|\w[\w.-]*@\w[\w.-]*:[^:])[^\x00-\x1f]*$`)
+	plainURL = lazy.Regexp(`^((https?|ssh|git)://\w|file:///|/|\w[\w.-]*@\w[\w.-]*:[^:])[^\x00-\x1f]*$`)
 )
 
 // sparseKeys say which files a worktree has.
@@ -71,7 +72,7 @@ func setOf(settings []setting) map[setting]bool {
 // isInert reports a setting that may come, go or change.
 func (c configChange) isInert(s setting) bool {
 	if s.name() == "branch.*.remote" || s.name() == "branch.*.pushremote" {
-		return remoteName.MatchString(s.value)
+		return remoteName().MatchString(s.value)
 	}
 	return slices.Contains(inertKeys, s.name()) || slices.Contains(sparseKeys, s.name())
 }
@@ -99,7 +100,7 @@ func (c configChange) mayAddRemote(remote setting, old []setting) bool {
 		return c.holds.isOwnersSubmodule(superproject, remote.value)
 	}
 	if c.whole {
-		return plainURL.MatchString(remote.value)
+		return plainURL().MatchString(remote.value)
 	}
 	isOwners := false
 	for _, s := range old {
@@ -115,7 +116,7 @@ func (c configChange) mayAddRemote(remote setting, old []setting) bool {
 func (c configChange) mayGo(s setting) bool {
 	switch s.name() {
 	case "remote.*.url":
-		return c.whole && plainURL.MatchString(s.value)
+		return c.whole && plainURL().MatchString(s.value)
 	case "extensions.worktreeconfig":
 		return c.whole
 	case "submodule.*.url":

@@ -220,7 +220,7 @@ func (c *checkoutMerge) placeCommits(refs *refsMerge, commit string, log reflog)
 	onlyLooked := len(log) > 0 && !slices.ContainsFunc(log, func(line logLine) bool {
 		return !strings.Contains(string(line), "\tcheckout: ")
 	})
-	if c.edits["HEAD"] == nil || !commitName.MatchString(c.wantedHead()) || onlyLooked {
+	if c.edits["HEAD"] == nil || !commitName().MatchString(c.wantedHead()) || onlyLooked {
 		return ""
 	}
 	return fmt.Sprintf(sentence, refs.rescue("refs/heads/detached", c.wantedHead()))

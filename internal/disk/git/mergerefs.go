@@ -384,7 +384,7 @@ func (r *refsMerge) explain(name string, move *refMove) {
 	case strings.HasPrefix(name, "refs/remotes/"): // the next fetch settles it
 	case r.occasion == Undo:
 		r.notef("%s has moved or been checked out since, so it stays, with any commits of the agent's in it.", ref)
-	case commitName.MatchString(move.want):
+	case commitName().MatchString(move.want):
 		kept := r.rescue(name, move.want)
 		r.notef("%s stays as the owner has it by now. The agent's commits are on %q.", ref, kept)
 	default:

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // Limits on the files that settings name, which a mirror copies.
@@ -17,7 +19,7 @@ const (
 )
 
 // pathKeys are the settings that name a file or directory, with the git commands that read it.
-var pathKeys = map[string]*regexp.Regexp{
+var pathKeys = map[string]func() *regexp.Regexp{
 	"core.excludesfile":        gitCommand("add|status|clean|check-ignore"),
 	"core.attributesfile":      gitCommand(`\w+`),
 	"core.hookspath":           gitCommand(commitCommands + "|push|checkout|switch"),
@@ -33,14 +35,14 @@ var pathKeys = map[string]*regexp.Regexp{
 }
 
 // forGit matches the names that people give to such files.
-var forGit = regexp.MustCompile(`(?i)ignore|exclude|attributes|template|message|mailmap|hooks|signers`)
+var forGit = lazy.Regexp(`(?i)ignore|exclude|attributes|template|message|mailmap|hooks|signers`)
 
 // translatePath makes a setting name a copy of its file, unless the sandbox has the file itself.
 func (m *mirroring) translatePath(s setting, from origin) (_ setting, keep bool) {
 	name := absolute(m.folder, s.value)
 	resolved := realPath(name)
 	// A setting of the agent's must not fetch just any file of the owner's.
-	refused := from.untrusted && !forGit.MatchString(path.Base(resolved))
+	refused := from.untrusted && !forGit().MatchString(path.Base(resolved))
 	if s.key == "excludesfile" && from.applies && !refused {
 		m.excludes = name
 	}
@@ -90,7 +92,7 @@ func (m *mirroring) copyHooks(s setting, dir, to string) {
 			others = append(others, name)
 		}
 	}
-	if !forGit.MatchString(path.Base(dir)) {
+	if !forGit().MatchString(path.Base(dir)) {
 		return
 	}
 	for {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // Notice tells of a way in which git in the sandbox differs from the owner's.
@@ -18,29 +20,29 @@ type Notice struct {
 	// Repeats says that the agent should hear it each time, since it explains a failure.
 	Repeats bool
 
-	command, output *regexp.Regexp
+	command, output func() *regexp.Regexp
 }
 
 // Concerns reports whether the notice matters to a command, given what it printed and the paths that it changed.
 func (n Notice) Concerns(command string, output []byte) bool {
-	return n.command != nil && n.command.MatchString(command) || n.output != nil && n.output.Match(output)
+	return n.command != nil && n.command().MatchString(command) || n.output != nil && n.output().Match(output)
 }
 
 const commitCommands = "commit|tag|merge|rebase|cherry-pick|revert|am|pull"
 
 var (
-	makesCommits = regexp.MustCompile(`\b(` + commitCommands + `)\b`)
-	madeCommit   = regexp.MustCompile(`(?m)^\[.+ [0-9a-f]{7,}\] |/COMMIT_EDITMSG$`)
-	noRepository = regexp.MustCompile(`(?i)not (in )?a git repository`)
-	lacksObjects = regexp.MustCompile(`alternate object path|objects/info/alternates`)
-	refusedLogin = regexp.MustCompile(`could not read Username|Authentication failed|returned error: 40[13]|` +
+	makesCommits = lazy.Regexp(`\b(` + commitCommands + `)\b`)
+	madeCommit   = lazy.Regexp(`(?m)^\[.+ [0-9a-f]{7,}\] |/COMMIT_EDITMSG$`)
+	noRepository = lazy.Regexp(`(?i)not (in )?a git repository`)
+	lacksObjects = lazy.Regexp(`alternate object path|objects/info/alternates`)
+	refusedLogin = lazy.Regexp(`could not read Username|Authentication failed|returned error: 40[13]|` +
 		`Could not read from remote repository`)
 )
 
 // gitCommand matches a script that runs one of git's commands, given as alternatives.
-func gitCommand(commands string) *regexp.Regexp {
+func gitCommand(commands string) func() *regexp.Regexp {
 	const options = `(\s+(-[cC]\s+("[^"]*"|'[^']*'|\S)+|-\S+))*`
-	return regexp.MustCompile(`\bgit` + options + `\s+(` + commands + `)($|[^\w-])`)
+	return lazy.Regexp(`\bgit` + options + `\s+(` + commands + `)($|[^\w-])`)
 }
 
 func signingNotice(aliases []string) Notice {
@@ -94,7 +96,7 @@ func filterNotices(s setting) (notices []Notice) {
 				"its files rightly. Leave those files alone, or ask the owner to show it with --mount.",
 				s.subsection, need),
 			Repeats: true,
-			output:  regexp.MustCompile(name + `.*(not found|No such file)`),
+			output:  lazy.Regexp(name + `.*(not found|No such file)`),
 		})
 	}
 	return notices

@@ -112,7 +112,7 @@ func (h *Holds) isKnown(c *checkout, name string, version Version) bool {
 
 // isOwnersSubmodule reports an address that the owner has given for a submodule of a repository.
 func (h *Holds) isOwnersSubmodule(repository, address string) bool {
-	if h.Provenance == nil || !plainURL.MatchString(address) {
+	if h.Provenance == nil || !plainURL().MatchString(address) {
 		return false
 	}
 	settings := settingsIn(h.Before, repository+"/config")

@@ -1,21 +1,22 @@
 package git
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 const packedRefs = "packed-refs"
 
-var commitName = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
+var commitName = lazy.Regexp(`^[0-9a-f]{40,64}$`)
 
 // parsePacked returns the value of each ref in a packed-refs file.
 func parsePacked(content []byte) map[string]string {
 	refs := map[string]string{}
 	for line := range strings.Lines(string(content)) {
 		id, name, found := strings.Cut(strings.TrimSpace(line), " ")
-		if found && commitName.MatchString(id) {
+		if found && commitName().MatchString(id) {
 			refs[name] = id
 		}
 	}

@@ -6,9 +6,10 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // maxIncludeDepth is git's own limit.
@@ -68,7 +69,7 @@ func (m *mirroring) translateOne(s setting, from origin) (_ setting, keep bool) 
 	case s.section == "filter" && s.key != "required":
 		// Without its filter git would store or check out the wrong content, so it is left to complain.
 		m.Notices = append(m.Notices, filterNotices(s)...)
-	case s.section == "alias" && makesCommits.MatchString(s.value):
+	case s.section == "alias" && makesCommits().MatchString(s.value):
 		m.signingAliases = append(m.signingAliases, s.key)
 	}
 	switch {
@@ -89,8 +90,8 @@ func (m *mirroring) isGits(s setting) bool {
 }
 
 var (
-	webAddress = regexp.MustCompile(`^(https?|git)://`)
-	sshAddress = regexp.MustCompile(`^(ssh://|[^/:]+:($|[^/]))`)
+	webAddress = lazy.Regexp(`^(https?|git)://`)
+	sshAddress = lazy.Regexp(`^(ssh://|[^/:]+:($|[^/]))`)
 )
 
 // isHostOnly reports a setting that describes the owner's machine or keys, and would only break git in the sandbox.
@@ -103,7 +104,7 @@ func (m *mirroring) isHostOnly(s setting) bool {
 		return slices.Contains(ownFiles, s.key) || s.key == "proxy" && !m.HostNetwork
 	case "url":
 		// A public address works without a key, and its ssh form does not.
-		return webAddress.MatchString(s.value) && sshAddress.MatchString(s.subsection)
+		return webAddress().MatchString(s.value) && sshAddress().MatchString(s.subsection)
 	}
 	return false
 }
@@ -136,12 +137,12 @@ func (m *mirroring) canRun(s setting) bool {
 	return can
 }
 
-var shellWord = regexp.MustCompile(`"[^"]*"|'[^']*'|[^\s;|&<>()]+`)
+var shellWord = lazy.Regexp(`"[^"]*"|'[^']*'|[^\s;|&<>()]+`)
 
 // commandNeeds returns the program that a command starts, and the files that it names outside the repository.
 func commandNeeds(command string) (needs []string) {
 	started := false
-	for _, word := range shellWord.FindAllString(command, -1) {
+	for _, word := range shellWord().FindAllString(command, -1) {
 		word = strings.Replace(strings.Trim(word, `"'`), "$HOME/", "~/", 1)
 		if strings.Contains(word, "=") {
 			continue

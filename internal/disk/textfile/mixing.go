@@ -3,21 +3,22 @@ package textfile
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // beyondASCII matches a run of the characters on which encodings disagree.
-var beyondASCII = regexp.MustCompile(`[^\x00-\x7f]+`)
+var beyondASCII = lazy.Regexp(`[^\x00-\x7f]+`)
 
 // gibberish matches what another script looks like when it is read in the wrong encoding: three such
 // characters in a row, two that are part of no word, or the first byte of Shift JIS's katakana.
-var gibberish = regexp.MustCompile(`[^\x00-\x7f]{3}|(^|[^A-Za-z])[°-ÿ][¡-ÿ]($|[^A-Za-z])|ƒ.ƒ`)
+var gibberish = lazy.Regexp(`[^\x00-\x7f]{3}|(^|[^A-Za-z])[°-ÿ][¡-ÿ]($|[^A-Za-z])|ƒ.ƒ`)
 
 // Garbled reports whether text, from a file that was read in e, shows that e was wrongly assumed.
-func (e Encoding) Garbled(text string) bool { return e.assumed && gibberish.MatchString(text) }
+func (e Encoding) Garbled(text string) bool { return e.assumed && gibberish().MatchString(text) }
 
 // doubt says why content may not be in enc, or returns "".
 func doubt(content []byte, enc Encoding) string {
@@ -31,7 +32,7 @@ func doubt(content []byte, enc Encoding) string {
 		return "the file is not valid UTF-8"
 	case enc == Encoding{} && bytes.Contains(content, []byte("\x1b$B")):
 		return "the file has the escape sequences of iso-2022-jp"
-	case !isUTF8 && utf8.Valid(content) && beyondASCII.Match(content):
+	case !isUTF8 && utf8.Valid(content) && beyondASCII().Match(content):
 		return fmt.Sprintf("the file is valid UTF-8, and may not be in %s", enc.Charset())
 	}
 	return ""
@@ -48,14 +49,14 @@ func (e edit) checkMixing(content []byte, enc Encoding) error {
 			"such as windows-1252, gbk or shift_jis. If that is right, put one of the file's own characters "+
 			"beyond ASCII in the old text to confirm it", reason, risk)
 	}
-	quoted := beyondASCII.FindAllString(e.old, -1)
+	quoted := beyondASCII().FindAllString(e.old, -1)
 	// A caller who spells the file's own letters has confirmed the reading, unless they copied gibberish.
 	confirmed := len(quoted) > 0 && !enc.Garbled(e.text)
 	if confirmed {
 		return nil
 	}
 	slices.Sort(quoted)
-	for _, run := range beyondASCII.FindAllString(e.new, -1) {
+	for _, run := range beyondASCII().FindAllString(e.new, -1) {
 		if _, copied := slices.BinarySearch(quoted, run); !copied {
 			return refuse("leave it in two encodings")
 		}

@@ -8,11 +8,11 @@ import (
 	"io"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/internal/text/linediff"
 )
 
@@ -25,23 +25,23 @@ const (
 // file there, such as a hook or the config, is listed as source is.
 var (
 	nested    = `^(?:(?:modules/.+?|worktrees/[^/]+)/)?`
-	storeFile = regexp.MustCompile(nested + `(objects/[0-9a-f]{2}/[0-9a-f]+|` +
+	storeFile = lazy.Regexp(nested + `(objects/[0-9a-f]{2}/[0-9a-f]+|` +
 		`objects/pack/(tmp_|pack-|multi-pack-index)[^/]*|(refs|logs|reftable)/.*|HEAD|index|packed-refs)$`)
-	scratchFile = regexp.MustCompile(nested + `([A-Z_]+_HEAD|[A-Z]+_EDITMSG|(MERGE|BISECT|SQUASH)_[A-Z_]+|AUTO_MERGE|` +
+	scratchFile = lazy.Regexp(nested + `([A-Z_]+_HEAD|[A-Z]+_EDITMSG|(MERGE|BISECT|SQUASH)_[A-Z_]+|AUTO_MERGE|` +
 		`description|shallow|gc\.(log|pid)|sharedindex\.[0-9a-f]+|info/(refs|exclude)|hooks/[^/]+\.sample|` +
 		`objects/info/(packs|commit-graphs?(/.*)?)|(rebase-merge|rebase-apply|sequencer|rr-cache|lfs)/.*)$`)
-	refFile  = regexp.MustCompile(nested + `(refs/.*|HEAD|packed-refs)$`)
-	objectID = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
+	refFile  = lazy.Regexp(nested + `(refs/.*|HEAD|packed-refs)$`)
+	objectID = lazy.Regexp(`^[0-9a-f]{40,64}$`)
 )
 
 func isGitsOwn(inner string) bool {
-	return storeFile.MatchString(inner) || scratchFile.MatchString(inner)
+	return storeFile().MatchString(inner) || scratchFile().MatchString(inner)
 }
 
 // isStore reports whether a path is one that a repository's refs and commits speak for.
 func isStore(name string) bool {
 	_, inner, _ := inGitDir(name)
-	return storeFile.MatchString(inner)
+	return storeFile().MatchString(inner)
 }
 
 // repository tells what the changes to git's own files mean. They need not have landed.
@@ -54,7 +54,7 @@ func (b *builder) repository(dir string, files []File) (Repository, error) {
 		_, inner, _ := inGitDir(file.Path)
 		switch {
 		case file.IsDir():
-		case refFile.MatchString(inner) && !strings.Contains("/"+inner, "/logs/"):
+		case refFile().MatchString(inner) && !strings.Contains("/"+inner, "/logs/"):
 			refFiles = append(refFiles, file)
 		case path.Base(inner) == "index":
 			staged = true
@@ -129,7 +129,7 @@ func setRef(refs map[string]string, name string, content []byte) {
 func packedRefs(content []byte) map[string]string {
 	refs := map[string]string{}
 	for line := range strings.Lines(string(content)) {
-		if id, name, _ := strings.Cut(strings.TrimSpace(line), " "); objectID.MatchString(id) {
+		if id, name, _ := strings.Cut(strings.TrimSpace(line), " "); objectID().MatchString(id) {
 			refs[name] = id
 		}
 	}

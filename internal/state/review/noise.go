@@ -4,11 +4,11 @@ package review
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -32,11 +32,11 @@ var (
 	}
 )
 
-var generatedFile = regexp.MustCompile(`^(package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|go\.sum|` +
+var generatedFile = lazy.Regexp(`^(package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|go\.sum|` +
 	`(yarn|bun|deno|Cargo|poetry|uv|pdm|Pipfile|Gemfile|composer|flake|mix|pubspec)\.lock|` +
 	`.*\.min\.(js|css)|.*\.(js|css)\.map|.*\.tsbuildinfo)$`)
 
-func isGeneratedFile(name string) bool { return generatedFile.MatchString(path.Base(name)) }
+func isGeneratedFile(name string) bool { return generatedFile().MatchString(path.Base(name)) }
 
 // Ignorer tells which paths git ignores. [fsguard.Ledger] is one.
 type Ignorer interface {

@@ -264,7 +264,7 @@ func (p *printer) repository(r Repository) {
 }
 
 func shortRef(name string) string {
-	if objectID.MatchString(name) {
+	if objectID().MatchString(name) {
 		return name[:7]
 	}
 	return safetext.Line(strings.TrimPrefix(strings.TrimPrefix(name, "refs/heads/"), "refs/"))

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 	"syscall"
 
 	"github.com/joho/godotenv"
 
 	"github.com/towline-dev/towline/internal/disk/textfile"
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 const (
@@ -25,11 +25,11 @@ const (
 var (
 	// trailingComment matches a line with no quote before its comment. The library would cut at the last
 	// " #" and not the first, and take a comment for the value where there is none.
-	trailingComment = regexp.MustCompile(`(?m)^([^'"#\n]*(?:[^'"#\s]#[^'"#\n]*)*?)[ \t]+#.*$`)
+	trailingComment = lazy.Regexp(`(?m)^([^'"#\n]*(?:[^'"#\s]#[^'"#\n]*)*?)[ \t]+#.*$`)
 	// oddName matches a name that no shell could set, which the library refuses and other readers take.
-	oddName   = regexp.MustCompile(`(?m)^[ \t]*(export[ \t]+)?[\w.]+-[\w.-]*[ \t]*=`)
-	command   = regexp.MustCompile("^(`.*`|\\$\\(.*\\))$")
-	reference = regexp.MustCompile(`\$\{([A-Z0-9_]+)\}`)
+	oddName   = lazy.Regexp(`(?m)^[ \t]*(export[ \t]+)?[\w.]+-[\w.-]*[ \t]*=`)
+	command   = lazy.Regexp("^(`.*`|\\$\\(.*\\))$")
+	reference = lazy.Regexp(`\$\{([A-Z0-9_]+)\}`)
 )
 
 // A dotenv holds a file's variables twice, since its readers disagree on whether $ begins a reference.
@@ -44,8 +44,8 @@ func readFile(path string) (file dotenv, err error) {
 		return file, err
 	}
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text) + "\n"
-	text = trailingComment.ReplaceAllString(text, "$1")
-	text = oddName.ReplaceAllString(text, "not.a.variable=")
+	text = trailingComment().ReplaceAllString(text, "$1")
+	text = oddName().ReplaceAllString(text, "not.a.variable=")
 	file.expanded, err = godotenv.Unmarshal(text)
 	if err == nil {
 		file.literal, err = godotenv.Unmarshal(strings.ReplaceAll(text, "$", dollar))
@@ -101,7 +101,7 @@ func (d dotenv) lookup(name string) (value string, found bool, err error) {
 	value, found = d.expanded[name]
 	literal := strings.ReplaceAll(d.literal[name], dollar, "$")
 	switch {
-	case command.MatchString(value):
+	case command().MatchString(value):
 		return "", true, fmt.Errorf("the value of %s is a command for a shell to run; write the value itself", name)
 	case value == literal || !strings.Contains(d.withoutReferences(literal, value), "$"):
 		return value, found, nil
@@ -114,7 +114,7 @@ func (d dotenv) lookup(name string) (value string, found bool, err error) {
 
 // withoutReferences removes each ${NAME} whose value is in the expanded text.
 func (d dotenv) withoutReferences(literal, expanded string) string {
-	return reference.ReplaceAllStringFunc(literal, func(match string) string {
+	return reference().ReplaceAllStringFunc(literal, func(match string) string {
 		if value, set := d.expanded[match[2:len(match)-1]]; set && strings.Contains(expanded, value) {
 			return ""
 		}

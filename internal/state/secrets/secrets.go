@@ -5,19 +5,19 @@ package secrets
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/runtime"
 )
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var variableName = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // Parse reads NAME@HOST[,HOST]. The secret has no value yet, and package runtime checks its hosts.
 func Parse(option string) (runtime.Secret, error) {
 	name, hosts, found := strings.Cut(strings.TrimSpace(option), "@")
-	if !found || !variableName.MatchString(name) {
+	if !found || !variableName().MatchString(name) {
 		// The owner may have written the value here.
 		return runtime.Secret{}, errors.New("--secret takes NAME@HOST, as in API_KEY@api.example.com, where NAME " +
 			"is a variable of your environment or of --secrets-file, and never the value itself")
@@ -83,7 +83,7 @@ func (f File) Resolve(
 		if err != nil {
 			return nil, nil, err
 		}
-		if known && variableName.MatchString(option) {
+		if known && variableName().MatchString(option) {
 			option += "=" + value
 		}
 		env = append(env, option)

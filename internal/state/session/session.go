@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/towline-dev/towline/internal/disk/beneath"
 	"github.com/towline-dev/towline/internal/disk/statefile"
 	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // DefaultName is the session of a folder that no name asks for.
@@ -38,7 +38,7 @@ type Session struct {
 	Root, Folder, Name string
 }
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+var validName = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // Locate returns the session of a folder. Empty arguments mean the default
 // state directory, the current folder and DefaultName. If the folder does not
@@ -47,7 +47,7 @@ func Locate(root, folder, name string) (Session, error) {
 	if name == "" {
 		name = DefaultName
 	}
-	if !validName.MatchString(name) {
+	if !validName().MatchString(name) {
 		return Session{}, fmt.Errorf("%q cannot name a session: use up to 64 letters, digits, "+
 			"dots, hyphens and underscores, starting with a letter or digit", name)
 	}

@@ -33,6 +33,7 @@ var floors = []string{
 	"internal/text",
 	"protocol",
 	"internal/ops",
+	"internal/lazy",
 }
 
 // walls are imports that run downward and are still not allowed, directly or

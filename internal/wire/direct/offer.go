@@ -7,9 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 type ticket [16]byte
 
 // hostPattern leaves out zones and escapes, so that a host is safe in a log and in a request to a proxy.
-var hostPattern = regexp.MustCompile(`^([a-z0-9._-]+|\[[0-9a-f:.]+\])(:[0-9]{1,5})?$`)
+var hostPattern = lazy.Regexp(`^([a-z0-9._-]+|\[[0-9a-f:.]+\])(:[0-9]{1,5})?$`)
 
 // ParseURL returns the WebSocket address of a server, with [Path]. Its errors do not quote text.
 func ParseURL(text string) (*url.URL, error) {
@@ -38,7 +39,7 @@ func ParseURL(text string) (*url.URL, error) {
 	schemes := map[string]string{"wss": "wss", "https": "wss", "ws": "ws", "http": "ws"}
 	address := &url.URL{Scheme: schemes[given.Scheme], Host: strings.ToLower(given.Host), Path: Path}
 	port, _ := strconv.Atoi(portOf(address)) // it is zero if there is no number
-	if address.Scheme == "" || !hostPattern.MatchString(address.Host) || port < 1 || port > 65535 {
+	if address.Scheme == "" || !hostPattern().MatchString(address.Host) || port < 1 || port > 65535 {
 		return nil, errors.New("the direct URL is not valid; it looks like wss://agent.example.com")
 	}
 	path := strings.TrimRight(given.Path, "/")

@@ -2,6 +2,8 @@ package link
 
 import (
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 const (
@@ -14,15 +16,20 @@ const (
 
 // The options are constants, so neither constructor can fail.
 var (
-	encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2),
-		zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false), zstd.WithLowerEncoderMem(true))
-	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(2), zstd.WithDecoderMaxMemory(maxMessage),
-		zstd.WithDecodeAllCapLimit(true))
+	encoder = lazy.Value(func() *zstd.Encoder {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2),
+			zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false), zstd.WithLowerEncoderMem(true))
+		// It makes a channel on first use. If that were inside a bubble of testing/synctest,
+		// using it anywhere else would be fatal.
+		e.EncodeAll([]byte{0}, nil)
+		return e
+	})
+	decoder = lazy.Value(func() *zstd.Decoder {
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(2), zstd.WithDecoderMaxMemory(maxMessage),
+			zstd.WithDecodeAllCapLimit(true))
+		return d
+	})
 )
-
-// The encoder makes a channel on first use. If that were inside a bubble of
-// testing/synctest, using it anywhere else would be fatal.
-func init() { encoder.EncodeAll([]byte{0}, nil) }
 
 // prepare returns m ready to send, compressed if that is allowed and worthwhile.
 // Each message is compressed alone, so its size says nothing about another's content.
@@ -51,7 +58,7 @@ func prepare(m Message, compress bool) outgoing {
 
 // squeeze returns data compressed, or nil if that saves less than a tenth.
 func squeeze(data []byte) []byte {
-	packed := encoder.EncodeAll(data, make([]byte, 0, len(data)/3))
+	packed := encoder().EncodeAll(data, make([]byte, 0, len(data)/3))
 	if len(packed) < len(data)-len(data)/10 {
 		return packed
 	}
@@ -64,7 +71,7 @@ func expand(data []byte, compressed bool) ([]byte, error) {
 		return data, nil
 	}
 	const slack = 16 // which the decoder's fastest loop needs
-	return decoder.DecodeAll(data, make([]byte, 0, expandedSize(data, compressed)+slack))
+	return decoder().DecodeAll(data, make([]byte, 0, expandedSize(data, compressed)+slack))
 }
 
 // expandedSize returns the most bytes that expand will make of data, without expanding it.

@@ -95,7 +95,7 @@ func FuzzPeer(f *testing.F) {
 }
 
 func FuzzExpand(f *testing.F) {
-	f.Add(encoder.EncodeAll(bytes.Repeat([]byte("abc"), 1000), nil))
+	f.Add(encoder().EncodeAll(bytes.Repeat([]byte("abc"), 1000), nil))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if out, err := expand(data, true); err == nil && len(out) > maxMessage {
 			t.Errorf("expanded to %d bytes", len(out))

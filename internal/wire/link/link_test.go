@@ -98,7 +98,7 @@ func TestOnlyTheCompressibleIsCompressed(t *testing.T) {
 			t.Errorf("%d bytes: compressed %v, %v", len(c.data), out.compressed, err)
 		}
 	}
-	if _, err := expand(encoder.EncodeAll(make([]byte, maxMessage+1), nil), true); err == nil {
+	if _, err := expand(encoder().EncodeAll(make([]byte, maxMessage+1), nil), true); err == nil {
 		t.Error("a message expanded beyond the limit")
 	}
 }

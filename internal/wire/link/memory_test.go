@@ -30,8 +30,8 @@ func TestAPieceClaimsMemoryInProportionToItself(t *testing.T) {
 }
 
 func TestAMessageExpandsNoFurtherThanItSays(t *testing.T) {
-	first := encoder.EncodeAll(make([]byte, 2000), nil)
-	both := encoder.EncodeAll(make([]byte, 1<<20), first)
+	first := encoder().EncodeAll(make([]byte, 2000), nil)
+	both := encoder().EncodeAll(make([]byte, 1<<20), first)
 	if out, err := expand(both, true); err == nil {
 		t.Errorf("a message that named 2,000 bytes gave %d", len(out))
 	}

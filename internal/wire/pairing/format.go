@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 
 var (
 	encoding = base64.RawURLEncoding.Strict()
-	prefix   = regexp.MustCompile(`^towline([1-9]\d{0,5})_`)
+	prefix   = lazy.Regexp(`^towline([1-9]\d{0,5})_`)
 
 	errCutShort = errors.New("the pairing is cut short; copy all of it, to the end of the line")
 	errMistyped = errors.New("the pairing has a wrong, missing or added character; copy it again")
@@ -65,7 +66,7 @@ func Parse(text string) (Pairing, error) {
 	if text == "" {
 		return Pairing{}, errors.New("the pairing is empty; `towline up` prints one")
 	}
-	found := prefix.FindStringSubmatch(text)
+	found := prefix().FindStringSubmatch(text)
 	if found == nil {
 		return Pairing{}, fmt.Errorf(
 			"this is not a Towline pairing, which starts with towline%d_; `towline up` prints one", version)

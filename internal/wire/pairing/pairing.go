@@ -13,11 +13,11 @@ import (
 	"io"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/internal/wire/realtime"
 )
 
@@ -86,7 +86,7 @@ func (p Pairing) Loopback() bool {
 // String describes the pairing without its secret.
 func (p Pairing) String() string { return fmt.Sprintf("session %s at %s", p.Session, p.URL) }
 
-var sessionName = regexp.MustCompile(`^[A-Za-z0-9._:@-]+$`)
+var sessionName = lazy.Regexp(`^[A-Za-z0-9._:@-]+$`)
 
 // Validate reports why the pairing could not be used, or should not be shared.
 func (p Pairing) Validate() error {
@@ -104,7 +104,7 @@ func (p Pairing) Validate() error {
 	case server.Query().Has("apikey"):
 		return errors.New(
 			"the server's URL holds a key, which would show in logs; remove its apikey, and give the key by itself")
-	case len(p.Session) > maxSession || !sessionName.MatchString(p.Session):
+	case len(p.Session) > maxSession || !sessionName().MatchString(p.Session):
 		return fmt.Errorf("the session name %.80q must be 1 to %d letters, digits and the signs . _ : @ -", p.Session,
 			maxSession)
 	case len(p.Key) > maxKey:

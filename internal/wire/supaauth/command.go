@@ -46,7 +46,7 @@ func run(ctx context.Context, line string) (string, error) {
 			excerpt(string(stderr)))
 	case len(stdout) > realtime.MaxToken:
 		return "", errors.New("the token command printed more than 64 KiB")
-	case !oneToken.MatchString(token):
+	case !oneToken().MatchString(token):
 		return "", errors.New("the token command must print one access token and nothing else")
 	default:
 		return token, nil

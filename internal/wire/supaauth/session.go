@@ -45,7 +45,7 @@ func loadSession(path string) (session, error) {
 			stored = session{RefreshToken: given.RefreshToken} // the rest only saves a refresh
 		}
 	}
-	if !oneToken.MatchString(stored.RefreshToken) {
+	if !oneToken().MatchString(stored.RefreshToken) {
 		return session{}, fmt.Errorf(`%s must hold one refresh token, or a JSON object with "refresh_token"`, path)
 	}
 	return stored, nil

@@ -7,10 +7,10 @@ package supaauth
 
 import (
 	"context"
-	"regexp"
 	"strings"
 	"time"
 
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/internal/wire/realtime"
 )
 
@@ -61,9 +61,9 @@ func cached(current grant, fetch func(context.Context) (grant, error)) realtime.
 
 var (
 	// oneToken is RFC 6750's form of a bearer token.
-	oneToken = regexp.MustCompile(`^[A-Za-z0-9._~+/-]+=*$`)
+	oneToken = lazy.Regexp(`^[A-Za-z0-9._~+/-]+=*$`)
 	// secretLike is a run too long to be a word.
-	secretLike = regexp.MustCompile(`[A-Za-z0-9_-]{20,}[A-Za-z0-9._-]*`)
+	secretLike = lazy.Regexp(`[A-Za-z0-9_-]{20,}[A-Za-z0-9._-]*`)
 )
 
 // trim removes what editors and shells put around a token.
@@ -73,6 +73,6 @@ func trim(data []byte) string {
 
 // excerpt makes another program's complaint fit for an error, to be quoted with %q.
 func excerpt(text string) string {
-	text = secretLike.ReplaceAllString(strings.TrimSpace(text), "[secret]")
+	text = secretLike().ReplaceAllString(strings.TrimSpace(text), "[secret]")
 	return text[max(len(text)-300, 0):]
 }

@@ -2,10 +2,11 @@ package bwrap
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // fixAppArmor gives the commands that exempt a program from Ubuntu's restriction on user
@@ -23,12 +24,12 @@ func fixAppArmor(program string) string {
 `, shellescape.Quote(profile), name)
 }
 
-var notForNames = regexp.MustCompile(`[^A-Za-z0-9/_-]`)
+var notForNames = lazy.Regexp(`[^A-Za-z0-9/_-]`)
 
 // profileName follows AppArmor's custom, as in usr.local.bin.towline, so that each
 // binary has a profile of its own.
 func profileName(program string) string {
-	plain := notForNames.ReplaceAllString(strings.TrimPrefix(program, "/"), "_")
+	plain := notForNames().ReplaceAllString(strings.TrimPrefix(program, "/"), "_")
 	return strings.ReplaceAll(plain, "/", ".")
 }
 

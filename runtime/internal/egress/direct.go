@@ -10,16 +10,17 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // greetingWait is how long a client may take to show that it speaks HTTP. In some protocols the server speaks first.
 const greetingWait = time.Second
 
-var requestLine = regexp.MustCompile(`^[A-Z]{3,20} /`)
+var requestLine = lazy.Regexp(`^[A-Z]{3,20} /`)
 
 // allowsHost reports whether a host is allowed on any port.
 func (p *Proxy) allowsHost(host string) bool {
@@ -97,7 +98,7 @@ func speaksHTTP(conn net.Conn, reader *bufio.Reader) bool {
 	defer func() { _ = conn.SetReadDeadline(time.Time{}) }()
 	_, _ = reader.Peek(1) // nothing is buffered if that fails
 	start, _ := reader.Peek(reader.Buffered())
-	return requestLine.Match(start)
+	return requestLine().Match(start)
 }
 
 // planWhileOpen is plan, but withdraws a question to the owner when the client gives up.

@@ -10,10 +10,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
 
@@ -58,9 +58,9 @@ type mavenPolicy struct {
 }
 
 var (
-	mavenHome     = regexp.MustCompile(`(?m)^Maven home: (.+)$`)
-	mavenLocalURL = regexp.MustCompile(`^(file:|https?://(localhost|127\.0\.0\.1)([:/]|$))`)
-	mavenVariable = regexp.MustCompile(`\$\{env\.(\w+)\}`)
+	mavenHome     = lazy.Regexp(`(?m)^Maven home: (.+)$`)
+	mavenLocalURL = lazy.Regexp(`^(file:|https?://(localhost|127\.0\.0\.1)([:/]|$))`)
+	mavenVariable = lazy.Regexp(`\$\{env\.(\w+)\}`)
 )
 
 func (r *registries) askMaven(ctx context.Context, owner toolchain.Owner) error {
@@ -72,7 +72,7 @@ func (r *registries) askMaven(ctx context.Context, owner toolchain.Owner) error 
 		if err != nil {
 			return err
 		}
-		home := mavenHome.FindSubmatch(version)
+		home := mavenHome().FindSubmatch(version)
 		if home == nil {
 			return errors.New("`mvn --version` printed no home")
 		}
@@ -95,8 +95,8 @@ func (r *registries) askMaven(ctx context.Context, owner toolchain.Owner) error 
 
 func (r *registries) addMaven(owner toolchain.Owner, owners mavenSettings, defaults []mavenRepository) error {
 	add := func(address string) string {
-		return r.add(mavenVariable.ReplaceAllStringFunc(address, func(variable string) string {
-			return owner.Getenv(mavenVariable.FindStringSubmatch(variable)[1])
+		return r.add(mavenVariable().ReplaceAllStringFunc(address, func(variable string) string {
+			return owner.Getenv(mavenVariable().FindStringSubmatch(variable)[1])
 		}))
 	}
 	var inside mavenSettings
@@ -158,7 +158,7 @@ func (r mavenRepository) mirroredBy(mirror mavenMirror) bool {
 		case "*":
 			mirrored = true
 		case "external:*":
-			mirrored = mirrored || !mavenLocalURL.MatchString(r.URL)
+			mirrored = mirrored || !mavenLocalURL().MatchString(r.URL)
 		}
 	}
 	return mirrored

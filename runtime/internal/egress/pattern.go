@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/net/idna"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 const (
@@ -59,7 +60,7 @@ func (t target) isSame(other target) bool {
 
 // The last label starts with a letter, because resolvers read names such as
 // 0x7f.1 as addresses.
-var hostName = regexp.MustCompile(`^([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z][a-z0-9_-]{0,62}$`)
+var hostName = lazy.Regexp(`^([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z][a-z0-9_-]{0,62}$`)
 
 // parseTarget reads host, host:port, an IPv6 address, or [address]:port.
 func parseTarget(text string, defaultPort uint16) (target, error) {
@@ -82,7 +83,7 @@ func parseTarget(text string, defaultPort uint16) (target, error) {
 		return t, nil
 	}
 	name, err := idna.Punycode.ToASCII(strings.ToLower(strings.TrimSuffix(t.host, ".")))
-	if err != nil || len(name) > maxHostLength || !hostName.MatchString(name) {
+	if err != nil || len(name) > maxHostLength || !hostName().MatchString(name) {
 		return t, errNoHost
 	}
 	t.host = name

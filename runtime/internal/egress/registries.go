@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/towline-dev/towline/internal/disk/textfile"
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/runtime/internal/guard"
 	"github.com/towline-dev/towline/runtime/internal/toolchain"
 )
@@ -163,7 +164,7 @@ func (r *registries) set(name, value string) {
 	}
 }
 
-var npmRegistryKey = regexp.MustCompile(`^(@[\w.-]+:)?registry$`)
+var npmRegistryKey = lazy.Regexp(`^(@[\w.-]+:)?registry$`)
 
 func (r *registries) askNPM(ctx context.Context, owner toolchain.Owner) error {
 	text, err := output(ctx, owner, nil, "npm", "config", "list", "--json", "--no-update-notifier", "--logs-max=0")
@@ -175,7 +176,7 @@ func (r *registries) askNPM(ctx context.Context, owner toolchain.Owner) error {
 		return errors.New("`npm config list --json` printed no JSON")
 	}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		if address, ok := settings[key].(string); ok && npmRegistryKey.MatchString(key) {
+		if address, ok := settings[key].(string); ok && npmRegistryKey().MatchString(key) {
 			r.set("npm_config_"+key, r.add(address))
 		}
 	}

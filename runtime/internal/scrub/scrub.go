@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // Pair is a value to hide, and what to show in its place.
@@ -74,7 +76,8 @@ func base64Within(encoding *base64.Encoding, text string, offset int) string {
 }
 
 // spellings lists the ways to write each byte, in lower case. Escapes come first, since "%25" begins with "%".
-var spellings = func() (table [256][]string) {
+var spellings = lazy.Value(func() [][]string {
+	table := make([][]string, 256)
 	named := map[byte][]string{
 		'&': {"&amp;"}, '<': {"&lt;"}, '>': {"&gt;"}, '"': {"&quot;"}, '\'': {"&apos;", "&#039;"}, ' ': {"+"},
 	}
@@ -90,7 +93,7 @@ var spellings = func() (table [256][]string) {
 		table[b] = append(table[b], string([]byte{lower(b)}))
 	}
 	return table
-}()
+})
 
 func lower(b byte) byte {
 	if b >= 'A' && b <= 'Z' {
@@ -100,7 +103,7 @@ func lower(b byte) byte {
 }
 
 func firstBytes(b byte) (firsts []byte) {
-	for _, spelling := range spellings[b] {
+	for _, spelling := range spellings()[b] {
 		firsts = append(firsts, spelling[0])
 	}
 	if b < 0x80 {
@@ -118,7 +121,7 @@ func match(text []byte, value string) (length int, cut bool) {
 	ends, next := append(room[0][:0], 0), room[1][:0]
 	for i := 0; i < len(value) && len(ends) > 0; i++ {
 		for _, at := range ends {
-			for _, spelling := range spellings[value[i]] {
+			for _, spelling := range spellings()[value[i]] {
 				n := commonPrefix(text[at:], spelling)
 				switch {
 				case n < len(spelling):
@@ -145,7 +148,7 @@ func commonPrefix(text []byte, spelling string) (n int) {
 
 // mayBegin rules out most places in a text at a fraction of the cost of match.
 func mayBegin(text []byte, value string) bool {
-	if len(text) < 2 || len(spellings[value[0]]) > 1 || len(spellings[value[1]]) > 1 {
+	if len(text) < 2 || len(spellings()[value[0]]) > 1 || len(spellings()[value[1]]) > 1 {
 		return true
 	}
 	return lower(text[1]) == lower(value[1])

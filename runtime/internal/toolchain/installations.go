@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 )
 
 // versioned matches a name with a version in it, such as v20, 3.12.1 or zig-0.13.
-var versioned = lazyRegexp(`^v?\d+$|\d\.\d`)
+var versioned = lazy.Regexp(`^v?\d+$|\d\.\d`)
 
 // addInstallation shows the installation at root, and reports whether it is one. That takes
 // evidence, because the directory above a bin may be somebody's project: the files of a known kind,

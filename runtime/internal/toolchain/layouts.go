@@ -3,10 +3,8 @@ package toolchain
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // A kit is a kind of installation, recognised by the directory above its bin.
@@ -100,11 +98,6 @@ var credentialNames = []string{
 	"credentials", "credentials.*", ".git-credentials", ".git", ".env", ".env.*",
 	"settings.xml", "settings-security.xml", "gradle.properties", "auth.json", "auth.toml", "activate.d",
 	"*.key", "id_rsa", "id_ecdsa", "id_ed25519",
-}
-
-// lazyRegexp spares the program's start, which the sandbox's own processes repeat.
-func lazyRegexp(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
 func matchesAny(name string, patterns ...string) bool {

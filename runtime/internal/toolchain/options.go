@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // maxVariable is the kernel's bound on one entry of an environment.
@@ -83,13 +83,13 @@ func (o Owner) expandHome(path string) string {
 	return path
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var variableName = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // ParseEnv reads an --env option and returns NAME=value. A bare NAME takes the
 // owner's value. Errors never repeat a value, which may be a secret.
 func (o Owner) ParseEnv(option string) (string, error) {
 	name, value, given := strings.Cut(option, "=")
-	if !variableName.MatchString(name) {
+	if !variableName().MatchString(name) {
 		return "", fmt.Errorf("--env %q: write it as NAME or NAME=value, with letters, digits and _ in the name", name)
 	}
 	if !given {

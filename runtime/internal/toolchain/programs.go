@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 const (
@@ -128,7 +129,7 @@ func (s *survey) followLink(link string) {
 }
 
 // mentionedPath matches an absolute path in a script, up to any variable after its start.
-var mentionedPath = lazyRegexp(`(?:\$HOME|\$\{HOME\}|~|[\s"'=!-])"?(?:/[\w.@+-]+)+`)
+var mentionedPath = lazy.Regexp(`(?:\$HOME|\$\{HOME\}|~|[\s"'=!-])"?(?:/[\w.@+-]+)+`)
 
 // followScript shows the installations that a launcher names, as in its first line. A path that
 // is part of none stays out, since the owner's scripts also name their data.

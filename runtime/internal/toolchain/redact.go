@@ -10,6 +10,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // A format writes a file of settings again with only those that keep passes, and with no comment,
@@ -28,17 +30,17 @@ func formatOf(name string) format {
 
 var (
 	// secretName matches what names a credential, or a proxy or certificate, which the sandbox has its own of.
-	secretName = lazyRegexp(`(?i)token|secret|pass(w|phrase|$|[^a-z])|pwd|auth($|[^o]|oriz)|credential|` +
+	secretName = lazy.Regexp(`(?i)token|secret|pass(w|phrase|$|[^a-z])|pwd|auth($|[^o]|oriz)|credential|` +
 		`key($|[^a-z]|file|store|ring|id)|cert|cafile|cainfo|(^|[^a-z])(ca|otp|pat|dsn)($|[^a-z])|` +
 		`user(name)?$|login|email|header|cookie|session|signing|` +
 		`https?[-_.]?proxy|(^|[-.]|no_?)proxy($|[^a-z])|proxy(host|port)`)
 	// optionName finds the names of the options in a value, as in -Dpassword=x or --token x.
-	optionName = lazyRegexp(`[\w.-]+\s*[=:]|(^|\s)--?[\w.-]+`)
-	userInfo   = lazyRegexp(`://[^/\s]*@`)
+	optionName = lazy.Regexp(`[\w.-]+\s*[=:]|(^|\s)--?[\w.-]+`)
+	userInfo   = lazy.Regexp(`://[^/\s]*@`)
 	// urlWithSecret matches an address with a query, or with a token where conda's and others' go.
-	urlWithSecret = lazyRegexp(`://\S*(\?|/t/|@)|://[^/\s]*fury\.io|://dl\.cloudsmith\.io`)
-	versionNumber = lazyRegexp(`^v?\d{1,4}(\.\d{1,4}){1,2}$`)
-	longWord      = lazyRegexp(`[A-Za-z0-9]{20,}`)
+	urlWithSecret = lazy.Regexp(`://\S*(\?|/t/|@)|://[^/\s]*fury\.io|://dl\.cloudsmith\.io`)
+	versionNumber = lazy.Regexp(`^v?\d{1,4}(\.\d{1,4}){1,2}$`)
+	longWord      = lazy.Regexp(`[A-Za-z0-9]{20,}`)
 )
 
 // withoutSecrets returns a value without any name and password in its addresses, or false if the
@@ -65,10 +67,10 @@ func withoutSecrets(key, value string) (string, bool) {
 }
 
 // lineSetting splits key=value, or key and value as Yarn and asdf write them.
-var lineSetting = lazyRegexp(`^(\s*[^=\s]+)(\s*=\s*|\s+|$)(.*)$`)
+var lineSetting = lazy.Regexp(`^(\s*[^=\s]+)(\s*=\s*|\s+|$)(.*)$`)
 
 // trailingComment matches a comment that follows a value.
-var trailingComment = lazyRegexp(`\s+[#;].*`)
+var trailingComment = lazy.Regexp(`\s+[#;].*`)
 
 // redactLines is for INI files and their like. An indented line, or one after a backslash, shares
 // the fate of the one that it continues.
@@ -101,7 +103,7 @@ func redactLines(text []byte, keep keeper) []byte {
 	return kept
 }
 
-var gradleProperty = lazyRegexp(`^(org\.gradle\.|kotlin\.|android\.|-)`)
+var gradleProperty = lazy.Regexp(`^(org\.gradle\.|kotlin\.|android\.|-)`)
 
 // redactGradle keeps only the properties of Gradle and its usual plugins, since builds give their
 // credentials any name.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/towline-dev/towline/internal/disk/subpath"
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // toolVariables are the variables that change what a tool does. The rest of the owner's environment
@@ -37,11 +38,11 @@ func isToolVariable(name string) bool { return matchesAny(strings.ToUpper(name),
 
 var (
 	// writtenDir matches the settings that name a directory which the tool writes.
-	writtenDir = lazyRegexp(`(?i)cache|store|target.?dir|^(XDG_.*|GOPATH|GOBIN|CARGO_HOME|GRADLE_USER_HOME)$`)
+	writtenDir = lazy.Regexp(`(?i)cache|store|target.?dir|^(XDG_.*|GOPATH|GOBIN|CARGO_HOME|GRADLE_USER_HOME)$`)
 	// sandboxesOwn matches the settings that the sandbox makes for itself, or that name a process's own files.
-	sandboxesOwn = lazyRegexp(`(?i)tmp|^(npm_config_)?((global_|local_)?prefix|(user|global)config)$`)
-	pathInValue  = lazyRegexp(`(?:^|[\s="'])(/[^/\s"',][^\s"',]*)`)
-	versionValue = lazyRegexp(`^[\w.+-]{1,32}$`)
+	sandboxesOwn = lazy.Regexp(`(?i)tmp|^(npm_config_)?((global_|local_)?prefix|(user|global)config)$`)
+	pathInValue  = lazy.Regexp(`(?:^|[\s="'])(/[^/\s"',][^\s"',]*)`)
+	versionValue = lazy.Regexp(`^[\w.+-]{1,32}$`)
 )
 
 // addVariables passes on the tools' variables. Those of a tool that is not listed are known by

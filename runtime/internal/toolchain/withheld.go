@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // Withheld is a setting of the owner's that the sandbox goes without.
@@ -24,16 +26,16 @@ var toolFamilies = []struct {
 	setting  func() *regexp.Regexp
 	programs []string
 }{
-	{lazyRegexp(`(?i)npm|node|yarn|bun|corepack|nvm|fnm|volta`), []string{"node", "npm", "npx", "pnpm", "yarn", "bun"}},
+	{lazy.Regexp(`(?i)npm|node|yarn|bun|corepack|nvm|fnm|volta`), []string{"node", "npm", "npx", "pnpm", "yarn", "bun"}},
 	{
-		lazyRegexp(`(?i)py|pip|uv|poetry|pdm|conda|ruff|virtual`),
+		lazy.Regexp(`(?i)py|pip|uv|poetry|pdm|conda|ruff|virtual`),
 		[]string{"python", "python3", "pytest", "pip", "pip3", "uv", "uvx", "poetry", "pdm", "conda", "ruff"},
 	},
-	{lazyRegexp(`(?i)cargo|rust`), []string{"cargo", "rustc", "rustfmt"}},
-	{lazyRegexp(`^C?GO|\bgo\b`), []string{"go"}},
-	{lazyRegexp(`(?i)java|jdk|maven|gradle`), []string{"java", "javac", "mvn", "mvnw", "gradle", "gradlew"}},
-	{lazyRegexp(`(?i)ruby|gem|rbenv|rails`), []string{"ruby", "gem", "bundle", "rake", "rails"}},
-	{lazyRegexp(`^(CC|CXX|CPP|AR|LD|FC)|FLAGS|CMAKE|PKG_CONFIG`), []string{"cc", "gcc", "g++", "clang", "cmake"}},
+	{lazy.Regexp(`(?i)cargo|rust`), []string{"cargo", "rustc", "rustfmt"}},
+	{lazy.Regexp(`^C?GO|\bgo\b`), []string{"go"}},
+	{lazy.Regexp(`(?i)java|jdk|maven|gradle`), []string{"java", "javac", "mvn", "mvnw", "gradle", "gradlew"}},
+	{lazy.Regexp(`(?i)ruby|gem|rbenv|rails`), []string{"ruby", "gem", "bundle", "rake", "rails"}},
+	{lazy.Regexp(`^(CC|CXX|CPP|AR|LD|FC)|FLAGS|CMAKE|PKG_CONFIG`), []string{"cc", "gcc", "g++", "clang", "cmake"}},
 }
 
 // programsReading returns the programs of the first family that matches, or else of all, as for a

@@ -1,10 +1,10 @@
 package console
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/internal/text/safetext"
 )
 
@@ -15,8 +15,8 @@ type span struct {
 }
 
 var (
-	controlSequence = regexp.MustCompile(`\x1b\[([0-?]*)[ -/]*([@-~])|\x1b\(B`)
-	carriageReturn  = regexp.MustCompile(`\r+\n?`)
+	controlSequence = lazy.Regexp(`\x1b\[([0-?]*)[ -/]*([@-~])|\x1b\(B`)
+	carriageReturn  = lazy.Regexp(`\r+\n?`)
 	// The classes, by their bits for red, green and blue. Black and white would
 	// vanish in one theme, so they are grey and plain.
 	hues = [8]string{"grey", "red", "green", "yellow", "blue", "magenta", "cyan", ""}
@@ -29,12 +29,12 @@ func colour(text string) (spans []span) {
 	var style textStyle
 	add := func(text string) {
 		if text != "" {
-			text = safetext.Block(carriageReturn.ReplaceAllString(text, "\n"))
+			text = safetext.Block(carriageReturn().ReplaceAllString(text, "\n"))
 			spans = append(spans, span{text, strings.TrimSpace(style.hue + " " + style.weight)})
 		}
 	}
 	done := 0
-	for _, at := range controlSequence.FindAllStringSubmatchIndex(text, -1) {
+	for _, at := range controlSequence().FindAllStringSubmatchIndex(text, -1) {
 		add(text[done:at[0]])
 		done = at[1]
 		if text[done-1] == 'm' {

@@ -3,10 +3,11 @@
 package console
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff/lcs"
+
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 )
 
 // A word's letters stay with their accents, and a run of blanks stays whole, since reveal counts both.
-var word = regexp.MustCompile(`[\pL\pN\pM_]+|[ \t]+|(?s:.)`)
+var word = lazy.Regexp(`[\pL\pN\pM_]+|[ \t]+|(?s:.)`)
 
 // wordMarker pairs changed lines, and marks the words in which they differ.
 type wordMarker struct{ budget int }
@@ -65,7 +66,7 @@ func (m *wordMarker) successor(from line, candidates []line) (at int, row diffRo
 
 // splitAtChanges cuts two lines into parts that are in turn common and changed.
 func splitAtChanges(from, to string) (oldParts, newParts []string) {
-	old, now := word.FindAllString(from, -1), word.FindAllString(to, -1)
+	old, now := word().FindAllString(from, -1), word().FindAllString(to, -1)
 	done := 0
 	for _, edit := range lcs.DiffLines(old, now) {
 		common := strings.Join(old[done:edit.Start], "")

@@ -4,11 +4,11 @@ package console
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/towline-dev/towline/daemon"
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/internal/text/safetext"
 )
 
@@ -44,24 +44,24 @@ func Measure(approval daemon.Approval) string {
 var (
 	// These count as printable, yet show as nothing or pile up over their neighbours.
 	// The angle brackets are for our own remarks, which the agent must not imitate.
-	deceptive = regexp.MustCompile(`[\x{2800}\x{fe00}-\x{fe0f}\x{180b}-\x{180f}` +
+	deceptive = lazy.Regexp(`[\x{2800}\x{fe00}-\x{fe0f}\x{180b}-\x{180f}` +
 		`\x{e0100}-\x{e01ef}\x{1d159}\x{fffc}⟨⟩]|\pM{4,}`)
-	blankLines = regexp.MustCompile(`\n(?:[ \t]*\n){3,}`)
-	blanks     = regexp.MustCompile(`[ \t]{7,}`)
+	blankLines = lazy.Regexp(`\n(?:[ \t]*\n){3,}`)
+	blanks     = lazy.Regexp(`[ \t]{7,}`)
 )
 
 func reveal(text string) string {
-	text = deceptive.ReplaceAllStringFunc(safetext.Block(text), func(found string) string {
+	text = deceptive().ReplaceAllStringFunc(safetext.Block(text), func(found string) string {
 		var spelled strings.Builder
 		for _, r := range found {
 			fmt.Fprintf(&spelled, `\u{%04x}`, r)
 		}
 		return spelled.String()
 	})
-	text = blankLines.ReplaceAllStringFunc(text, func(run string) string {
+	text = blankLines().ReplaceAllStringFunc(text, func(run string) string {
 		return fmt.Sprintf("\n⟨%d blank lines⟩\n", strings.Count(run, "\n")-1)
 	})
-	return blanks.ReplaceAllStringFunc(text, func(run string) string {
+	return blanks().ReplaceAllStringFunc(text, func(run string) string {
 		const deepestIndent, tabWidth = 48, 8
 		if len(run)+strings.Count(run, "\t")*(tabWidth-1) <= deepestIndent {
 			return run

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"sync"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/towline-dev/towline/cmd/towline/internal/jsonl"
+	"github.com/towline-dev/towline/internal/lazy"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -87,14 +87,14 @@ func decode(line jsonl.Line) (jsonrpc.Message, bool) {
 const simpleID = `"id"\s*:\s*(0|[1-9]\d{0,14}|"[\w .:-]{1,256}")\s*`
 
 // outerID finds a message's id where clients write it: among the first members, or last.
-var outerID = regexp.MustCompile(`^\s*\{[^{\[]*?` + simpleID + `[,}]|` + simpleID + `\}\s*$`)
+var outerID = lazy.Regexp(`^\s*\{[^{\[]*?` + simpleID + `[,}]|` + simpleID + `\}\s*$`)
 
 // refusal answers a bad line, by its id if it has one, or the client would wait for ever.
 func refusal(line jsonl.Line) []byte {
 	id, code := "null", jsonrpc.CodeParseError
 	if line.Size > protocol.MaxMessage || tooComplex(line.Text) || json.Valid(line.Text) {
 		code = jsonrpc.CodeInvalidRequest
-		if found := outerID.FindSubmatch(jsonl.Ends(line.Text)); found != nil {
+		if found := outerID().FindSubmatch(jsonl.Ends(line.Text)); found != nil {
 			id = string(found[1]) + string(found[2])
 		}
 	}

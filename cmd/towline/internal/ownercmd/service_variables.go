@@ -9,12 +9,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/towline-dev/towline/internal/disk/statefile"
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // daemonVariables are what the daemon reads from the owner's shell, which a service does not
@@ -44,7 +44,7 @@ var daemonVariables = []string{
 // with published dotfiles.
 type serviceVariables map[string]string
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var variableName = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // collectVariables takes daemonVariables and each bare --env NAME from an environment.
 func collectVariables(environ, envOptions []string) (serviceVariables, error) {
@@ -59,7 +59,7 @@ func collectVariables(environ, envOptions []string) (serviceVariables, error) {
 	}
 	for _, option := range envOptions {
 		name, _, hasValue := strings.Cut(option, "=")
-		if !variableName.MatchString(name) {
+		if !variableName().MatchString(name) {
 			return nil, fmt.Errorf("--env %q: write it as NAME or NAME=value, with letters, digits and _ in the name",
 				name)
 		}

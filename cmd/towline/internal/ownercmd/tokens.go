@@ -5,11 +5,11 @@ package ownercmd
 import (
 	"fmt"
 	"io"
-	"regexp"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/internal/disk/beneath"
+	"github.com/towline-dev/towline/internal/lazy"
 )
 
 // maxSettingsRead bounds what is searched of one file.
@@ -19,7 +19,7 @@ const maxSettingsRead = 256 << 10
 var projectSettings = []string{".npmrc", ".yarnrc", ".yarnrc.yml"}
 
 // literalToken matches a credential that is written out. One taken from a variable starts with $.
-var literalToken = regexp.MustCompile(
+var literalToken = lazy.Regexp(
 	`(?i)(_auth|authToken|_password|npmAuthIdent)"?[ \t]*[=: ][ \t]*["']?[^\s"'$=:]|://[^/\s:]+:[^/\s$]+@`)
 
 // readableTokens warns of credentials in the settings at the top of the folder.
@@ -36,7 +36,7 @@ func readableTokens(folder string) (warnings []string) {
 		}
 		text, _ := io.ReadAll(io.LimitReader(file, maxSettingsRead))
 		file.Close()
-		if literalToken.Match(text) {
+		if literalToken().Match(text) {
 			warnings = append(warnings, fmt.Sprintf("%q holds a password or token that the agent can read "+
 				"unless a rule hides it; move it to ~/%[1]s", name))
 		}
