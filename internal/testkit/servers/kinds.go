@@ -98,8 +98,6 @@ func S3(t testing.TB) *Server {
 	}
 	s := newServer(t)
 	s.argv = argv
-	// By default it makes seven volumes at the first write, and stalls writes for 15 s after the first of them.
-	s.env = []string{"WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
 	identities := `{"identities":[{"name":"towline","actions":["Admin"],
 		"credentials":[{"accessKey":"` + AccessKey + `","secretKey":"` + SecretKey + `"}]}]}`
 	if err := os.WriteFile(filepath.Join(s.dir, "s3.json"), []byte(identities), 0o600); err != nil {

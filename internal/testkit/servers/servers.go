@@ -22,8 +22,6 @@ type Server struct {
 	t    testing.TB
 	dir  string
 	argv []string
-	// env is added to the test's own environment.
-	env  []string
 	user *syscall.Credential
 	// quit is the signal that ends it at once, with its children.
 	quit  syscall.Signal
@@ -51,7 +49,6 @@ func newServer(t testing.TB) *Server {
 func (s *Server) command(argv ...string) *exec.Cmd {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir = s.dir
-	cmd.Env = append(cmd.Environ(), s.env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.user, Pdeathsig: s.quit}
 	return cmd
 }
