@@ -31,7 +31,7 @@ type suite struct {
 var suites = []suite{
 	{"calls", (*bench).calls}, {"bulk", (*bench).bulk}, {"distance", (*bench).distance}, {"tree", (*bench).tree},
 	{"cold", (*bench).cold},
-	{"grep", (*bench).grep},
+	{"grep", (*bench).grep}, {"writes", (*bench).writes}, {"builds", (*bench).builds},
 	{"start", (*bench).start}, {"idle", (*bench).idle}, {"history", (*bench).history},
 	{"review", (*bench).review}, {"console", (*bench).console},
 	{"browser", (*bench).browser}, {"sessions", (*bench).sessions}, {"gateway", (*bench).gateway},
