@@ -39,13 +39,6 @@ func (a *adapter) byWriter(in *fuse.InHeader) nodes.Request {
 	return a.cache.By(a.lastWriters.wrote(in.NodeId, in.Pid))
 }
 
-// Init comes first on each mount.
-func (a *adapter) Init(*fuse.Server) {
-	if a.tree.Authorship != nil {
-		a.tree.Authorship.Mounted()
-	}
-}
-
 // fill also returns how long the kernel may trust the name, and the attributes.
 func (a *adapter) fill(attr *nodes.Attr, out *fuse.Attr) (forName, forAttr time.Duration) {
 	stat := &attr.Stat

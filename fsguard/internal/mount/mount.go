@@ -7,7 +7,6 @@ import (
 	"io"
 	"log"
 	"os"
-	"strconv"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -19,10 +18,14 @@ import (
 // Serve answers the FUSE mount behind device, which it closes even if it fails.
 // Wait returns once the mount is gone. A panic in a request stops t, and nothing else.
 func Serve(t *tree.Tree, device int) (wait func(), err error) {
+	unix.CloseOnExec(device)
 	cache, err := nodes.Attach(t)
 	if err != nil {
 		unix.Close(device)
 		return nil, err
+	}
+	if t.Authorship != nil {
+		t.Authorship.Mounted()
 	}
 	adapter := &adapter{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(),
@@ -30,12 +33,11 @@ func Serve(t *tree.Tree, device int) (wait func(), err error) {
 		cache:         cache,
 		owner:         fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 	}
-	server, err := fuse.NewServer(withEchoes(adapter, cache), "/dev/fd/"+strconv.Itoa(device), &fuse.MountOptions{
-		Name:                     "towline",
-		MaxWrite:                 1 << 20,
+	s := &server{device: device, panicked: t.Panicked}
+	s.protocol = fuse.NewProtocolServer(withEchoes(adapter, cache), &fuse.MountOptions{
+		MaxWrite:                 maxTransfer,
 		MaxBackground:            64,
 		DisableXAttrs:            true,
-		DisableSplice:            true,
 		EnableSymlinkCaching:     true,
 		ExplicitDataCacheControl: true,
 		Logger:                   log.New(io.Discard, "", 0),
@@ -44,30 +46,19 @@ func Serve(t *tree.Tree, device int) (wait func(), err error) {
 			return fuse.EIO
 		},
 	})
-	if err != nil {
+	cache.Connect(kernel{device})
+	if err := s.start(); err != nil {
 		cache.Detach()
+		unix.Close(device)
 		return nil, fmt.Errorf("serving the workspace's mount: %w", err)
 	}
-	cache.Connect(kernel{server})
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
+		defer unix.Close(device) // only now that the cache sends nothing more
 		defer t.Recover()
 		defer cache.Detach()
-		server.Serve()
+		<-s.done
 	}()
 	return func() { <-done }, nil
-}
-
-// kernel sends invalidations. Their failures only mean that there was nothing to forget.
-type kernel struct{ server *fuse.Server }
-
-func (k kernel) InvalidateName(dir uint64, name string) { k.server.EntryNotify(dir, name) }
-
-func (k kernel) InvalidateNode(id uint64, content bool) bool {
-	offset := int64(-1)
-	if content {
-		offset = 0
-	}
-	return k.server.InodeNotify(id, offset, 0) != fuse.ENOENT
 }

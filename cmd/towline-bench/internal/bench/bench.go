@@ -30,7 +30,7 @@ type suite struct {
 
 var suites = []suite{
 	{"calls", (*bench).calls}, {"bulk", (*bench).bulk}, {"distance", (*bench).distance}, {"tree", (*bench).tree},
-	{"cold", (*bench).cold},
+	{"cold", (*bench).cold}, {"nodes", (*bench).nodes},
 	{"grep", (*bench).grep}, {"writes", (*bench).writes}, {"builds", (*bench).builds},
 	{"start", (*bench).start}, {"idle", (*bench).idle}, {"history", (*bench).history},
 	{"review", (*bench).review}, {"console", (*bench).console},
