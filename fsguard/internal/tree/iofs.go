@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
+	"github.com/towline-dev/towline/fsguard/rules"
 	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
@@ -45,6 +46,54 @@ func (v View) Open(path string) (fs.File, error) {
 	}
 	return file, nil
 }
+
+// OpenListed is Open for a path that was just listed as a regular file. It does not look
+// again before it opens, which halves what a search spends on system calls.
+func (v View) OpenListed(path string) (io.ReadCloser, error) {
+	if file := v.openUntouched(path); file != nil {
+		return file, nil
+	}
+	return v.Open(path)
+}
+
+// openUntouched opens a regular file that the agent may read and has not changed. It
+// returns nil for anything else, a path with a link in it too.
+func (v View) openUntouched(path string) *listedFile {
+	t := v.tree
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if t.Err() != nil || Check(path) != nil || t.Case != MindsCase || v.level(path, false) < rules.Read {
+		return nil
+	}
+	if t.Delta.Get(path) != nil || t.Delta.Implies(path) || t.masked(path) {
+		return nil
+	}
+	fd, stat, err := t.Open(path, false)
+	if err != nil {
+		return nil
+	}
+	return &listedFile{fd: Descriptor(fd), size: stat.Size}
+}
+
+// listedFile reads a file from its start.
+type listedFile struct {
+	fd           Descriptor
+	offset, size int64
+	ended        bool
+}
+
+func (f *listedFile) Read(p []byte) (int, error) {
+	if f.ended {
+		return 0, io.EOF
+	}
+	n, err := f.fd.ReadAt(p, f.offset)
+	f.offset += int64(n)
+	// A short read that reaches the size needs no further one to show the end.
+	f.ended = err == nil && n < len(p) && f.offset == f.size
+	return n, err
+}
+
+func (f *listedFile) Close() error { return unix.Close(int(f.fd)) }
 
 // ReadFile returns a regular file's content.
 func (v View) ReadFile(path string) ([]byte, error) {

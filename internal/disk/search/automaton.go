@@ -1,6 +1,7 @@
 package search
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"regexp/syntax"
@@ -52,8 +53,61 @@ func (a *automaton) reset() {
 // find returns an offset in the first matching line of data, or -1. A CR before
 // an LF can be matched, and also counts as the line's end.
 func (a *automaton) find(data []byte) int {
-	s := a.start
-	for i := 0; i < len(data); {
+	for from := 0; from < len(data); {
+		runs := splitLanes(data[from:])
+		states, passed := a.stride(&runs)
+		for i, run := range runs {
+			if at := a.follow(states[i], run, passed); at >= 0 {
+				return from + at
+			}
+			from += len(run)
+		}
+	}
+	return -1
+}
+
+// lanes are consecutive runs of whole lines. Each lookup must wait for the one before it,
+// so a processor gets through four runs in little more than the time of one.
+type lanes [4][]byte
+
+const laneSize = 2 << 10
+
+// splitLanes returns lanes from the start of data, of which the first is not empty.
+func splitLanes(data []byte) (runs lanes) {
+	size := min(len(data)/len(runs), laneSize)
+	reach := len(data)
+	for i := range runs {
+		end := min(size, len(data))
+		if lineEnd := bytes.IndexByte(data[end:min(reach, len(data))], '\n'); lineEnd >= 0 {
+			end += lineEnd + 1
+		} else if reach >= len(data) {
+			end = len(data)
+		} else {
+			break // or each match before a very long line would have its end sought again
+		}
+		runs[i], data, reach = data[:end], data[end:], 2*laneSize
+	}
+	return runs
+}
+
+// stride passes the same number of bytes in every lane, until one ends or needs the slow path.
+func (a *automaton) stride(runs *lanes) (states [len(lanes{})]*state, passed int) {
+	length := min(len(runs[0]), len(runs[1]), len(runs[2]), len(runs[3]))
+	r0, r1, r2, r3 := runs[0][:length], runs[1][:length], runs[2][:length], runs[3][:length]
+	s0, s1, s2, s3 := a.start, a.start, a.start, a.start
+	for ; passed < length; passed++ {
+		n0, n1, n2, n3 := s0.ascii[r0[passed]], s1.ascii[r1[passed]], s2.ascii[r2[passed]], s3.ascii[r3[passed]]
+		if n0 == nil || n1 == nil || n2 == nil || n3 == nil {
+			break
+		}
+		s0, s1, s2, s3 = n0, n1, n2, n3
+	}
+	return [...]*state{s0, s1, s2, s3}, passed
+}
+
+// follow is find for the rest of one lane, whose first bytes have led to s.
+func (a *automaton) follow(s *state, data []byte, passed int) int {
+	for i := passed; i < len(data); {
 		if next := s.ascii[data[i]]; next != nil {
 			s, i = next, i+1
 			continue

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -15,6 +16,8 @@ const (
 	maxWorkers = 8
 	// Workers take files in batches, which spares them most of the handing over.
 	batchSize = 16
+	// queuedBatches lets the other workers go on while one is in a large file.
+	queuedBatches = 128
 )
 
 // batch is a run of files. Its worker closes done once it has set the results.
@@ -34,20 +37,54 @@ type found struct {
 func (f *found) over(q *Query) bool { return q.exceeded(len(f.matches), f.size) }
 
 func (f *found) add(m protocol.Match) {
-	const overhead = 64 // of a match in JSON
 	f.matches = append(f.matches, m)
-	f.size += overhead + sizeInJSON(m.Path) + sizeInJSON(m.Text)
+	f.size += matchSize(&m)
+}
+
+// matchSize bounds what a match takes in JSON.
+func matchSize(m *protocol.Match) int {
+	const overhead = 64
+	size := overhead + sizeInJSON(m.Path) + sizeInJSON(m.Text)
 	if m.Count > 0 || m.EndLine > 0 {
-		f.size += len(`"end_line":1000000000,`)
+		size += len(`"end_line":1000000000,`)
 	}
 	if m.Charset != "" {
-		f.size += sizeInJSON("charset") + sizeInJSON(m.Charset)
+		size += sizeInJSON("charset") + sizeInJSON(m.Charset)
 	}
 	for _, lines := range [][]string{m.Before, m.After} {
 		for _, line := range lines {
-			f.size += sizeInJSON(line)
+			size += sizeInJSON(line)
 		}
 	}
+	return size
+}
+
+// gathered is the result so far. Its parts are joined only at the end, since a list
+// of many thousands would be copied again and again as it grew.
+type gathered struct {
+	parts       [][]protocol.Match
+	count, size int
+}
+
+// take adds as many matches as fit, and reports whether all did.
+func (g *gathered) take(f *found, q *Query) bool {
+	kept, size := len(f.matches), f.size
+	for kept > 0 && q.exceeded(g.count+kept, g.size+size) {
+		kept--
+		size -= matchSize(&f.matches[kept])
+	}
+	g.parts = append(g.parts, f.matches[:kept])
+	g.count += kept
+	g.size += size
+	return kept == len(f.matches)
+}
+
+// matches never returns nil.
+func (g *gathered) matches() []protocol.Match {
+	if g.count == 0 {
+		return []protocol.Match{}
+	}
+	return slices.Concat(g.parts...)
 }
 
 // Grep finds the lines that match q.Pattern, in the files that match q.Glob. It
@@ -76,8 +113,9 @@ func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, t
 	// The walk sends each batch to inOrder and then to work, and closes both.
 	// It ends once the finished batches fill a result, which bounds what waits.
 	workers := min(runtime.GOMAXPROCS(0), maxWorkers)
-	inOrder, work := make(chan *batch, 4*workers), make(chan *batch)
+	inOrder, work := make(chan *batch, queuedBatches), make(chan *batch, queuedBatches)
 	var count, size atomic.Int64
+	full := func() bool { return q.exceeded(int(count.Load()), int(size.Load())) }
 	var walkErr error
 	running.Go(func() {
 		defer close(inOrder)
@@ -94,7 +132,7 @@ func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, t
 			}
 		}
 		walkErr = walk(ctx, fsys, &q, filter, func(name string, kind fs.FileMode) error {
-			if q.exceeded(int(count.Load()), int(size.Load())) {
+			if full() {
 				names = nil
 				return fs.SkipAll
 			}
@@ -111,23 +149,25 @@ func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, t
 	for range workers {
 		running.Go(func() {
 			s := newScanner(pattern, &q)
+			// This is known before a batch is taken, so it was earlier ones that filled the result.
+			needed := true
 			for b := range work {
-				b.err = s.scanBatch(ctx, fsys, b)
+				if needed {
+					b.err = s.scanBatch(ctx, fsys, b)
+				}
 				count.Add(int64(len(b.found.matches)))
 				size.Add(int64(b.found.size))
 				close(b.done)
+				needed = !full()
 			}
 		})
 	}
 
-	all := found{matches: []protocol.Match{}}
+	var all gathered
 	for b := range inOrder {
 		<-b.done
-		for _, m := range b.found.matches {
-			all.add(m)
-			if all.over(&q) {
-				return all.matches[:len(all.matches)-1], true, nil
-			}
+		if !all.take(&b.found, &q) {
+			return all.matches(), true, nil
 		}
 		if b.err != nil {
 			return nil, false, b.err
@@ -139,7 +179,7 @@ func Grep(ctx context.Context, fsys fs.FS, q Query) (matches []protocol.Match, t
 	if walkErr != nil {
 		return nil, false, walkErr
 	}
-	return all.matches, false, nil
+	return all.matches(), false, nil
 }
 
 func (s *scanner) scanBatch(ctx context.Context, fsys fs.FS, b *batch) (err error) {

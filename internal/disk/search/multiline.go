@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"io/fs"
 	"regexp"
 	"regexp/syntax"
 	"slices"
@@ -57,7 +56,7 @@ func (p *spanning) find(data []byte, from int) (start, end int, ok bool) {
 }
 
 // scanWhole searches a file in one piece, in which every line ends in LF.
-func (s *scanner) scanWhole(ctx context.Context, file fs.File) error {
+func (s *scanner) scanWhole(ctx context.Context, file io.Reader) error {
 	data, err := s.readWhole(file)
 	if err != nil {
 		return err
@@ -94,7 +93,7 @@ func (s *scanner) scanWhole(ctx context.Context, file fs.File) error {
 }
 
 // readWhole returns a file's text, or nil if the file is binary or too large.
-func (s *scanner) readWhole(file fs.File) ([]byte, error) {
+func (s *scanner) readWhole(file io.Reader) ([]byte, error) {
 	// The start alone rules out most binary files.
 	data, err := io.ReadAll(io.LimitReader(file, firstBuffer))
 	if err != nil {

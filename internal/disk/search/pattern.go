@@ -1,7 +1,6 @@
 package search
 
 import (
-	"bytes"
 	"cmp"
 	"regexp"
 	"regexp/syntax"
@@ -65,7 +64,8 @@ func compile(q *Query) (*pattern, error) {
 			p.needles = append(p.needles, l.needles()...)
 		}
 	}
-	if len(p.needles) > maxNeedles {
+	// A multiline search has no automaton, and package regexp is slower than many needles.
+	if len(p.needles) > maxNeedles || !q.Multiline && !quickerThanAutomaton(p.needles) {
 		p.needles = nil
 	}
 	return p, nil
@@ -155,64 +155,4 @@ func worth(literals []literal) int {
 		return 0
 	}
 	return len(slices.MinFunc(literals, func(a, b literal) int { return len(a.text) - len(b.text) }).text)
-}
-
-// needle finds a literal by its rarest byte, which bytes.IndexByte does at the
-// speed of memory.
-type needle struct {
-	text   []byte
-	fold   bool
-	rare   byte
-	offset int // of rare in text
-}
-
-// commonBytes lists the bytes of source code and prose, roughly by falling frequency.
-const commonBytes = " \tetrnaois0cl,dup.x)(fm/g=_\"h1:bvAS2yETRICO{}" +
-	"NPLMD346w8FUk-5V*B[]79G;HX!&'W<>z+YK\\q%|Zj#Q$`J?@^~"
-
-func (l literal) needles() []needle {
-	n, rarest := needle{text: []byte(l.text), fold: l.fold}, -1
-	for i, b := range n.text {
-		rank := strings.IndexByte(commonBytes, b)
-		if rank < 0 {
-			rank = len(commonBytes)
-		}
-		if rank > rarest {
-			n.rare, n.offset, rarest = b, i, rank
-		}
-	}
-	needles := []needle{n}
-	if !l.fold {
-		return needles
-	}
-	if 'a' <= n.rare && n.rare <= 'z' {
-		n.rare -= 'a' - 'A'
-		needles = append(needles, n)
-	}
-	// Two ASCII letters have a third form: the long s and the Kelvin sign.
-	for _, forms := range []string{"s\u017f", "k\u212a"} {
-		if strings.Contains(l.text, forms[:1]) {
-			needles = append(needles, needle{text: []byte(forms[1:]), rare: forms[1]})
-		}
-	}
-	return needles
-}
-
-// find returns where the needle next starts, or len(data).
-func (n *needle) find(data []byte, from int) int {
-	for ; from+len(n.text) <= len(data); from++ {
-		i := bytes.IndexByte(data[from+n.offset:], n.rare)
-		from += i
-		if i < 0 || from+len(n.text) > len(data) {
-			break
-		}
-		if candidate := data[from : from+len(n.text)]; n.fold {
-			if candidate[0]|0x20 == n.text[0]|0x20 && bytes.EqualFold(candidate, n.text) {
-				return from
-			}
-		} else if candidate[0] == n.text[0] && bytes.Equal(candidate, n.text) {
-			return from
-		}
-	}
-	return len(data)
 }

@@ -97,6 +97,46 @@ func TestSameMatchesAsPackageRegexp(t *testing.T) {
 	}
 }
 
+// Only a long text is searched in lanes, and for eight places at a time.
+func TestSameMatchesAsPackageRegexpInLongTexts(t *testing.T) {
+	random := rand.New(rand.NewPCG(11, 12))
+	pick := func(parts ...string) string { return parts[random.IntN(len(parts))] }
+	for range 150 {
+		pattern := pick("", "", "(?i)", "^")
+		for range 2 + random.IntN(3) {
+			pattern += pick("te", "sE", "Q", "e0", "[a-e]", "[A-Z]{2}", "[0-9]+", "[^t]", "(et|Qs)", "é", " ")
+		}
+		pattern += pick("", "", "$")
+		re, ending, oddity := regexp.MustCompile(pattern), pick("\n", "\n", "\r\n"), pick("e", "é", "\u017f")
+		var content strings.Builder
+		var want []int
+		for number := 1; number <= 400; number++ {
+			line := make([]byte, random.IntN(40))
+			if random.IntN(150) == 0 {
+				line = make([]byte, random.IntN(3*laneSize))
+			}
+			for i := range line {
+				line[i] = "tesTESQq0 xy\x10"[random.IntN(13)]
+			}
+			if random.IntN(50) == 0 {
+				line = slices.Insert(line, len(line)/2, []byte(oddity)...)
+			}
+			if re.Match(line) || ending == "\r\n" && re.Match(append(line, '\r')) {
+				want = append(want, number)
+			}
+			content.WriteString(string(line) + ending)
+		}
+		matches, _, err := Grep(t.Context(), files(map[string]string{"f": content.String()}), Query{Pattern: pattern})
+		var got []int
+		for _, m := range matches {
+			got = append(got, m.Line)
+		}
+		if err != nil || !slices.Equal(got, want) {
+			t.Fatalf("%q: lines %v, %v; want %v", pattern, got, err, want)
+		}
+	}
+}
+
 func TestMoreStatesThanFit(t *testing.T) {
 	random, content := rand.New(rand.NewPCG(9, 10)), make([]byte, 10000)
 	for i := range content {

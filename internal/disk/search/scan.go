@@ -57,7 +57,7 @@ func (s *scanner) scanFile(ctx context.Context, fsys fs.FS, name string, results
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	file, err := fsys.Open(name)
+	file, err := openListed(fsys, name)
 	if err != nil {
 		return err
 	}
@@ -78,10 +78,22 @@ func (s *scanner) scanFile(ctx context.Context, fsys fs.FS, name string, results
 	return nil
 }
 
+// listedOpener is a file system that can open a file more cheaply if it has just listed it as a regular one.
+type listedOpener interface {
+	OpenListed(name string) (io.ReadCloser, error)
+}
+
+func openListed(fsys fs.FS, name string) (io.ReadCloser, error) {
+	if opener, ok := fsys.(listedOpener); ok {
+		return opener.OpenListed(name)
+	}
+	return fsys.Open(name)
+}
+
 // scanInPieces searches a file of any size, as many lines at a time as the buffer holds.
-func (s *scanner) scanInPieces(ctx context.Context, file fs.File) error {
+func (s *scanner) scanInPieces(ctx context.Context, file io.Reader) error {
 	s.automaton.ctx = ctx
-	var reader io.Reader = file
+	reader := file
 	for held, first := 0, true; ; first = false {
 		n, err := io.ReadFull(reader, s.buffer[held:])
 		last := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)

@@ -79,11 +79,15 @@ func (c Charset) decode(content []byte) (string, Encoding, bool) {
 
 // Declared returns the encoding that the start of a file or else c settles, or the zero Encoding.
 func (c Charset) Declared(head []byte) Encoding {
-	// Given more than a mark, the library would heed an HTML meta tag that a source file merely quotes.
-	_, name, marked := charset.DetermineEncoding(head[:min(len(head), len(byteOrderMark))], "")
+	// No mark starts with ASCII, and the library sets up an HTML parser for each text without one.
+	if len(head) > 0 && head[0] >= utf8.RuneSelf {
+		// Given more than a mark, it would heed an HTML meta tag that a source file merely quotes.
+		_, name, marked := charset.DetermineEncoding(head[:min(len(head), len(byteOrderMark))], "")
+		if marked {
+			return Encoding{charset: Charset(name), bom: true}
+		}
+	}
 	switch {
-	case marked:
-		return Encoding{charset: Charset(name), bom: true}
 	case c != "":
 		return Encoding{charset: c}
 	case mostlyASCII16(head, binary.LittleEndian):
