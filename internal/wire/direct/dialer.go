@@ -81,6 +81,8 @@ func (d *Dialer) InUse() []string {
 var (
 	errOff      = errors.New("the direct path is off")
 	errTooOften = errors.New("too many dials have failed lately")
+	errNoAnswer = errors.New("no answer in time")
+	errUnwanted = errors.New("the agent left, or the setting changed, before the dial was done")
 	errUnproved = errors.New("the socket ended before the agent's server had used it")
 )
 
@@ -103,6 +105,12 @@ func (d *Dialer) Dial(ctx context.Context, offer []byte) (link.Socket, error) {
 	}
 	opened, err := d.upgrade(ctx, mode, address, t)
 	if err != nil {
+		switch cause := context.Cause(ctx); {
+		case errors.Is(cause, context.DeadlineExceeded):
+			err = errNoAnswer
+		case cause != nil:
+			err = errUnwanted
+		}
 		d.failed(origin(address), err)
 		return nil, err
 	}
@@ -155,8 +163,6 @@ func (d *Dialer) upgrade(ctx context.Context, mode Mode, address *url.URL, t tic
 			opened.beneath = beneath
 		}
 		return opened, nil
-	case ctx.Err() != nil:
-		err = errors.New("no answer in time")
 	case response != nil:
 		err = fmt.Errorf("it answered HTTP %d", response.StatusCode)
 	}
@@ -165,9 +171,6 @@ func (d *Dialer) upgrade(ctx context.Context, mode Mode, address *url.URL, t tic
 }
 
 func (d *Dialer) failed(url string, err error) {
-	if errors.Is(err, context.Canceled) {
-		err = errors.New("no answer in time")
-	}
 	failure := url + " " + err.Error()
 	d.mu.Lock()
 	repeats := failure == d.lastFailure

@@ -159,6 +159,21 @@ func TestAnEndlessAnswerIsCutOff(t *testing.T) {
 	}
 }
 
+func TestADialThatIsCalledOffIsNotBlamedOnTheServer(t *testing.T) {
+	for cause, want := range map[error]error{context.DeadlineExceeded: errNoAnswer, context.Canceled: errUnwanted} {
+		n := newNetwork(t, Auto, onInternet)
+		ctx, cancel := context.WithCancelCause(t.Context())
+		n.serve(t, func(_ http.ResponseWriter, r *http.Request) {
+			cancel(cause)
+			<-r.Context().Done()
+		})
+		_, err := n.Dial(ctx, append(make([]byte, len(ticket{})), "wss://example.com"...))
+		if err == nil || len(n.changes) != 1 || n.changes[0].Err != want {
+			t.Errorf("after %v: got %v, and the owner was told %v", cause, err, n.changes)
+		}
+	}
+}
+
 func TestAProxyIsGivenTheCheckedAddress(t *testing.T) {
 	for mode, want := range map[Mode]string{Auto: onInternet + ":443", Any: "example.com:443"} {
 		n := newNetwork(t, mode, "10.0.0.1", onInternet)

@@ -101,9 +101,9 @@ func (p *peer) follow(ctx context.Context, offers <-chan []byte) {
 // serveDirect dials, and serves the socket until it ends. It reports whether the client moved to it.
 func (p *peer) serveDirect(ctx context.Context, offer []byte) (used bool) {
 	s := p.server
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	deadline := time.AfterFunc(proofTime, cancel)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	deadline := time.AfterFunc(proofTime, func() { cancel(context.DeadlineExceeded) })
 	defer deadline.Stop()
 	socket, err := s.config.Dial(ctx, offer)
 	if err != nil {

@@ -81,17 +81,23 @@ func (t *target) use(cmd *cobra.Command, do func(context.Context, *agentlink.Cli
 	signal.Notify(brokenPipe, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipe)
 
+	unpaired := t.local.folder != "" || t.forOwner && t.pairingFile == "" && os.Getenv(pairingVariable) == ""
+	for _, name := range []string{"direct-listen", "direct-url"} {
+		if (unpaired || t.plain) && typed(cmd, name) {
+			return fmt.Errorf("--%s needs a sealed pairing; there is no direct path with --plain, --local "+
+				"or no pairing", name)
+		}
+	}
 	if t.local.folder != "" {
 		return t.useLocal(cmd, do)
 	}
 	// Ignoring these would let someone believe in rules that are not there.
 	for _, name := range append([]string{"preset", "rule", "write", "commit"}, networkOptions...) {
-		variable := "TOWLINE_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-		if cmd.Flags().Changed(name) && os.Getenv(variable) == "" {
+		if typed(cmd, name) {
 			return fmt.Errorf("--%s needs --local; the rules of a paired folder are its owner's to set", name)
 		}
 	}
-	if t.forOwner && t.pairingFile == "" && os.Getenv(pairingVariable) == "" {
+	if unpaired {
 		return t.useCurrentFolder(cmd, do)
 	}
 	pairing, options, err := t.settings(cmd.ErrOrStderr())
@@ -111,6 +117,12 @@ func (t *target) use(cmd *cobra.Command, do func(context.Context, *agentlink.Cli
 		return err
 	}
 	return do(cmd.Context(), client)
+}
+
+// typed reports whether an option was given for this command, rather than in a variable that others read too.
+func typed(cmd *cobra.Command, name string) bool {
+	variable := "TOWLINE_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+	return cmd.Flags().Changed(name) && os.Getenv(variable) == ""
 }
 
 // useAtOnce calls do without waiting for the daemon, and ends it if the pairing proves to be of no use.

@@ -57,3 +57,11 @@ func TestTheOwnerDecidesOnTheDirectPath(t *testing.T) {
 	}
 	contains(t, m.run(m.towline, "log"), "--direct any would allow it", "calls take the direct path to ws://", " ended")
 }
+
+func TestADirectPathThatCannotExistIsRefused(t *testing.T) {
+	m := newMachine(t)
+	const why = "needs a sealed pairing"
+	m.refuses(why, "", "call", "--direct-listen", "127.0.0.1:0", "--local", ".")
+	m.refuses(why, "", "call", "--direct-listen", "127.0.0.1:0", "--plain")
+	m.refuses(why, "", "shell", "--direct-url", "ws://127.0.0.1:1")
+}
