@@ -190,6 +190,7 @@ func (d *Daemon) spending(run func(context.Context, *family.Call) error) func(co
 		if c.Type == protocol.OpExec {
 			once = without(once, func(g *grant) bool { return g.taken.Swap(true) })
 		}
+		c.InTurn = len(once) > 0 // or two reads of a batch could share one grant
 		err := run(ctx, c)
 		for _, g := range once {
 			if c.Type == protocol.OpExec || err == nil && !g.taken.Load() && d.usesUp(g, c) {

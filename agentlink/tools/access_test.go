@@ -5,6 +5,7 @@ package tools_test
 import (
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,6 +50,22 @@ func TestRequestAccessReturnsTheOwnersAnswer(t *testing.T) {
 	says("request_access", `{"path": ".env", "level": "read", "reason": "to debug"}`, "Allowed once")
 	says("read_file", `{"path": ".env"}`, "KEY=1")
 	says("read_file", `{"path": ".env"}`, "does not exist")
+
+	// Reads of this size would overlap, if a batch let them.
+	if err := os.Truncate(config.Folder+"/.env", 1<<20); err != nil {
+		t.Fatal(err)
+	}
+	go answer(daemon.Decision{Allow: true})
+	says("request_access", `{"path": ".env", "level": "read", "reason": "to debug again"}`, "Allowed once")
+	results, err := s.Batch(t.Context(), slices.Repeat([]*protocol.Request{{Type: protocol.OpRead, Path: ".env"}}, 8)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, res := range results {
+		if res.OK != (i == 0) {
+			t.Errorf("under a grant for once, read %d of a batch gives %v", i+1, res.Err())
+		}
+	}
 
 	wanted := agentlink.Access{Host: "example.com", Reason: "for its API"}
 	go answer(daemon.Decision{Allow: true, Run: true})

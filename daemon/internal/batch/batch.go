@@ -1,5 +1,5 @@
-// Package batch runs the steps of a batch in order, and keeps their results
-// within one message.
+// Package batch runs the steps of a batch in order, apart from reads that can overlap, and
+// keeps their results within one message.
 package batch
 
 import (
@@ -13,16 +13,24 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
-// Run answers a batch. It passes each step to serve, which must treat it like any request.
+// Run answers a batch. It passes each step to serve, which must treat it like any request,
+// and may be called concurrently.
 func Run(ctx context.Context, c *family.Call, serve func(context.Context, *family.Call)) error {
 	c.Result.Results = make([]*protocol.Result, len(c.Requests))
 	room := resultRoom{left: batchRoom}
 	var skipped error
+	var served []*family.Call // ahead of their turn, from step i on
 	for i := range c.Requests {
-		step := stepOf(c.Request, i)
-		if skipped == nil {
-			dispatch.BeforeStep(ctx, step)
+		if skipped == nil && len(served) == 0 {
+			dispatch.BeforeStep(ctx, c.Requests[i])
+			served = serveAhead(ctx, c, i, &room, serve)
 		}
+		if len(served) > 0 {
+			c.Result.Results[i] = settleRead(served[0], &room)
+			served = served[1:]
+			continue
+		}
+		step := stepOf(c.Request, i)
 		if skipped == nil && ctx.Err() != nil {
 			skipped = protocol.Errorf(protocol.Canceled, "this step did not run, because the batch was stopped")
 		}
@@ -63,6 +71,30 @@ func runStep(
 		return c.Result
 	}
 	return withoutBulk(step, c.Result)
+}
+
+// serveAhead serves a run of reads from the given step on, if they can overlap.
+func serveAhead(
+	ctx context.Context, c *family.Call, from int, room *resultRoom, serve func(context.Context, *family.Call),
+) []*family.Call {
+	if c.StopOnError || c.InTurn || room.tight {
+		return nil
+	}
+	count := leadingReads(c.Requests[from:])
+	if count < minTogether {
+		return nil
+	}
+	reads := together{batch: c.Request, serve: serve, room: room, next: from, end: from + count}
+	return reads.run(ctx)
+}
+
+// settleRead gives a read that was served ahead the result that it would have had in its turn.
+func settleRead(c *family.Call, room *resultRoom) *protocol.Result {
+	refused := c.Result.OK && room.fits(int64(len(c.Result.Content))) != nil
+	if !refused && room.take(c.Request, c.Result) {
+		return c.Result
+	}
+	return withoutBulk(c.Request, c.Result)
 }
 
 func withoutBulk(step *protocol.Request, res *protocol.Result) *protocol.Result {

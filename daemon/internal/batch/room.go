@@ -25,13 +25,16 @@ var errFull = protocol.Errorf(protocol.TooLarge, "the batch's results fill one m
 // quarter as much as making it, so reads count at their worst until room runs short.
 //
 // How large a result is in JSON shows only once it exists, so one may be made and
-// then dropped. That happens at most once for each operation that only reads.
+// then dropped. That happens at most once for each operation that only reads, and to
+// the last two of a run of reads that are served together.
 type resultRoom struct {
 	left       int
 	unmeasured []*protocol.Result
 	reserved   int
 	// dropped holds the operations of which a result has not fitted.
 	dropped map[string]bool
+	// tight means that reads that ran together came near the limit, so the rest take turns.
+	tight bool
 }
 
 // refuses reports whether a step is not worth running. A file's read is left to fits.

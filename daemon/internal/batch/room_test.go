@@ -40,10 +40,8 @@ func TestABatchDropsAtMostOneRead(t *testing.T) {
 	const size = 3 << 20
 	for piece, want := range map[string]struct{ loaded, sent int }{"a": {9, 9}, "\x00": {2, 1}} {
 		content := []byte(strings.Repeat(piece, size))
-		c := &family.Call{Request: new(protocol.Request), Result: new(protocol.Result)}
-		for range 100 {
-			c.Requests = append(c.Requests, &protocol.Request{Type: protocol.OpRead})
-		}
+		c := reads(100)
+		c.InTurn = true
 		loaded, sent := 0, 0
 		err := Run(t.Context(), c, func(_ context.Context, step *family.Call) {
 			if err := step.Fits(size); err != nil {

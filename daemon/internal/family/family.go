@@ -53,6 +53,8 @@ type Call struct {
 	// Fits, which is set for a step of a batch, returns an error unless so many bytes
 	// of content can still be sent. A handler asks before it loads them.
 	Fits func(size int64) error
+	// InTurn keeps a batch's reads from overlapping.
+	InTurn bool
 	// Shown is the start of an upload, as the owner saw it in an approval.
 	Shown string
 	// Cleanup, if a handler sets it, runs once the result has been reported.

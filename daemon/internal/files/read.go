@@ -46,10 +46,11 @@ func (f *Family) read(_ context.Context, c *family.Call) error {
 	}
 	defer file.Close()
 	for attempt := 1; ; attempt++ {
-		size, version, err := versionOf(file)
+		before, err := stateOf(file)
 		if err != nil {
 			return err
 		}
+		size, version := before.size, before.version()
 		if c.IfVersion != "" && c.IfVersion != version {
 			return protocol.Errorf(protocol.Conflict,
 				"%s changed while it was being read; read it again from the start", c.Path)
@@ -75,10 +76,10 @@ func (f *Family) read(_ context.Context, c *family.Call) error {
 		if err != nil && err != io.EOF {
 			return err
 		}
-		_, after, _ := versionOf(file)
+		after, _ := stateOf(file)
 		// A file that keeps changing, such as a log, is in the end given as it was read.
 		lastAttempt := attempt >= readAttempts && c.IfVersion == ""
-		if after == version || lastAttempt {
+		if after == before || lastAttempt {
 			setContent(c, content[:n], int64(n) == size)
 			return nil
 		}
@@ -95,13 +96,19 @@ func setContent(c *family.Call, content []byte, whole bool) {
 	}
 }
 
-func versionOf(file *os.File) (size int64, version string, err error) {
-	var st syscall.Stat_t
-	if err := syscall.Fstat(int(file.Fd()), &st); err != nil {
-		return 0, "", err
-	}
-	return st.Size, fmt.Sprintf("%x-%x-%x", st.Ino, st.Size, st.Ctim.Nano()), nil
+// fileState differs whenever a file has been changed or replaced.
+type fileState struct {
+	inode         uint64
+	size, changed int64
 }
+
+func stateOf(file *os.File) (fileState, error) {
+	var st syscall.Stat_t
+	err := syscall.Fstat(int(file.Fd()), &st)
+	return fileState{st.Ino, st.Size, st.Ctim.Nano()}, err
+}
+
+func (s fileState) version() string { return fmt.Sprintf("%x-%x-%x", s.inode, s.size, s.changed) }
 
 func (f *Family) stat(_ context.Context, c *family.Call) error {
 	name, err := f.relative(c.Path)

@@ -117,6 +117,9 @@ func printJSON(out io.Writer, value any) error {
 // escapeJSON spells out what JSON leaves as it is though a terminal acts on it,
 // such as C1 and bidirectional controls. The value stays the same.
 func escapeJSON(line string) string {
+	if !strings.ContainsFunc(line, func(r rune) bool { return r > '~' || r < ' ' && r != '\n' }) {
+		return line // as nearly every event of `up` is
+	}
 	var out strings.Builder
 	for _, r := range line {
 		if r == '\n' || unicode.IsPrint(r) {

@@ -59,20 +59,21 @@ func newNotifier(folder string, how func() string, warn func(string)) *notifier 
 
 // add hears of an event. It does not block.
 func (n *notifier) add(event daemon.Event) {
-	name := safetext.Short(filepath.Base(n.folder), 40)
-	due := notification{approval: event.Approval, body: safetext.Short(event.Subject, 200)}
+	due := notification{approval: event.Approval, body: event.Subject}
 	byAgent := event.Kind == daemon.EventResult || event.Op == "background"
 	changesWait := len(event.Held) > 0 || event.Changes == string(fsguard.Pending)
 	switch {
 	case event.Kind == daemon.EventApproval && event.Op == protocol.OpAccessRequest:
-		due.kind, due.title = "access", "Towline: the agent asks for access in "+name
+		due.kind, due.title = "access", "Towline: the agent asks for access in "
 	case event.Kind == daemon.EventApproval:
-		due.kind, due.title = "approval", "Towline: an approval waits in "+name
+		due.kind, due.title = "approval", "Towline: an approval waits in "
 	case byAgent && changesWait && n.changesAreNews():
-		due.kind, due.title, due.body = "changes", "Towline: changes wait in "+name, "towline review shows them."
+		due.kind, due.title, due.body = "changes", "Towline: changes wait in ", "towline review shows them."
 	default:
 		return
 	}
+	due.title += safetext.Short(filepath.Base(n.folder), 40)
+	due.body = safetext.Short(due.body, 200)
 	select {
 	case n.next <- due:
 	default:
