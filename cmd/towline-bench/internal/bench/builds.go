@@ -20,7 +20,8 @@ type build struct {
 var builds = []build{{
 	work: "npm ci, offline", tool: "npm", rounds: 7,
 	prepare: `echo '{}' > package.json && echo node_modules > .gitignore && ` +
-		`npm install --silent --cache .cache --no-audit --ignore-scripts eslint@9.39.1 express@4.21.2`,
+		`npm install --silent --cache .cache --no-audit --ignore-scripts --omit-lockfile-registry-resolved=false ` +
+		`eslint@9.39.1 express@4.21.2`,
 	clean: "rm -rf node_modules",
 	run:   "npm ci --offline --silent --cache .cache --no-audit --ignore-scripts",
 	check: `node -e 'require("express"); require("eslint"); console.log("ok")'`,
