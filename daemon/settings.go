@@ -105,6 +105,10 @@ func (d *Daemon) changeSettings(change settings.Change) (settings.Outcome, error
 		d.background.Go(d.warnOfHistory)
 	}
 	d.reportSettings(outcome)
+	// This comes after the report, or the log would show a new path under the setting that forbade it.
+	if after.config.Direct != before.config.Direct {
+		d.link.resetDirect()
+	}
 	return outcome, err
 }
 
@@ -179,9 +183,6 @@ func (d *Daemon) putInForceLocked(next *inForce, now bool) error {
 	}
 	d.inForce.Store(next)
 	d.awaitQuietLocked()
-	if config.Direct != last.config.Direct {
-		d.link.resetDirect()
-	}
 
 	d.approvals.SetTimeout(cmp.Or(config.ApprovalTimeout, defaultApprovalTimeout))
 	var errs []error

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -82,6 +83,7 @@ var (
 	errOff      = errors.New("the direct path is off")
 	errTooOften = errors.New("too many dials have failed lately")
 	errNoAnswer = errors.New("no answer in time")
+	errHungUp   = errors.New("it closed the connection without an answer")
 	errUnwanted = errors.New("the agent left, or the setting changed, before the dial was done")
 	errUnproved = errors.New("the socket ended before the agent's server had used it")
 )
@@ -110,6 +112,8 @@ func (d *Dialer) Dial(ctx context.Context, offer []byte) (link.Socket, error) {
 			err = errNoAnswer
 		case cause != nil:
 			err = errUnwanted
+		case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+			err = errHungUp
 		}
 		d.failed(origin(address), err)
 		return nil, err

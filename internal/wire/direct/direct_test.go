@@ -159,6 +159,14 @@ func TestAnEndlessAnswerIsCutOff(t *testing.T) {
 	}
 }
 
+func TestAServerThatHangsUpIsReportedInWords(t *testing.T) {
+	n := newNetwork(t, Auto, onInternet)
+	n.serve(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	if err := n.offer(t, "wss://example.com"); !errors.Is(err, errHungUp) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestADialThatIsCalledOffIsNotBlamedOnTheServer(t *testing.T) {
 	for cause, want := range map[error]error{context.DeadlineExceeded: errNoAnswer, context.Canceled: errUnwanted} {
 		n := newNetwork(t, Auto, onInternet)
