@@ -23,7 +23,7 @@ ARG PACKAGES=
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
         bubblewrap ca-certificates curl git python3 tini $PACKAGES \
-    && rm -rf /var/lib/apt/lists/*
+    && apt-get clean && rm -rf /var/lib/apt/lists/*
 # A volume on /data takes its mode, and `towline up` runs as whoever owns the shared folder.
 RUN install -d -m 1777 /data && echo towline:x:1000:1000::/data/home:/bin/bash >>/etc/passwd
 COPY deploy/seccomp.json /usr/share/towline/

@@ -69,8 +69,9 @@ services:
   s3:
     image: chrislusf/seaweedfs:4.18
     # Only S3 asks for a key, so the servers behind it stay on loopback.
+    # On the master's usual gRPC port its clients reconnect at the start, which can leave it spinning for good.
     entrypoint: [weed, server, -s3, -ip=127.0.0.1, -s3.ip.bind=0.0.0.0, -s3.port.iceberg=0, -dir=/data,
-      -volume.max=0, -master.volumeSizeLimitMB=256, -master.telemetry=false]
+      -volume.max=0, -master.volumeSizeLimitMB=256, -master.telemetry=false, -master.port.grpc=19334]
     environment:
       AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID}
       AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY}

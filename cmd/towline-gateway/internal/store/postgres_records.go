@@ -104,7 +104,7 @@ func (p *Postgres) encodeSession(s Session) (record, pairing []byte, err error) 
 	return record, pairing, err
 }
 
-// decodeRecord refuses a version above newest, because saving the record again would drop what this build does not know.
+// decodeRecord refuses a version above newest. Saving that record again would drop what this build does not know.
 func decodeRecord(record []byte, newest int, value any) error {
 	var header struct {
 		Version int `json:"version"`
