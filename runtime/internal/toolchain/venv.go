@@ -56,9 +56,7 @@ func (s *survey) addVenvs() {
 		dirs = append(dirs, filepath.Join(s.folder, name))
 	}
 	for _, dir := range withoutRepeats(dirs) {
-		if config := filepath.Join(dir, "pyvenv.cfg"); stampOf(config) != (stamp{}) {
-			s.result.watched.add(config)
-		}
+		s.result.watched.add(filepath.Join(dir, "pyvenv.cfg"))
 		venv := s.readVenv(dir)
 		if venv.Bin == "" {
 			continue

@@ -4,13 +4,21 @@ package toolchain
 
 import (
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
 
 // A watchList holds what a plan was made from. Comparing it costs one stat a path, and needs
 // neither a goroutine nor one of the owner's inotify watches.
-type watchList map[string]stamp
+type watchList map[string]watch
+
+type watch struct {
+	stamp stamp
+	// read means that the plan depends on the path itself, and missing lists absent paths directly in it.
+	read    bool
+	missing []string
+}
 
 // A stamp changes with a file's content or a directory's entries, and when a link leads elsewhere.
 // That of an absent path is zero.
@@ -33,22 +41,32 @@ func Inode(path string) uint64 { return stampOf(path).inode }
 // add watches a path, and is called before reading it. Absent paths share the watch of the
 // nearest directory above them.
 func (w watchList) add(path string) {
+	missing := ""
 	for filepath.IsAbs(path) {
-		if _, watched := w[path]; watched {
-			return
+		entry, watched := w[path]
+		if !watched {
+			entry.stamp = stampOf(path)
 		}
-		now := stampOf(path)
-		if now != (stamp{}) || path == "/" {
-			w[path] = now
-			return
+		if entry.stamp == (stamp{}) && path != "/" {
+			missing, path = path, filepath.Dir(path)
+			continue
 		}
-		path = filepath.Dir(path)
+		if missing == "" {
+			entry.read = true
+		} else if !slices.Contains(entry.missing, missing) {
+			entry.missing = append(entry.missing, missing)
+		}
+		w[path] = entry
+		return
 	}
 }
 
+// changed overlooks other changes in a directory that is watched only for what it lacks. The home,
+// the folder and /tmp are often such, and change all the time.
 func (w watchList) changed() bool {
-	for path, before := range w {
-		if stampOf(path) != before {
+	appeared := func(path string) bool { return stampOf(path) != stamp{} }
+	for path, entry := range w {
+		if stampOf(path) != entry.stamp && (entry.read || slices.ContainsFunc(entry.missing, appeared)) {
 			return true
 		}
 	}
