@@ -51,12 +51,8 @@ type instance struct {
 
 // launch builds a sandbox, and returns once it can run commands.
 func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
-	plan, err := s.backendPlan()
-	if err != nil {
-		return nil, err
-	}
 	stopServing := func() {}
-	plan.Serve = func(device int) error {
+	serve := func(device int) error {
 		stop, err := s.config.ServeMount(device)
 		if err != nil {
 			return fmt.Errorf("serve the workspace: %w", err)
@@ -64,7 +60,9 @@ func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
 		stopServing = stop
 		return nil
 	}
-	machine, err := s.config.backend().Launch(ctx, plan)
+	machine, err := s.config.backend().Launch(ctx, s.config.settings(), func() (*backend.Plan, error) {
+		return s.backendPlan(serve)
+	})
 	if err != nil {
 		stopServing()
 		return nil, err

@@ -7,8 +7,14 @@ import (
 	"github.com/towline-dev/towline/runtime/internal/helper"
 )
 
-// backendPlan says what the backend is to build, except for how the mount is served.
-func (s *Sandbox) backendPlan() (*backend.Plan, error) {
+// backendPlan says what the backend is to build. For the first launch it surveys the host.
+func (s *Sandbox) backendPlan(serve func(device int) error) (_ *backend.Plan, err error) {
+	if s.current.Load() == nil {
+		s.host, err = surveyHost(s.network.withFiles(s.config), s.dirs)
+		if err != nil {
+			return nil, err
+		}
+	}
 	mounts, err := s.layout()
 	if err != nil {
 		return nil, err
@@ -20,6 +26,7 @@ func (s *Sandbox) backendPlan() (*backend.Plan, error) {
 		Shm:        s.dirs.shm,
 		SystemDirs: systemDirs,
 		Hostname:   hostname,
+		Serve:      serve,
 	}
 	for _, m := range mounts {
 		plan.Mounts = append(plan.Mounts, m.forBackend())

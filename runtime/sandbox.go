@@ -89,10 +89,6 @@ func (s *Sandbox) firstLaunch(ctx context.Context) (*instance, error) {
 		return nil, err
 	}
 	s.access.Store(granted)
-	s.host, err = surveyHost(s.network.withFiles(s.config), s.dirs)
-	if err != nil {
-		return nil, err
-	}
 	return s.launch(ctx)
 }
 

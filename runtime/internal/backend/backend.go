@@ -21,8 +21,10 @@ type Backend interface {
 	// /proc, a /dev with pts and a writable /dev/shm, and no capabilities. It exits when
 	// its connection closes.
 	//
+	// It calls makePlan at most once. That takes a while, so a backend first starts what needs only the settings.
+	//
 	// ctx bounds the launch only. A launch that fails leaves nothing behind.
-	Launch(ctx context.Context, plan *Plan) (Machine, error)
+	Launch(ctx context.Context, settings Settings, makePlan func() (*Plan, error)) (Machine, error)
 	// Check reports on each thing that Launch needs of the host. It builds no sandbox.
 	Check(ctx context.Context, settings Settings) []Finding
 }

@@ -10,7 +10,7 @@ package bwrap
 import (
 	"cmp"
 	"context"
-	"encoding/json"
+	"encoding/gob"
 	"errors"
 	"fmt"
 	"net"
@@ -40,6 +40,8 @@ type machine struct {
 	socket *net.UnixConn
 	group  *cgroup.Group // nil without limits
 	cmd    *exec.Cmd
+	// ordering is the pipe for the mounter's orders.
+	ordering *os.File
 
 	stateDir string
 	updates  *net.UnixConn
@@ -55,22 +57,33 @@ type machine struct {
 }
 
 // Launch builds a sandbox.
-func (Backend) Launch(ctx context.Context, p *backend.Plan) (backend.Machine, error) {
-	program, err := p.Owner.LookPath("bwrap")
+func (Backend) Launch(
+	ctx context.Context, settings backend.Settings, makePlan func() (*backend.Plan, error),
+) (backend.Machine, error) {
+	program, err := settings.Owner.LookPath("bwrap")
 	if err != nil {
 		return nil, diagnose(noBwrap)
 	}
-	group, err := cgroup.New(p.Limits)
-	if err != nil {
-		return nil, err
-	}
-	m := &machine{group: group, stateDir: p.StateDir, exited: make(chan struct{})}
-	args := append([]string{mounterArgument, p.Mountpoint, p.Shm, p.ShmSize(), program}, arguments(p)...)
-	if err := m.start(args, orders{StateDir: p.StateDir, Trees: stagedTrees(p), Updates: p.Updates}); err != nil {
+	m := &machine{exited: make(chan struct{})}
+	if err := m.start(); err != nil {
 		m.closeFiles()
-		group.Close()
 		return nil, diagnose(fmt.Sprintf("%s: %v", cannotUnshare, err))
 	}
+	p, err := makePlan()
+	if err == nil {
+		m.group, err = cgroup.New(p.Limits)
+	}
+	if err != nil {
+		m.closeFiles()
+		_ = m.Stop() // the mounter complains that it got no orders
+		return nil, err
+	}
+	m.stateDir = p.StateDir
+	go m.sendOrders(orders{
+		StateDir: p.StateDir, Trees: stagedTrees(p), Updates: p.Updates,
+		Mountpoint: p.Mountpoint, Shm: p.Shm, ShmSize: p.ShmSize(),
+		Bwrap: append([]string{program}, arguments(p)...),
+	})
 
 	stopWatching := context.AfterFunc(ctx, func() { m.socket.Close() })
 	defer stopWatching()
@@ -85,8 +98,8 @@ func (Backend) Launch(ctx context.Context, p *backend.Plan) (backend.Machine, er
 	return m, nil
 }
 
-// start runs the mounter in new namespaces, where only this user is mapped.
-func (m *machine) start(args []string, o orders) error {
+// start runs the mounter in new namespaces, where only this user is mapped. It then waits for its orders.
+func (m *machine) start() error {
 	binary, err := os.OpenFile("/proc/self/exe", unix.O_PATH, 0)
 	if err != nil {
 		return err
@@ -109,18 +122,15 @@ func (m *machine) start(args []string, o orders) error {
 		return err
 	}
 	defer info.Close()
-	ordered, ordering, err := os.Pipe()
+	var ordered *os.File
+	ordered, m.ordering, err = os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer ordered.Close()
-	go func() {
-		defer ordering.Close()
-		_ = json.NewEncoder(ordering).Encode(o) // the mounter complains of what it lacks
-	}()
 	m.cmd = &exec.Cmd{
 		Path:       "/proc/self/exe",
-		Args:       append([]string{"towline"}, args...),
+		Args:       []string{"towline", mounterArgument},
 		Dir:        "/",
 		Env:        []string{},
 		ExtraFiles: []*os.File{theirs, binary, info, updates, ordered},
@@ -141,6 +151,12 @@ func (m *machine) start(args []string, o orders) error {
 	return <-started
 }
 
+// sendOrders uses gob, since JSON would change paths that are not UTF-8.
+func (m *machine) sendOrders(o orders) {
+	defer m.ordering.Close()
+	_ = gob.NewEncoder(m.ordering).Encode(o) // the mounter complains of what it lacks
+}
+
 // closeFiles also ends the updater's shell, which would keep the mounts alive.
 func (m *machine) closeFiles() {
 	for _, conn := range []*net.UnixConn{m.socket, m.updates} {
@@ -149,6 +165,7 @@ func (m *machine) closeFiles() {
 		}
 	}
 	m.info.Close()
+	m.ordering.Close()
 }
 
 // run keeps to one thread, because --die-with-parent kills the sandbox as soon as the

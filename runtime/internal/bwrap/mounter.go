@@ -3,7 +3,7 @@
 package bwrap
 
 import (
-	"encoding/json"
+	"encoding/gob"
 	"fmt"
 	"os"
 	"runtime"
@@ -18,9 +18,8 @@ import (
 
 // The mounter is a re-exec of this binary in new user and mount namespaces. It
 // makes the FUSE mount there, so the kernel removes it however the sandbox ends,
-// sends the device back, and becomes bubblewrap. Its arguments are mounterArgument,
-// the mount points of the workspace and of shared memory, the size of the second, and
-// bubblewrap's command line.
+// sends the device back, and becomes bubblewrap. It starts while the sandbox is still being
+// planned, so its orders come through a pipe.
 const (
 	mounterArgument = "--towline-sandbox-mounter"
 
@@ -34,11 +33,15 @@ const (
 	mounterOrders  = 7
 )
 
-// orders are what the mounter does for the toolchains.
+// orders are what the mounter is to do.
 type orders struct {
 	StateDir string
 	Trees    []backend.Tree
 	Updates  bool
+	// Mountpoint is for the workspace, and Shm for shared memory.
+	Mountpoint, Shm, ShmSize string
+	// Bwrap is bubblewrap's command line.
+	Bwrap []string
 }
 
 // Init returns at once, unless this process was started as a mounter or an updater.
@@ -50,19 +53,26 @@ func Init() {
 		}
 		unix.Exit(0)
 	}
-	if len(os.Args) < 6 || os.Args[1] != mounterArgument {
+	if len(os.Args) != 2 || os.Args[1] != mounterArgument {
 		return
 	}
 	// Capabilities, keyrings, Landlock and seccomp belong to a thread.
 	runtime.LockOSThread()
-	err := runMounter(os.Args[2], os.Args[3], os.Args[4], os.Args[5:])
+	err := runMounter()
 	fmt.Fprintln(os.Stderr, err)
 	unix.Exit(1)
 }
 
 // runMounter returns only if it fails.
-func runMounter(mountpoint, shm, shmSize string, bwrap []string) error {
-	if err := stageToolchains(bwrap); err != nil {
+func runMounter() error {
+	pipe := os.NewFile(mounterOrders, "orders")
+	var o orders
+	err := gob.NewDecoder(pipe).Decode(&o)
+	pipe.Close()
+	if err != nil {
+		return fmt.Errorf("read the mounter's orders: %w", err)
+	}
+	if err := o.stageTrees(); err != nil {
 		return err
 	}
 	// The kernel insists that the device be opened in the namespace that mounts it.
@@ -73,7 +83,7 @@ func runMounter(mountpoint, shm, shmSize string, bwrap []string) error {
 	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=%d,group_id=%d,%s",
 		device, os.Geteuid(), os.Getegid(), backend.FUSEOptions)
 	const flags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOATIME
-	if err := unix.Mount("towline", mountpoint, "fuse.towline", flags, options); err != nil {
+	if err := unix.Mount("towline", o.Mountpoint, "fuse.towline", flags, options); err != nil {
 		return fmt.Errorf("%s: %w", cannotMount, err)
 	}
 	if err := unix.Sendmsg(mounterSocket, []byte{0}, unix.UnixRights(device), nil, 0); err != nil {
@@ -81,7 +91,7 @@ func runMounter(mountpoint, shm, shmSize string, bwrap []string) error {
 	}
 	unix.Close(device)
 	// bubblewrap's own /dev/shm may take half the memory, and before 0.7 it has no option for a size.
-	if err := unix.Mount("shm", shm, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "size="+shmSize); err != nil {
+	if err := unix.Mount("shm", o.Shm, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "size="+o.ShmSize); err != nil {
 		return fmt.Errorf("mount /dev/shm: %w", err)
 	}
 	socket := os.NewFile(mounterSocket, "socket")
@@ -101,21 +111,13 @@ func runMounter(mountpoint, shm, shmSize string, bwrap []string) error {
 	if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
-	err = syscall.Exec(bwrap[0], bwrap, nil)
-	return fmt.Errorf("run %s: %w", bwrap[0], err)
+	err = syscall.Exec(o.Bwrap[0], o.Bwrap, nil)
+	return fmt.Errorf("run %s: %w", o.Bwrap[0], err)
 }
 
-// stageToolchains carries out the orders. It makes bubblewrap's mount of each tree writable if
-// the tree got a layer. It comes before the mounter joins the sandbox's cgroup, so the updater is
-// outside that.
-func stageToolchains(bwrap []string) error {
-	pipe := os.NewFile(mounterOrders, "orders")
-	var o orders
-	err := json.NewDecoder(pipe).Decode(&o)
-	pipe.Close()
-	if err != nil {
-		return fmt.Errorf("read the list of toolchains: %w", err)
-	}
+// stageTrees makes bubblewrap's mount of each tree writable if the tree got a layer. It comes
+// before the mounter joins the sandbox's cgroup, so the updater is outside that.
+func (o *orders) stageTrees() error {
 	stage := stage{o.StateDir}
 	if err := os.RemoveAll(stage.dir()); err != nil {
 		return err
@@ -126,7 +128,7 @@ func stageToolchains(bwrap []string) error {
 			return err
 		}
 		if layered {
-			bwrap[slices.Index(bwrap, stage.path(tree[0].Target))-1] = "--bind"
+			o.Bwrap[slices.Index(o.Bwrap, stage.path(tree[0].Target))-1] = "--bind"
 		}
 	}
 	if o.Updates {

@@ -56,7 +56,13 @@ type container struct {
 }
 
 // Launch builds a sandbox.
-func (Backend) Launch(ctx context.Context, p *backend.Plan) (backend.Machine, error) {
+func (Backend) Launch(
+	ctx context.Context, _ backend.Settings, makePlan func() (*backend.Plan, error),
+) (backend.Machine, error) {
+	p, err := makePlan()
+	if err != nil {
+		return nil, err
+	}
 	if p.Image == "" {
 		return nil, errNoImage
 	}
