@@ -154,8 +154,9 @@ type Daemon struct {
 	closed     atomic.Bool
 	unpaired   atomic.Bool
 	// fault is set by the first panic.
-	fault     atomic.Pointer[error]
-	inspected chan struct{}
+	fault      atomic.Pointer[error]
+	inspecting sync.Once
+	inspected  chan struct{}
 }
 
 // Start opens the session, finishing whatever a crash left undone, and starts
@@ -196,11 +197,14 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	}
 	d.audit = audit.New(d.session.Path(audit.Dir))
 	d.life, d.endLife = context.WithCancel(context.Background())
+	// Warming would slow a request that comes at once, so the start counts as activity.
+	d.beginActivity()
+	defer d.endActivity()
 	if err := d.open(ctx, policy, workspace); err != nil {
 		d.Close()
 		return nil, err
 	}
-	d.background.Go(d.inspect)
+	d.beginInspecting()
 	return d, nil
 }
 
@@ -269,9 +273,14 @@ func (d *Daemon) open(ctx context.Context, policy session.Policy, workspace fsgu
 	return err
 }
 
-func (d *Daemon) inspect() {
-	defer close(d.inspected)
-	d.warnOfHistory()
+// beginInspecting starts the search of git's history, unless it has begun.
+func (d *Daemon) beginInspecting() {
+	d.inspecting.Do(func() {
+		d.background.Go(func() {
+			defer close(d.inspected)
+			d.warnOfHistory()
+		})
+	})
 }
 
 // warnOfHistory warns an owner who is listening of hidden files in git's history.

@@ -47,13 +47,20 @@ func (d *Daemon) sandboxConfigUnder(f *inForce) runtime.Config {
 	config.RequestAccess = f.config.AccessRequests
 	config.OnSecretUse = d.secretReporter()
 	config.OnPanic = func(value any, stack []byte) { d.panicked("The sandbox", value, stack) }
-	config.ServeMount = d.workspace.Serve
+	config.ServeMount = d.serveMount
 	config.Echoes = d.workspace.Echoes
 	config.Warming, config.Idle = d.workspace.Warming, d.idle
 	if d.config.Hosted {
 		config.Idle = nil // a server's many sandboxes must cost nothing until they are used
 	}
 	return config
+}
+
+// serveMount also begins the search of git's history. The rest of the sandbox's start leaves a core
+// free for it, whereas later it would compete with the first request.
+func (d *Daemon) serveMount(device int) (wait func(), err error) {
+	d.beginInspecting()
+	return d.workspace.Serve(device)
 }
 
 // secretReporter returns a function that logs each use of a secret. All but the first for a host are routine.
