@@ -7,8 +7,10 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,6 +21,9 @@ import (
 	"github.com/towline-dev/towline/internal/text/safetext"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 )
+
+// startSettled is when the garbage of the start is given back. An idle daemon would keep it for minutes.
+const startSettled = 3 * time.Second
 
 func upCommand() *cobra.Command {
 	return withUpOptions(&cobra.Command{
@@ -188,6 +193,8 @@ func up(cmd *cobra.Command, dir string, o *upOptions, settings config.Settings) 
 		first.hideConsole = o.page.noSecrets || writesInside(cmd.OutOrStdout(), s.Folder)
 	}
 	printer.start(first)
+	tidying := time.AfterFunc(startSettled, debug.FreeOSMemory)
+	defer tidying.Stop()
 	if in, ok := cmd.InOrStdin().(*os.File); ok && isTerminal(in) && isTerminal(cmd.ErrOrStderr()) {
 		prompter := prompter{
 			daemon: d, in: int(in.Fd()), out: cmd.ErrOrStderr(), screen: printer.screen(), notify: notifier.how,
