@@ -55,7 +55,9 @@ func TestAnIdleSandboxWarmsTrackedFilesAndLeavesNoTrace(t *testing.T) {
 	equal(t, "the tracked directory is known", r.knows("a/b/c"), true)
 	equal(t, "the untracked directory is known", r.knows("untracked/deep"), false)
 	r.save("a/b/c/f", "the owner's")
-	r.ok(`{"type":"shell.exec","cmd":"grep -q owner a/b/c/f"}`)
+	r.save("a/b/.gitignore", "the owner's") // which the kernel was told is missing
+	res := r.ok(`{"type":"shell.exec","cmd":"cat a/b/c/f a/b/.gitignore"}`)
+	equal(t, "what a command reads", string(res.Stdout), "the owner'sthe owner's")
 	equal(t, "requests", len(r.seen(daemon.EventRequest)), 2)
 	equal(t, "refusals and changes", len(r.seen(daemon.EventRefused))+len(r.seen(daemon.EventChanges)), 0)
 }

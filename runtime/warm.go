@@ -39,12 +39,17 @@ func (s *Sandbox) warm(box *instance) {
 			if !s.config.Idle() {
 				wait = min(2*wait, lastIdleCheck)
 				check = time.After(wait)
-			} else if steps = source.Next(); steps != nil {
+				continue
+			}
+			var more bool
+			steps, more = source.Next()
+			if more {
 				check = time.After(0)
 			}
 		}
 		if steps != nil {
 			_ = box.helper.Warm(workspace, steps) // commands then look the files up themselves
+			source.Done()
 		}
 	}
 }

@@ -43,6 +43,9 @@ func (g *Git) TrackedDirs() map[string]int {
 		}
 		countInParents(counts, strings.TrimSuffix(path, "/"))
 	}
+	if len(counts) > 0 {
+		counts[gitDir]++ // to describe the index, the server must filter it, which is slow
+	}
 	return counts
 }
 

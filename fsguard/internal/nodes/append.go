@@ -50,7 +50,7 @@ func (c *Cache) append(id uint64, data []byte, offset int64, mappable bool) erro
 	}
 	c.tree.Lock()
 	defer c.tree.Unlock()
-	if n := c.nodes[id]; n != nil {
+	if n := c.nodes.get(id); n != nil {
 		if e := c.tree.Delta.Get(n.path()); e != nil && e.File != nil {
 			e.File.Appended = true
 		}
@@ -62,7 +62,7 @@ func (c *Cache) append(id uint64, data []byte, offset int64, mappable bool) erro
 func (c *Cache) formerName(id uint64) (dir uint64, base string) {
 	c.tree.Lock()
 	defer c.tree.Unlock()
-	n := c.nodes[id]
+	n := c.nodes.get(id)
 	if n == nil {
 		return 0, ""
 	}

@@ -17,8 +17,8 @@ type Cache struct {
 
 	// The tree's mu guards these.
 	root     *node
-	nodes    map[uint64]*node
-	inodes   map[uint64]*node // by the number reported
+	nodes    table
+	inodes   table            // by the number reported
 	backings map[uint64]*node // by the number of the inode behind them, unless inodes has them under it
 	lastID   uint64
 	turnover turnover
@@ -62,8 +62,6 @@ func Attach(t *tree.Tree) (*Cache, error) {
 	}
 	c := &Cache{
 		tree:      t,
-		nodes:     map[uint64]*node{},
-		inodes:    map[uint64]*node{},
 		backings:  map[uint64]*node{},
 		handles:   newHandleCache(),
 		mappable:  map[*node]struct{}{},
@@ -109,7 +107,7 @@ func (c *Cache) Detach() {
 		c.tree.DetachLocked()
 		c.detached = true
 		c.turnover.stop()
-		for _, n := range c.nodes {
+		for n := range c.nodes.all {
 			c.handles.close(n)
 		}
 		return nil

@@ -122,7 +122,7 @@ func (c *Cache) acquireIfChanged(id uint64) (*handle, error) {
 	if err := c.tree.Err(); err != nil {
 		return nil, err
 	}
-	n := c.nodes[id]
+	n := c.nodes.get(id)
 	if n == nil || !tree.IsRegular(n.seen.mode) || c.tree.Delta.Get(n.path()) == nil {
 		return nil, nil
 	}

@@ -68,7 +68,7 @@ func (c *Cache) makeDiscarded(path string, mode uint32) (Attr, error) {
 		c.handles.pin(n)
 		n.private = true
 	}
-	c.nodes[n.id] = n
+	c.nodes.set(n.id, n)
 	// The kernel forgets a file's name at once. It keeps a directory's for a moment, so that files can be made in it.
 	stat := unix.Stat_t{Ino: n.ino, Mode: mode, Nlink: 1}
 	return Attr{ID: n.id, Stat: stat, Aliased: !tree.IsDir(mode)}, nil

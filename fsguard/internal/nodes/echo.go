@@ -191,7 +191,7 @@ func (e *Echoes) popLocked(newest bool) *news {
 
 // precedeLocked makes an orphan a predecessor of a name.
 func (e *Echoes) precedeLocked(at name, n *node) {
-	if !e.listening || !n.isOrphan() || e.c.nodes[n.id] != n {
+	if !e.listening || !n.isOrphan() || e.c.nodes.get(n.id) != n {
 		return
 	}
 	if at.parent.predecessors == nil {

@@ -38,10 +38,10 @@ func (e *Echoes) Lookup(dir uint64, base string) (Attr, error) {
 func (e *Echoes) pretend(dir uint64, base string) (_ Attr, pretended bool, err error) {
 	e.c.tree.Lock()
 	defer e.c.tree.Unlock()
-	at, s := name{e.c.nodes[dir], base}, e.current
+	at, s := name{e.c.nodes.get(dir), base}, e.current
 	switch {
 	case dir == RootID && base == e.key:
-		if e.stage == nil || e.c.nodes[e.stage.id] == nil {
+		if e.stage == nil || e.c.nodes.get(e.stage.id) == nil {
 			e.stage = e.madeUpLocked(true)
 		}
 		return e.showLocked(e.stage), true, nil
@@ -60,7 +60,7 @@ func (e *Echoes) pretend(dir uint64, base string) (_ Attr, pretended bool, err e
 	}
 	n := s.subject
 	// The kernel cannot move a directory back from its new parent during a rename, and so asks twice.
-	if n == nil || e.c.nodes[n.id] != n || s.shown > 0 {
+	if n == nil || e.c.nodes.get(n.id) != n || s.shown > 0 {
 		n = e.madeUpLocked(tree.IsDir(s.mode))
 	}
 	s.shown++
@@ -73,7 +73,7 @@ func (e *Echoes) lookUpOnStageLocked(s *step, base string) (Attr, error) {
 		n = s.subject
 		s.shown++
 	}
-	if base != stageName(n) || e.c.nodes[n.id] != n {
+	if base != stageName(n) || e.c.nodes.get(n.id) != n {
 		return Attr{}, unix.ENOENT
 	}
 	return e.showLocked(n), nil
@@ -119,7 +119,7 @@ func (e *Echoes) GetAttr(id uint64) (Attr, error) {
 func (e *Echoes) Make(dir uint64, base string, isDir bool) (Attr, error) {
 	e.c.tree.Lock()
 	defer e.c.tree.Unlock()
-	at, s := name{e.c.nodes[dir], base}, e.current
+	at, s := name{e.c.nodes.get(dir), base}, e.current
 	if s == nil || s.op != echo.Create || at != s.at {
 		return Attr{}, unix.EPERM
 	}

@@ -308,7 +308,7 @@ func (e *Echoes) CommandChanged(id uint64, written bool) {
 	}
 	e.c.tree.Lock()
 	defer e.c.tree.Unlock()
-	n := e.c.nodes[id]
+	n := e.c.nodes.get(id)
 	if n == nil || !e.listening {
 		return
 	}
@@ -328,7 +328,7 @@ func (e *Echoes) CommandRemoved(dir uint64, base string) {
 	}
 	e.c.tree.Lock()
 	defer e.c.tree.Unlock()
-	parent := e.c.nodes[dir]
+	parent := e.c.nodes.get(dir)
 	if parent == nil || parent.directory == nil || !e.listening {
 		return
 	}

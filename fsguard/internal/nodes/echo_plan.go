@@ -89,7 +89,7 @@ func (e *Echoes) noteGoneLocked(at name, gone bool) {
 
 // planAtLocked adds a step at a name, unless the kernel has forgotten its directory.
 func (e *Echoes) planAtLocked(s *step) {
-	if e.c.nodes[s.at.parent.id] == s.at.parent {
+	if e.c.nodes.get(s.at.parent.id) == s.at.parent {
 		e.steps = append(e.steps, s)
 	}
 }
@@ -97,7 +97,7 @@ func (e *Echoes) planAtLocked(s *step) {
 // planOnStageLocked adds a step for the watchers of one node alone, unless the same is waiting.
 func (e *Echoes) planOnStageLocked(op echo.Op, n *node) {
 	same := func(s *step) bool { return s.onStage() && s.op == op && s.subject == n }
-	if e.c.nodes[n.id] == n && (op == echo.Delete || !slices.ContainsFunc(e.steps, same)) {
+	if e.c.nodes.get(n.id) == n && (op == echo.Delete || !slices.ContainsFunc(e.steps, same)) {
 		e.steps = append(e.steps, &step{op: op, mode: n.seen.mode, subject: n})
 	}
 }
@@ -185,6 +185,6 @@ func (e *Echoes) madeUpLocked(isDir bool) *node {
 	if isDir {
 		n.seen.mode, n.directory = unix.S_IFDIR, &directory{}
 	}
-	c.nodes[n.id] = n
+	c.nodes.set(n.id, n)
 	return n
 }

@@ -22,7 +22,7 @@ type invalidation struct {
 }
 
 func (c *Cache) queueLocked(inv invalidation) {
-	if n := c.nodes[inv.node]; n != nil && n.settling.on() {
+	if n := c.nodes.get(inv.node); n != nil && n.settling.on() {
 		return
 	}
 	if _, queued := c.queued[inv]; !queued {
@@ -137,7 +137,7 @@ func (c *Cache) runSender() {
 // queueAllLocked makes the kernel ask again about all that it knows, so that a tree
 // that has stopped is not still read from the cache.
 func (c *Cache) queueAllLocked() {
-	for _, n := range c.nodes {
+	for n := range c.nodes.all {
 		n.settling.end()
 		c.queueLocked(invalidation{node: n.id, content: true})
 	}

@@ -44,7 +44,7 @@ func (c *Cache) nodeLocked(id uint64) (*node, error) {
 	if err := c.tree.Err(); err != nil {
 		return nil, err
 	}
-	n := c.nodes[id]
+	n := c.nodes.get(id)
 	if n == nil {
 		return nil, unix.ESTALE
 	}
@@ -68,7 +68,7 @@ func (c *Cache) dirLocked(id uint64) (*node, string, error) {
 // Lookup finds a name. Unless it is missing, the kernel then holds its node
 // until [Cache.Forget].
 func (c *Cache) Lookup(dir uint64, asked string) (Attr, error) {
-	c.awaitListing(dir)
+	c.awaitListing(dir, asked)
 	c.tree.Lock()
 	defer c.tree.Unlock()
 	parent, path, err := c.dirLocked(dir)
@@ -93,14 +93,16 @@ func (c *Cache) Lookup(dir uint64, asked string) (Attr, error) {
 	}
 	attr, visible := c.enterLocked(parent, base, path, &stat)
 	if !visible {
-		c.tree.Refused(path)
+		if !c.warmer.askedForLocked(path) {
+			c.tree.Refused(path)
+		}
 		return c.missingLocked(parent, base)
 	}
 	if !tree.IsDir(stat.Mode) {
 		c.warmer.foundLocked(parent)
 	}
 	if attr.Aliased {
-		n, spelling := c.nodes[attr.ID], invalidation{dir: dir, name: asked}
+		n, spelling := c.nodes.get(attr.ID), invalidation{dir: dir, name: asked}
 		if !slices.Contains(n.past().spellings, spelling) {
 			n.note().spellings = append(n.past().spellings, spelling)
 		}

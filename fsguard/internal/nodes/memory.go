@@ -4,6 +4,7 @@ package nodes
 
 import (
 	"maps"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -19,7 +20,7 @@ const (
 	lull      = 500 * time.Millisecond
 	fewInLull = 64
 	// nodeBytes is about what a node costs, with its name and its places in the maps.
-	nodeBytes = 256
+	nodeBytes = 224
 )
 
 // turnover counts the nodes that were made or freed since memory was last given back.
@@ -28,8 +29,8 @@ type turnover struct {
 	// checked is what count was when timer was set.
 	checked int
 	timer   *time.Timer
-	// peak is the most nodes that the maps have held.
-	peak int
+	// peak is the most nodes that the maps have held, and collected what it was at the last collection.
+	peak, collected int
 }
 
 func (t *turnover) stop() {
@@ -42,19 +43,29 @@ func (t *turnover) stop() {
 func (c *Cache) turnoverLocked() {
 	t := &c.turnover
 	t.count++
-	t.peak = max(t.peak, len(c.nodes))
+	t.peak = max(t.peak, c.nodes.len)
 	if t.count == largeTurnover {
 		t.checked, t.timer = t.count, time.AfterFunc(lull, c.giveBack)
 	}
+	// Go lets garbage grow as large as the nodes are, and the holes that it leaves
+	// among them cannot be given back. So a walk collects more often.
+	if grown := t.peak - t.collected; t.count%largeTurnover == 0 && worthCollecting(grown) {
+		t.collected = t.peak
+		go runtime.GC()
+	}
+}
+
+// worthCollecting reports whether so many nodes are a fair part of the heap. A collection
+// costs as much as the whole process holds, which in a gateway is many mounts.
+func worthCollecting(nodes int) bool {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	return uint64(nodes)*nodeBytes > live[0].Value.Uint64()/16
 }
 
 func (c *Cache) giveBack() {
 	defer c.tree.Recover()
-	count := c.compactInLull()
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	// A collection costs as much as the whole process holds, which in a gateway is many mounts.
-	if uint64(count)*nodeBytes > live[0].Value.Uint64()/4 {
+	if worthCollecting(c.compactInLull()) {
 		debug.FreeOSMemory()
 	}
 }
@@ -73,11 +84,11 @@ func (c *Cache) compactInLull() int {
 		t.timer.Reset(lull)
 		return 0
 	}
-	if len(c.nodes) < t.peak/2 {
-		t.peak = len(c.nodes)
-		c.nodes, c.inodes, c.backings = compact(c.nodes), compact(c.inodes), compact(c.backings)
-		c.watches = compact(c.watches)
-		for _, n := range c.nodes {
+	if c.nodes.len < t.peak/2 {
+		t.peak, t.collected = c.nodes.len, c.nodes.len
+		c.nodes.pages, c.inodes.pages = compact(c.nodes.pages), compact(c.inodes.pages)
+		c.backings, c.watches = compact(c.backings), compact(c.watches)
+		for n := range c.nodes.all {
 			if n.directory != nil {
 				n.children = compact(n.children)
 			}

@@ -22,8 +22,8 @@ func TestANodeIsSmall(t *testing.T) {
 
 func TestCompactingKeepsWhatTheKernelKnows(t *testing.T) {
 	c := &Cache{
-		tree:  &tree.Tree{Config: tree.Config{Delta: new(delta.Delta)}},
-		nodes: map[uint64]*node{}, inodes: map[uint64]*node{}, backings: map[uint64]*node{},
+		tree:     &tree.Tree{Config: tree.Config{Delta: new(delta.Delta)}},
+		backings: map[uint64]*node{},
 	}
 	c.echoes = newEchoes(c)
 	c.tree.Lock()
@@ -46,7 +46,7 @@ func TestCompactingKeepsWhatTheKernelKnows(t *testing.T) {
 	c.tree.Lock()
 	defer c.tree.Unlock()
 	c.turnover.stop()
-	if c.turnover.peak != 2 || c.nodes[last.id] != last || c.backedByLocked(last.ino) != last ||
+	if c.turnover.peak != 2 || c.nodes.get(last.id) != last || c.backedByLocked(last.ino) != last ||
 		c.atLocked(last.path()) != last {
 		t.Errorf("after compacting to %d: %v, %v, %v", c.turnover.peak, c.nodes, c.inodes, c.root.children)
 	}

@@ -61,7 +61,7 @@ func (r Request) Make(dir uint64, base string, mode uint32, target string) (attr
 			attr, err = r.madeLocked(at)
 		}
 		if fd >= 0 && err == nil {
-			r.handles.set(r.nodes[attr.ID], fd, true)
+			r.handles.set(r.nodes.get(attr.ID), fd, true)
 		} else if fd >= 0 {
 			unix.Close(fd)
 		}

@@ -135,10 +135,11 @@ func (c *Cache) newNodeLocked(path string, stat *unix.Stat_t, level rules.Level)
 		n.ino = e.File.Ino
 	}
 	// A node outlives its first inode, whose number the filesystem may give out again.
-	if n.ino == 0 || c.inodes[n.ino] != nil {
+	if n.ino == 0 || c.inodes.get(n.ino) != nil {
 		n.ino = inventedInode | n.id
 	}
-	c.nodes[n.id], c.inodes[n.ino] = n, n
+	c.nodes.set(n.id, n)
+	c.inodes.set(n.ino, n)
 	if tree.IsDir(stat.Mode) {
 		n.directory = &directory{children: map[string]*node{}}
 	} else {
@@ -273,7 +274,7 @@ func (c *Cache) LinksLocked(path string) []string {
 func (c *Cache) backLocked(n *node, seen version) {
 	c.unbackLocked(n)
 	n.seen = seen
-	if c.inodes[seen.backing] == n {
+	if c.inodes.get(seen.backing) == n {
 		delete(c.backings, seen.backing)
 	} else {
 		c.backings[seen.backing] = n
@@ -285,7 +286,7 @@ func (c *Cache) backedByLocked(inode uint64) *node {
 	if n := c.backings[inode]; n != nil {
 		return n
 	}
-	if n := c.inodes[inode]; n != nil && n.directory == nil && n.seen.backing == inode {
+	if n := c.inodes.get(inode); n != nil && n.directory == nil && n.seen.backing == inode {
 		return n
 	}
 	return nil
@@ -344,8 +345,8 @@ func (c *Cache) orphanLocked(parent *node, base string) {
 	if n == nil || n.hasName() {
 		return
 	}
-	if c.inodes[n.ino] == n {
-		delete(c.inodes, n.ino)
+	if c.inodes.get(n.ino) == n {
+		c.inodes.delete(n.ino)
 	}
 	for _, spelling := range n.past().spellings {
 		c.queueLocked(spelling) // or the kernel would hold the node, and so its file, indefinitely
@@ -359,7 +360,7 @@ func (c *Cache) orphanLocked(parent *node, base string) {
 			c.orphanLocked(n, base)
 		}
 		if n.lookups == 0 {
-			delete(c.nodes, n.id) // it was kept only for what was in it
+			c.nodes.delete(n.id) // it was kept only for what was in it
 		}
 	}
 }
@@ -368,7 +369,7 @@ func (c *Cache) orphanLocked(parent *node, base string) {
 func (c *Cache) Forget(id, lookups uint64) {
 	c.tree.Lock()
 	defer c.tree.Unlock()
-	n := c.nodes[id]
+	n := c.nodes.get(id)
 	if n == nil || n == c.root {
 		return
 	}
@@ -380,7 +381,7 @@ func (c *Cache) Forget(id, lookups uint64) {
 // forgets the directories above a watched file. They are kept, or its path would lead
 // to a new node, of which the watch hears nothing.
 func (c *Cache) releaseLocked(n *node) {
-	if n == nil || n == c.root || n.lookups > 0 || c.nodes[n.id] != n {
+	if n == nil || n == c.root || n.lookups > 0 || c.nodes.get(n.id) != n {
 		return
 	}
 	if n.directory != nil && !n.isOrphan() && len(n.children)+len(n.predecessors) > 0 {
@@ -393,7 +394,7 @@ func (c *Cache) releaseLocked(n *node) {
 		c.releaseLocked(at.parent)
 	}
 	c.handles.close(n)
-	delete(c.nodes, n.id)
+	c.nodes.delete(n.id)
 	c.turnoverLocked()
 	c.releaseLocked(n.past().precedes.parent)
 }

@@ -26,7 +26,7 @@ func (r Request) SetAttr(id uint64, u Update) error {
 func (c *Cache) NoteReader(id uint64, pid uint32) {
 	c.tree.Lock()
 	defer c.tree.Unlock()
-	n := c.nodes[id]
+	n := c.nodes.get(id)
 	if n != nil && c.tree.IsRecentLocked(n.seen.ctime) && c.tree.Delta.Get(n.path()) == nil {
 		c.tree.NoteReaderLocked(n.seen.identity(), tree.Identify(pid))
 	}

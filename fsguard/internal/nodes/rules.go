@@ -12,7 +12,7 @@ import (
 // which binds whoever has it open.
 func (c *Cache) RejudgeLocked(old *rules.Set) {
 	// Orphans go first, while the directories that they were in still have paths.
-	for _, n := range c.nodes {
+	for n := range c.nodes.all {
 		if path := n.lastPath(); n.isOrphan() && path != "" {
 			c.setLevelLocked(n, min(n.level, c.tree.Level(path, n.directory != nil)))
 		}

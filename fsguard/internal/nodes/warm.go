@@ -5,38 +5,29 @@ package nodes
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/towline-dev/towline/fsguard/internal/delta"
 	"github.com/towline-dev/towline/fsguard/internal/inotify"
 	"github.com/towline-dev/towline/fsguard/internal/tree"
 	"github.com/towline-dev/towline/fsguard/rules"
+	"github.com/towline-dev/towline/internal/disk/subpath"
 	"github.com/towline-dev/towline/internal/disk/warm"
 )
 
 const (
-	// Nothing is listed unasked once the kernel knows maxWarmNodes, or that would take more
+	// Nothing is listed while idle once the kernel knows maxWarmNodes, or that would take more
 	// than one in watchShare of the user's inotify watches.
 	maxWarmNodes = 1 << 15
 	watchShare   = 8
-	// batchEntries is about how much is listed between two checks that the sandbox is idle.
-	batchEntries = 256
+	// batchCost is about how many names are listed at a time. A directory costs as much as dirCost of them.
+	batchCost = 256
+	dirCost   = 16
 	// maxWarmDirSize leaves out a directory with far more in it than git tracks.
 	maxWarmDirSize = 64 * warm.MaxEntries
-
-	// A sweep is so many lookups of files in unlisted directories, with no longer gap between two.
-	sweepLookups = 64
-	sweepGap     = 100 * time.Millisecond
-	// worthListing is the fewest tracked names for which a listing beats looking each up.
-	worthListing = 3
-	// patience is how long a lookup waits for a listing. The wait is in vain if the caller has
-	// the directory locked, as unlink does, so none waits again for the length of discouraged.
-	patience    = 50 * time.Millisecond
-	discouraged = 10 * time.Second
 )
 
 // warmer is the [warm.Source] of a Cache. It hands out each tracked directory at most
-// once: in order while the sandbox is idle, or as a sweep such as git status reaches it.
+// once: in order while the sandbox is idle, or just ahead of a [sweep].
 type warmer struct {
 	c       *Cache
 	tracked func() map[string]int
@@ -45,17 +36,16 @@ type warmer struct {
 
 	// The tree's mu guards the rest.
 
-	// pending counts the tracked names in each directory that is yet to be handed out.
+	// dirs holds the tracked directories, sorted. Next has got as far as dirs[next].
+	dirs []string
+	next int
+	// pending counts the tracked names in each of them that is yet to be handed out.
 	// It is nil until it is first needed.
 	pending    map[string]int
-	order      []string
 	maxWatches int
-	urgent     []string
-	// awaited has a channel for each urgent directory, which its listing closes.
-	awaited map[string]chan struct{}
-	// run counts the lookups that may be a sweep, of which the last came at lastLookup.
-	run                   int
-	lastLookup, restUntil time.Time
+	// handedOut holds the steps that the helper is carrying out.
+	handedOut []warm.Step
+	sweep     sweep
 }
 
 // Warming implements [tree.Cache].
@@ -65,7 +55,8 @@ func (c *Cache) Warming(tracked func() map[string]int) warm.Source {
 	}
 	c.tree.Lock()
 	defer c.tree.Unlock()
-	c.warmer = &warmer{c: c, tracked: tracked, wanted: make(chan struct{}, 1), awaited: map[string]chan struct{}{}}
+	c.warmer = &warmer{c: c, tracked: tracked, wanted: make(chan struct{}, 1)}
+	c.warmer.sweep.awaited = map[string]chan struct{}{}
 	return c.warmer
 }
 
@@ -81,37 +72,71 @@ func (w *warmer) load() {
 		}
 	}
 	// A directory sorts before those in it, and next to nothing sorts before ".".
-	order, maxWatches := slices.Sorted(maps.Keys(pending)), inotify.MaxWatches()/watchShare
+	dirs, maxWatches := slices.Sorted(maps.Keys(pending)), inotify.MaxWatches()/watchShare
 	w.c.tree.Lock()
 	defer w.c.tree.Unlock()
-	w.pending, w.order, w.maxWatches = pending, order, maxWatches
+	w.pending, w.dirs, w.maxWatches = pending, dirs, maxWatches
+}
+
+// takeLocked takes a batch of pending directories from dirs[from] on, and returns where it ended.
+func (w *warmer) takeLocked(from int) (batch []string, end int) {
+	cost := 0
+	for end = from; end < len(w.dirs) && cost < batchCost; end++ {
+		path := w.dirs[end]
+		cost++
+		if names := w.pending[path]; names > 0 {
+			delete(w.pending, path)
+			batch, cost = append(batch, path), cost+dirCost+names
+		}
+	}
+	return batch, end
 }
 
 // Next implements [warm.Source].
-func (w *warmer) Next() (steps []warm.Step) {
+func (w *warmer) Next() (steps []warm.Step, more bool) {
 	w.load()
 	c := w.c
 	c.tree.Lock()
 	defer c.tree.Unlock()
-	entries, watches := 0, len(c.watches)
-	for ; len(w.order) > 0 && entries < batchEntries; w.order = w.order[1:] {
-		path := w.order[0]
-		names := w.pending[path]
+	if c.nodes.len >= maxWarmNodes || len(c.unwatched) > 0 {
+		return nil, false
+	}
+	var batch []string
+	batch, w.next = w.takeLocked(w.next)
+	watches := len(c.watches)
+	for _, path := range batch {
 		subdirs, ok := w.listableLocked(path)
-		if names == 0 || !ok {
-			delete(w.pending, path)
+		if !ok {
 			continue
 		}
-		const costOfDir = 16 // in entries
-		entries, watches = entries+costOfDir+names, watches+subdirs
-		if len(c.nodes) >= maxWarmNodes || watches > w.maxWatches || len(c.unwatched) > 0 {
-			w.order = nil
+		watches += subdirs
+		if watches > w.maxWatches {
+			w.next = len(w.dirs)
 			break
 		}
-		delete(w.pending, path)
 		steps = append(steps, w.stepLocked(path))
 	}
-	return steps
+	w.handedOut = steps
+	return steps, w.next < len(w.dirs)
+}
+
+// Done implements [warm.Source].
+func (w *warmer) Done() {
+	w.c.tree.Lock()
+	defer w.c.tree.Unlock()
+	w.handedOut = nil
+}
+
+// askedForLocked reports whether the helper has been told to look a path up. If that has been
+// hidden since, the lookup is not the agent's attempt. W may be nil.
+func (w *warmer) askedForLocked(path string) bool {
+	if w == nil {
+		return false
+	}
+	dir, base := delta.Split(path)
+	return slices.ContainsFunc(w.handedOut, func(step warm.Step) bool {
+		return subpath.Within(step.Dir, path) || step.Dir == dir && slices.Contains(step.Names, base)
+	})
 }
 
 // listableLocked reports whether a directory is worth listing, and about how many
@@ -137,91 +162,4 @@ func (w *warmer) stepLocked(dir string) warm.Step {
 		step.Names = []string{ignoreFile}
 	}
 	return step
-}
-
-// Wanted implements [warm.Source].
-func (w *warmer) Wanted() <-chan struct{} { return w.wanted }
-
-func (w *warmer) wake() {
-	select {
-	case w.wanted <- struct{}{}:
-	default: // it has been woken already
-	}
-}
-
-// Urgent implements [warm.Source].
-func (w *warmer) Urgent() (steps []warm.Step) {
-	w.load()
-	w.c.tree.Lock()
-	defer w.c.tree.Unlock()
-	for _, path := range w.urgent {
-		if _, ok := w.listableLocked(path); ok {
-			steps = append(steps, warm.Step{Dir: path})
-		} else {
-			w.listedLocked(path)
-		}
-	}
-	w.urgent = nil
-	return steps
-}
-
-// foundLocked follows the lookup of a file that is there. W may be nil.
-func (w *warmer) foundLocked(dir *node) {
-	if w == nil || dir.listed {
-		return
-	}
-	now := time.Now()
-	if now.Sub(w.lastLookup) > sweepGap {
-		w.run = 0
-	}
-	w.run++
-	w.lastLookup = now
-	if w.run == sweepLookups {
-		w.wake() // to load
-	}
-}
-
-// awaitListing comes before a lookup in a directory. During a sweep it has the directory listed
-// first, which spares the lookups that would follow. No lock may be held.
-func (c *Cache) awaitListing(dir uint64) {
-	w, path, listed := c.askForListing(dir)
-	if listed == nil {
-		return
-	}
-	select {
-	case <-listed:
-	case <-time.After(patience):
-		c.tree.Lock()
-		defer c.tree.Unlock()
-		w.restUntil = time.Now().Add(discouraged)
-		w.listedLocked(path)
-	}
-}
-
-func (c *Cache) askForListing(id uint64) (w *warmer, path string, listed <-chan struct{}) {
-	c.tree.Lock()
-	defer c.tree.Unlock()
-	w = c.warmer
-	if w == nil || w.run < sweepLookups || time.Since(w.lastLookup) > sweepGap || w.lastLookup.Before(w.restUntil) {
-		return nil, "", nil
-	}
-	dir, path, err := c.dirLocked(id)
-	if err != nil || dir.listed {
-		return nil, "", nil
-	}
-	if w.pending[path] >= worthListing {
-		delete(w.pending, path)
-		w.urgent = append(w.urgent, path)
-		w.awaited[path] = make(chan struct{})
-		w.wake()
-	}
-	return w, path, w.awaited[path]
-}
-
-// listedLocked lets the lookups in a directory go on. W may be nil.
-func (w *warmer) listedLocked(path string) {
-	if w != nil && w.awaited[path] != nil {
-		close(w.awaited[path])
-		delete(w.awaited, path)
-	}
 }

@@ -3,10 +3,15 @@
 package warm
 
 import (
+	"sync"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/internal/disk/beneath"
 )
+
+// listers is how many directories are listed at once, so that the server need not wait for the next request.
+const listers = 4
 
 // List carries out steps in the mount at dir. It follows no link, and skips what it cannot list.
 func List(dir string, steps []Step) error {
@@ -15,16 +20,29 @@ func List(dir string, steps []Step) error {
 		return err
 	}
 	defer mount.Close()
+	queue := make(chan Step, len(steps))
 	for _, step := range steps {
-		if sub, err := mount.Sub(step.Dir); err == nil {
-			list(sub, step.Names)
-			sub.Close()
-		}
+		queue <- step
 	}
+	close(queue)
+	var running sync.WaitGroup
+	for range min(len(steps), listers) {
+		running.Go(func() {
+			for step := range queue {
+				list(mount, step)
+			}
+		})
+	}
+	running.Wait()
 	return nil
 }
 
-func list(dir *beneath.Root, names []string) {
+func list(mount *beneath.Root, step Step) {
+	dir, err := mount.Sub(step.Dir)
+	if err != nil {
+		return
+	}
+	defer dir.Close()
 	const usualEntry = 32 // bytes
 	var buf [32 << 10]byte
 	for room := MaxEntries * usualEntry; room > 0; {
@@ -39,7 +57,7 @@ func list(dir *beneath.Root, names []string) {
 	}
 	// A listing makes the kernel forget the directory's access time.
 	_, _ = dir.Lstat(".")
-	for _, name := range names {
+	for _, name := range step.Names {
 		_, _ = dir.Lstat(name)
 	}
 }

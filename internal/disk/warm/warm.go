@@ -18,10 +18,12 @@ type Step struct {
 
 // Source is the mount's server. One goroutine uses it.
 type Source interface {
-	// Next returns a few milliseconds' work for an idle sandbox, or nil once there is no more.
-	Next() []Step
+	// Next returns a few milliseconds' work for an idle sandbox, and whether to ask again.
+	Next() (steps []Step, more bool)
 	// Wanted receives a value when Urgent should be called.
 	Wanted() <-chan struct{}
 	// Urgent returns the listings for which a command is waiting.
 	Urgent() []Step
+	// Done follows the listing of what Next or Urgent returned.
+	Done()
 }

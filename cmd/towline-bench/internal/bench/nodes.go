@@ -54,6 +54,6 @@ func (b *bench) nodes() error {
 	b.add(figure("Daemon, resident, before a walk", before, "MiB"),
 		figure("At its peak in a walk of 300,000 files", peak, "MiB"),
 		figure("3 s after that walk", walked, "MiB").atMost(100),
-		figure("3 s after the kernel is made to forget them", forgotten, "MiB").atMost(30))
+		figure("More than before it, 3 s after the kernel forgets them", forgotten-before, "MiB").atMost(10))
 	return nil
 }
