@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
 // worth says what would be lost with a kept file.
@@ -102,11 +104,16 @@ func (s *Store) survey() (*survey, error) {
 		if bytes := s.inCommit(seq, afterFile).disk(); bytes > 0 {
 			found.add(&keptFile{commit: commit, bytes: bytes, worth: draft})
 		}
+		dir, err := s.commits.Sub(commitID(seq))
+		if err != nil {
+			return nil, err
+		}
 		for _, e := range rec.entries {
 			if e.displaces() {
-				s.surveySlot(found, byInode, keptSlot{commit, e}, agents.worthOf(e))
+				s.surveySlot(found, byInode, dir, keptSlot{commit, e}, agents.worthOf(e))
 			}
 		}
+		dir.Close()
 		agents.learn(rec)
 	}
 	if latestRequest != nil {
@@ -125,8 +132,8 @@ func (v *survey) add(file *keptFile) {
 	file.commit.files = append(file.commit.files, file)
 }
 
-func (s *Store) surveySlot(found *survey, byInode map[inode]*keptFile, slot keptSlot, worth worth) {
-	stat, err := s.commits.Lstat(s.inCommit(slot.commit.Seq, slot.slot).Path)
+func (s *Store) surveySlot(found *survey, byInode map[inode]*keptFile, dir *beneath.Root, slot keptSlot, worth worth) {
+	stat, err := dir.Lstat(slot.slot)
 	if err != nil {
 		if worth == onlyCopy && s.blobOf(slot.commit.Seq, slot.entry) != "" {
 			found.leftToGit = append(found.leftToGit, slot)
