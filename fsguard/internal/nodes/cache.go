@@ -81,7 +81,7 @@ func Attach(t *tree.Tree) (*Cache, error) {
 		c.watcher, _ = inotify.New(func() { c.sync(false) }, t.Panicked)
 	}
 	c.root = c.newNodeLocked(".", &stat, t.Level(".", true))
-	c.root.settling.begin()
+	c.root.beginSettling()
 	c.rewatchLocked(c.root, ".")
 	c.sender.Go(c.runSender)
 	return c, nil

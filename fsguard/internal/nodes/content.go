@@ -42,7 +42,7 @@ func (c *Cache) modify(id uint64, x extent, mappable bool, do func(fd tree.Descr
 	var h *handle
 	var f *delta.File
 	err := c.own(id, x, func(n *node, e *delta.Entry) error {
-		n.settling.end()
+		n.endSettling()
 		if e != nil {
 			f = e.File
 			if err := c.openForWritingLocked(n, f, mappable); err != nil {

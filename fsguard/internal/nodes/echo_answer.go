@@ -81,7 +81,7 @@ func (e *Echoes) lookUpOnStageLocked(s *step, base string) (Attr, error) {
 
 // showLocked gives the kernel a reference to a node, under a name that it must not remember.
 func (e *Echoes) showLocked(n *node) Attr {
-	n.lookups++
+	n.hold()
 	attr := e.describeLocked(n)
 	attr.Aliased = true
 	return attr

@@ -22,7 +22,7 @@ type invalidation struct {
 }
 
 func (c *Cache) queueLocked(inv invalidation) {
-	if n := c.nodes.get(inv.node); n != nil && n.settling.on() {
+	if n := c.nodes.get(inv.node); n != nil && n.isSettling() {
 		return
 	}
 	if _, queued := c.queued[inv]; !queued {
@@ -55,7 +55,7 @@ func (c *Cache) queueNodeLocked(n *node, content bool) {
 // resettleLocked makes the kernel forget all of a node, whose mode or size may have changed.
 func (c *Cache) resettleLocked(n *node) {
 	c.queueNodeLocked(n, true)
-	n.settling.begin()
+	n.beginSettling()
 }
 
 // Invalidate returns once the kernel has had every queued invalidation.
@@ -138,7 +138,7 @@ func (c *Cache) runSender() {
 // that has stopped is not still read from the cache.
 func (c *Cache) queueAllLocked() {
 	for n := range c.nodes.all {
-		n.settling.end()
+		n.endSettling()
 		c.queueLocked(invalidation{node: n.id, content: true})
 	}
 }

@@ -75,7 +75,7 @@ func (c *Cache) Lookup(dir uint64, asked string) (Attr, error) {
 	if err != nil {
 		return Attr{}, err
 	}
-	parent.settling.end() // the kernel has just checked its mode
+	parent.endSettling() // the kernel has just checked its mode
 	if len(asked) > tree.MaxName {
 		return Attr{}, unix.ENAMETOOLONG
 	}
@@ -145,7 +145,7 @@ func (c *Cache) enterLocked(parent *node, base, path string, stat *unix.Stat_t) 
 			c.watchNewLocked(n, path, stat)
 		}
 	}
-	n.lookups++
+	n.hold()
 	return c.describeLocked(n, path, stat), true
 }
 
@@ -174,7 +174,7 @@ func (c *Cache) describeLocked(n *node, path string, stat *unix.Stat_t) Attr {
 			c.invalidateSoon()
 		}
 	}
-	attr.Settling = n.settling.answer()
+	attr.Settling = n.answerSettling()
 	attr.Stat = *stat
 	attr.Stat.Ino = n.ino
 	if n.rare != nil {
@@ -243,7 +243,7 @@ func (c *Cache) Readlink(id uint64) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	n.settling.end()
+	n.endSettling()
 	path, _ := c.currentLocked(n)
 	switch {
 	case path == "" && n.past().target != "":

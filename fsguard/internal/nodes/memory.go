@@ -20,7 +20,7 @@ const (
 	lull      = 500 * time.Millisecond
 	fewInLull = 64
 	// nodeBytes is about what a node costs, with its name and its places in the maps.
-	nodeBytes = 224
+	nodeBytes = 208
 )
 
 // turnover counts the nodes that were made or freed since memory was last given back.

@@ -3,6 +3,7 @@
 package nodes
 
 import (
+	"math"
 	"strconv"
 	"testing"
 	"unsafe"
@@ -15,7 +16,7 @@ import (
 )
 
 func TestANodeIsSmall(t *testing.T) {
-	if size := unsafe.Sizeof(node{}); size > 128 {
+	if size := unsafe.Sizeof(node{}); size > 112 {
 		t.Errorf("a node takes %d bytes", size)
 	}
 }
@@ -33,7 +34,12 @@ func TestCompactingKeepsWhatTheKernelKnows(t *testing.T) {
 		last = c.newNodeLocked("", &unix.Stat_t{Ino: uint64(i + 2), Mode: unix.S_IFREG}, rules.Write)
 		c.root.link(strconv.Itoa(i), last)
 	}
-	last.lookups = 1
+	// A count that has filled up no longer says when the kernel has forgotten the node.
+	last.lookups = math.MaxUint32
+	last.hold()
+	c.tree.Unlock()
+	c.Forget(last.id, math.MaxUint32)
+	c.tree.Lock()
 	for _, n := range c.root.children {
 		c.releaseLocked(n)
 	}

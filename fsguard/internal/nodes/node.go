@@ -3,6 +3,7 @@
 package nodes
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -21,23 +22,23 @@ const RootID = 1
 const inventedInode = 1 << 62
 
 // node is a file that the kernel knows. A walk makes one for every file, so it is kept
-// to 128 bytes, and what few of them need goes in rare.
+// to 112 bytes, and what few of them need goes in rare.
 type node struct {
-	id      uint64
-	lookups uint64
+	id uint64
 	// at is its first name, which is zero in the root and in an orphan.
 	at name
 	// ino is the number reported, which stays the same through copy-up and commit.
 	ino uint64
 	// seen is what the kernel's caches hold.
-	seen     version
-	settling settling
-	handle   *handle
+	seen   version
+	handle *handle
 	// rare is read through past, and changed through note.
 	rare *rare
 	*directory
 
-	level rules.Level
+	// lookups counts the kernel's references. If it ever fills up, it stays full and the node is kept.
+	lookups uint32
+	level   rules.Level
 	// hardLinked means that the file had other names when it was last opened.
 	hardLinked bool
 	// pinned keeps handle open until the kernel forgets the node.
@@ -56,6 +57,7 @@ type rare struct {
 	// its ctime is landedCtime, the one in seen is reported.
 	landedCtime int64
 	times       times
+	settling    settling
 	// target is an orphaned link's, for a lookup that had already reached it.
 	target string
 	// replaced is where an orphan was, if it lost its name other than by a command's own unlink or rename.
@@ -78,6 +80,13 @@ func (n *node) note() *rare {
 		n.rare = new(rare)
 	}
 	return n.rare
+}
+
+// hold counts a reference that the kernel is given.
+func (n *node) hold() {
+	if n.lookups < math.MaxUint32 {
+		n.lookups++
+	}
 }
 
 // names yields each of the node's names.
@@ -373,7 +382,9 @@ func (c *Cache) Forget(id, lookups uint64) {
 	if n == nil || n == c.root {
 		return
 	}
-	n.lookups -= min(lookups, n.lookups)
+	if n.lookups < math.MaxUint32 {
+		n.lookups -= uint32(min(lookups, uint64(n.lookups)))
+	}
 	c.releaseLocked(n)
 }
 

@@ -64,7 +64,7 @@ func (c *Cache) beginRead(id uint64, offset int64, size int, mappable, justWalke
 	if n.level < rules.Read {
 		return reading{}, &tree.Refusal{Path: n.lastPath()}
 	}
-	n.settling.end()
+	n.endSettling()
 	if mappable && !n.isOrphan() {
 		c.mappable[n] = struct{}{}
 	}

@@ -32,7 +32,7 @@ func (c *Cache) ReadDir(id, offset uint64, add func(entry Dirent, lookup func() 
 	if err != nil {
 		return err
 	}
-	dir.settling.end()
+	dir.endSettling()
 	dir.listed = true
 	c.warmer.listedLocked(path)
 	if offset == 0 || dir.listing == nil {

@@ -1,9 +1,6 @@
 package nodes
 
-import (
-	"math"
-	"time"
-)
+import "time"
 
 // settleTime is how long the kernel is given to take an answer in. It never says
 // when it has.
@@ -20,29 +17,29 @@ const settleTime = time.Second
 // A process that has the file open can so end it early, and the next answer is then
 // at risk again.
 type settling struct {
-	// ends is a time since epoch. It is zero for a node that is not settling.
-	ends time.Duration
+	on bool
+	// answered is when the kernel was first given the new attributes.
+	answered time.Time
 }
 
-// unanswered is when settling ends until the kernel has been given the new attributes.
-const unanswered = time.Duration(math.MaxInt64)
+func (n *node) isSettling() bool { return n.rare != nil && n.rare.settling.on }
+func (n *node) beginSettling()   { n.note().settling = settling{on: true} }
 
-// epoch lets a node keep a monotonic time in a third of the room of a time.Time.
-var epoch = time.Now()
-
-func (s *settling) on() bool { return s.ends != 0 }
-func (s *settling) begin()   { s.ends = unanswered }
-func (s *settling) end()     { s.ends = 0 }
-
-// answer notes that the kernel is being given the attributes, and reports whether
-// the node is still settling.
-func (s *settling) answer() bool {
-	switch {
-	case !s.on():
-	case s.ends == unanswered:
-		s.ends = time.Since(epoch) + settleTime
-	case time.Since(epoch) > s.ends:
-		s.end()
+func (n *node) endSettling() {
+	if n.rare != nil {
+		n.rare.settling = settling{}
 	}
-	return s.on()
+}
+
+// answerSettling notes that the kernel is being given the attributes, and reports whether
+// the node is still settling.
+func (n *node) answerSettling() bool {
+	switch {
+	case !n.isSettling():
+	case n.rare.settling.answered.IsZero():
+		n.rare.settling.answered = time.Now()
+	case time.Since(n.rare.settling.answered) > settleTime:
+		n.endSettling()
+	}
+	return n.isSettling()
 }
