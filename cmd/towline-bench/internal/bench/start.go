@@ -71,8 +71,8 @@ func (b *bench) startAt(relay *server, folder, suffix string) error {
 	if err != nil {
 		return err
 	}
-	b.add(ratioRow("up to first result"+suffix, measured[0], measured[2], 20),
-		ratioRow("Resume to first result"+suffix, measured[1], measured[2], 20),
+	b.add(ratioRow("up to first result"+suffix, measured[0], measured[2], 6),
+		ratioRow("Resume to first result"+suffix, measured[1], measured[2], 6),
 		figure("Budget: start"+suffix, measured[0].P50, "ms").atMost(200), figure("Budget: resume"+suffix,
 			measured[1].P50, "ms").atMost(500))
 
