@@ -24,7 +24,7 @@ type Dirent struct {
 var offsetSeed = maphash.MakeSeed()
 
 // ReadDir lists a directory from offset until add has no more room. To describe
-// an entry, which the kernel then holds as after Lookup, add calls lookup.
+// an entry, which the kernel then holds as after Lookup, add calls lookup before it returns.
 func (c *Cache) ReadDir(id, offset uint64, add func(entry Dirent, lookup func() Attr) bool) error {
 	c.tree.Lock()
 	defer c.tree.Unlock()
@@ -50,6 +50,15 @@ func (c *Cache) ReadDir(id, offset uint64, add func(entry Dirent, lookup func() 
 	}
 	peek, done := c.tree.PeekIn(path)
 	defer done()
+	// One closure serves every entry. Garbage for each would leave holes among the nodes.
+	var base string
+	var stat unix.Stat_t
+	lookup := func() (attr Attr) {
+		if err == nil {
+			attr, _ = c.enterLocked(dir, base, delta.Join(path, base), &stat)
+		}
+		return attr
+	}
 	for _, entry := range rest {
 		if entry.Name == "." || entry.Name == ".." {
 			added := add(entry, func() Attr { return Attr{} })
@@ -58,21 +67,15 @@ func (c *Cache) ReadDir(id, offset uint64, add func(entry Dirent, lookup func() 
 			}
 			continue
 		}
-		stat, err := peek(entry.Name)
+		base = entry.Name
+		stat, err = peek(base)
 		if err == unix.ENOENT {
 			continue
 		}
-		child := delta.Join(path, entry.Name)
-		if n := dir.children[entry.Name]; n != nil && sameFile(n, &stat) {
+		if n := dir.children[base]; n != nil && sameFile(n, &stat) {
 			entry.Ino = n.ino
 		} else {
 			entry.Ino = c.tree.InodeNumber(&stat)
-		}
-		lookup := func() (attr Attr) {
-			if err == nil {
-				attr, _ = c.enterLocked(dir, entry.Name, child, &stat)
-			}
-			return attr
 		}
 		added := add(entry, lookup)
 		if !added {

@@ -43,6 +43,8 @@ func (b *bench) nodes() error {
 	before := resident("VmRSS")
 	out, walkErr := s.shell("set -o pipefail; find . -type f -size 0 | wc -l")
 	err = errors.Join(err, walkErr, same(out, fmt.Sprintln(files)))
+	// At the owner's first change, the sandbox finds that no command is left to hear of the rename below.
+	err = errors.Join(err, os.WriteFile(filepath.Join(folder, "edited"), []byte("x"), 0o644))
 	walked := resident("VmRSS")
 	peak, peakErr := memory("status", "VmHWM", s.daemon.pid)
 	// Unlike dropping the kernel's caches, this needs no privilege and touches no other mount.
