@@ -9,7 +9,7 @@ GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
-.PHONY: build demo test needs compile test-cluster bench lint lint-go lint-python compat cross dist wheels clean
+.PHONY: build demo test test-examples test-python needs compile test-cluster bench lint lint-go lint-python compat cross dist wheels clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -25,7 +25,12 @@ test needs bench: export PATH := $(CURDIR)/.tools/node/bin:$(PATH)
 # Several of them build the commands, and without "compile" each would compile everything for itself.
 test: needs compile
 	go test -p 4 -timeout 20m $(TESTFLAGS) ./...
+	$(MAKE) --jobs=2 test-examples test-python
+
+test-examples:
 	cd examples && $(AS_RELEASED) go test -count=1 ./...
+
+test-python:
 	scripts/python-check test
 
 needs:
