@@ -10,7 +10,9 @@ import (
 )
 
 // kernel sends invalidations through a FUSE device. Their failures only mean that there was nothing to forget.
-type kernel struct{ device int }
+type kernel struct{ *server }
+
+func (k kernel) Stalling() { k.relieve() }
 
 func (k kernel) InvalidateName(dir uint64, name string) {
 	body := binary.NativeEndian.AppendUint64(make([]byte, 0, 64), dir)

@@ -46,7 +46,7 @@ func Serve(t *tree.Tree, device int) (wait func(), err error) {
 			return fuse.EIO
 		},
 	})
-	cache.Connect(kernel{device})
+	cache.Connect(kernel{s})
 	if err := s.start(); err != nil {
 		cache.Detach()
 		unix.Close(device)

@@ -94,6 +94,20 @@ func (s *server) addWorker(most int) {
 	if s.workers == 0 || s.workers >= most || !s.poll(0) {
 		return
 	}
+	s.startWorkerLocked()
+}
+
+// relieve starts a worker in place of the caller, which is about to wait for another request.
+func (s *server) relieve() {
+	if s.waiting.Load() {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.startWorkerLocked()
+}
+
+func (s *server) startWorkerLocked() {
 	if w, err := s.newWorker(); err == nil { // if not, the watchdog tries again
 		s.workers++
 		go w.run()

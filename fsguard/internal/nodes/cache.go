@@ -42,7 +42,7 @@ type Cache struct {
 	sending sync.Mutex
 	// drained is when events were last taken, and scanned when the unwatched directories were last looked through.
 	drained, scanned time.Time
-	// kernel is set before the first request, and cleared after the last.
+	// kernel is set before the first request, and cleared after the last, so a handler may read it with no lock.
 	kernel Kernel
 
 	// The sender is the goroutine that invalidates on behalf of request handlers.

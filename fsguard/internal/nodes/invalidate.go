@@ -11,6 +11,8 @@ type Kernel interface {
 	// InvalidateNode forgets a node's attributes, and with content its pages or listing
 	// too, first writing back any that are dirty. It reports whether the node was known.
 	InvalidateNode(id uint64, content bool) bool
+	// Stalling says that a request's handler is about to wait for another request.
+	Stalling()
 }
 
 // invalidation is something that the kernel must forget: a node, or if that is 0, a name.

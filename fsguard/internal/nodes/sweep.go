@@ -96,6 +96,9 @@ func (c *Cache) awaitListing(dir uint64, base string) {
 	if listed == nil {
 		return
 	}
+	if c.kernel != nil {
+		c.kernel.Stalling()
+	}
 	select {
 	case <-listed:
 	case <-time.After(limit):
