@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -249,4 +251,21 @@ time.sleep(600)"`})
 	if !bystander.Status().Running || f.Restarts() != 0 {
 		f.Errorf("others were hit: %+v, %d restarts", bystander.Status(), f.Restarts())
 	}
+
+	// Anything in the group that outlives the sandbox would delay Close, and keep the group.
+	f.must(f.Close())
+	if left := groupsOf(os.Getpid()); len(left) > 0 {
+		f.Errorf("cgroups are left: %q", left)
+	}
+}
+
+// groupsOf lists the cgroups that a daemon has made.
+func groupsOf(pid int) (groups []string) {
+	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, _ fs.DirEntry, _ error) error {
+		if strings.HasPrefix(filepath.Base(path), fmt.Sprintf("towline-%d-", pid)) {
+			groups = append(groups, path)
+		}
+		return nil
+	})
+	return groups
 }

@@ -94,17 +94,14 @@ func (g *Group) create(limits Limits) error {
 	return nil
 }
 
-// Add moves a process and its descendants into the group. They must not be
-// starting others meanwhile: call it when the helper is ready and still idle.
+// Add moves a process into the group. The children that it has stay outside, and later ones are inside.
 func (g *Group) Add(pid int) error {
 	if g == nil {
 		return nil
 	}
-	for _, member := range family(pid) {
-		for _, dir := range g.made {
-			if err := write(dir, "cgroup.procs", strconv.Itoa(member)); err != nil {
-				return fmt.Errorf("put the sandbox under its limits: %w", err)
-			}
+	for _, dir := range g.made {
+		if err := write(dir, "cgroup.procs", strconv.Itoa(pid)); err != nil {
+			return fmt.Errorf("put the sandbox under its limits: %w", err)
 		}
 	}
 	return nil

@@ -42,10 +42,10 @@ func newGroup(t *testing.T, limits Limits) *Group {
 	return group
 }
 
-// runIn runs a script in the group, as the grandchild of the process that is added.
+// runIn runs a script in the group, in a child that a process starts after it is added.
 func runIn(t *testing.T, group *Group, script string, meanwhile func(pid int)) string {
 	t.Helper()
-	cmd := exec.Command("sh", "-c", `sh -c "echo ready; read go; $0"; echo "exit $?"`, script)
+	cmd := exec.Command("sh", "-c", `echo ready; read go; sh -c "$0"; echo "exit $?"`, script)
 	input, err := cmd.StdinPipe()
 	check(t, err)
 	output, err := cmd.StdoutPipe()
