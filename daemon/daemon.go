@@ -149,7 +149,7 @@ type Daemon struct {
 	stopControl func()
 	// life ends when the daemon closes, which then waits for background.
 	life       context.Context
-	endLife    context.CancelFunc
+	endLife    context.CancelCauseFunc
 	background sync.WaitGroup
 	closed     atomic.Bool
 	unpaired   atomic.Bool
@@ -196,11 +196,12 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 		return nil, err
 	}
 	d.audit = audit.New(d.session.Path(audit.Dir))
-	d.life, d.endLife = context.WithCancel(context.Background())
+	d.life, d.endLife = context.WithCancelCause(context.Background())
 	// Warming would slow a request that comes at once, so the start counts as activity.
 	d.beginActivity()
 	defer d.endActivity()
 	if err := d.open(ctx, policy, workspace); err != nil {
+		d.endLife(fsguard.ErrNotShared) // the search of git's history may have begun
 		d.Close()
 		return nil, err
 	}

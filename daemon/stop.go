@@ -47,7 +47,7 @@ func (d *Daemon) Close() error {
 		return nil
 	}
 	var errs []error
-	d.endLife()
+	d.endLife(nil)
 	if d.stopControl != nil {
 		d.stopControl()
 	}

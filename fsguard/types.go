@@ -190,4 +190,7 @@ var (
 	// ErrOutside means that a path, or a link in it, leaves the workspace. It
 	// also matches fs.ErrPermission.
 	ErrOutside = tree.ErrOutside
+	// ErrNotShared, as the cause that ends its context, tells [Workspace.WarnOfHistory] that
+	// no agent got the workspace, so there is nothing to warn of.
+	ErrNotShared = errors.New("the folder was not shared")
 )

@@ -5,6 +5,7 @@ package fsguard
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -244,7 +245,8 @@ func (w *Workspace) WarnOfHistory(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}()
-	if warning := w.git.HistoryWarning(ctx); warning != "" {
+	warning := w.git.HistoryWarning(ctx)
+	if warning != "" && !errors.Is(context.Cause(ctx), ErrNotShared) {
 		w.warn(warning)
 	}
 }
