@@ -87,7 +87,7 @@ func (s *server) start() error {
 	return nil
 }
 
-// addWorker starts another worker, unless there are so many already, or the mount is gone.
+// addWorker starts another worker if a request is waiting, unless there are so many already, or the mount is gone.
 func (s *server) addWorker(most int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -114,6 +114,7 @@ func (s *server) startWorkerLocked() {
 	}
 }
 
+// run answers requests until the mount is gone, or there is none and another worker is waiting for the next.
 func (w *worker) run() {
 	defer w.retire()
 	// Each worker that helps takes a core from the programs that it serves.
@@ -125,7 +126,8 @@ func (w *worker) run() {
 			return
 		}
 		w.watch()
-		thread := (*fuse.InHeader)(unsafe.Pointer(&request[0])).Pid
+		// Requests from one thread come one at a time, so only those of several can use another worker.
+		thread := headerOf(request).Pid
 		if thread != lastThread && thread != 0 && !w.waiting.Load() {
 			w.addWorker(helpful)
 		}
@@ -192,13 +194,27 @@ func (w *worker) answer(request []byte) {
 	defer func() {
 		if value := recover(); value != nil {
 			w.panicked(value)
+			w.fail(request)
 		}
 	}()
 	w.in[0], w.out[0] = request, w.buffers[bufferSize:]
-	if n, _ := w.protocol.HandleRequest(w.in[:], w.out[:]); n > 0 {
+	n, status := w.protocol.HandleRequest(w.in[:], w.out[:])
+	if !status.Ok() {
+		w.fail(request)
+	} else if n > 0 { // some requests take no answer
 		_, _ = unix.Write(w.device, w.out[0][:n]) // it fails if the caller, or the mount, is gone
 	}
 }
+
+// fail answers a request for which go-fuse has made no answer. Without one, the caller could not
+// even be killed, and the sandbox would never end.
+func (w *worker) fail(request []byte) {
+	answer := fuse.OutHeader{Status: -int32(fuse.EIO), Unique: headerOf(request).Unique}
+	answer.Length = uint32(unsafe.Sizeof(answer))
+	_, _ = unix.Write(w.device, unsafe.Slice((*byte)(unsafe.Pointer(&answer)), answer.Length))
+}
+
+func headerOf(request []byte) *fuse.InHeader { return (*fuse.InHeader)(unsafe.Pointer(&request[0])) }
 
 // poll waits so many milliseconds for a request or the mount's end, or with -1, for ever.
 func (s *server) poll(timeout int) bool {
@@ -213,6 +229,7 @@ func (s *server) watch() {
 	}
 }
 
+// checkQueue is the watchdog. It goes on for as long as every worker is in a handler.
 func (s *server) checkQueue() {
 	s.watching.Store(false) // before the look, so that a worker that stops waiting after it sets the watchdog
 	select {
