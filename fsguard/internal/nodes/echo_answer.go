@@ -55,7 +55,10 @@ func (e *Echoes) pretend(dir uint64, base string) (_ Attr, pretended bool, err e
 	case !s.removes(at):
 		return Attr{}, false, nil
 	}
-	if now := e.stateLocked(at).Mode; now != 0 && !s.remade {
+	// It may have been made again since the step was planned, and then its creation waits to be told.
+	waiting := e.byName[at]
+	remade := s.remade || s.op == echo.Delete && waiting != nil && waiting.was == 0
+	if now := e.stateLocked(at).Mode; now != 0 && !remade {
 		return Attr{}, false, nil // it is back, and watchers must not think it gone
 	}
 	n := s.subject
