@@ -10,8 +10,8 @@ import (
 	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
-// listers is how many directories are listed at once, so that the server need not wait for the next request.
-const listers = 4
+// Listers is how many directories are listed at once, so that the server need not wait for the next request.
+const Listers = 4
 
 // List carries out steps in the mount at dir. It follows no link, and skips what it cannot list.
 func List(dir string, steps []Step) error {
@@ -26,7 +26,7 @@ func List(dir string, steps []Step) error {
 	}
 	close(queue)
 	var running sync.WaitGroup
-	for range min(len(steps), listers) {
+	for range min(len(steps), Listers) {
 		running.Go(func() {
 			for step := range queue {
 				list(mount, step)

@@ -23,8 +23,9 @@ import (
 // argument is the first argument of a re-exec that is to become a helper.
 const argument = "--towline-sandbox-helper"
 
-// Threads is how many of a sandbox's process slots a limited helper takes.
-const Threads = 13
+// Threads is how many of a sandbox's process slots a limited helper takes. Whatever waits
+// in a system call holds a thread meanwhile, as each of warming's listers does.
+const Threads = 13 + warm.Listers
 
 // Args returns the arguments, after the program's name, that make this binary a
 // helper. socket is the path to dial, or the number of an inherited descriptor.
@@ -52,6 +53,8 @@ type server struct {
 	echoes chan request
 	// pauser is used only by serve's goroutine.
 	pauser pauser
+	// findingPorts makes those requests take turns, so that together they need only one of the [Threads].
+	findingPorts sync.Mutex
 
 	mu      sync.Mutex
 	limited bool
@@ -169,7 +172,9 @@ func (s *server) answer(req request) {
 	case opDial:
 		r.fds, err = dial(req.Port, req.SharedNetwork)
 	case opPorts:
+		s.findingPorts.Lock()
 		r.Ports = listeningPorts()
+		s.findingPorts.Unlock()
 	case opSocket:
 		r.fds, err = newSocket(req.Socket)
 	case opProcNet:
