@@ -63,8 +63,15 @@ type server struct {
 // launch starts the binary with more variables, given as NAME=value.
 func launch(t *testing.T, state string, env ...string) *server {
 	t.Helper()
+	return launchUnder(t, nil, state, env...)
+}
+
+// launchUnder is launch through a command that becomes the binary.
+func launchUnder(t *testing.T, wrapper []string, state string, env ...string) *server {
+	t.Helper()
 	testenv.Need(t, "bwrap")
-	s := &server{t: t, process: exec.Command(binary, "--json", "--listen", "127.0.0.1:0", "--state-dir", state)}
+	argv := append(wrapper, binary, "--json", "--listen", "127.0.0.1:0", "--state-dir", state)
+	s := &server{t: t, process: exec.Command(argv[0], argv[1:]...)}
 	s.process.Env, s.process.Stderr = slices.Concat(os.Environ(), []string{"TOWLINE_ADMIN_KEY=" + adminKey}, env), os.Stderr
 	stdout, err := s.process.StdoutPipe()
 	must(t, err)

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	pb "github.com/towline-dev/towline/api/gatewayv1"
+	"github.com/towline-dev/towline/cmd/towline-gateway/internal/hosted"
 	"github.com/towline-dev/towline/internal/testkit/localtest"
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
@@ -105,6 +106,26 @@ func TestIdleSessionsAreCleanedUp(t *testing.T) {
 		stats := invoke[pb.Stats](s, alice, pb.GatewayGetStatsProcedure, &pb.StatsRequest{})
 		return stats.Total == 0 && stats.PoolMinSize == 1
 	})
+}
+
+func TestSandboxesFitTheLimitOnOpenFiles(t *testing.T) {
+	s := launchUnder(t, []string{"prlimit", "--nofile=400"}, t.TempDir(), "POOL_MIN_SIZE=0", "POOL_MAX_SIZE=0")
+	alice := bearing(t, s.token("alice"))
+	if stats := invoke[pb.Stats](s, alice, pb.GatewayGetStatsProcedure, &pb.StatsRequest{}); stats.MaxSandboxes != 20 {
+		t.Errorf("400 files are said to hold %d sandboxes", stats.MaxSandboxes)
+	}
+	open := func() int {
+		files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", s.process.Process.Pid))
+		must(t, err)
+		return len(files)
+	}
+	const sandboxes, idleFiles = 4, hosted.FilesPerSandbox - 2
+	before := open()
+	for range sandboxes {
+		s.wantOutput(alice, s.acquire(alice, ""), "echo up", "up\n")
+	}
+	// One more file for each would show, beside the few that are opened once.
+	testenv.Eventually(t, "idle sandboxes to keep to their share", func() bool { return open()-before < sandboxes*(idleFiles+1) })
 }
 
 func TestBadSettingsNameTheirFix(t *testing.T) {

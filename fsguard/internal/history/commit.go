@@ -208,7 +208,7 @@ func (t *transaction) land() error {
 		if err := t.Acknowledge(t.Session); err != nil {
 			return err
 		}
-		if err := t.own(journalFile).linkTo(File{t.receipts, receiptName(t.Session)}); err != nil {
+		if err := t.own(journalFile).linkTo(t.receipt(t.Session)); err != nil {
 			return err
 		}
 	}

@@ -21,6 +21,8 @@ import (
 // text is its path. A link is metadata, so it needs no sync to survive a power cut.
 const pathSuffix = ".path"
 
+func (s *Store) conflict(name string) File { return File{s.top, conflictsDir + "/" + name} }
+
 // keep makes a conflict copy of from, by transfer. The copy's name follows from
 // the file's identity, so a repeated step makes no second one.
 func (s *Store) keep(seq uint64, from File, path string, transfer func(from, to File) error) error {
@@ -33,11 +35,11 @@ func (s *Store) keep(seq uint64, from File, path string, transfer func(from, to 
 	}
 	sum := sha256.Sum256(fmt.Append(nil, path, Identify(&stat)))
 	id := fmt.Sprintf("%d-%x", seq, sum[:5])
-	err = s.conflicts.Symlink(path[max(0, len(path)-unix.PathMax+1):], id+pathSuffix)
+	err = s.top.Symlink(path[max(0, len(path)-unix.PathMax+1):], s.conflict(id+pathSuffix).Path)
 	if err != nil && beneath.Errno(err) != unix.EEXIST {
 		return err
 	}
-	to := File{s.conflicts, id}
+	to := s.conflict(id)
 	if err := to.remove(); err != nil { // a copy that was cut short
 		return err
 	}
@@ -47,7 +49,7 @@ func (s *Store) keep(seq uint64, from File, path string, transfer func(from, to 
 // Conflicts lists the kept versions, the latest first.
 func (s *Store) Conflicts() (conflicts []Conflict, err error) {
 	err = s.locked(func() error {
-		files, err := s.conflicts.ReadDir(".")
+		files, err := s.top.ReadDir(conflictsDir)
 		if err != nil {
 			return err
 		}
@@ -58,18 +60,18 @@ func (s *Store) Conflicts() (conflicts []Conflict, err error) {
 			}
 			conflict := Conflict{ID: id}
 			conflict.Commit, _, _ = strings.Cut(id, "-")
-			conflict.Identity, err = File{s.conflicts, id}.identify()
+			conflict.Identity, err = s.conflict(id).identify()
 			if err != nil {
 				return err
 			} else if !conflict.exists() {
 				continue
 			}
-			label, err := s.conflicts.Lstat(file.Name)
+			label, err := s.top.Lstat(s.conflict(file.Name).Path)
 			if err != nil {
 				return err
 			}
 			conflict.Time = time.Unix(label.Mtim.Unix())
-			conflict.Path, err = s.conflicts.Readlink(file.Name)
+			conflict.Path, err = s.top.Readlink(s.conflict(file.Name).Path)
 			if err != nil {
 				return err
 			}
@@ -88,7 +90,7 @@ func LatestFirst(a, b Conflict) int {
 }
 
 func (s *Store) findConflict(id string) (File, Identity, error) {
-	file := File{s.conflicts, id}
+	file := s.conflict(id)
 	if id != "" && !strings.ContainsAny(id, "/.\x00") {
 		if kept, err := file.identify(); err != nil || kept.exists() {
 			return file, kept, err
@@ -124,6 +126,6 @@ func (s *Store) DropConflict(id string) error {
 		if err := file.remove(); err != nil {
 			return err
 		}
-		return s.conflicts.RemoveAll(id + pathSuffix)
+		return s.conflict(id + pathSuffix).remove()
 	})
 }

@@ -24,7 +24,7 @@ func (t *transaction) reverse() error {
 	t.resumed = true
 	// Without the mark, recovery goes forward instead, which is as good.
 	_ = t.own(journalFile).rename(t.own(rollbackFile))
-	receipt := File{t.receipts, receiptName(t.Session)}
+	receipt := t.receipt(t.Session)
 	if rec, err := readRecord(receipt, false); err == nil && rec.Seq == t.Seq {
 		if err := receipt.remove(); err != nil {
 			return err

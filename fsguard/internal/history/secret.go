@@ -53,4 +53,4 @@ func (r *record) installedAs(ino uint64) *entry {
 }
 
 // IsSecretConflict reports whether a conflict copy is also a file that the agent may not read.
-func (s *Store) IsSecretConflict(id string) bool { return s.isSecret(File{s.conflicts, id}) }
+func (s *Store) IsSecretConflict(id string) bool { return s.isSecret(s.conflict(id)) }

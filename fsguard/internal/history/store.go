@@ -19,14 +19,18 @@ import (
 	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
+// The directories of a history.
+const commitsDir, conflictsDir, receiptsDir = "commits", "conflicts", "receipts"
+
 // Store is the history of one folder. It is safe for concurrent use, and any
 // number of stores, in any processes, may share one directory.
 type Store struct {
-	dir                          string
-	folder                       *beneath.Root
-	commits, conflicts, receipts *beneath.Root
-	options                      Options
-	device                       uint64 // of the folder
+	dir string
+	// top is dir, open. Only commitsDir, which is in use all the time, has a descriptor of its own.
+	top, commits *beneath.Root
+	folder       *beneath.Root
+	options      Options
+	device       uint64 // of the folder
 	// apart means that a rename cannot reach the store from the folder.
 	apart bool
 
@@ -80,15 +84,18 @@ func (s *Store) open(dir string) error {
 	if err != nil {
 		return err
 	}
-	roots := map[string]**beneath.Root{"commits": &s.commits, "conflicts": &s.conflicts, "receipts": &s.receipts}
-	for name, root := range roots {
+	for _, name := range []string{commitsDir, conflictsDir, receiptsDir} {
 		if err := os.MkdirAll(filepath.Join(dir, name), 0o700); err != nil {
 			return err
 		}
-		*root, err = beneath.Open(filepath.Join(dir, name))
-		if err != nil {
-			return err
-		}
+	}
+	s.top, err = beneath.Open(dir)
+	if err != nil {
+		return err
+	}
+	s.commits, err = beneath.Open(filepath.Join(dir, commitsDir))
+	if err != nil {
+		return err
 	}
 	// NFS gives an exclusive lock only on a file that is open for writing.
 	s.lock = flock.New(filepath.Join(dir, "lock"), flock.SetFlag(os.O_RDWR))
@@ -117,7 +124,7 @@ func (s *Store) open(dir string) error {
 
 // Close releases the store. No other call may be running.
 func (s *Store) Close() error {
-	for _, root := range []*beneath.Root{s.commits, s.conflicts, s.receipts} {
+	for _, root := range []*beneath.Root{s.top, s.commits} {
 		if root != nil {
 			root.Close()
 		}
@@ -177,7 +184,7 @@ func (s *Store) step(label string) error {
 // to clear. It outlasts the commit's place in the history.
 func (s *Store) Receipt(session string) (result *Result, err error) {
 	err = s.locked(func() error {
-		rec, err := readRecord(File{s.receipts, receiptName(session)}, true)
+		rec, err := readRecord(s.receipt(session), true)
 		if err == nil {
 			result = rec.result()
 		} else if gone(err) {
@@ -191,10 +198,10 @@ func (s *Store) Receipt(session string) (result *Result, err error) {
 
 // Acknowledge says that the session has dealt with its last commit's result.
 func (s *Store) Acknowledge(session string) error {
-	return s.receipts.RemoveAll(receiptName(session))
+	return s.receipt(session).remove()
 }
 
-func receiptName(session string) string {
+func (s *Store) receipt(session string) File {
 	sum := sha256.Sum256([]byte(session))
-	return fmt.Sprintf("%x", sum[:16])
+	return File{s.top, fmt.Sprintf("%s/%x", receiptsDir, sum[:16])}
 }

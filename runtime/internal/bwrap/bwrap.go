@@ -11,12 +11,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"runtime"
+	"sync"
 	"syscall"
 	"time"
 
@@ -45,11 +47,9 @@ type machine struct {
 
 	stateDir string
 	updates  *net.UnixConn
-	// info is where bubblewrap writes sandbox, which is read at the first update.
-	info    *os.File
-	sandbox struct {
-		Pid int `json:"child-pid"`
-	}
+	// info is where bubblewrap describes the sandbox, and sandboxPid is readInfo, done once.
+	info       *os.File
+	sandboxPid func() (int, error)
 
 	// exited is closed when cmd has ended. Only then may complaint be read.
 	exited    chan struct{}
@@ -95,7 +95,18 @@ func (Backend) Launch(
 		}
 		return nil, err
 	}
+	m.sandboxPid = sync.OnceValues(m.readInfo)
+	go m.sandboxPid() //nolint:errcheck // Update reports it; reading now frees the descriptor
 	return m, nil
+}
+
+func (m *machine) readInfo() (pid int, err error) {
+	defer m.info.Close()
+	var sandbox struct {
+		Pid int `json:"child-pid"`
+	}
+	err = json.NewDecoder(m.info).Decode(&sandbox)
+	return sandbox.Pid, err
 }
 
 // start runs the mounter in new namespaces, where only this user is mapped. It then waits for its orders.

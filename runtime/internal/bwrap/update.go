@@ -36,12 +36,11 @@ type updateRequest struct {
 
 // Update implements [backend.Updater].
 func (m *machine) Update(update backend.Update) error {
-	if m.sandbox.Pid == 0 {
-		if err := json.NewDecoder(m.info).Decode(&m.sandbox); err != nil {
-			return fmt.Errorf("find the sandbox's process: %w", err)
-		}
+	pid, err := m.sandboxPid()
+	if err != nil {
+		return fmt.Errorf("find the sandbox's process: %w", err)
 	}
-	request, err := json.Marshal(updateRequest{Update: update, StateDir: m.stateDir, Pid: m.sandbox.Pid})
+	request, err := json.Marshal(updateRequest{Update: update, StateDir: m.stateDir, Pid: pid})
 	if err != nil {
 		return err
 	}

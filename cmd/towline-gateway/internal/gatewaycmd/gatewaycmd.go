@@ -100,6 +100,11 @@ func (o *options) serve(ctx context.Context, stdout, stderr io.Writer) error {
 		return err
 	}
 	if o.host.Runtime != "none" {
+		if room := hosted.Room(); room < o.gateway.Fleet.MaxSandboxes {
+			o.gateway.Fleet.MaxSandboxes = room
+			warnings = append(warnings, fmt.Sprintf("the hard limit on open files leaves room for %d sandboxes; "+
+				"for more, raise it to %d for each, as with LimitNOFILE", room, hosted.FilesPerSandbox))
+		}
 		debug.SetMaxThreads(baseThreads + threadsPerSandbox*min(o.gateway.Fleet.MaxSandboxes, 1<<20))
 		o.gateway.Fleet.Host, err = hosted.New(o.host)
 		if err != nil {

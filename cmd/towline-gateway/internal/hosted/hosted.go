@@ -16,6 +16,10 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
+// FilesPerSandbox is the share of the process's open files that a sandbox gets. An idle one holds two
+// fewer, and the rest serve those that are at work.
+const FilesPerSandbox = 20
+
 // Limits on the rules of one sandbox. A rule is compiled once for each alternative
 // of its braces, so maxRuleBytes counts them all.
 const (
