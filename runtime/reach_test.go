@@ -178,8 +178,9 @@ func TestProgramsThatIgnoreTheProxyReachAllowedHosts(t *testing.T) {
 		testenv.Eventually(f, "a server can have the port that a lookup took", func() bool {
 			return f.run(`/usr/bin/python3 -c "import socket; socket.create_server(('0.0.0.0', 8081))"`).Code == 0
 		})
-		const elsewhere = curl + `$(/usr/bin/python3 -c "import socket; print(socket.gethostbyname('repo.test'))"):8081`
-		testenv.Eventually(f, "an address serves another process", func() bool { return f.run(elsewhere).Code == 0 })
+		const elsewhere = curl + `$(/usr/bin/python3 -c "import socket; print(socket.gethostbyname('repo.test'))")`
+		f.expectAdvice(elsewhere+":9000", "--allow-host repo.test:9000")
+		testenv.Eventually(f, "an address serves another process", func() bool { return f.run(elsewhere+":8081").Code == 0 })
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"net"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -92,8 +93,11 @@ func isReadable(fd uintptr) bool {
 }
 
 // reopen gives a host its ports for good, after a process used an address that another had looked up. It
-// reports whether any had been given back.
-func (r *resolver) reopen(host string) bool {
+// reports whether that may cure a refusal at port, which is 0 if it is not known.
+func (r *resolver) reopen(host string, port uint16) bool {
+	if port != 0 && !slices.Contains(r.proxy.directPorts(host), port) {
+		return false
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, s := range r.hosts {

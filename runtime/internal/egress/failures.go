@@ -128,7 +128,7 @@ func (f *failures) refusedAt(peer netip.AddrPort) {
 	}
 	host := f.names.hostAt(peer.Addr())
 	switch {
-	case host != "" && f.names.reopen(host):
+	case host != "" && f.names.reopen(host, peer.Port()):
 		_ = f.proxy.record(host+":"+port, "A program used an address of %s from a lookup that was no longer current. "+
 			"It is current again: try once more.", host)
 	case host != "":
