@@ -166,7 +166,10 @@ func TestAWebSocketIsScrubbedAndEndsWithItsSecret(t *testing.T) {
 		defer conn.Close()
 		for err == nil && key == madeUp.Value {
 			var message []byte
-			_, message, _ = conn.ReadMessage()
+			_, message, err = conn.ReadMessage()
+			if err != nil {
+				return // an answer to the proxy's closing could still reach the client
+			}
 			_ = conn.WriteMessage(websocket.PingMessage, nil)
 			var pieces io.WriteCloser
 			pieces, err = conn.NextWriter(websocket.TextMessage)
