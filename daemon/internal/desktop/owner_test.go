@@ -145,13 +145,16 @@ func TestTheDesktopIsSupervisedAndLocked(t *testing.T) {
 		t.Error("the X server wants no cookie")
 	}
 
-	// This also shows that a command can use the display.
-	exit, err := box.Exec(ctx, agentlink.Command{Cmd: "DISPLAY=" + started.Display + " openbox --exit"})
-	must(t, err)
-	testenv.Eventually(t, fmt.Sprintf("a restart, after %+v", exit), func() bool {
+	// This also shows that a command can use the display. It asks again, since openbox may still be starting.
+	testenv.Eventually(t, "a restart", func() bool {
 		processes, err := box.Processes(ctx)
 		must(t, err)
-		return processes[0].Restarts > 0
+		if processes[0].Restarts > 0 {
+			return true
+		}
+		_, err = box.Exec(ctx, agentlink.Command{Cmd: "DISPLAY=" + started.Display + " openbox --exit && sleep 0.2"})
+		must(t, err)
+		return false
 	})
 	agent{box.Client, t}.calls("desktop_screenshot", nil, `800 by 600.*was restarted`)
 }
