@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"runtime"
 	"strings"
 	"testing"
 
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -21,14 +21,6 @@ func numbered(count int) string {
 		members[i] = fmt.Sprintf(`"v%x":""`, i)
 	}
 	return strings.Join(members, ",")
-}
-
-func allocatedBy(do func()) uint64 {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	do()
-	runtime.ReadMemStats(&after)
-	return after.TotalAlloc - before.TotalAlloc
 }
 
 func TestLimitsAreCheckedBeforeMemoryIsSpent(t *testing.T) {
@@ -61,7 +53,7 @@ func TestLimitsAreCheckedBeforeMemoryIsSpent(t *testing.T) {
 			"binary": func() error { return c.into.UnmarshalBinary(packet) },
 		} {
 			var err error
-			spent := allocatedBy(func() { err = decode() })
+			spent := testenv.Allocated(func() { err = decode() })
 			if !errors.Is(err, c.code) || spent > 8<<20 {
 				t.Errorf("%s as %s: %d bytes took %d, and got %.200v", name, form, len(text), spent, err)
 			}

@@ -184,18 +184,17 @@ func testFlood(f *fixture) {
 	const size = commandRing + 16<<20
 	output := f.NewOutput(false)
 	defer output.Release()
-	var before, after goruntime.MemStats
-	goruntime.ReadMemStats(&before)
-	done := make(chan error)
-	go func() {
-		_, err := f.Exec(f.ctx(), Command{Script: fmt.Sprintf("printf first; head -c %d /dev/zero; printf last", size),
-			Output: output})
-		done <- err
-	}()
-	f.expect(f.Sandbox, "echo hi", "hi\n")
-	f.must(<-done)
-	goruntime.ReadMemStats(&after)
-	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 8<<20 {
+	flood := Command{Script: fmt.Sprintf("printf first; head -c %d /dev/zero; printf last", size), Output: output}
+	allocated := testenv.Allocated(func() {
+		done := make(chan error)
+		go func() {
+			_, err := f.Exec(f.ctx(), flood)
+			done <- err
+		}()
+		f.expect(f.Sandbox, "echo hi", "hi\n")
+		f.must(<-done)
+	})
+	if allocated > 8<<20 {
 		f.Errorf("it allocated %d bytes", allocated)
 	}
 	if v := output.View(12); string(v.Stdout) != "first\x00\x00\x00last" || !v.Truncated || v.StdoutSize != size+9 {

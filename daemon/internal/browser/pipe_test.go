@@ -5,9 +5,10 @@ package browser
 import (
 	"bufio"
 	"io"
-	goruntime "runtime"
 	"strings"
 	"testing"
+
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 type spaces struct{}
@@ -24,11 +25,10 @@ func TestAnEndlessMessageCostsNoMoreThanTheLimit(t *testing.T) {
 	const size = 16 * maxMessage
 	reader := bufio.NewReader(io.MultiReader(
 		strings.NewReader(`{"id":7,`), io.LimitReader(spaces{}, size), strings.NewReader("}\x00"+`{"id":8}`+"\x00")))
-	var before, after goruntime.MemStats
-	goruntime.ReadMemStats(&before)
-	long, err := readMessage(reader)
-	goruntime.ReadMemStats(&after)
-	if spent := after.TotalAlloc - before.TotalAlloc; err != nil || !long.skipped || long.ID != 7 || spent > size/2 {
+	var long message
+	var err error
+	spent := testenv.Allocated(func() { long, err = readMessage(reader) })
+	if err != nil || !long.skipped || long.ID != 7 || spent > size/2 {
 		t.Errorf("got %+v for %d bytes of memory: %v", long, spent, err)
 	}
 	next, err := readMessage(reader)

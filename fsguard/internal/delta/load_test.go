@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 const firstLine = `{"version":1}` + "\n"
@@ -23,16 +24,13 @@ func journalOf(t *testing.T, text string) (dir, path string) {
 }
 
 // openWithin opens a delta, and fails if that allocates more than limit bytes.
-func openWithin(t *testing.T, dir string, limit int) (*Delta, error) {
+func openWithin(t *testing.T, dir string, limit int) (d *Delta, err error) {
 	t.Helper()
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	d, _, err := Open(dir)
-	runtime.ReadMemStats(&after)
+	used := testenv.Allocated(func() { d, _, err = Open(dir) })
 	if err == nil {
 		t.Cleanup(d.Close)
 	}
-	if used := after.TotalAlloc - before.TotalAlloc; used > uint64(limit) {
+	if used > limit {
 		t.Errorf("opening it allocated %d bytes, want at most %d", used, limit)
 	}
 	return d, err

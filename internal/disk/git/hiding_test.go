@@ -7,10 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 func TestUnsplitGivesTheEntriesThatGitReads(t *testing.T) {
@@ -130,17 +131,9 @@ func TestWorkIsLinearInSettingsAndPatterns(t *testing.T) {
 			}
 		},
 	} {
-		small, large := allocated(func() { work(1000) }), allocated(func() { work(10_000) })
+		small, large := testenv.Allocated(func() { work(1000) }), testenv.Allocated(func() { work(10_000) })
 		if large > 20*small {
 			t.Errorf("%s: ten times as many took %d bytes, from %d", name, large, small)
 		}
 	}
-}
-
-func allocated(do func()) uint64 {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	do()
-	runtime.ReadMemStats(&after)
-	return after.TotalAlloc - before.TotalAlloc
 }

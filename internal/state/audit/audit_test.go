@@ -5,10 +5,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 func must(t *testing.T, err error) {
@@ -149,11 +150,9 @@ func TestADamagedFileIsSkippedInBoundedMemory(t *testing.T) {
 		must(t, err)
 		must(t, file.Close())
 	}
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	events := drain(t, reader(t, dir))
-	runtime.ReadMemStats(&after)
-	if spent := after.TotalAlloc - before.TotalAlloc; fmt.Sprint(events) != "[0 1]" || spent > hole {
+	var events []string
+	spent := testenv.Allocated(func() { events = drain(t, reader(t, dir)) })
+	if fmt.Sprint(events) != "[0 1]" || spent > hole {
 		t.Errorf("got %.100q for %d MiB", events, spent>>20)
 	}
 }

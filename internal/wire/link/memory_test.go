@@ -2,24 +2,17 @@ package link
 
 import (
 	"context"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
-)
 
-func allocatedBy(work func()) uint64 {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	work()
-	runtime.ReadMemStats(&after)
-	return after.TotalAlloc - before.TotalAlloc
-}
+	"github.com/towline-dev/towline/internal/testkit/testenv"
+)
 
 func TestAPieceClaimsMemoryInProportionToItself(t *testing.T) {
 	messages := make([]incoming, 100)
-	spent := allocatedBy(func() {
+	spent := testenv.Allocated(func() {
 		for i := range messages {
 			messages[i].add(piece{size: maxMessage, data: []byte{1}})
 		}

@@ -14,7 +14,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -29,15 +28,6 @@ import (
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/protocol"
 )
-
-// allocated returns the bytes that the process allocates while work runs.
-func allocated(work func()) int {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	work()
-	runtime.ReadMemStats(&after)
-	return int(after.TotalAlloc - before.TotalAlloc)
-}
 
 func TestCostlyMessagesAreRefusedCheaply(t *testing.T) {
 	alice := start(t, withDaemon(echoGuard)).as("alice", auth.User)
@@ -77,7 +67,7 @@ func TestCostlyMessagesAreRefusedCheaply(t *testing.T) {
 	} {
 		body, _ := io.ReadAll(alice.request("POST /", c.body).Body)
 		var a answer
-		spent := allocated(func() { a = c.client.send("POST "+c.route, body) })
+		spent := testenv.Allocated(func() { a = c.client.send("POST "+c.route, body) })
 		if a.status == http.StatusOK || !strings.Contains(string(a.body), c.want) {
 			t.Errorf("%s: status %d, %.300s", name, a.status, a.body)
 		}
