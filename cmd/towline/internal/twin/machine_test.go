@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -78,6 +79,9 @@ func (m *machine) create(file txtar.File) {
 		mode = 0o755
 	}
 	must(m.t, os.MkdirAll(filepath.Dir(path), 0o755))
+	// A process that another scenario forked meanwhile would hold the file open, and running it would fail.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	must(m.t, os.WriteFile(path, file.Data, mode))
 }
 

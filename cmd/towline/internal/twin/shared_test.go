@@ -127,6 +127,10 @@ func (s *shared) stopped(script string) error {
 		if strings.HasSuffix(answer.Stdout, "done\n") {
 			return nil
 		}
+		// What this attempt left half done would be applied with the next one's work.
+		if err := s.towline("discard --set-aside", ""); err != nil {
+			return err
+		}
 	}
 	return context.DeadlineExceeded
 }

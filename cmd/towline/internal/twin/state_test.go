@@ -4,6 +4,7 @@ package twin
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -25,16 +26,19 @@ git fsck --no-dangling --no-progress`
 // Of a git directory it lists only locks, hooks and large files, since git's own account covers the rest.
 func (m *machine) state(s *scenario) (string, error) {
 	var lines strings.Builder
-	err := filepath.WalkDir(m.folder, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
+	err := filepath.WalkDir(m.folder, func(path string, entry fs.DirEntry, walkErr error) error {
 		name, err := filepath.Rel(m.folder, path)
 		if err != nil {
 			return err
 		}
 		if s.ignore.match(name) || isGitBookkeeping(name) {
-			return nil
+			if errors.Is(walkErr, fs.ErrNotExist) {
+				return nil // a watcher's temporary directory may go between being listed and being read
+			}
+			return walkErr
+		}
+		if walkErr != nil {
+			return walkErr
 		}
 		description, err := describe(path, entry, s.varies.match(name))
 		if err != nil {
