@@ -142,6 +142,7 @@ for entry in os.scandir('d'): os.unlink(entry.path)"; ls d`, "")
 func TestMountAgainLeaksNothing(t *testing.T) {
 	b := newBench(t, files{"f": "1"}, review)
 	descriptors := func() int { return len(must(os.ReadDir("/proc/self/fd"))) }
+	b.WarnOfHistory(t.Context()) // it waits for the opening's inspection, which holds descriptors for a while
 	b.run("true")
 	b.unmount()
 	before := descriptors()
