@@ -47,6 +47,12 @@ type gitGame struct {
 	moves, seen int
 }
 
+// fixedDates gives objects the same names in every run. The rows follow those names, and the game follows
+// the rows. The date lies ahead, so that git gc expires nothing for its age.
+func fixedDates(b *bench) {
+	b.env = list("GIT_AUTHOR_DATE=2090-01-01T12:00:00Z", "GIT_COMMITTER_DATE=2090-01-01T12:00:00Z")
+}
+
 // Set TOWLINE_GIT_SEEDS for a longer search.
 func TestNoChoiceOfRowsBreaksARepository(t *testing.T) {
 	seeds, err := strconv.Atoi(os.Getenv("TOWLINE_GIT_SEEDS"))
@@ -56,7 +62,7 @@ func TestNoChoiceOfRowsBreaksARepository(t *testing.T) {
 	for seed := range seeds {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			mode := func(b *bench) { b.config.Review = seed%3 != 0 }
-			g := &gitGame{bench: gitStory{}.prepare(t, mode), random: rand.New(rand.NewPCG(uint64(seed), 16))}
+			g := &gitGame{bench: gitStory{}.prepare(t, mode, fixedDates), random: rand.New(rand.NewPCG(uint64(seed), 16))}
 			for range 7 {
 				g.round()
 			}

@@ -70,6 +70,8 @@ type bench struct {
 	// root holds the folder, the mount point and the state.
 	root, folder, mountPoint string
 	awaitUnmount             func()
+	// env is added to the environment of every script.
+	env []string
 
 	mu     sync.Mutex
 	events []fsguard.Event
@@ -180,6 +182,7 @@ func (b *bench) shell(dir, script string) *exec.Cmd {
 		"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_SYSTEM=/dev/null",
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=maintenance.auto", "GIT_CONFIG_VALUE_0=false",
 		"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.com", "GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.com")
+	cmd.Env = append(cmd.Env, b.env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return cmd
 }
