@@ -155,10 +155,18 @@ func testMouse(a agent) {
 	a.evaluate("heard = []")
 	a.does(protocol.OpDesktopClick, protocol.Action{X: 300, Y: 600, Button: "right", Keys: "Shift"})
 	a.calls("desktop_input", args{"action": "drag", "x": 100, "y": 700, "to_x": 900, "to_y": 650}, `desktop`)
-	a.does(protocol.OpDesktopClick, protocol.Action{X: 500, Y: 600, Double: true})
 	a.finds(`heard.join("; ")`, "mousedown 2 300,600 shift; mouseup 2 300,600 shift; "+
-		"mousedown 0 100,700; mouseup 0 900,650; "+
-		strings.Repeat("mousedown 0 500,600; mouseup 0 500,600; ", 2)+"dblclick 0 500,600")
+		"mousedown 0 100,700; mouseup 0 900,650")
+	// On a busy machine two clicks can come too far apart. The next two are elsewhere, so as not to pair with them.
+	x := 700
+	testenv.Eventually(a.t, "two clicks count as a double one", func() bool {
+		x = 1200 - x
+		a.evaluate("heard = []")
+		a.does(protocol.OpDesktopClick, protocol.Action{X: x, Y: 600, Double: true})
+		click := fmt.Sprintf("mousedown 0 %d,600; mouseup 0 %[1]d,600", x)
+		a.finds(`heard.slice(0, 4).join("; ")`, click+"; "+click)
+		return a.evaluate("heard.slice(4)") == fmt.Sprintf("dblclick 0 %d,600", x)
+	})
 	a.does(protocol.OpDesktopScroll, protocol.Action{X: 500, Y: 600, Direction: "down", Pixels: 600})
 	a.finds("scrollY", "600")
 }

@@ -128,7 +128,7 @@ func (d *display) stop() {
 	_ = d.process.Signal("KILL") // it fails only if the sandbox has gone
 	select {
 	case <-d.process.Done():
-	case <-time.After(2 * time.Second):
+	case <-time.After(10 * time.Second):
 	}
 }
 

@@ -145,16 +145,13 @@ func TestTheDesktopIsSupervisedAndLocked(t *testing.T) {
 		t.Error("the X server wants no cookie")
 	}
 
-	// This also shows that a command can use the display. It asks again, since openbox may still be starting.
-	testenv.Eventually(t, "a restart", func() bool {
+	// This also shows that a command can use the display, and that its window manager is up.
+	exit, err := box.Exec(ctx, agentlink.Command{Cmd: "DISPLAY=" + started.Display + " openbox --exit"})
+	must(t, err)
+	testenv.Eventually(t, fmt.Sprintf("a restart, after %+v", exit), func() bool {
 		processes, err := box.Processes(ctx)
 		must(t, err)
-		if processes[0].Restarts > 0 {
-			return true
-		}
-		_, err = box.Exec(ctx, agentlink.Command{Cmd: "DISPLAY=" + started.Display + " openbox --exit && sleep 0.2"})
-		must(t, err)
-		return false
+		return processes[0].Restarts > 0
 	})
 	agent{box.Client, t}.calls("desktop_screenshot", nil, `800 by 600.*was restarted`)
 }

@@ -25,7 +25,10 @@ vital "$DESKTOP_XVNC" "$DISPLAY" -displayfd 1 -auth $own/cookie -nolisten tcp -n
 	-geometry "$DESKTOP_SIZE" -depth 24 -dpi 96 -desktop Towline \
 	-rfbport -1 -rfbunixpath $own/vnc -SecurityTypes None -AlwaysShared -AcceptSetDesktopSize=0 | {
 	read -r _
-	vital "$DESKTOP_OPENBOX" &
+	# The desktop counts as started once websockify answers, so that waits for the window manager.
+	mkfifo $own/managed
+	vital "$DESKTOP_OPENBOX" --startup "sh -c 'echo >$own/managed'" &
+	read -r _ <$own/managed
 	# Packages that the agent installs in its home must not break the system's Python.
 	PYTHONNOUSERSITE=1 vital "$DESKTOP_WEBSOCKIFY" --web "$DESKTOP_NOVNC" \
 		--token-plugin TokenFile --token-source $own/keys "127.0.0.1:$DESKTOP_PORT"
