@@ -22,9 +22,12 @@ import (
 )
 
 const (
-	// The kernel counts a failure at once, and reports its socket a moment after that is closed.
-	reportWait  = 100 * time.Millisecond
-	reportPause = 5 * time.Millisecond
+	// The kernel counts a failure at once, and reports its socket a moment after that is closed. On a busy
+	// machine that can take seconds, and a late report would be blamed on the next command.
+	reportWait = 3 * time.Second
+	// shortReportWait applies once a report has failed to come, as where a program keeps such sockets open.
+	shortReportWait = 100 * time.Millisecond
+	reportPause     = 5 * time.Millisecond
 	// maxTable bounds what is read of a table in /proc/net.
 	maxTable = 4 << 20
 )
@@ -37,6 +40,8 @@ type failures struct {
 	procNet *os.File
 	// reported counts the refused connections whose sockets the kernel has described.
 	reported atomic.Uint64
+	// dependable means that reports are being read, and that none has failed to come.
+	dependable atomic.Bool
 
 	// mu guards the kernel's counters as they were last read.
 	mu                sync.Mutex
@@ -65,16 +70,19 @@ func (p *Proxy) watchFailures(ctx context.Context, names *resolver) error {
 	if err != nil {
 		return err
 	}
+	f.dependable.Store(true)
 	p.whileAttached(ctx, func() { f.read(reports) }, func() { reports.Close() })
 	return nil
 }
 
 func (f *failures) read(reports *os.File) {
+	defer f.dependable.Store(false)
 	buffer := make([]byte, os.Getpagesize())
 	for {
 		n, err := reports.Read(buffer)
 		if errors.Is(err, unix.ENOBUFS) {
-			continue // some were dropped in a flood
+			f.dependable.Store(false) // some were dropped in a flood
+			continue
 		}
 		if err != nil {
 			return
@@ -161,8 +169,8 @@ func (f *failures) settle() {
 	if refused <= f.refused {
 		return
 	}
-	deadline := time.Now().Add(reportWait)
-	for f.reported.Load() < refused && time.Now().Before(deadline) {
+	began := time.Now()
+	for f.reported.Load() < refused && time.Since(began) < f.patience() {
 		time.Sleep(reportPause)
 	}
 	if f.reported.Load() <= f.refused {
@@ -171,12 +179,20 @@ func (f *failures) settle() {
 	f.refused = refused
 	if f.reported.Load() < refused {
 		f.reported.Store(refused) // so that the next call does not wait for the same ones
+		f.dependable.Store(false)
 	}
 	// A client that waits for a server, or tries both of localhost's addresses, gets through in the end.
 	time.Sleep(reportPause)
 	for _, port := range listeningPorts(f.table("tcp") + f.table("tcp6")) {
 		f.proxy.forget(closedPort(port))
 	}
+}
+
+func (f *failures) patience() time.Duration {
+	if f.dependable.Load() {
+		return reportWait
+	}
+	return shortReportWait
 }
 
 // table returns a file of /proc/net, or "" if the sandbox has ended.
