@@ -147,7 +147,8 @@ func testWaiting(a *scriptedAgent) {
 	a.sees("browser_wait", args{"text": "at last"}, `: at last`)
 	a.sees("browser_wait", args{"text": "nothing yet", "gone": true}, ``)
 	a.sees("browser_wait", args{"text": "never", "seconds": 0.1}, `Error.*"never" did not appear.*: at last`)
-	a.uses("browser_click", `"Fetch"`, nil, `: name,count plums,3`)
+	// An action waits for a response's header. The body may come any time later.
+	a.uses("browser_click", `"Fetch"`, nil, `: fetched 200`)
 }
 
 func testBadRefs(a *scriptedAgent) {
@@ -285,7 +286,11 @@ func testTrouble(a *scriptedAgent) {
 	a.uses("browser_click", `"Press"`, nil, `: click 1`)
 
 	a.run(fmt.Sprintf(kill, "[r]emote-debugging-pipe", "KILL"))
-	a.sees("browser_snapshot", nil, `Error.*(browser was stopped|page crashed).*browser_navigate`)
+	// The page may be the first to die.
+	testenv.Eventually(a.t, "the browser's end is told", func() bool {
+		const told = `Error.*(browser was stopped|page crashed).*browser_navigate`
+		return a.sees("browser_snapshot", nil, told) == "browser was stopped"
+	})
 	a.open("/form.html")
 	a.evaluates(`document.cookie = "a=b"`, `"a=b"`)
 	a.sees("browser_close", nil, `No page is open`)

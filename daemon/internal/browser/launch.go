@@ -195,7 +195,7 @@ func (b *browser) stop() {
 func (b *browser) awaitExit() *runtime.Exit {
 	select {
 	case <-b.process.Done():
-	case <-time.After(2 * time.Second):
+	case <-time.After(10 * time.Second):
 	}
 	return b.process.Output().Exit()
 }

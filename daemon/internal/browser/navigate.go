@@ -118,7 +118,7 @@ func (a *action) changeDocument(ctx context.Context, send func() error) error {
 	if err := send(); err != nil {
 		return err
 	}
-	_, err := a.browser.await(ctx, time.Second, func() bool { return t.url != address || t.committed != committed })
+	_, err := a.browser.await(ctx, requestPatience, func() bool { return t.url != address || t.committed != committed })
 	return err
 }
 
