@@ -158,6 +158,7 @@ func testLeftOvers(f *fixture) {
 
 func testCancel(f *fixture) {
 	f.expect(f.Sandbox, "sleep 602 &", "")
+	f.awaitSleeper("602")
 	f.inBoth(func(f *fixture, in executor) {
 		got := f.cancelWhenReady(in, `
 			setsid sleep 603 &

@@ -69,6 +69,7 @@ func testKillAll(f *fixture) {
 		}
 		f.must(f.Resume())
 		f.expectStillness(0)
+		f.await("the shell ends", sh.Done())
 		if _, err := sh.Exec(f.ctx(), Command{Script: "true"}); !errors.Is(err, ErrEnded) {
 			f.Errorf("the old shell gave %v", err)
 		}
@@ -83,8 +84,10 @@ func testPauseReachesEveryProcess(f *fixture) {
 	f.expect(f.Sandbox, hopper, "")
 	// With many processes to read, a walk through /proc is sure to miss the hopper.
 	f.expect(f.Sandbox, "for i in $(seq 100); do sleep 613 & done", "")
-	stopped := f.spawn(ProcessConfig{Script: "echo ready; kill -STOP $$; echo continued"})
-	f.awaitOutput(stopped.Output(), "ready")
+	stopped := f.spawn(ProcessConfig{Script: "echo $$ >/tmp/stopped; kill -STOP $$; echo continued"})
+	testenv.Eventually(f, "it has stopped itself", func() bool {
+		return f.run("grep -q '^State:.T' /proc/$(cat /tmp/stopped)/status").Code == 0
+	})
 	for range 3 {
 		f.awaitTicks()
 		f.must(f.Pause())

@@ -13,10 +13,12 @@ import (
 	"github.com/hanwen/go-fuse/v2/fs"
 
 	"github.com/towline-dev/towline/internal/testkit/testenv"
+	"github.com/towline-dev/towline/runtime/internal/egress"
 )
 
 func TestMain(m *testing.M) {
 	Init()
+	egress.GreetingWait = testenv.Patience // every client here speaks first, however late
 	code := m.Run()
 	testenv.StopDocker()
 	os.Exit(code)
@@ -162,6 +164,12 @@ func (f *fixture) shell() *Shell {
 func (f *fixture) await(what string, done <-chan struct{}) {
 	f.Helper()
 	testenv.Eventually(f, what, func() bool { return closed(done) })
+}
+
+// awaitSleeper waits for the one `sleep seconds`, which a shell may have forked but not yet run.
+func (f *fixture) awaitSleeper(seconds string) {
+	f.Helper()
+	testenv.Eventually(f, "sleep "+seconds+" runs", func() bool { return f.sleepers(seconds) == 1 })
 }
 
 // sleepers counts the processes in the sandbox that run `sleep seconds`.

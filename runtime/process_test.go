@@ -70,11 +70,12 @@ func testTerminal(f *fixture) {
 		f.must(p.Write(f.ctx(), []byte(keys)))
 		f.awaitOutput(p.Output(), answer)
 	}
-	say("stty size; echo $TERM\n", "30 100\r\nxterm-256color\r\n")
+	// Before each prompt, readline reads the size and writes it back, which can undo a resize. So that comes mid-line.
+	say("stty size; echo $TERM; read; stty size\n", "30 100\r\nxterm-256color\r\n")
 	f.must(p.Resize(40, 120))
-	say("stty size\n", "40 120\r\n")
+	say("\n", "40 120\r\n")
 	say("sleep 609\n", "609")
-	testenv.Eventually(f, "it sleeps", func() bool { return f.sleepers("609") == 1 })
+	f.awaitSleeper("609")
 
 	// Job control must not notice a pause.
 	for range 20 {
@@ -153,7 +154,6 @@ func testBounds(f *fixture) {
 	}
 
 	sh, ended := f.shell(), make(chan Exit, f.config.MaxRunning)
-	sh.idleAfter = time.Millisecond // from the end of its first command
 	for i := range f.config.MaxRunning {
 		in := executor(f.Sandbox)
 		if i == 0 {
@@ -166,12 +166,17 @@ func testBounds(f *fixture) {
 		testenv.Eventually(f, "the command runs", func() bool { return exists(fmt.Sprint(f.backing, "/ready", i)) })
 	}
 	busy("command", f.run("true").err)
-	sh.closeIdle() // as when a command outlasts the idle time
+	// The timer fires, as when a command outlasts the idle time.
+	sh.idle.Stop()
+	sh.closeIdle()
 	f.write(f.backing+"/go", "")
 	for range f.config.MaxRunning {
 		if exit := <-ended; exit.ShellEnded || exit.Code != 0 {
 			f.Errorf("a long command gave %+v", exit)
 		}
+	}
+	if running := sh.idle.Reset(0); !running {
+		f.Error("the end of a command did not start the idle timer")
 	}
 	f.await("the idle shell closes", sh.Done())
 

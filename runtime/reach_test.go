@@ -23,6 +23,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
@@ -99,11 +101,20 @@ func (f *fixture) expectAdvice(script, advice string) {
 	}
 }
 
+// idlePort returns a port of the host on which nothing listens. It stays bound, so that no server is given it.
+func (f *fixture) idlePort() int {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	f.must(err)
+	f.Cleanup(func() { unix.Close(socket) })
+	f.must(unix.Bind(socket, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	bound, err := unix.Getsockname(socket)
+	f.must(err)
+	return bound.(*unix.SockaddrInet4).Port
+}
+
 func TestAFailedConnectionSaysWhatToAskFor(t *testing.T) {
 	onBothBackends(t, func(f *fixture) {
-		gone := httptest.NewServer(nil)
-		gone.Close()
-		idle := gone.Listener.Addr().(*net.TCPAddr).Port
+		idle := f.idlePort()
 		f.config.HostPorts = []int{idle}
 		f.start()
 		if notes := f.Notes(); notes != nil {

@@ -44,6 +44,7 @@ func testShellState(f *fixture) {
 func testShellInterrupt(f *fixture) {
 	sh := f.shell()
 	f.expect(sh, "kept=yes; sleep 605 &", "")
+	f.awaitSleeper("605")
 	for _, script := range []string{
 		"echo ready; sleep 606; echo after",
 		"echo ready; while :; do :; done; echo after",

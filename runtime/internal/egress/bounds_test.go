@@ -6,19 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/towline-dev/towline/internal/testkit/memnet"
 	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 // serveImpatiently serves a proxy to one origin, with a short stallTimeout.
-func serveImpatiently(t *testing.T, timeout time.Duration, origin http.HandlerFunc) (*Proxy, string) {
+func serveImpatiently(t *testing.T, origin http.HandlerFunc) (*Proxy, string) {
 	network := exampleNetwork(map[string]string{public + ":80": startHTTP(t, origin)})
 	p := newProxy(t, Config{Allow: []string{"example.test"}}, network)
-	p.stallTimeout = timeout
+	p.stallTimeout = 50 * time.Millisecond
 	return p, serve(t, p)
 }
 
@@ -31,7 +34,7 @@ func TestAStalledExchangeIsEnded(t *testing.T) {
 		"a server that never answers":   "GET http://example.test/silent" + headers + "\r\n",
 	} {
 		t.Run(name, func(t *testing.T) {
-			p, address := serveImpatiently(t, 50*time.Millisecond, func(w http.ResponseWriter, r *http.Request) {
+			p, address := serveImpatiently(t, func(w http.ResponseWriter, r *http.Request) {
 				_, err := io.Copy(io.Discard, r.Body)
 				for r.URL.Path == "/flood" && err == nil {
 					_, err = w.Write(make([]byte, 64<<10))
@@ -49,28 +52,41 @@ func TestAStalledExchangeIsEnded(t *testing.T) {
 }
 
 func TestASlowExchangeOutlastsTheDeadline(t *testing.T) {
-	const timeout, pieces = time.Second, 12
-	trickle := func(write func()) {
-		for range pieces {
-			time.Sleep(timeout / 10)
-			write()
+	synctest.Test(t, func(t *testing.T) {
+		const pieces = 12
+		trickle := func(write func()) {
+			for range pieces {
+				time.Sleep(stallTimeout / 10)
+				write()
+			}
 		}
-	}
-	_, address := serveImpatiently(t, timeout, func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		trickle(func() {
-			fmt.Fprint(w, len(body))
-			_ = http.NewResponseController(w).Flush()
-		})
+		inside, outside := memnet.New(), memnet.New()
+		origin := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			trickle(func() {
+				fmt.Fprint(w, len(body))
+				_ = http.NewResponseController(w).Flush()
+			})
+		})}
+		defer origin.Close()
+		listener := outside.Listen()
+		go func() { _ = origin.Serve(listener) }()
+		p := newProxy(t, Config{Allow: []string{"example.test"}}, exampleNetwork(nil))
+		p.dial = func(ctx context.Context, address string) (net.Conn, error) { return outside.Dial(ctx, "tcp", address) }
+		go p.Serve(inside.Listen())
+
+		conn, err := inside.Dial(t.Context(), "tcp", "")
+		check(t, err)
+		defer conn.Close()
+		fmt.Fprint(conn, "POST http://example.test/ HTTP/1.1\r\nHost: example.test\r\nContent-Length: 12\r\n\r\n")
+		trickle(func() { fmt.Fprint(conn, "x") })
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		check(t, err)
+		body, err := io.ReadAll(response.Body)
+		if err != nil || string(body) != strings.Repeat("12", pieces) {
+			t.Errorf("got %q, %v", body, err)
+		}
 	})
-	conn := send(t, address, "POST http://example.test/ HTTP/1.1\r\nHost: example.test\r\nContent-Length: 12\r\n\r\n")
-	trickle(func() { fmt.Fprint(conn, "x") })
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	check(t, err)
-	body, err := io.ReadAll(response.Body)
-	if err != nil || string(body) != strings.Repeat("12", pieces) {
-		t.Errorf("got %q, %v", body, err)
-	}
 }
 
 func TestATunnelHasNoDeadline(t *testing.T) {

@@ -69,6 +69,13 @@ func writeZip(t *testing.T, path string, files map[string]string) {
 	writeFile(t, path, content.String())
 }
 
+// emptyHome returns a home in which go leaves no process behind. Its telemetry would write there during the removal.
+func emptyHome(t *testing.T) string {
+	home := t.TempDir()
+	writeFile(t, home+"/.config/go/telemetry/mode", "off")
+	return home
+}
+
 // run runs a script in a home of its own, with nothing but env and the PATH.
 func run(t *testing.T, dir string, env []string, script string) (string, error) {
 	cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
@@ -102,7 +109,7 @@ func newSite(t *testing.T) http.Handler {
 
 func TestRealClientsNeedNoHelp(t *testing.T) {
 	testenv.Need(t, "git", "curl", "npm", "go", "python3")
-	home, folder, site := t.TempDir(), t.TempDir(), newSite(t)
+	home, folder, site := emptyHome(t), t.TempDir(), newSite(t)
 	secure, bundle := startHTTPS(t, site)
 	writeFile(t, home+"/.npmrc", "registry=https://npm.test/npm/\n@team:registry=http://team.test:8080/\n"+
 		"//npm.test/npm/:_authToken=CANARY\ncafile="+bundle+"\n")
@@ -165,7 +172,7 @@ func TestRealClientsNeedNoHelp(t *testing.T) {
 			"pad; cat pad.py",
 	} {
 		t.Run(name, func(t *testing.T) {
-			if output, err := run(t, t.TempDir(), env, script); err != nil || !strings.Contains(output, "fetched") {
+			if output, err := run(t, emptyHome(t), env, script); err != nil || !strings.Contains(output, "fetched") {
 				t.Errorf("%v: %s", err, output)
 			}
 		})

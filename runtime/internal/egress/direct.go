@@ -17,8 +17,9 @@ import (
 	"github.com/towline-dev/towline/internal/lazy"
 )
 
-// greetingWait is how long a client may take to show that it speaks HTTP. In some protocols the server speaks first.
-const greetingWait = time.Second
+// GreetingWait is how long a client may take to show that it speaks HTTP. In some protocols the server speaks first.
+// Tests lengthen it.
+var GreetingWait = time.Second
 
 var requestLine = lazy.Regexp(`^[A-Z]{3,20} /`)
 
@@ -94,7 +95,7 @@ func (p *Proxy) direct(ctx context.Context, inside net.Conn, t target) error {
 }
 
 func speaksHTTP(conn net.Conn, reader *bufio.Reader) bool {
-	_ = conn.SetReadDeadline(time.Now().Add(greetingWait)) // it fails only once conn is closed
+	_ = conn.SetReadDeadline(time.Now().Add(GreetingWait)) // it fails only once conn is closed
 	defer func() { _ = conn.SetReadDeadline(time.Time{}) }()
 	_, _ = reader.Peek(1) // nothing is buffered if that fails
 	start, _ := reader.Peek(reader.Buffered())
