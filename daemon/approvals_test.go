@@ -116,15 +116,17 @@ func TestAnOperationThatNobodyClassedIsAskedAbout(t *testing.T) {
 	}
 }
 
+// The reader's timeout is long, since it also counts the time before and after the question.
 func TestWaitingInputStopsOnlyItsReadersClock(t *testing.T) {
+	t.Parallel()
 	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveCommands}}, nil)
 	r.answered(`{"type":"shell.open"}`, allow) // starts the sandbox
 	input := r.begin(`{"type":"proc.write","target":"reader","content":"x","eof":true}`)
-	reader := r.begin(`{"type":"shell.exec","id":"reader","cmd":"cat","open_stdin":true,"timeout":2}`)
+	reader := r.begin(`{"type":"shell.exec","id":"reader","cmd":"cat","open_stdin":true,"timeout":5}`)
 	equal(t, "allowing the reader", r.Decide(r.asked().ID, allow), nil)
 	waiting := r.asked()
 
-	other := r.begin(`{"type":"shell.exec","cmd":"sleep 20","timeout":2.5}`)
+	other := r.begin(`{"type":"shell.exec","cmd":"sleep 20","timeout":5}`)
 	testenv.Eventually(t, "both wait", func() bool { return len(r.Approvals()) == 2 })
 	equal(t, "allowing the other", r.Decide(r.Approvals()[1].ID, allow), nil)
 	equal(t, "the other", (<-other).Error, protocol.Timeout)
@@ -139,7 +141,10 @@ func TestAWaitingHostStopsNoOtherClock(t *testing.T) {
 	r := start(t, daemon.Config{Approve: []daemon.ApprovalKind{daemon.ApproveHosts}}, nil)
 	r.ok(`{"type":"proc.start","cmd":"until [ -e /tmp/go ]; do sleep 0.02; done; curl -s https://asked.invalid/"}`)
 	r.fails(protocol.Timeout, "", `{"type":"shell.exec","cmd":"touch /tmp/go; sleep 20","timeout":2}`)
-	equal(t, "denying", r.Decide(r.asked().ID, daemon.Decision{}), nil)
+	r.ok(execLine("touch /tmp/go")) // on a busy machine, that command may not have got so far
+	waiting := r.asked()
+	r.fails(protocol.Timeout, "", execLine("sleep 20", `"timeout":0.1`))
+	equal(t, "denying", r.Decide(waiting.ID, daemon.Decision{}), nil)
 }
 
 func TestAlwaysCoversOnlyWhatWasShown(t *testing.T) {
@@ -264,13 +269,16 @@ func TestPauseHoldsRequestsAndProcesses(t *testing.T) {
 		t.Error("a write ran during the pause")
 	case <-time.After(200 * time.Millisecond):
 	}
-	equal(t, "ticks during the pause", ticks()-frozen, 0)
+	// One write may have been in the kernel already.
+	if more := ticks() - frozen; more > 1 {
+		t.Errorf("it ticked %d times during the pause", more)
+	}
 	equal(t, "status", r.Status().Paused, true)
 	if err := r.Resume(); err != nil {
 		t.Fatal(err)
 	}
 	equal(t, "the held write", (<-held).OK, true)
-	testenv.Eventually(t, "the process goes on", func() bool { return ticks() > frozen })
+	testenv.Eventually(t, "the process goes on", func() bool { return ticks() > frozen+1 })
 	r.ok(`{"type":"proc.write","target":"c","content":"on\n"}`)
 	equal(t, "the command", string((<-running).Stdout), "began\non\n")
 }

@@ -44,7 +44,8 @@ func TestCommandsAreCommittedOnlyIfTheyEndByThemselves(t *testing.T) {
 		equal(t, "set aside", fmt.Sprint(r.ok(`{"type":"changes.list"}`).Pending), "[{f modified set_aside}]")
 
 		r.fails(protocol.Timeout, "0.2 seconds", `{"type":"shell.exec","cmd":"setsid sleep 600 & sleep 600","timeout":0.2}`)
-		equal(t, "survivors", string(r.ok(`{"type":"shell.exec","cmd":"grep -lx 'slee[p]' /proc/*/comm"}`).Stdout), "")
+		// One that is dead, and yet to be reaped, has a name but no command line.
+		equal(t, "survivors", string(r.ok(execLine("grep -lzx 'slee[p]' /proc/*/cmdline")).Stdout), "")
 		r.fails(protocol.NotFound, "nowhere", `{"type":"shell.exec","cmd":"true","cwd":"nowhere"}`)
 
 		r.save("f", "the owner's")

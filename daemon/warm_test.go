@@ -51,8 +51,8 @@ func TestAnIdleSandboxWarmsTrackedFilesAndLeavesNoTrace(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	testenv.Eventually(t, "the last directory is known", func() bool { return r.knows("z/y") })
-	equal(t, "the tracked directory is known", r.knows("a/b/c"), true)
+	// Several are listed at once, so they become known in any order.
+	testenv.Eventually(t, "the tracked directories are known", func() bool { return r.knows("a/b/c") && r.knows("z/y") })
 	equal(t, "the untracked directory is known", r.knows("untracked/deep"), false)
 	r.save("a/b/c/f", "the owner's")
 	r.save("a/b/.gitignore", "the owner's") // which the kernel was told is missing
