@@ -8,6 +8,7 @@ import (
 	"encoding/xml"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -60,6 +61,23 @@ func TestQuickRun(t *testing.T) {
 	}
 	if err := xml.Unmarshal(svg, &drawn); err != nil || len(drawn.Bars) < 20 || bytes.Contains(svg, []byte("%!")) {
 		t.Errorf("%v in the chart:\n%s", err, svg)
+	}
+}
+
+func TestAChildThatHasEndedUsesNoMemory(t *testing.T) {
+	child := exec.Command("true")
+	if err := child.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer child.Wait() //nolint:errcheck // it only removes the process
+	testenv.Eventually(t, "the child has ended", func() bool {
+		_, err := memory("status", "VmRSS", child.Process.Pid)
+		return err != nil
+	})
+	for file, field := range map[string]string{"status": "VmRSS", "smaps_rollup": "Pss"} {
+		if used, err := familyMemory(file, field, os.Getpid()); used == 0 || err != nil {
+			t.Errorf("%s is %v MiB: %v", field, used, err)
+		}
 	}
 }
 

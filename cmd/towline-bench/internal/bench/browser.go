@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -21,6 +22,9 @@ import (
 
 // playwrightMCP is where `npm install` puts the peer, from the root of a checkout.
 const playwrightMCP = "testdata/node/node_modules/@playwright/mcp/cli.js"
+
+// browserPatience replaces the browsers' own limits, which a busy machine can exceed.
+const browserPatience = 3 * time.Minute
 
 // A driver calls the tools of one browser, and gives each result's text and picture.
 type driver struct {
@@ -147,6 +151,9 @@ func (b *bench) towlineDriver(port int) (driver, error) {
 	}
 	set := tools.Set{Client: s.Client, Budget: protocol.MaxSnapshot}
 	return driver{"Towline", "ref", func(tool string, input map[string]any) (string, []byte, error) {
+		if tool == "browser_navigate" { // the first includes the browser's start
+			input["timeout"] = browserPatience.Seconds()
+		}
 		encoded, err := json.Marshal(input)
 		if err != nil {
 			return "", nil, err
@@ -165,7 +172,9 @@ func (b *bench) playwrightDriver() (driver, error) {
 		return driver{}, fmt.Errorf("run the benchmark in a checkout, after `npm install` in testdata/node: %w", err)
 	}
 	cmd := b.command("node", program, "--headless", "--isolated", "--no-sandbox", "--viewport-size", "1280x720",
-		"--executable-path", "/usr/bin/chromium", "--output-dir", b.path("playwright"))
+		"--executable-path", "/usr/bin/chromium", "--output-dir", b.path("playwright"),
+		"--timeout-action", fmt.Sprint(browserPatience.Milliseconds()),
+		"--timeout-navigation", fmt.Sprint(browserPatience.Milliseconds()))
 	client := mcp.NewClient(&mcp.Implementation{Name: "towline-bench"}, nil)
 	session, err := client.Connect(b.ctx, &mcp.CommandTransport{Command: cmd}, nil)
 	if err != nil {

@@ -197,7 +197,7 @@ func (b *bench) callRate(r route) (perSecond float64, err error) {
 	// The first period spends what the budget has saved.
 	for _, milliseconds := range []int{b.size(2000, 10), b.size(5000, 10)} {
 		began, calls := time.Now(), 0
-		for ; time.Since(began) < time.Duration(milliseconds)*time.Millisecond; calls++ {
+		for ; calls == 0 || time.Since(began) < time.Duration(milliseconds)*time.Millisecond; calls++ {
 			if err := s.read(files, calls); err != nil {
 				return 0, err
 			}

@@ -165,7 +165,7 @@ func (a *api) fill(first string, aim int) error {
 		}
 		live = append(live, sandbox)
 	}
-	shared, err := memory("smaps_rollup", "Pss", family(a.server.pid)...)
+	shared, err := familyMemory("smaps_rollup", "Pss", a.server.pid)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/towline-dev/towline/agentlink"
+	"github.com/towline-dev/towline/internal/state/session"
 )
 
 const (
@@ -52,10 +53,7 @@ func (b *bench) history() error {
 	if err != nil {
 		return err
 	}
-	atEnd, err := b.stateMiB()
-	if err != nil {
-		return err
-	}
+	atEnd := b.stateMiB()
 	undone := b.undoEdits(s, edits)
 	work := fmt.Sprintf("A day of %d edits beside a %d MB pack", len(edits), packMB)
 	b.add(figure(work+": edits undone", float64(undone), "").atLeast(float64(len(edits))),
@@ -104,11 +102,7 @@ func (b *bench) workDay(s *share, folder string) (edits []edit, peak float64, er
 			if _, err := s.shell(chore.script); err != nil {
 				return nil, 0, err
 			}
-			used, err := b.stateMiB()
-			if err != nil {
-				return nil, 0, err
-			}
-			peak = max(peak, used)
+			peak = max(peak, b.stateMiB())
 		}
 	}
 	return edits, peak, nil
@@ -132,12 +126,4 @@ func (b *bench) undoEdits(s *share, edits []edit) (undone int) {
 }
 
 // stateMiB returns the disk that the whole state directory takes.
-func (b *bench) stateMiB() (float64, error) {
-	out, err := b.shell(b.scratch, `du -skx "$1"`, b.path("state"))
-	if err != nil {
-		return 0, err
-	}
-	var kib float64
-	_, err = fmt.Sscan(out, &kib)
-	return kib / 1024, err
-}
+func (b *bench) stateMiB() float64 { return float64(session.DiskUse(b.path("state"))) / (1 << 20) }

@@ -6,8 +6,10 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -148,34 +150,36 @@ func (b *bench) shell(dir, script string, args ...string) (string, error) {
 	return string(out), err
 }
 
-// family returns a process and its descendants.
-func family(pid int) []int {
-	pids := []int{pid}
+// familyMemory is memory for a process and its descendants. One of those that ends meanwhile counts for nothing.
+func familyMemory(file, field string, pid int) (total float64, err error) {
+	total, err = memory(file, field, pid)
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
 	for _, list := range lists {
 		children, _ := os.ReadFile(list)
 		for child := range strings.FieldsSeq(string(children)) {
-			if pid, err := strconv.Atoi(child); err == nil {
-				pids = append(pids, family(pid)...)
+			pid, _ := strconv.Atoi(child)
+			used, childErr := familyMemory(file, field, pid)
+			if !errors.Is(childErr, errEnded) {
+				total, err = total+used, errors.Join(err, childErr)
 			}
 		}
 	}
-	return pids
+	return total, err
 }
 
-// memory adds up a field of a /proc file, such as VmRSS in status, in MiB.
-func memory(file, field string, pids ...int) (total float64, err error) {
-	for _, pid := range pids {
-		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
-		if err != nil {
-			return 0, err
-		}
-		_, rest, _ := strings.Cut(string(text), "\n"+field+":")
-		var kilobytes float64
-		if _, err := fmt.Sscan(rest, &kilobytes); err != nil {
-			return 0, fmt.Errorf("no %s for process %d", field, pid)
-		}
-		total += kilobytes / 1024
+var errEnded = errors.New("the process has ended")
+
+// memory reads a field of a /proc file, such as VmRSS in status, in MiB.
+func memory(file, field string, pid int) (float64, error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ESRCH) {
+		return 0, err
 	}
-	return total, nil
+	// A process that has not been waited for still has a status, but no memory in it.
+	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
+	var kilobytes float64
+	if _, err := fmt.Sscan(rest, &kilobytes); err != nil {
+		return 0, fmt.Errorf("no %s for process %d: %w", field, pid, errEnded)
+	}
+	return kilobytes / 1024, nil
 }

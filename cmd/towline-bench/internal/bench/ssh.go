@@ -47,12 +47,10 @@ func (b *bench) startSSH() (*peerSSH, error) {
 	if err != nil {
 		return nil, err
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	address, err := reserveAddress()
 	if err != nil {
 		return nil, err
 	}
-	address := free.Addr().String()
-	free.Close()
 	me, err := user.Current()
 	if err != nil {
 		return nil, err
@@ -90,6 +88,26 @@ func (b *bench) startSSH() (*peerSSH, error) {
 	b.atEnd(func() { peer.Close() })
 	peer.files, err = sftp.NewClient(peer.Client, sftp.UseConcurrentWrites(true))
 	return &peer, err
+}
+
+// reserveAddress returns a free one for sshd, which cannot pick its own. The side that closes a connection
+// first holds its port for a minute, in which the kernel gives it only to a listener that names it.
+func reserveAddress() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	defer listener.Close()
+	dialed, err := net.Dial("tcp", listener.Addr().String())
+	if err != nil {
+		return "", err
+	}
+	defer dialed.Close()
+	accepted, err := listener.Accept()
+	if err != nil {
+		return "", err
+	}
+	return listener.Addr().String(), accepted.Close()
 }
 
 func (p *peerSSH) run(command string) error {

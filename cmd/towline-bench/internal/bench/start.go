@@ -118,11 +118,11 @@ func (b *bench) idle() error {
 	case <-b.ctx.Done():
 		return b.ctx.Err()
 	}
-	resident, err := memory("status", "VmRSS", family(daemon.pid)...)
+	resident, err := familyMemory("status", "VmRSS", daemon.pid)
 	if err != nil {
 		return err
 	}
-	shared, err := memory("smaps_rollup", "Pss", family(daemon.pid)...)
+	shared, err := familyMemory("smaps_rollup", "Pss", daemon.pid)
 	if err != nil {
 		return err
 	}
