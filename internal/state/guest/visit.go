@@ -151,6 +151,8 @@ func (v *visit) start(f frame) {
 		if err != nil {
 			body, _ = channel.Unsendable(req, result, err).MarshalBinary()
 		}
+		// Once the guest has its result, the request must not keep the session from yielding.
+		v.cancel(f.call)
 		_ = v.send(frame{kind: kindResult, call: f.call, body: body}) // listen meets a failure too
 	})
 }
