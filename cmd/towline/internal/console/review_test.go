@@ -275,7 +275,27 @@ func TestReviewUndoesAndRedoes(t *testing.T) {
 	r.holds("from", "", "to", "1\n2\n3\n4\n", "a", "three\n")
 
 	r.see("#tasks .more", "23 tasks")
+	// A listing from before the click may be answered after it.
+	evaluate[bool](r, `(() => {
+		const send = window.fetch, released = new Promise((release) => (window.release = release));
+		window.fetch = async (url, options) => {
+			const response = await send(url, options);
+			if (JSON.parse(options.body).limit !== 30) return response;
+			const listing = await response.json();
+			window.held = true;
+			return { ok: true, json: () => released.then(() => listing) };
+		};
+		return true;
+	})()`)
+	r.click("#refresh")
+	r.until("the short listing is on its way", func() bool { return evaluate[bool](r, `"held" in window`) })
 	r.click("#tasks .more")
+	r.see("#tasks", "early-0")
+	evaluate[bool](r, `window.release() ?? true`)
+	r.until("it is refreshed", func() bool { return r.count("#refresh[aria-busy]") == 0 })
+	if r.count("#tasks .more") > 0 {
+		t.Fatal("a late listing took the older tasks away")
+	}
 	r.click(`#tasks [title="early-0"]`)
 	r.see(".title", "n0")
 }

@@ -36,11 +36,16 @@ let current;
 // Each choice of the owner's makes what was being fetched before it obsolete.
 let turn = 0;
 
-const fetchTasks = () => call("tasks", { limit });
+// fetchTasks asks again if the owner has meanwhile asked for older tasks, which its answer would take away.
+async function fetchTasks(options) {
+  const asked = limit;
+  const listed = await call("tasks", { limit, ...options });
+  return asked === limit ? listed : fetchTasks(options);
+}
 
 // fetchWith lists the tasks along with one's review. That is a second call only for one that is not listed.
 async function fetchWith(task) {
-  const { review, ...listed } = await call("tasks", { limit, open: true, task });
+  const { review, ...listed } = await fetchTasks({ open: true, task });
   return [listed, review?.label === task ? review : await call("review", { task })];
 }
 
@@ -55,7 +60,7 @@ function show() {
 
 async function refresh() {
   const mine = ++turn;
-  const { review, ...listed } = await call("tasks", { limit, open: true, task: current?.label });
+  const { review, ...listed } = await fetchTasks({ open: true, task: current?.label });
   const snapshot = review && take(review);
   if (snapshot) await page.prepare(snapshot);
   if (mine !== turn) return;
