@@ -33,6 +33,7 @@ func TestMain(m *testing.M) {
 	if name, _, _ := strings.Cut(asProgram, "="); os.Getenv(name) == "" {
 		os.Exit(m.Run())
 	}
+	inspectionTime = testenv.Patience // so that a busy machine loses no warning
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	root := &cobra.Command{Use: "towline", SilenceErrors: true, SilenceUsage: true}
 	root.AddCommand(Commands()...)

@@ -32,10 +32,11 @@ const (
 	starterDescriptor = 3
 	// exitInUse is the host's exit code if another process has the session.
 	exitInUse = 75
-	// inspectionTime is how long after its start a host still waits for the warnings
-	// about the rules and the repository, which are found in the background.
-	inspectionTime = 2 * time.Second
 )
+
+// inspectionTime is how long after its start a host still waits for the warnings
+// about the rules and the repository, which are found in the background.
+var inspectionTime = 2 * time.Second
 
 // hostOrders say what a host is to run.
 type hostOrders struct {

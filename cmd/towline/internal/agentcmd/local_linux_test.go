@@ -2,7 +2,9 @@ package agentcmd
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -50,6 +52,36 @@ func TestLocalKeepsTheOwnersSettings(t *testing.T) {
 	got = finish(t, cmd, "")
 	if _, err := os.Stat(filepath.Join(folder, "first")); err != nil {
 		t.Errorf("after leaving review: %v, %+v", err, got)
+	}
+}
+
+func TestWarningsReachALocalCommandThatEndsAtOnce(t *testing.T) {
+	testenv.Need(t, "bwrap", "git")
+	folder := t.TempDir()
+	const setUp = `cd "$0"; mkdir web; echo KEY=1 | tee .env > web/.env; git init -q; git add -Af`
+	if out, err := exec.Command("sh", "-ec", setUp, folder).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	for _, c := range []struct{ args, warnings []string }{
+		{
+			[]string{"exec", "--local", folder, "--rule", "read:**", "--rule", "write:/web", "true"},
+			[]string{
+				`the rule read:\*\* \(--rule\) reopens .*\.env\*.*can read .*"\.env"`,
+				`the rule write:/web .*can read and change "web/\.env".*--write`,
+			},
+		},
+		{[]string{"exec", "--local", folder, "true"}, []string{"git tracks hidden files", "git history holds"}},
+		{[]string{"mcp", "--local", folder}, []string{"git history holds"}},
+	} {
+		got := finish(t, towline(t, "", c.args...), "")
+		if got.code != 0 || got.stdout != "" {
+			t.Errorf("%q: got %+v", c.args, got)
+		}
+		for _, warning := range c.warnings {
+			if !regexp.MustCompile("warning: " + warning).MatchString(got.stderr) {
+				t.Errorf("%q: no warning matches %s in:\n%s", c.args, warning, got.stderr)
+			}
+		}
 	}
 }
 

@@ -6,8 +6,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -16,7 +18,8 @@ import (
 
 // TestScripts runs the owner's stories in testdata/scripts. Besides the usual
 // commands they have "up ARGS", which starts a daemon and sets TOWLINE_PAIRING,
-// and "down", which stops the latest one and prints its events.
+// "await PATTERN", which waits for such an event of the latest one, and "down",
+// which stops that one and prints its events.
 func TestScripts(t *testing.T) {
 	testenv.Need(t, "bwrap", "git", "python3")
 	type daemons struct{}
@@ -38,6 +41,17 @@ func TestScripts(t *testing.T) {
 				ts.Setenv("TOWLINE_PAIRING", daemon.Pairing)
 				running := ts.Value(daemons{}).(*[]*server)
 				*running = append(*running, daemon)
+			},
+			"await": func(ts *testscript.TestScript, _ bool, args []string) {
+				running := *ts.Value(daemons{}).(*[]*server)
+				daemon, event := running[len(running)-1], regexp.MustCompile(args[0])
+				deadline := time.Now().Add(testenv.Patience)
+				for !event.MatchString(daemon.output()) {
+					if time.Now().After(deadline) {
+						ts.Fatalf("no event matches %s in:\n%s", event, daemon.output())
+					}
+					time.Sleep(5 * time.Millisecond)
+				}
 			},
 			"down": func(ts *testscript.TestScript, _ bool, _ []string) {
 				running := ts.Value(daemons{}).(*[]*server)
