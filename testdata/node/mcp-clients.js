@@ -68,7 +68,8 @@ await sees('changes_list', {}, new RegExp(commit))
 await sees('changes_diff', { commit }, /-one\n\+two/)
 await sees('changes_undo', { commit }, /Undone/)
 await sees('read_files', { paths: ['src/a.txt', 'absent'] }, /1\tone\n==> absent <==\nError/)
-assert.match(JSON.stringify((await client.call('read_file', { path: 'dot.png' }))[1]), /iVBORw0KGgo/)
+// The picture comes last, after any instructions that were not known at the start.
+assert.match(JSON.stringify((await client.call('read_file', { path: 'dot.png' })).slice(1).at(-1)), /iVBORw0KGgo/)
 
 const shell = await sees('shell_open', {}, /"(.+)"/)
 await sees('shell_exec', { cmd: 'cd src', shell }, /exit code 0/)

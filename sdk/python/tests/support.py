@@ -6,9 +6,11 @@ import json
 import os
 import secrets
 import signal
+import socket
 import subprocess
 import threading
 import time
+import urllib.parse
 import urllib.request
 from pathlib import Path
 
@@ -88,6 +90,19 @@ def frozen(process):
         yield
     finally:
         process.send_signal(signal.SIGCONT)
+
+
+def keep_port(url):
+    """Save a relay's port for its restart.
+
+    The side that closes a connection first holds its port for a minute, in which
+    the kernel gives it only to a listener that names it.
+    """
+    address = urllib.parse.urlsplit(url)
+    with socket.create_connection((address.hostname, address.port), PATIENCE) as connection:
+        connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        while connection.recv(4096):
+            pass
 
 
 def daemon(folder, *options):

@@ -164,6 +164,7 @@ def test_the_options_of_connect_reach_the_binary(pairing, tmp_path):
 def test_connect_can_wait_for_the_daemon(tmp_path):
     with support.daemon(tmp_path) as daemon:
         pairing = daemon.ready["pairing"]
+        support.keep_port(daemon.ready["url"])
     with pytest.raises(TimeoutError):
         Sandbox.connect(pairing, wait=True, patience=0.5)
     with ThreadPoolExecutor() as pool:

@@ -120,7 +120,8 @@ def test_the_tools_and_their_text_are_those_of_go(
             sandbox.write_file(name, content)
         for (name, given), expected in zip(CALLS, results, strict=True):
             result = tools[name](**given)
-            text, *pictures = expected["content"]
+            # Instructions that a slow daemon gave late come as further text.
+            text, pictures = expected["content"][0], [part for part in expected["content"] if part["type"] == "image"]
             assert (result, result.is_error) == (text["text"], expected.get("isError", False))
             shown = [(result.media_type, base64.b64encode(result.image).decode())] if result.image else []
             assert shown == [(picture["mimeType"], picture["data"]) for picture in pictures]

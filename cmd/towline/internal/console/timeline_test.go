@@ -86,7 +86,8 @@ func TestEveryLiveProcessHasARowAndAStop(t *testing.T) {
 	t.Parallel()
 	r := start(t, daemon.Config{}, nil)
 	r.open()
-	r.exec("sleep 601 > /dev/null 2>&1 &")()
+	// A job is named when it is first found, so the command waits until it has become sleep.
+	r.exec("sleep 601 > /dev/null 2>&1 & until grep -q sleep /proc/$!/comm; do :; done")()
 	r.seeRow("#processes li", "sleep, left by: sleep 601", "running")
 	r.seeRow(".row", "sleep 601", "left running")
 	r.click("#processes button")
@@ -288,6 +289,7 @@ func TestTimelineShowsTheAgentsScreenshot(t *testing.T) {
 		{Type: protocol.OpBrowserNavigate, Action: protocol.Action{URL: "/workspace/index.html"}},
 		{Type: protocol.OpBrowserScreenshot},
 	} {
+		req.Timeout = slowPatience.Seconds() // the first includes the browser's start
 		if res := r.send(req)(); !res.OK {
 			t.Fatalf("%s: %s", req.Type, res.Message)
 		}

@@ -44,7 +44,8 @@ func TestTheTerminalAndTheLogTellTheTruth(t *testing.T) {
 	denied()
 
 	m.run(m.towline, "pause")
-	m.inBackground("sh", "-c", "sleep 601 &")
+	// A job is named when it is first found, so the command waits until it has become sleep.
+	m.inBackground("sh", "-c", "sleep 601 & until grep -q sleep /proc/$!/comm; do :; done")
 	await("paused until towline resume", 1)
 	answer("approve")
 	m.run(m.towline, "resume")

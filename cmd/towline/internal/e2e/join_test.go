@@ -62,7 +62,7 @@ func (a *localAgent) run(script string) string {
 	return string(result.Stdout) + result.Message
 }
 
-// runUntil allows for a request that is sent just as the session ends.
+// runUntil allows for a request that is sent just as the session ends, and for a process that is still starting.
 func (a *localAgent) runUntil(script, want string) {
 	a.t.Helper()
 	testenv.Eventually(a.t, script+" gives "+want, func() bool { return strings.Contains(a.run(script), want) })
@@ -92,7 +92,7 @@ func TestLocalAgentsShareASessionThatLastsAsLongAsAnyOfThem(t *testing.T) {
 		must(t, syscall.Kill(-starter.cmd.Process.Pid, syscall.SIGKILL))
 		_ = starter.leave()
 	}
-	contains(t, third.run("cat /proc/[0-9]*/cmdline"), "sleep\x00987")
+	third.runUntil("cat /proc/[0-9]*/cmdline", "sleep\x00987")
 	contains(t, m.run(m.towline, "ls"), "running")
 	must(t, third.leave())
 	contains(t, m.run(m.towline, "ls"), "stopped")
@@ -157,14 +157,14 @@ func TestUpTakesOverALocalSessionOnceItIsIdle(t *testing.T) {
 	agent := m.localAgent()
 	started := agent.send(protocol.Request{Type: protocol.OpProcStart, Cmd: "sleep 987"})
 	contains(t, m.fails("up"), `running "sleep 987" in the background`, "towline stop")
-	contains(t, agent.run("cat /proc/[0-9]*/cmdline"), "sleep\x00987")
+	agent.runUntil("cat /proc/[0-9]*/cmdline", "sleep\x00987")
 
 	agent.send(protocol.Request{Type: protocol.OpProcSignal, Proc: started.Proc})
 	testenv.Eventually(t, "it has ended", func() bool {
 		return !agent.send(protocol.Request{Type: protocol.OpProcList}).Procs[0].Running
 	})
 	daemon := m.serve(m.cmd(m.towline, "up", "--env", "GIVEN=by-up"))
-	contains(t, agent.run("echo $GIVEN"), "by-up")
+	agent.runUntil("echo $GIVEN", "by-up")
 	contains(t, m.fails("up"), "already")
 
 	daemon.stop(syscall.SIGINT)

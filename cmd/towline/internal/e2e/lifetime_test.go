@@ -59,6 +59,7 @@ func TestStoppingLeavesNoProcessOrMountAndLosesNothing(t *testing.T) {
 			if len(traces(m.folder)) == 0 {
 				t.Fatal("the check sees nothing even while the sandbox runs")
 			}
+			first.keepPort(t)
 			if code := first.stop(signal); signal == syscall.SIGINT && (code != 0 || len(traces(m.folder)) > 0) {
 				t.Errorf("exit code %d, and left: %v\n%s", code, traces(m.folder), first.output())
 			}
@@ -118,6 +119,7 @@ func TestRevokeCutsOffAtOnce(t *testing.T) {
 	contains(t, string(out), "secret")
 	m.env = append(m.env, "TOWLINE_PAIRING="+string(fresh))
 	m.run(m.towline, "exec", "--", "true")
+	daemon.keepPort(t)
 	daemon.stop(syscall.SIGINT)
 	if m.up().Pairing != strings.TrimSpace(string(fresh)) {
 		t.Error("the new secret did not survive a restart")

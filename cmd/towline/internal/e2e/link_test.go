@@ -51,6 +51,7 @@ func TestStreamedCommandOutlivesAKilledRelay(t *testing.T) {
 	stdout := bufio.NewReader(pipe)
 	first, _ := stdout.ReadString('\n')
 
+	relay.keepPort(t)
 	relay.stop(syscall.SIGKILL)
 	if again := m.serve(m.cmd(m.towline, "relay", "--listen", strings.TrimPrefix(relay.URL, "http://"))); again.Key != relay.Key {
 		t.Fatal("the relay's key changed")
@@ -69,6 +70,7 @@ func TestScopedIDRunsOnceAcrossRestarts(t *testing.T) {
 		const request = `{"type":"shell.exec","id":"req_1","cmd":"echo x >> runs; wc -l < runs"}`
 		first := m.up(mode)
 		m.call(request)
+		first.keepPort(t)
 		first.stop(syscall.SIGKILL)
 		if second := m.up(mode); second.Pairing != first.Pairing {
 			t.Errorf("%s: the pairing changed", mode)

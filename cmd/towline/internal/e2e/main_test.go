@@ -6,6 +6,8 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -154,6 +156,19 @@ func (s *server) stop(signal syscall.Signal) int {
 		<-s.done
 	}
 	return s.cmd.ProcessState.ExitCode()
+}
+
+// keepPort saves the port of a server's relay for its restart. The side that closes a connection first
+// holds its port for a minute, in which the kernel gives it only to a listener that names it.
+func (s *server) keepPort(t *testing.T) {
+	t.Helper()
+	conn, err := net.Dial("tcp", strings.TrimPrefix(s.URL, "http://"))
+	must(t, err)
+	defer conn.Close()
+	_, err = io.WriteString(conn, "GET / HTTP/1.0\r\n\r\n")
+	must(t, err)
+	_, err = io.Copy(io.Discard, conn)
+	must(t, err)
 }
 
 func (m *machine) serve(cmd *exec.Cmd) *server {

@@ -108,7 +108,7 @@ func TestBadInputNeverStopsTheDaemon(t *testing.T) {
 				t.Errorf("%s %.60s: got %q: %s", mode, lines[i], got.Error, got.Message)
 			}
 		}
-		if left := m.run("find", "..", "-name", "f"); left != "" {
+		if left := m.run("find", "..", "-ignore_readdir_race", "-name", "f"); left != "" {
 			t.Errorf("bad input made %s", left)
 		}
 	}

@@ -252,7 +252,8 @@ func TestAccessIsGrantedInTheTerminal(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
 	desktop := t.TempDir()
-	must(t, os.WriteFile(desktop+"/notify-send", []byte("#!/bin/sh\necho \"$@\" > \"$0.said\""), 0o755))
+	// Were it written here, a parallel test's fork could hold it open: "text file busy".
+	m.run("sh", "-c", `echo "$1" > "$0" && chmod +x "$0"`, desktop+"/notify-send", "#!/bin/sh\necho \"$@\" > \"$0.said\"")
 	m.env = append(m.env, "PATH="+desktop+":"+os.Getenv("PATH"))
 	s := m.inTerminal("up")
 	s.await("Ctrl-C stops sharing")

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -128,7 +129,7 @@ func TestAFolderThatMovesIsAnnounced(t *testing.T) {
 	if results := m.call(`{"type":"fs.write","path":"a","content":"a"}`); results[0].OK {
 		t.Error("a write succeeded")
 	}
-	s.await("warning: ")
-	contains(t, s.output(), "moved")
+	warning := regexp.MustCompile("warning: .*moved")
+	testenv.Eventually(t, "the terminal warns of the move", func() bool { return warning.MatchString(s.output()) })
 	contains(t, m.run(m.towline, "status", "-C", shared), "cannot be shared", "moved")
 }
