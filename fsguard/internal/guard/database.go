@@ -41,7 +41,7 @@ func guardDatabases(folder *beneath.Root, changes []Change) {
 			continue
 		}
 		clashes := slices.ContainsFunc(group, func(c *Change) bool { return c.Verdict == Overwrite })
-		if folder.HasWriter(main) || isLocked(folder, main) {
+		if isLocked(folder, main) || folder.HasWriter(main) {
 			refuseAll(group, fmt.Sprintf("a process on the host has the database %q open", main))
 		} else if hasSidecar && clashes {
 			refuseAll(group, fmt.Sprintf("the database %q has changed in the folder", main))

@@ -17,6 +17,8 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,6 +27,8 @@ import (
 type Root struct {
 	fd    int
 	graft graft
+	// waitedInVain is when [Root.HasWriter] last waited for a writer that stayed.
+	waitedInVain atomic.Pointer[time.Time]
 }
 
 // Open opens dir, which is trusted and so may itself be reached through links.

@@ -2,11 +2,39 @@
 
 package beneath
 
-import "golang.org/x/sys/unix"
+import (
+	"time"
 
-// HasWriter reports whether any process has the file open for writing, which is
-// when the kernel refuses a read lease. Where leases are not offered it says no.
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// writerGrace is how long a writer is given to let go of a file.
+	writerGrace = 250 * time.Millisecond
+	// graceRest follows a wait in vain, so that many open files do not cost a wait each.
+	graceRest = 2 * time.Second
+)
+
+// HasWriter reports whether any process keeps the file open for writing. Where leases are
+// not offered it says no.
+//
+// It waits a moment before it says yes. A child of this process holds all of its descriptors
+// between fork and exec, so a file that was written and closed here can still seem open.
 func (r *Root) HasWriter(path string) bool {
+	for began := time.Now(); r.refusesLease(path); time.Sleep(time.Millisecond) {
+		if last := r.waitedInVain.Load(); last != nil && time.Since(*last) < graceRest {
+			return true
+		}
+		if time.Since(began) >= writerGrace {
+			r.waitedInVain.Store(new(time.Now()))
+			return r.refusesLease(path) // the time may have passed while this thread was not running
+		}
+	}
+	return false
+}
+
+// refusesLease reports whether the kernel refuses a read lease because the file is open for writing.
+func (r *Root) refusesLease(path string) bool {
 	fd, err := r.OpenFD(path, unix.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return false
