@@ -15,6 +15,8 @@ import (
 // HoldStill calls do while nothing can change the workspace, so that its folder, state
 // and history can be copied as of one moment. Writes and commits wait, and do must make none.
 func (w *Workspace) HoldStill(do func() error) error {
+	w.expiry.running.Lock()
+	defer w.expiry.running.Unlock()
 	var failure error
 	err := w.tree.AsWriter(func() error {
 		failure = do()

@@ -3,6 +3,8 @@
 package fsguard
 
 import (
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/towline-dev/towline/fsguard/internal/history"
@@ -19,5 +21,26 @@ func (w *Workspace) SetHistoryLimits(size int64, age time.Duration) error {
 }
 
 func (w *Workspace) historyOptions() history.Options {
-	return history.Options{Secret: w.linksToSecret, Folder: w.config.Folder, Warn: w.warn}
+	return history.Options{Secret: w.linksToSecret, Folder: w.config.Folder, Warn: w.warn, OverLimits: w.expireSoon}
+}
+
+// expiry lets one run of the history's Expire go on, and one more wait behind it.
+type expiry struct {
+	running sync.Mutex
+	waiting atomic.Bool
+}
+
+// expireSoon brings the history within its limits while requests go on. Close waits for
+// it, or a folder that only has short sessions would never get there.
+func (w *Workspace) expireSoon() {
+	if w.expiry.waiting.Swap(true) {
+		return
+	}
+	w.background.Go(func() {
+		defer w.tree.Recover()
+		w.expiry.running.Lock()
+		defer w.expiry.running.Unlock()
+		w.expiry.waiting.Store(false)
+		_ = w.history.Expire() // the next commit asks again
+	})
 }

@@ -3,6 +3,7 @@
 package fsguard_test
 
 import (
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/towline-dev/towline/fsguard"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 // stateKiB returns the disk that the state uses beyond the folder's own files.
@@ -141,10 +143,27 @@ func TestLimitsAreRememberedAndAnUndoSaysWhatIsMissing(t *testing.T) {
 	removed := b.run("rm -rf *").Commit
 	b.write("note", "oops")
 	b.awaitWarning("only copies")
+	b.restart() // which finishes the dropping
 	outcome := must(b.Owner().Undo(fsguard.Selection{Commit: removed}))
 	equal(t, "missing", outcome.Missing, list("node_modules/a"))
 	equal(t, "it says so", strings.Contains(outcome.Incomplete, "node_modules/a"), true)
 	b.holds(files{"thesis": large, "note": "oops"})
+}
+
+func TestAWorkspaceThatIsHeldStillDropsNothing(t *testing.T) {
+	b := newBench(t, nil)
+	b.owner("mkdir node_modules; cd node_modules; seq 1000 | split -l 1")
+	b.run("rm -r node_modules")
+	check(t, b.SetHistoryLimits(200<<10, 0))
+	kept := func() int { return len(must(filepath.Glob(b.config.HistoryDir + "/commits/*/*node_modules*"))) }
+	b.write("note", "this commit begins the dropping")
+	check(t, b.HoldStill(func() error {
+		before := kept()
+		time.Sleep(200 * time.Millisecond)
+		equal(t, "the kept files", kept(), before)
+		return nil
+	}))
+	testenv.Eventually(t, "the files are dropped", func() bool { return kept() < 100 })
 }
 
 func TestNewFilesFollowTheUmask(t *testing.T) {

@@ -51,6 +51,7 @@ type Workspace struct {
 	background sync.WaitGroup
 	// inspected is closed once the warnings about the rules and the repositories are queued.
 	inspected chan struct{}
+	expiry    expiry
 	closing   sync.Once
 
 	// Only the holder of the tree's Tx uses the rest.

@@ -56,7 +56,7 @@ func (s *Store) commitLocked(plan *Plan, undoes map[uint64][]name) (*Result, err
 		rec.nameSlots()
 		err = s.run(rec)
 		if err == nil {
-			s.expireLocked()
+			s.checkLimitsLocked(rec)
 			return rec.result(), nil
 		}
 		if !errors.Is(err, errRaced) || attempt == maxAttempts {

@@ -3,41 +3,70 @@
 package history
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/towline-dev/towline/internal/disk/beneath"
 )
 
-// expireLocked drops what is over the limits. Both kinds of work are done in batches, so
-// that the cost per commit does not grow with the history. A failure only leaves more
-// kept than was asked, and is met again next time.
-func (s *Store) expireLocked() {
+// Both kinds of expiry are done in batches, so that the cost per commit does not grow with the history.
+
+func (h *head) isOverAge(limits Limits) bool {
+	return h.Oldest <= time.Now().Add(-limits.Age).Add(-limits.Age/100).Unix()
+}
+
+func (h *head) isOverSize(limits Limits) bool {
+	return h.Bytes > limits.Bytes && h.Bytes > h.Trimmed+limits.Bytes/8
+}
+
+// checkLimitsLocked asks for an Expire if the latest commit has made one due.
+func (s *Store) checkLimitsLocked(latest *record) {
+	h := &s.head
+	if latest.Seq == h.First {
+		h.Oldest = latest.Time.Unix()
+	}
+	h.Trimmed = min(h.Trimmed, h.Bytes)
 	limits, err := s.Limits()
 	if err != nil {
 		s.warnOnce("limits", "Nothing is dropped from the history, since its limits cannot be read: "+err.Error()+".")
 		return
 	}
-	h := &s.head
-	cutoff := time.Now().Add(-limits.Age)
-	if h.Oldest <= cutoff.Add(-limits.Age/100).Unix() {
-		_ = s.dropOlderThan(cutoff)
-	}
-	h.Trimmed = min(h.Trimmed, h.Bytes)
-	if h.Bytes > limits.Bytes && h.Bytes > h.Trimmed+limits.Bytes/8 {
-		_ = s.trim(limits)
+	if s.options.OverLimits != nil && (h.isOverAge(limits) || h.isOverSize(limits)) {
+		s.options.OverLimits()
 	}
 }
 
-// dropOlderThan drops the commits from before cutoff, but for the latest of all.
-func (s *Store) dropOlderThan(cutoff time.Time) error {
-	h := &s.head
+// Expire drops what is over the limits, which can take many seconds. It holds the lock for
+// one file or one commit at a time, so commits and undos go on meanwhile. A failure only
+// leaves more kept than was asked.
+func (s *Store) Expire() error {
+	limits, err := s.Limits()
+	if err != nil {
+		return err
+	}
+	h, err := s.currentHead()
+	if err != nil {
+		return err
+	}
+	var ageErr error
+	if h.isOverAge(limits) {
+		ageErr = s.dropOlderThan(time.Now().Add(-limits.Age), h)
+		h, err = s.currentHead()
+	}
+	if err == nil && h.isOverSize(limits) {
+		err = s.trim(limits)
+	}
+	return errors.Join(ageErr, err)
+}
+
+// dropOlderThan drops the commits of h from before cutoff, but for the latest of all.
+func (s *Store) dropOlderThan(cutoff time.Time, h head) error {
 	var old []header
-	first := h.First
-	for ; first < h.Next-1; first++ {
-		rec, err := readRecord(s.inCommit(first, recordFile), false)
+	for ; h.First < h.Next-1; h.First++ {
+		rec, err := readRecord(s.inCommit(h.First, recordFile), false)
 		if gone(err) {
-			if err := s.salvage(first, File{s.commits, commitID(first)}); err != nil {
+			if err := s.drop(h.First); err != nil {
 				return err
 			}
 			continue
@@ -54,8 +83,12 @@ func (s *Store) dropOlderThan(cutoff time.Time) error {
 	if err := s.dropCommits(old); err != nil {
 		return err
 	}
-	h.First = first
-	return nil
+	return s.locked(func() error {
+		if h.First >= s.head.First { // another store may have got further
+			s.head.First, s.head.Oldest = h.First, h.Oldest
+		}
+		return nil
+	})
 }
 
 // dropCommits removes commits whole, once it has noted the gap that they leave.
@@ -63,7 +96,7 @@ func (s *Store) dropCommits(commits []header) error {
 	if len(commits) == 0 {
 		return nil
 	}
-	if err := s.noteGaps(commits); err != nil {
+	if err := s.locked(func() error { return s.noteGaps(commits) }); err != nil {
 		return err
 	}
 	// The latest first: without the record of its making, an agent's version would pass for the owner's.
@@ -79,6 +112,10 @@ func (s *Store) dropCommits(commits []header) error {
 }
 
 func (s *Store) drop(seq uint64) error {
+	return s.locked(func() error { return s.dropLocked(seq) })
+}
+
+func (s *Store) dropLocked(seq uint64) error {
 	dir := File{s.commits, commitID(seq)}
 	rec, err := readRecord(s.inCommit(seq, recordFile), true)
 	if gone(err) {

@@ -35,6 +35,7 @@ type world struct {
 	work, bases string
 	base        map[string]Identity
 	seen        tree
+	overLimits  bool
 }
 
 func check(t tester, err error) {
@@ -79,7 +80,9 @@ func openWorld(t tester, dir, state, layout string) *world {
 	check(t, err)
 	t.Cleanup(func() { store.Close() })
 	store.plainRename = layout == "plain rename"
-	return &world{Store: store, t: t, dir: dir, state: state}
+	w := &world{Store: store, t: t, dir: dir, state: state}
+	store.options.OverLimits = func() { w.overLimits = true }
+	return w
 }
 
 // smallDisk mounts a tmpfs of the given size.
@@ -182,6 +185,7 @@ func (w *world) commit(plan Plan) *Result {
 	w.t.Helper()
 	result, err := w.Commit(plan)
 	check(w.t, err)
+	w.expireIfAsked()
 	return result
 }
 
@@ -189,7 +193,17 @@ func (w *world) undo(selection Selection) *Result {
 	w.t.Helper()
 	result, err := w.Undo(selection, Label{})
 	check(w.t, err)
+	w.expireIfAsked()
 	return result
+}
+
+// expireIfAsked does at once what a workspace does in the background.
+func (w *world) expireIfAsked() {
+	w.t.Helper()
+	if w.overLimits {
+		w.overLimits = false
+		check(w.t, w.Expire())
+	}
 }
 
 // kept returns each conflict copy as "path=content".

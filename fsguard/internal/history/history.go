@@ -326,6 +326,9 @@ type Options struct {
 	Folder string
 	// Warn, if set, receives sentences for the owner. It must not block or call the store.
 	Warn func(sentence string)
+	// OverLimits, if set, is called after a commit that leaves work for [Store.Expire]. It must
+	// not block or call the store.
+	OverLimits func()
 	// Secret, if set, reports whether a file with several names has one in the folder
 	// that the agent may not read.
 	Secret func(path string, stat *unix.Stat_t) bool

@@ -69,12 +69,21 @@ func (s *Store) rebuildHead() error {
 		}
 	}
 	for _, seq := range seqs {
-		if rec, err := readRecord(s.inCommit(seq, recordFile), false); err == nil && seq != rebuilt.Next {
-			rebuilt.Bytes += rec.Bytes
+		if seq != rebuilt.Next {
+			rebuilt.Bytes += s.bytesAddedBy(seq)
 		}
 	}
 	s.head = rebuilt
 	return nil
+}
+
+// bytesAddedBy returns what a commit added to the history, or zero if that cannot be read.
+func (s *Store) bytesAddedBy(seq uint64) int64 {
+	rec, err := readRecord(s.inCommit(seq, recordFile), false)
+	if err != nil {
+		return 0
+	}
+	return rec.Bytes
 }
 
 // resume either advances the head past a commit or removes the commit.

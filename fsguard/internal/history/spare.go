@@ -2,7 +2,10 @@
 
 package history
 
-import "slices"
+import (
+	"errors"
+	"slices"
+)
 
 // Holdings says what would be freed, and what lost, with a history's files.
 type Holdings struct {
@@ -15,37 +18,35 @@ type Holdings struct {
 func (f *keptFile) isSpare() bool { return f.worth == output && !f.isLatest() }
 
 // Holdings surveys the history.
-func (s *Store) Holdings() (h Holdings, err error) {
-	err = s.locked(func() error {
-		found, err := s.survey()
-		if err != nil {
-			return err
+func (s *Store) Holdings() (Holdings, error) {
+	found, err := s.survey()
+	if err != nil {
+		return Holdings{}, err
+	}
+	var h Holdings
+	for _, file := range found.files {
+		if file.isSpare() {
+			h.Spare += file.bytes
 		}
-		for _, file := range found.files {
-			if file.isSpare() {
-				h.Spare += file.bytes
-			}
-			if file.worth == onlyCopy && uint64(len(file.slots)) >= file.links {
-				h.OnlyCopies = append(h.OnlyCopies, file.slots[0].path())
-			}
+		if file.worth == onlyCopy && uint64(len(file.slots)) >= file.links {
+			h.OnlyCopies = append(h.OnlyCopies, file.slots[0].path())
 		}
-		return nil
-	})
+	}
 	slices.Sort(h.OnlyCopies)
 	h.OnlyCopies = slices.Compact(h.OnlyCopies)
-	return h, err
+	return h, nil
 }
 
 // DropSpare drops what a history over its size would drop first, and nothing more.
 func (s *Store) DropSpare() error {
-	return s.locked(func() error {
-		found, err := s.survey()
-		if err != nil {
-			return err
-		}
-		t := &trimming{Store: s, found: found}
-		err = t.dropFiles(output, func() bool { return true })
-		s.head.Bytes = max(s.head.Bytes+t.total, 0) // total began at zero, and has lost what was dropped
+	found, err := s.survey()
+	if err != nil {
 		return err
-	})
+	}
+	t := &trimming{Store: s, found: found}
+	err = t.dropFiles(output, func() bool { return true })
+	return errors.Join(err, s.locked(func() error {
+		s.head.Bytes = max(s.head.Bytes+t.total, 0) // total began at zero, and has lost what was dropped
+		return nil
+	}))
 }

@@ -40,7 +40,7 @@ type Store struct {
 	// headFile is the lock's file, open for its content.
 	headFile *os.File
 	head     head // valid while locked
-	// warned is the subject of the last warning.
+	// warned is the subject of the last warning. It needs mu.
 	warned string
 
 	// For tests: onStep fails or kills at a labelled step, and plainRename acts
@@ -152,6 +152,16 @@ func (s *Store) locked(do func() error) error {
 		return err
 	}
 	return do()
+}
+
+// currentHead returns a copy of the head, for work that goes on without the lock. The
+// commits in its range are finished, so they may only lose files or be dropped.
+func (s *Store) currentHead() (h head, err error) {
+	err = s.locked(func() error {
+		h = s.head
+		return nil
+	})
+	return h, err
 }
 
 // readHead returns the zero head if the file is new or torn.

@@ -81,14 +81,21 @@ type survey struct {
 	files   []*keptFile
 	// leftToGit holds the owner's versions that only git has.
 	leftToGit []keptSlot
+	// next is the first commit that came too late to be included.
+	next    uint64
+	byInode map[inode]*keptFile
 }
 
+// survey reads every record and looks at every kept file, so it does not hold the lock.
 func (s *Store) survey() (*survey, error) {
-	found := &survey{}
-	byInode := map[inode]*keptFile{}
+	h, err := s.currentHead()
+	if err != nil {
+		return nil, err
+	}
+	found := &survey{next: h.Next, byInode: map[inode]*keptFile{}}
 	agents := agentVersions{}
 	var latestRequest *keptCommit
-	for seq := s.head.First; seq < s.head.Next; seq++ {
+	for seq := h.First; seq < h.Next; seq++ {
 		rec, err := readRecord(s.inCommit(seq, recordFile), true)
 		if gone(err) {
 			continue
@@ -96,7 +103,7 @@ func (s *Store) survey() (*survey, error) {
 		if err != nil {
 			return nil, err
 		}
-		commit := &keptCommit{header: rec.header, bytes: s.recordBytes(seq), isLatest: seq == s.head.Next-1}
+		commit := &keptCommit{header: rec.header, bytes: s.recordBytes(seq), isLatest: seq == h.Next-1}
 		found.commits = append(found.commits, commit)
 		if !rec.Background && rec.Undoes == nil {
 			latestRequest = commit
@@ -105,12 +112,15 @@ func (s *Store) survey() (*survey, error) {
 			found.add(&keptFile{commit: commit, bytes: bytes, worth: draft})
 		}
 		dir, err := s.commits.Sub(commitID(seq))
+		if beneath.Absent(err) {
+			continue // another store has just dropped it
+		}
 		if err != nil {
 			return nil, err
 		}
 		for _, e := range rec.entries {
 			if e.displaces() {
-				s.surveySlot(found, byInode, dir, keptSlot{commit, e}, agents.worthOf(e))
+				s.surveySlot(found, dir, keptSlot{commit, e}, agents.worthOf(e))
 			}
 		}
 		dir.Close()
@@ -119,7 +129,7 @@ func (s *Store) survey() (*survey, error) {
 	if latestRequest != nil {
 		latestRequest.isLatest = true
 	}
-	for _, file := range byInode {
+	for _, file := range found.byInode {
 		if uint64(len(file.slots)) < file.links {
 			file.bytes = 0 // it is still there, as after a rename
 		}
@@ -132,7 +142,7 @@ func (v *survey) add(file *keptFile) {
 	file.commit.files = append(file.commit.files, file)
 }
 
-func (s *Store) surveySlot(found *survey, byInode map[inode]*keptFile, dir *beneath.Root, slot keptSlot, worth worth) {
+func (s *Store) surveySlot(found *survey, dir *beneath.Root, slot keptSlot, worth worth) {
 	stat, err := dir.Lstat(slot.slot)
 	if err != nil {
 		if worth == onlyCopy && s.blobOf(slot.commit.Seq, slot.entry) != "" {
@@ -144,10 +154,10 @@ func (s *Store) surveySlot(found *survey, byInode map[inode]*keptFile, dir *bene
 		worth = onlyCopy // the owner has written to it
 	}
 	key := inode{stat.Dev, stat.Ino}
-	file := byInode[key]
+	file := found.byInode[key]
 	if file == nil {
 		file = &keptFile{commit: slot.commit, links: uint64(stat.Nlink), bytes: diskOf(&stat)}
-		byInode[key] = file
+		found.byInode[key] = file
 		found.add(file)
 	} else {
 		slot.commit.files = append(slot.commit.files, file)

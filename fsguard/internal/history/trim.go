@@ -4,6 +4,7 @@ package history
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -40,21 +41,31 @@ func (s *Store) trim(limits Limits) error {
 	if t.total > t.limit {
 		err = t.run()
 	}
-	s.head.Bytes, s.head.Trimmed = t.total, t.total
-	for _, file := range found.files {
+	return errors.Join(err, s.locked(func() error {
+		t.concludeLocked(limits)
+		return nil
+	}))
+}
+
+// concludeLocked records what is left, and warns if the only copies alone are over the limit.
+func (t *trimming) concludeLocked(limits Limits) {
+	t.head.Bytes, t.head.Trimmed = t.total, t.total
+	for seq := t.found.next; seq < t.head.Next; seq++ {
+		t.head.Bytes += t.bytesAddedBy(seq)
+	}
+	for _, file := range t.found.files {
 		if !file.dropped && file.worth != onlyCopy && file.isLatest() {
-			s.head.Trimmed -= file.bytes // the next commit may free it
+			t.head.Trimmed -= file.bytes // the next commit may free it
 		}
 	}
 	if t.onlyCopies > t.limit {
-		s.warnOnce("size", fmt.Sprintf("The history holds %s of your files that the agent replaced or deleted, "+
+		t.warnOnce("size", fmt.Sprintf("The history holds %s of your files that the agent replaced or deleted, "+
 			"over its limit of %s. They are the only copies, so each stays for %s. `towline undo --list` shows the "+
 			"commits, and --history-size and --history-age set the limits.",
 			units.BytesSize(float64(t.onlyCopies)), units.BytesSize(float64(t.limit)), units.HumanDuration(limits.Age)))
 	} else {
-		s.warned = ""
+		t.warned = ""
 	}
-	return err
 }
 
 func (t *trimming) run() error {
@@ -101,17 +112,22 @@ func (t *trimming) dropFile(file *keptFile) error {
 	if err := t.step("drop file"); err != nil {
 		return err
 	}
+	if err := t.locked(func() error { return t.removeLocked(file) }); err != nil {
+		return err
+	}
+	t.forget(file)
+	return nil
+}
+
+func (t *trimming) removeLocked(file *keptFile) error {
 	if file.slots == nil {
-		if err := t.inCommit(file.commit.Seq, afterFile).remove(); err != nil {
-			return err
-		}
+		return t.inCommit(file.commit.Seq, afterFile).remove()
 	}
 	for _, slot := range file.slots {
 		if _, err := t.dropSlot(&record{header: slot.commit.header}, slot.entry); err != nil {
 			return err
 		}
 	}
-	t.forget(file)
 	return nil
 }
 

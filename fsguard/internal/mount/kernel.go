@@ -9,7 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// kernel sends invalidations through a FUSE device. Their failures only mean that there was nothing to forget.
+// kernel is what the cache needs of a FUSE device: it sends invalidations, and has another worker
+// take over from one that is about to wait. A failed invalidation only means that there was nothing to forget.
 type kernel struct{ *server }
 
 func (k kernel) Stalling() { k.relieve() }

@@ -10,6 +10,7 @@
 //
 // This is the order for a whole workspace. A goroutine may take a lock only while
 // it holds none from further down. No function releases a lock that its caller took.
+// Before them all comes the workspace's expiry.running, held while its history is trimmed.
 //
 //  1. Either of these, never both:
 //     Tree.writer, the sole right to change the delta, held for a whole change or commit;
