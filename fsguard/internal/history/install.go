@@ -110,11 +110,13 @@ func (t *transaction) checkGuarded() error {
 		if err != nil {
 			return err
 		}
+		// As in compare, the writer is asked for first.
+		writing := waiting && e.Before.isRegular() && t.place(e).hasWriter()
 		now, err := t.place(e).identify()
 		if err != nil {
 			return err
 		}
-		if waiting && (!sameData(now, e.Before) || now.isRegular() && t.place(e).hasWriter()) {
+		if writing || waiting && !sameData(now, e.Before) {
 			return fmt.Errorf("%w, at %q", errRaced, e.path())
 		}
 	}
