@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/towline-dev/towline/agentlink/tools"
@@ -40,6 +41,9 @@ func inDocker(t *testing.T, withChromium bool) func(*daemon.Config) {
 // asChromium returns the mount that puts a script in the browser's place.
 func asChromium(t *testing.T, script string) string {
 	path := filepath.Join(t.TempDir(), "chromium")
+	// Another test's fork could otherwise hold the file open for writing: "text file busy".
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	must(t, os.WriteFile(path, []byte(script), 0o755))
 	return path + ":/usr/bin/chromium"
 }

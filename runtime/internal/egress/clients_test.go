@@ -186,7 +186,7 @@ func TestRealClientsNeedNoHelp(t *testing.T) {
 }
 
 func TestRegistriesThatCannotBeTrustedOrFound(t *testing.T) {
-	home := t.TempDir()
+	home := emptyHome(t)
 	writeFile(t, home+"/bin/npm", "#!/bin/sh\necho CANARY >&2; exit 1")
 	for want, owner := range map[string]toolchain.Owner{
 		"name the hosts with --allow-host": {Environ: []string{"HOME=" + home}},
