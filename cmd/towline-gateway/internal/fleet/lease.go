@@ -71,7 +71,8 @@ func (f *Fleet) extendTerm(sent time.Time) (err error) {
 	if r.steadySince.IsZero() {
 		r.steadySince = time.Now()
 	}
-	if r.term.watchdog == nil {
+	// Nothing starts in a term that began too late, and its watchdog could end the process at once.
+	if r.term.watchdog == nil || r.term.isOver() {
 		return nil
 	}
 	return r.term.watchdog.Set(sent.Add(r.Lease + r.VolumeWait - beat/2))
