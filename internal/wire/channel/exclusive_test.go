@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"testing/synctest"
 
+	"github.com/towline-dev/towline/internal/testkit/memnet"
 	"github.com/towline-dev/towline/internal/wire/link"
 	"github.com/towline-dev/towline/internal/wire/pairing"
 	"github.com/towline-dev/towline/internal/wire/realtime"
@@ -12,27 +14,35 @@ import (
 )
 
 func TestAnExclusiveListenerGivesWayOnlyToItsOwnSecret(t *testing.T) {
-	t.Parallel()
+	synctest.Test(t, givesWayOnlyToItsOwnSecret)
+}
+
+func givesWayOnlyToItsOwnSecret(t *testing.T) {
 	check := func(err error) {
 		t.Helper()
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	server, err := relay.Start(relay.Config{})
+	network := memnet.New()
+	server, err := relay.Start(relay.Config{Listener: network.Listen()})
 	check(err)
 	t.Cleanup(func() { server.Close() })
-	listen := func(p pairing.Pairing, options Options) *Listener {
-		sockets, err := realtime.NewClient(realtime.Config{URL: p.URL, Key: p.Key})
+	newSockets := func() *realtime.Client {
+		sockets, err := realtime.NewClient(realtime.Config{URL: server.URL(), Key: server.Key(), Dial: network.Dial})
 		check(err)
-		t.Cleanup(func() { sockets.Close() })
-		listener, err := Listen(sockets, p, Handlers{
+		t.Cleanup(sockets.Close)
+		return sockets
+	}
+	listen := func(p pairing.Pairing, options Options) *Listener {
+		listener, err := Listen(newSockets(), p, Handlers{
 			Sealed: func(context.Context, []byte, link.Stamp) link.Message { return link.Message{} },
 			Mark:   func() link.Mark { return link.Mark{} },
 		}, options)
 		check(err)
 		t.Cleanup(listener.Close)
 		check(listener.Wait(t.Context()))
+		synctest.Wait() // it answers only once it has heard of its own join
 		return listener
 	}
 	p, err := pairing.Mint(server.URL(), server.Key(), "")
@@ -56,10 +66,7 @@ func TestAnExclusiveListenerGivesWayOnlyToItsOwnSecret(t *testing.T) {
 		t.Fatalf("beside a stranger it is not online: %v", state.Err)
 	}
 
-	sockets, err := realtime.NewClient(realtime.Config{URL: p.URL, Key: p.Key})
-	check(err)
-	t.Cleanup(sockets.Close)
-	agent, err := Dial(sockets, new(Budget), p, Options{Invite: func(client *link.Client) func() {
+	agent, err := Dial(newSockets(), new(Budget), p, Options{Invite: func(client *link.Client) func() {
 		client.Offer([]byte("an offer"))
 		return func() {}
 	}})
