@@ -266,7 +266,8 @@ func everyRollbackIsTold(t *testing.T, e engines) {
 // startProcess returns a text that only a process in the session's sandbox has.
 func (c caller) startProcess(id string) (marker string) {
 	marker = rand.Text()
-	background := object{"type": "proc.start", "cmd": "bash -c 'sleep 600; :' " + marker}
+	// The quotes hide it from the outer shell, whose command line is empty for a moment as it becomes the inner one.
+	background := object{"type": "proc.start", "cmd": "bash -c 'sleep 600; :' " + marker[:1] + "''" + marker[1:]}
 	testenv.Eventually(c.t, "a process to be seen", func() bool {
 		c.send("POST sessions/"+id+"/call", background)
 		return mentioning(marker) > 0
@@ -275,7 +276,8 @@ func (c caller) startProcess(id string) (marker string) {
 }
 
 func aFrozenReplicaIsEnded(t *testing.T, e engines) {
-	c := e.newCluster(t, "TOWLINE_LEASE=3s", "TOWLINE_VOLUME_WAIT=5s")
+	// The wait is all lease, since a replica whose lease has lapsed before the freeze has no watchdog.
+	c := e.newCluster(t, "TOWLINE_LEASE=9s", "TOWLINE_VOLUME_WAIT=0s")
 	r := c.start()
 	defer func() { _ = r.stop(syscall.SIGKILL) }()
 	alice := r.as(r.token("alice"))
@@ -378,7 +380,7 @@ func idleSessionsLeaveNothing(t *testing.T, e engines) {
 	id := alice.ok("POST sessions", nil).ID
 	// What a background process writes to its home passes through no request.
 	alice.call(id, object{"type": "proc.start", "cmd": "sleep 1.5; echo late > ~/file; sleep 600"})
-	alice.eventually("POST execute", command(id, "until [ -e ~/file ]; do sleep .1; done"), "")
+	alice.eventually("POST execute", command(id, "until [ -s ~/file ]; do sleep .1; done"), "")
 	written := time.Now()
 	alice.wantOutput(id, "true", "")
 	testenv.Eventually(t, "a snapshot", func() bool {

@@ -85,6 +85,9 @@ func TestAPanicCostsNoSlotKeyOrOtherSession(t *testing.T) {
 	config, host := withFaults(settings(t))
 	config.MaxSandboxes, config.MaxSessions, config.MaxCodebases = 2, 2, 1
 	f := open(t, config)
+	testenv.Eventually(t, "the trial sandbox to free its slot", func() bool {
+		return f.Warm() == 0 && f.Status().Sandboxes == 0
+	})
 	bystander := create(t, f, Record{}).ID
 	keyed := Record{Identity: Identity{Key: "k", Request: "r"}, Policy: hosted.Policy{Preset: "full-access"}}
 	for _, step := range []string{"create", "start", "measure", "close", "remove"} {

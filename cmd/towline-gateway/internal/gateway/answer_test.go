@@ -8,8 +8,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	pb "github.com/towline-dev/towline/api/gatewayv1"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
@@ -17,34 +17,44 @@ import (
 	"github.com/towline-dev/towline/protocol"
 )
 
-// overBoth runs a test over HTTP/1 and HTTP/2. Its open sends a request, and leaves the answer unread.
-func overBoth(t *testing.T, c client, test func(open func(route string, body any) *http.Response)) {
-	h2, h2URL := c.overHTTP2()
-	for url, sender := range map[string]*http.Client{c.url: http.DefaultClient, h2URL: h2} {
-		test(func(route string, body any) *http.Response {
-			req := c.request(route, body)
-			req.URL.Scheme, req.URL.Host, _ = strings.Cut(url, "://")
-			req.Header.Set("Accept-Encoding", "identity")
-			res, err := sender.Do(req)
-			if err != nil || res.StatusCode != http.StatusOK {
-				t.Fatalf("%s: %v, %v", route, res, err)
-			}
-			t.Cleanup(func() { res.Body.Close() })
-			return res
+// opener sends a request, and leaves the answer unread.
+type opener func(route string, body any) *http.Response
+
+// overBoth runs a test over HTTP/1 and HTTP/2 at once.
+func overBoth(t *testing.T, c client, test func(t *testing.T, open opener)) {
+	over := func(name, url string, sender *http.Client) {
+		t.Run(name, func(t *testing.T) {
+			test(t, func(route string, body any) *http.Response {
+				req := c.request(route, body)
+				req.URL.Scheme, req.URL.Host, _ = strings.Cut(url, "://")
+				req.Header.Set("Accept-Encoding", "identity")
+				res, err := sender.Do(req)
+				if err != nil || res.StatusCode != http.StatusOK {
+					t.Fatalf("%s: %v, %v", route, res, err)
+				}
+				t.Cleanup(func() { res.Body.Close() })
+				return res
+			})
 		})
 	}
+	h2, h2URL := c.overHTTP2()
+	var both sync.WaitGroup
+	both.Go(func() { over("HTTP1", c.url, http.DefaultClient) })
+	both.Go(func() { over("HTTP2", h2URL, h2) })
+	both.Wait()
 }
 
 func TestACallerWhoStopsReadingGivesUpTheBuffers(t *testing.T) {
+	t.Parallel()
 	content := bytes.Repeat([]byte("x"), 15<<20) // more than sockets and HTTP/2 take unread
-	w := start(t, func(c *Config) { c.bodyPatience = time.Second },
+	w := start(t, withShortPatience,
 		withDaemon(func(_ context.Context, req *protocol.Request) *protocol.Result {
 			return &protocol.Result{ID: req.ID, OK: true, Content: content}
 		}))
 	alice := w.as("alice", auth.User).with("Content-Type", jsonType)
 	id := alice.acquire(nil)
 	const read = `{"type":"fs.read","path":"large"}`
-	overBoth(t, alice, func(open func(string, any) *http.Response) {
+	overBoth(t, alice, func(t *testing.T, open opener) {
 		answers := []*http.Response{
 			open("POST sessions/"+id+"/call", read),
 			open("POST "+pb.GatewayCallProcedure, object{"sandbox_id": id, "request_json": read}),
@@ -59,14 +69,15 @@ func TestACallerWhoStopsReadingGivesUpTheBuffers(t *testing.T) {
 }
 
 func TestDeadlinesSpareWhatKeepsNobodyWaiting(t *testing.T) {
-	const patience = time.Second
-	alice := start(t, func(c *Config) { c.bodyPatience = patience }).as("alice", auth.User)
+	t.Parallel()
+	alice := start(t, withShortPatience).as("alice", auth.User)
 	id := alice.acquire(nil)
 	alice.run(id, "head -c 15M /dev/zero > large")
 	quiet := object{
-		"sandbox_id": id, "stream": true, "command": "echo a; sleep 1.5", "stdin": strings.Repeat("x", 2*uncounted),
+		"sandbox_id": id, "stream": true, "command": "echo a; " + outlastPatience,
+		"stdin": strings.Repeat("x", 2*uncounted),
 	}
-	overBoth(t, alice, func(open func(string, any) *http.Response) {
+	overBoth(t, alice, func(t *testing.T, open opener) {
 		download := open(file("GET", id, "large"), nil)
 		events, err := io.ReadAll(open("POST execute", quiet).Body)
 		if err != nil || !strings.Contains(string(events), `"ok":true`) {

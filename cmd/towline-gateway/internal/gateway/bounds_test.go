@@ -248,9 +248,17 @@ func (p *paced) Read(buffer []byte) (int, error) {
 	return copy(buffer, make([]byte, p.size)), nil
 }
 
+// shortPatience is for the tests that wait it out, which run in parallel. It outlasts a stall of a busy machine.
+const shortPatience = 5 * time.Second
+
+func withShortPatience(c *Config) { c.bodyPatience = shortPatience }
+
+// outlastPatience is a command that is quiet for longer than shortPatience.
+var outlastPatience = fmt.Sprint("sleep ", shortPatience.Seconds()+1)
+
 func TestBodiesMustKeepComing(t *testing.T) {
-	const patience = 2 * time.Second
-	w := start(t, func(c *Config) { c.bodyPatience = patience })
+	t.Parallel()
+	w := start(t, withShortPatience)
 	alice := w.as("alice", auth.User)
 	id := alice.acquire(nil)
 	h2, h2URL := w.overHTTP2()
@@ -260,7 +268,9 @@ func TestBodiesMustKeepComing(t *testing.T) {
 	for url, client := range map[string]*http.Client{w.url: http.DefaultClient, h2URL: h2} {
 		send := func(name, route string, body io.Reader, want int) {
 			method, path, _ := strings.Cut(route, " ")
-			req, _ := http.NewRequestWithContext(ctx, method, url+"/api/v1/"+path, body)
+			sending, hangUp := context.WithCancel(ctx)
+			defer hangUp()
+			req, _ := http.NewRequestWithContext(sending, method, url+"/api/v1/"+path, body)
 			req.Header.Set(alice.headers[0], alice.headers[1])
 			res, err := client.Do(req)
 			if err != nil {
@@ -269,13 +279,14 @@ func TestBodiesMustKeepComing(t *testing.T) {
 			}
 			defer res.Body.Close()
 			text, err := io.ReadAll(res.Body)
+			hangUp() // or over HTTP/2, Close would wait for the stalled body
 			succeeded := strings.Contains(string(text), `"ok":true`)
 			if err != nil || res.StatusCode != want || succeeded != (want == 200) || (succeeded && res.Close) {
 				t.Errorf("%s over %s: status %d, %v, %s, %v", name, res.Proto, res.StatusCode, res.Header, text, err)
 			}
 		}
-		const pause = patience / 40
-		command := `{"sandbox_id":"` + id + `","stream":true,"command":"echo a; sleep 3; echo b"}`
+		const pause = shortPatience / 50
+		command := `{"sandbox_id":"` + id + `","stream":true,"command":"echo a; ` + outlastPatience + `; echo b"}`
 		all.Go(func() { send("a long command", "POST execute", strings.NewReader(command), 200) })
 		all.Go(func() { send("a steady upload", file("PUT", id, "steady"), &paced{60, 1000, pause, nil}, 200) })
 		all.Go(func() { send("a trickle", file("PUT", id, "lost"), &paced{1000, 1, pause, nil}, 408) })

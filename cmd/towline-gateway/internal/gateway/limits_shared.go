@@ -33,8 +33,9 @@ var takeTurn = redis.NewScript(1, `
 
 // sharedRate counts each user's requests in Redis, for all replicas together. A nil one allows everything.
 type sharedRate struct {
-	pool *redis.Pool
-	log  zerolog.Logger
+	pool     *redis.Pool
+	patience time.Duration
+	log      zerolog.Logger
 	// restsUntil is in Unix nanoseconds.
 	restsUntil atomic.Int64
 }
@@ -49,7 +50,7 @@ func openSharedRate(address string, log zerolog.Logger) (*sharedRate, error) {
 		// The parser's error would quote the password.
 		return nil, errors.New("--redis must look like redis://[:PASSWORD@]HOST:PORT[/DATABASE], or rediss:// for TLS")
 	}
-	return &sharedRate{log: log, pool: &redis.Pool{
+	return &sharedRate{patience: redisPatience, log: log, pool: &redis.Pool{
 		DialContext: func(ctx context.Context) (redis.Conn, error) { return redis.DialURLContext(ctx, address) },
 		MaxIdle:     redisConnections, MaxActive: redisConnections, Wait: true, IdleTimeout: time.Minute,
 	}}, nil
@@ -70,7 +71,7 @@ func (s *sharedRate) allow(user string, rate int) bool {
 }
 
 func (s *sharedRate) ask(user string, rate int) (allowed bool, err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), redisPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), s.patience)
 	defer cancel()
 	conn, err := s.pool.GetContext(ctx)
 	if err != nil {

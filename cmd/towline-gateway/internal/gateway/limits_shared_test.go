@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/towline-dev/towline/internal/testkit/servers"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 	"github.com/towline-dev/towline/protocol"
 )
 
@@ -24,6 +25,7 @@ func TestReplicasShareARateThroughRedis(t *testing.T) {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { shared.close() })
+		shared.patience = testenv.Patience // or a slow answer would pass for an outage
 		replicas = append(replicas, &limits{rate: rate, inFlight: 1, shared: shared})
 	}
 	admitted := func(user string) (count int) {

@@ -12,6 +12,7 @@ import (
 	pb "github.com/towline-dev/towline/api/gatewayv1"
 	"github.com/towline-dev/towline/cmd/towline-gateway/internal/auth"
 	"github.com/towline-dev/towline/internal/testkit/localtest"
+	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 func (c client) snapshot(id string) string {
@@ -112,7 +113,11 @@ func TestRestoringASnapshot(t *testing.T) {
 		want(t, "state", "paused")
 	alice.ok("POST sessions/"+id+"/resume", nil)
 	alice.run(id, "cat file; ls ~/later later | wc -l").want(t, "stdout", "one\ntwo\n2\n")
-	w.wantEntries("sandboxes", 1)
+	// The sandbox that the gateway tried out at its start is removed in the background.
+	testenv.Eventually(t, "one sandbox's files to be left", func() bool {
+		entries, _ := os.ReadDir(filepath.Join(w.dir, "sandboxes"))
+		return len(entries) == 1
+	})
 }
 
 func TestSnapshotsHaveKeysAndACap(t *testing.T) {
