@@ -41,7 +41,7 @@ func guardDatabases(folder *beneath.Root, changes []Change) {
 			continue
 		}
 		clashes := slices.ContainsFunc(group, func(c *Change) bool { return c.Verdict == Overwrite })
-		if isLocked(folder, main) || folder.HasWriter(main) {
+		if isInUse(folder, main) {
 			refuseAll(group, fmt.Sprintf("a process on the host has the database %q open", main))
 		} else if hasSidecar && clashes {
 			refuseAll(group, fmt.Sprintf("the database %q has changed in the folder", main))
@@ -50,6 +50,28 @@ func guardDatabases(folder *beneath.Root, changes []Change) {
 			c.Exact = true
 		}
 	}
+}
+
+// isInUse reports whether a host process has a database open, or wrote to it while it was waited
+// for. The changes were judged before that wait, so they know nothing of such a write.
+func isInUse(folder *beneath.Root, main string) bool {
+	before := stampsOf(folder, main)
+	return isLocked(folder, main) || folder.HasWriter(main) || !slices.Equal(before, stampsOf(folder, main))
+}
+
+// stamp tells one version of a file from another. It is zero for an absent file.
+type stamp struct {
+	inode       uint64
+	size, mtime int64
+}
+
+// stampsOf returns those of a database and its sidecars.
+func stampsOf(folder *beneath.Root, main string) (stamps []stamp) {
+	for _, suffix := range append([]string{""}, sidecarSuffixes...) {
+		stat, _ := folder.Lstat(main + suffix)
+		stamps = append(stamps, stamp{stat.Ino, stat.Size, stat.Mtim.Nano()})
+	}
+	return stamps
 }
 
 func withoutSidecarSuffix(name string) string {
