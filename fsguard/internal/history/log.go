@@ -139,21 +139,36 @@ func (s *Store) versionOf(rec *record, e *entry) Version {
 	if e.InPlace {
 		return version // its content did not change
 	}
+	var read []File
+	readSlot := func(of *entry) ([]byte, bool) {
+		slot := s.inCommit(rec.Seq, of.slot)
+		data, ok := slot.content()
+		if ok {
+			read = append(read, slot)
+		}
+		return data, ok
+	}
 	haveOld, haveNew := true, true
 	if e.After.hasContent() {
 		version.New, haveNew = s.installed(rec.Seq, e)
 	}
 	oldName := rec.movedFrom(e)
 	if !haveNew && oldName != nil {
-		version.New, haveNew = s.inCommit(rec.Seq, oldName.slot).content()
+		version.New, haveNew = readSlot(oldName)
 	}
 	if e.Appended && haveNew && int64(len(version.New)) > e.Before.Size {
 		version.Old = version.New[:e.Before.Size]
 	} else if e.Before.hasContent() {
-		version.Old, haveOld = s.inCommit(rec.Seq, e.slot).content()
+		version.Old, haveOld = readSlot(e)
 	}
+	_ = s.step("version read")
 	// Asked after reading, so that no write slips in between.
 	version.Private = s.isPrivate(rec, e, nil) || oldName != nil && s.isPrivate(rec, oldName, nil)
+	for _, slot := range read {
+		if kept, err := slot.identify(); err == nil && !kept.exists() {
+			return s.versionOf(rec, e) // it was dropped meanwhile, so it could not show that it was private
+		}
+	}
 	if !haveOld {
 		version.Old, version.OldOmitted = nil, true
 	}

@@ -2,10 +2,7 @@
 
 package history
 
-import (
-	"errors"
-	"slices"
-)
+import "slices"
 
 // Holdings says what would be freed, and what lost, with a history's files.
 type Holdings struct {
@@ -44,9 +41,5 @@ func (s *Store) DropSpare() error {
 		return err
 	}
 	t := &trimming{Store: s, found: found}
-	err = t.dropFiles(output, func() bool { return true })
-	return errors.Join(err, s.locked(func() error {
-		s.head.Bytes = max(s.head.Bytes+t.total, 0) // total began at zero, and has lost what was dropped
-		return nil
-	}))
+	return t.dropFiles(output, func() bool { return true })
 }

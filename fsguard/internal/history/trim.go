@@ -58,6 +58,9 @@ func (t *trimming) concludeLocked(limits Limits) {
 			t.head.Trimmed -= file.bytes // the next commit may free it
 		}
 	}
+	if now, _ := t.Limits(); now != limits {
+		t.head.Trimmed = 0 // as SetLimits left it, so that the new ones apply from the next commit
+	}
 	if t.onlyCopies > t.limit {
 		t.warnOnce("size", fmt.Sprintf("The history holds %s of your files that the agent replaced or deleted, "+
 			"over its limit of %s. They are the only copies, so each stays for %s. `towline undo --list` shows the "+
@@ -119,14 +122,19 @@ func (t *trimming) dropFile(file *keptFile) error {
 	return nil
 }
 
+// removeLocked counts what it really frees, since another store may have dropped the file already.
 func (t *trimming) removeLocked(file *keptFile) error {
 	if file.slots == nil {
-		return t.inCommit(file.commit.Seq, afterFile).remove()
+		after := t.inCommit(file.commit.Seq, afterFile)
+		t.head.Bytes = max(0, t.head.Bytes-after.disk())
+		return after.remove()
 	}
 	for _, slot := range file.slots {
-		if _, err := t.dropSlot(&record{header: slot.commit.header}, slot.entry); err != nil {
+		freed, err := t.dropSlot(&record{header: slot.commit.header}, slot.entry)
+		if err != nil {
 			return err
 		}
+		t.head.Bytes = max(0, t.head.Bytes-freed)
 	}
 	return nil
 }
