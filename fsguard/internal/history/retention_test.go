@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -135,6 +136,23 @@ func TestAnUndoSaysWhenItReachesPastWhatIsKept(t *testing.T) {
 	}
 	_, err := w.Undo(Selection{Task: "old", Session: "other"}, Label{})
 	equal(t, err, ErrNothingToUndo)
+}
+
+func TestAVersionBeyondADroppedCommitIsOffered(t *testing.T) {
+	testenv.Need(t, "git")
+	w := newWorld(t, "together")
+	w.options.Folder, w.options.MaxBytes = w.dir, 200<<10
+	w.owner("echo mine >notes; echo committed >tracked; git init -q --template=; git add tracked; git commit -qm first")
+	for i := range 30 {
+		for _, path := range []string{"notes", "tracked"} {
+			w.put("", path, fmt.Sprint(i), 1)
+		}
+	}
+	for range 2 {
+		result := w.undo(Selection{Since: time.Unix(1, 0)})
+		equal(t, []any{result.Missing, result.Outcomes[0].Reason}, []any{"[notes tracked]", reasonGapOffered})
+		equal(t, slices.Sorted(slices.Values(w.kept())), []string{"notes=mine\n", "tracked=committed\n"})
+	}
 }
 
 // grow appends a line to the file log, as a background process.

@@ -15,6 +15,9 @@ type rewind struct {
 	version
 	ignored bool
 	stuck   bool // a later edit cannot be merged
+	// goal is the earliest of the changes that are taken back, and goalCommit its commit.
+	goal       *entry
+	goalCommit uint64
 }
 
 // version is one that a path has had. Its content is a file, merged text, or missing.
@@ -88,6 +91,9 @@ func (u *undoing) stepBack(rec *record, e *entry, undone map[name]bool) error {
 	r, err := u.rewindOf(p, e.Ignored)
 	if err != nil {
 		return err
+	}
+	if !e.InPlace {
+		r.goal, r.goalCommit = e, rec.Seq
 	}
 	if _, skipped := u.skipped[p]; skipped || r.stuck {
 		return nil

@@ -19,6 +19,7 @@ import (
 const (
 	reasonNotKept    = "the old version is no longer kept"
 	reasonGap        = "there was a later change, perhaps by a commit that is no longer kept"
+	reasonGapOffered = reasonGap + "; the earliest version that is kept is now a conflict copy, for the owner"
 	reasonRepository = "a file that git needs with them is no longer kept"
 )
 
@@ -76,6 +77,7 @@ func (u *undoing) runLocked(label Label) (*Result, error) {
 			return nil, err
 		}
 	}
+	u.offerUnreachable()
 	result.Missing, result.Rewritten, result.DroppedUntil = u.missing, rewritten, droppedUntil
 	if !slices.ContainsFunc(u.missing, inRepository) {
 		result.Notes, result.Switches = u.merger.Notes, u.merger.Switches
@@ -178,6 +180,26 @@ func (u *undoing) skipMissing() {
 		u.undoes[seq] = slices.DeleteFunc(paths, func(p name) bool { return reasons[u.stored(&entry{Path: p})] != "" })
 		if len(u.undoes[seq]) == 0 {
 			delete(u.undoes, seq)
+		}
+	}
+}
+
+// offerUnreachable makes a conflict copy of each version that is kept, but lies beyond a dropped commit.
+// Nothing says whether the owner edited the file in that gap, so they decide. The undo is done by now,
+// and a failure here only leaves the version in its slot.
+func (u *undoing) offerUnreachable() {
+	for p, outcome := range u.skipped {
+		r := u.paths[p]
+		if outcome.Reason != reasonGap || r.goal == nil || !r.goal.displaces() {
+			continue
+		}
+		slot := u.inCommit(r.goalCommit, r.goal.slot)
+		if kept, _ := slot.identify(); !kept.exists() {
+			_, _ = u.refill(r.goalCommit, r.goal)
+		}
+		if u.keep(r.goalCommit, slot, p, File.linkTo) == nil {
+			outcome.Reason = reasonGapOffered
+			u.skipped[p] = outcome
 		}
 	}
 }
