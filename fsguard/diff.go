@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -60,6 +61,35 @@ func (l Ledger) Diff(changes []Change) (string, error) {
 		return nil
 	})
 	return out.String(), err
+}
+
+// DiffUnchanged is [Ledger.Diff] for changes that have just been listed. It leaves out those that
+// are no longer as listed, as when a command is still writing, and returns their paths.
+func (l Ledger) DiffUnchanged(changes []Change) (diff string, stale []string, err error) {
+	var out strings.Builder
+	stale, err = readAroundStale(changes, func(part []Change) error {
+		text, err := l.Diff(part)
+		if err == nil {
+			out.WriteString(text)
+		}
+		return err
+	})
+	return out.String(), stale, err
+}
+
+// readAroundStale gives read ever smaller parts of the changes, in order, until only the stale ones
+// fail. A file that the agent is still writing must not keep the others from being read.
+func readAroundStale(changes []Change, read func([]Change) error) (stale []string, err error) {
+	err = read(changes)
+	if !errors.Is(err, ErrConflict) && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if len(changes) <= 1 {
+		return pathsOf(changes), nil
+	}
+	first, firstErr := readAroundStale(changes[:len(changes)/2], read)
+	second, secondErr := readAroundStale(changes[len(changes)/2:], read)
+	return append(first, second...), errors.Join(firstErr, secondErr)
 }
 
 // visitor receives both versions of a changed path.

@@ -4,8 +4,6 @@ package fsguard
 
 import (
 	"bytes"
-	"errors"
-	"io/fs"
 
 	"github.com/towline-dev/towline/fsguard/internal/merge"
 )
@@ -62,17 +60,11 @@ type netSums struct {
 
 // read adds changes of one commit or one group.
 func (s *netSums) read(l Ledger, changes []Change) error {
-	err := l.sides(changes, s.add)
-	if !errors.Is(err, ErrConflict) && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	stale, err := readAroundStale(changes, func(part []Change) error { return l.sides(part, s.add) })
+	for _, path := range stale {
+		s.byPath[path] = &netSum{stale: true}
 	}
-	if len(changes) == 1 {
-		s.byPath[changes[0].Path] = &netSum{stale: true}
-		return nil
-	}
-	// A file that the agent is still writing must not keep the others from being read.
-	half := len(changes) / 2
-	return errors.Join(s.read(l, changes[:half]), s.read(l, changes[half:]))
+	return err
 }
 
 func (s *netSums) add(path string, old, now side) error {

@@ -33,6 +33,18 @@ func TestLostUpdate(t *testing.T) {
 	b.holds(files{"f": "host again\n"})
 }
 
+func TestAFileThatIsStillChangingIsLeftOutOfADiff(t *testing.T) {
+	b := newBench(t, nil, review)
+	b.run("for f in a b c d e; do echo 1 > $f; done")
+	listed, _ := b.changes()
+	b.run("echo 2 >> b; rm d")
+	fails(t, errOf(b.Owner().Diff(listed)), fsguard.ErrConflict)
+	diff, stale, err := b.Owner().DiffUnchanged(listed)
+	check(t, err)
+	equal(t, "the stale paths", stale, list("b", "d"))
+	equal(t, "the diff", diff, must(b.Owner().Diff(fsguard.Under(listed, "a", "c", "e"))))
+}
+
 func TestApplyTakesOnlyWhatWasShown(t *testing.T) {
 	b := newBench(t, nil, review)
 	b.run("echo -n 1 > a; mkdir -m 700 d; echo -n 1 > d/b")

@@ -90,7 +90,11 @@ func (f *Family) diffChanges(_ context.Context, c *family.Call) error {
 	if c.Fold {
 		diffOf = foldedDiff
 	}
-	diff, err := diffOf(f.workspace.Agent(), selection)
+	diff, stale, err := diffOf(f.workspace.Agent(), selection)
+	if len(stale) > 0 {
+		c.Result.Truncated = true
+		c.Notice("Ask again later: " + owner.LeftOut(stale) + ".")
+	}
 	if len(diff) > maxDiff {
 		lastLineEnd := strings.LastIndexByte(diff[:maxDiff], '\n')
 		diff = diff[:lastLineEnd+1]
@@ -102,21 +106,21 @@ func (f *Family) diffChanges(_ context.Context, c *family.Call) error {
 }
 
 // plainDiff returns each selected commit's changes in turn, or those that wait, as git would apply them.
-func plainDiff(ledger fsguard.Ledger, selection fsguard.Selection) (diff string, err error) {
+func plainDiff(ledger fsguard.Ledger, s fsguard.Selection) (diff string, stale []string, err error) {
 	var changes []fsguard.Change
-	if selection.Commit == "" && selection.Task == "" {
+	if s.Commit == "" && s.Task == "" {
 		changes, err = ledger.Changes()
 	} else {
-		_, changes, err = owner.Committed(ledger, selection)
+		_, changes, err = owner.Committed(ledger, s)
 	}
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	return ledger.Diff(fsguard.Under(changes, selection.Paths...))
+	return ledger.DiffUnchanged(fsguard.Under(changes, s.Paths...))
 }
 
-// foldedDiff returns the review that the owner would see.
-func foldedDiff(ledger fsguard.Ledger, s fsguard.Selection) (string, error) {
+// foldedDiff returns the review that the owner would see, which marks its own stale paths.
+func foldedDiff(ledger fsguard.Ledger, s fsguard.Selection) (diff string, stale []string, err error) {
 	query := review.Query{Task: s.Task, Commit: s.Commit, Paths: s.Paths}
 	query.Waiting = s.Task == "" && s.Commit == ""
 	opened, err := review.Source{Ledger: ledger}.Open(query)
@@ -124,9 +128,9 @@ func foldedDiff(ledger fsguard.Ledger, s fsguard.Selection) (string, error) {
 		return plainDiff(ledger, s) // which also shows an undo
 	}
 	if err != nil || opened.Task.State == "" {
-		return "", err
+		return "", nil, err
 	}
-	return opened.Text(review.Style{ForAgent: true}), nil
+	return opened.Text(review.Style{ForAgent: true}), nil, nil
 }
 
 func (f *Family) undoChanges(_ context.Context, c *family.Call) error {

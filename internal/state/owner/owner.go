@@ -6,6 +6,7 @@ package owner
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -86,6 +87,8 @@ type Reply struct {
 	Outcome      fsguard.Outcome
 	Explanations []rules.Explanation
 	Pairing      string
+	// Stale lists the paths that Diff leaves out, since they changed again after they were listed.
+	Stale []string
 	// Clashes are what Apply had to leave.
 	Clashes []fsguard.Clash
 	Review  []byte
@@ -110,7 +113,7 @@ func Run(workspace *fsguard.Workspace, req Request) (reply Reply, err error) {
 	case Changes:
 		reply, err = pick(ledger, req)
 		if err == nil && req.WithDiff {
-			reply.Diff, err = ledger.Diff(reply.Changes)
+			reply.Diff, reply.Stale, err = ledger.DiffUnchanged(reply.Changes)
 		}
 	case Review:
 		reply, err = show(source, req)
@@ -209,6 +212,15 @@ func pick(ledger fsguard.Ledger, req Request) (reply Reply, err error) {
 		reply.Changes = fsguard.Under(reply.Changes, paths...)
 	}
 	return reply, err
+}
+
+// LeftOut says that a diff lacks the stale paths, of which there must be one.
+func LeftOut(stale []string) string {
+	others := ""
+	if len(stale) > 1 {
+		others = fmt.Sprintf(" and %d more", len(stale)-1)
+	}
+	return fmt.Sprintf("the diff leaves out %q%s, which changed while it was being made", stale[0], others)
 }
 
 // Flag returns the option that picks changes in the given state.

@@ -109,11 +109,15 @@ func diffCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			var incomplete error
+			if len(reply.Stale) > 0 {
+				incomplete = errors.New(owner.LeftOut(reply.Stale))
+			}
 			out := cmd.OutOrStdout()
 			switch {
 			case p.json:
 				changes := append([]fsguard.Change{}, reply.Changes...) // [] rather than null
-				return printJSON(out, map[string]any{"changes": changes, "diff": reply.Diff})
+				return errors.Join(printJSON(out, map[string]any{"changes": changes, "diff": reply.Diff}), incomplete)
 			case len(reply.Changes) == 0:
 				fmt.Fprintln(cmd.ErrOrStderr(), "No changes.")
 			case stat:
@@ -123,7 +127,7 @@ func diffCommand() *cobra.Command {
 				printChanges(cmd.ErrOrStderr(), withReasons(reply.Changes))
 			}
 			mentionOthers(cmd.ErrOrStderr(), reply.Others)
-			return nil
+			return incomplete
 		},
 	}
 	cmd.Flags().BoolVar(&stat, "stat", false, "list the paths without their contents")
