@@ -70,8 +70,9 @@ func TestStoresThatExpireTogetherLoseNoOnlyCopy(t *testing.T) {
 	}
 	expiring.Wait()
 
+	equal(t, w.kept(), []string{})
 	equal(t, w.undo(Selection{Since: time.Unix(1, 0)}).DroppedUntil.IsZero(), false)
-	equal(t, []any{w.owner("cksum mine*"), w.kept()}, []any{before, []string{}})
+	equal(t, w.owner("cksum mine*"), before)
 }
 
 // atStep calls do at the first step with that label.
