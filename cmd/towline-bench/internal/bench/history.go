@@ -53,12 +53,10 @@ func (b *bench) history() error {
 	if err != nil {
 		return err
 	}
-	atEnd := b.stateMiB()
 	undone := b.undoEdits(s, edits)
 	work := fmt.Sprintf("A day of %d edits beside a %d MB pack", len(edits), packMB)
 	b.add(figure(work+": edits undone", float64(undone), "").atLeast(float64(len(edits))),
-		figure(work+": state at its largest", peak, "MiB").atMost(float64(limitMiB)*1.25),
-		figure(work+": state at the end", atEnd, "MiB"))
+		figure(work+": state at its largest", peak, "MiB").atMost(float64(limitMiB)*1.25))
 	if undone < len(edits) {
 		return fmt.Errorf("wrong answer: only %d of %d edits could be undone", undone, len(edits))
 	}
