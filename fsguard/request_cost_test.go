@@ -28,9 +28,9 @@ func TestReadsAndWritesAllocateAtMostAPath(t *testing.T) {
 	cache, _, file := lookUpFile(t, 3)
 	page, offset := make([]byte, 4096), int64(0)
 	read := func() { offset += int64(must(cache.Read(file, page, offset, false))) }
-	equal(t, "the allocations of a read", testenv.Allocations(read), 0)
+	equal(t, "the allocations of a read", testing.AllocsPerRun(100, read), 0)
 	write := func() { check(t, cache.Write(file, page, 0, false)) }
-	equal(t, "the allocations of a write", testenv.Allocations(write), 1)
+	equal(t, "the allocations of a write", testing.AllocsPerRun(100, write), 1)
 }
 
 func TestARequestCostsInProportionToItsDepth(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/towline-dev/towline/fsguard/rules"
-	"github.com/towline-dev/towline/internal/testkit/testenv"
 )
 
 func newSet(t testing.TB, preset string, texts ...string) *rules.Set {
@@ -163,7 +162,7 @@ func TestDirectoriesAgreeWithTheirContent(t *testing.T) {
 
 func TestLevelDoesNotAllocate(t *testing.T) {
 	set := newSet(t, "develop")
-	if n := testenv.Allocations(func() { set.Level("src/net/http/internal/server.go", false) }); n != 0 {
+	if n := testing.AllocsPerRun(100, func() { set.Level("src/net/http/internal/server.go", false) }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
